@@ -1,0 +1,32 @@
+PYTHON ?= python3
+VENV ?= .venv
+CONFIG ?= configs/digits.yaml
+BIN := $(VENV)/bin
+# --compile: without bytecode, importing TensorFlow takes twice as long.
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --compile --constraint constraints.txt
+
+.PHONY: train test lint
+
+train: $(VENV)/.runtime
+	$(BIN)/runner train $(CONFIG)
+
+test: $(VENV)/.dev
+	$(BIN)/python -m pytest -q
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(VENV)/.runtime: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed: make PYTHON=python3.11")'
+	@echo "Installing into $(VENV). The first time takes a minute or two."
+	@test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	@$(INSTALL) --editable .
+	@$(BIN)/python -m compileall -q runner
+	@touch $@
+
+$(VENV)/.dev: $(VENV)/.runtime
+	@$(INSTALL) --editable '.[dev]'
+	@touch $@

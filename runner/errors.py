@@ -1,0 +1,66 @@
+"""The errors that users see, and the wording that they share."""
+
+import difflib
+from collections.abc import Iterable
+
+KeyPath = tuple[str | int, ...]
+
+
+class RunnerError(Exception):
+    """A failure whose message says all that the user needs, so it is shown without a traceback."""
+
+    exit_code = 1
+
+
+class UsageError(RunnerError):
+    """Bad usage, config or data."""
+
+    exit_code = 2
+
+
+class ConfigError(UsageError):
+    """A mistake in a config file or an override."""
+
+
+class DataError(UsageError):
+    """Data that can't be read or trained on."""
+
+
+class SettingError(ConfigError):
+    """A mistake at a known key. `Document.placing_errors` adds the file and the line."""
+
+    def __init__(self, path: KeyPath, message: str) -> None:
+        super().__init__(message)
+        self.path = path
+
+
+def bad_setting(path: KeyPath, cause: str) -> SettingError:
+    return SettingError(path, f"{dotted(path)}: {cause}")
+
+
+def dotted(path: KeyPath) -> str:
+    return ".".join(map(str, path))
+
+
+def closest(word: str, known: Iterable[str]) -> str | None:
+    by_lower_case = {name.lower(): name for name in known}
+    matches = difflib.get_close_matches(word.lower(), by_lower_case, n=1, cutoff=0.65)
+    return by_lower_case[matches[0]] if matches else None
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or else the whole choice."""
+    names = list(known)
+    if match := closest(word, names):
+        return f"Did you mean {match!r}?"
+    if not names:
+        return "There is none to choose from."
+    more = ", ..." if len(names) > 24 else "."
+    return f"Choose from: {', '.join(names[:24])}{more}"
+
+
+def first_lines(error: BaseException) -> str:
+    """A library's message on one line, without the dump of arguments or graph nodes that Keras and TensorFlow add."""
+    text = str(error).replace("\x1b[1m", "").replace("\x1b[0m", "").split("Arguments received by")[0]
+    lines = [line for line in text.splitlines() if line.strip() and not line.startswith(("  ", "\t", "Detected at"))]
+    return " ".join(" ".join(lines).split())[:600] or type(error).__name__
