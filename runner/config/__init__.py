@@ -1,0 +1,1 @@
+"""The config language: YAML, `extends`, overrides, the schema, the registry and plugins."""

@@ -1,0 +1,160 @@
+"""Putting one document together from a file, the files that it extends, and overrides."""
+
+import itertools
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from runner.config import yaml_io
+from runner.config.document import Document, Place
+from runner.config.names import name_key
+from runner.config.text import decode_text
+from runner.config.values import to_plain
+from runner.errors import ConfigError, KeyPath, closest, dotted
+
+MAX_BYTES = 1_000_000
+MAX_FILES = 100
+
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
+
+_OVERRIDE_RANK = MAX_FILES + 1
+# Sections that choose a component by `name`, and can be written as that name alone.
+_COMPONENTS: tuple[KeyPath, ...] = (("data",), ("model",), ("optimizer",), ("optimizer", "schedule"))
+
+
+def compose(source: ConfigSource, overrides: Sequence[str] = (), *, label: str = "config") -> Document:
+    """Read a file or a mapping. `label` stands in for a file's name in errors about a mapping."""
+    top = _from_mapping(source, label) if isinstance(source, Mapping) else _from_file(Path(source), "")
+    chain = () if isinstance(source, Mapping) else (Path(source),)
+    document = Document({}, {(): top.places[()]})
+    for rank, layer in enumerate(_layers(top, chain, itertools.count(1))):
+        layer.places = {path: replace(place, rank=rank) for path, place in layer.places.items()}
+        for key, value in layer.values.items():
+            _merge(document, document.values, (key,), value, layer.places)
+    for override in overrides:
+        _apply_override(document, override)
+    return document
+
+
+def _from_file(path: Path, asked_at: str) -> Document:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"{asked_at}can't read {path}: {error.strerror}. {_advice(path)}".strip()) from None
+    if len(raw) > MAX_BYTES:
+        raise ConfigError(f"{asked_at}{path} is over the limit of {MAX_BYTES:,} bytes for a config.")
+    folder = path.absolute().parent
+    values, places = yaml_io.parse(decode_text(raw), lambda line: Place(f"{path}:{line}", folder))
+    if not isinstance(values, dict | None):
+        raise ConfigError(f"{path}:1: a config is a mapping, with lines such as `data: digits` and `model: mlp`.")
+    return Document(values or {}, places | {(): Place(str(path), folder)})
+
+
+def _advice(path: Path) -> str:
+    if (path / "run.json").is_file():
+        return f"To continue that run: runner resume {path}"
+    match = closest(path.name, (other.name for other in path.parent.glob("*.y*ml")))
+    if match and match != path.name:
+        return f"Did you mean {path.with_name(match)}?"
+    return "" if path.exists() else "`runner init` writes a config to start from."
+
+
+def _from_mapping(values: Mapping[str, Any], label: str) -> Document:
+    try:
+        plain = to_plain(values)
+    except TypeError as error:
+        raise ConfigError(f"{label}: {error}. Register your object under a name, and give the name.") from None
+    place = Place(label, Path.cwd())
+    return Document(plain, dict.fromkeys(_paths(plain, ()), place))
+
+
+def _paths(value: Any, path: KeyPath) -> Iterator[KeyPath]:
+    yield path
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _paths(item, (*path, key))
+
+
+def _layers(document: Document, chain: tuple[Path, ...], files_read: Iterator[int]) -> Iterator[Document]:
+    """The documents to merge, bases first."""
+    bases = document.values.pop("extends", None) or []
+    place = document.place(("extends",))
+    for base in bases if isinstance(bases, list) else [bases]:
+        if not isinstance(base, str):
+            raise ConfigError(f"{place.label}: extends takes a file's name, or a list of them.")
+        path = _shortened(place.resolve(base))
+        if path.resolve() in (earlier.resolve() for earlier in chain):
+            raise ConfigError(f"{place.label}: extends goes in a circle: {' -> '.join(map(str, (*chain, path)))}.")
+        if next(files_read) > MAX_FILES:
+            raise ConfigError(f"{place.label}: extends reads more than {MAX_FILES} files.")
+        yield from _layers(_from_file(path, f"{place.label}: extends: "), (*chain, path), files_read)
+    yield document
+
+
+def _shortened(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def _merge(document: Document, parent: Any, path: KeyPath, value: Any, places: dict[KeyPath, Place]) -> None:
+    """Mappings merge; anything else replaces what was there."""
+    if path in _COMPONENTS and isinstance(value, str):
+        value, places = {"name": value}, places | {(*path, "name"): places[path]}
+    key: Any = path[-1]
+    old = parent[key] if isinstance(parent, list) else parent.get(key)
+    if isinstance(parent, dict) and key in parent:
+        document.replaced.add(path)
+    if key == "name" and _changes_component(path[:-1], old, value):
+        document.renamed.add(path[:-1])
+    if not isinstance(value, dict):
+        parent[key] = value
+        document.places.update({inner: places[inner] for inner in _paths(value, path)})
+        return
+    if not isinstance(old, dict):
+        parent[key] = {}
+        document.places[path] = places[path]
+    for name, item in value.items():
+        _merge(document, parent[key], (*path, name), item, places)
+
+
+def _changes_component(section: KeyPath, old: object, new: object) -> bool:
+    if old is None:  # these two stand for a component even when no name is written
+        return section == ("optimizer",) or section[:1] == ("hooks",)
+    return name_key(str(old)) != name_key(str(new))
+
+
+def _apply_override(document: Document, override: str) -> None:
+    place = Place(f"override {override!r}", Path.cwd(), _OVERRIDE_RANK)
+    key, equals, text = override.partition("=")
+    names = re.sub(r"\[(\d+)\]", r".\1", key.strip()).split(".")
+    if not equals or not all(names) or len(names) > yaml_io.MAX_DEPTH:
+        raise ConfigError(f"{place.label}: write it as KEY=VALUE, such as training.epochs=5.")
+    if names[0] == "extends":
+        raise ConfigError(f"{place.label}: extends belongs in a file.")
+    value, places = yaml_io.parse(text.strip(), lambda line: place)
+    parent, path = _walk(document, names, place)
+    places = {(*path, *inner): inner_place for inner, inner_place in ({(): place} | places).items()}
+    _merge(document, parent, path, value, places)
+
+
+def _walk(document: Document, names: list[str], place: Place) -> tuple[Any, KeyPath]:
+    """The container that holds an override's last key, made if need be, and that key's path."""
+    parent: Any = document.values
+    path: KeyPath = ()
+    for depth, name in enumerate(names, start=1):
+        if isinstance(parent, list) and not (name.isdecimal() and int(name) < len(parent)):
+            raise ConfigError(f"{place.label}: {dotted(path)} is a list of {len(parent)}, numbered from 0.")
+        key: Any = int(name) if isinstance(parent, list) else name
+        path = (*path, key)
+        if depth < len(names):
+            child = parent[key] if isinstance(parent, list) else parent.get(key)
+            if not isinstance(child, dict | list):
+                # A bare name, such as `loss: huber`, grows into a mapping with that name.
+                parent[key] = {"name": child} if isinstance(child, str) else {}
+                document.places[(*path, "name")] = document.places.get(path, place)
+                document.places[path] = place
+            parent = parent[key]
+    return parent, path

@@ -1,0 +1,153 @@
+"""The settings of a run, as checked values."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from runner.config.document import Document
+from runner.config.registry import Component
+from runner.config.values import to_plain
+
+MAX_STEPS_PER_CALL = 1000
+
+Count = Annotated[int, Field(gt=0)]
+Natural = Annotated[int, Field(ge=0)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+
+# `metrics: accuracy` and `units: 64` mean a list of one.
+one_or_many = BeforeValidator(lambda value: [] if value is None else value if isinstance(value, list) else [value])
+any_case = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+
+Task = Literal["classification", "multilabel", "regression", "custom"]
+Mode = Literal["min", "max"]
+Output = Literal["logits", "probabilities"]
+Compile = Literal["auto", "graph", "xla", "eager"]
+DtypePolicy = Literal["float32", "float64", "float16", "bfloat16", "mixed_float16", "mixed_bfloat16"]
+Named = str | dict[str, Any]  # a name alone, or {name: ..., parameters}
+
+
+@dataclass
+class TopSettings:
+    name: str | None = None
+    seed: Seed = 0
+
+
+@dataclass
+class DataSettings:
+    task: Annotated[Task | dict[str, Task] | None, any_case] = None
+    positive: str | None = None
+    validation_fraction: Fraction | None = None
+    test_fraction: Fraction | None = None
+    split_seed: Seed = 0
+
+
+@dataclass
+class ModelSettings:
+    output: Annotated[Output, any_case] = "logits"
+
+
+@dataclass
+class RateSettings:
+    learning_rate: Positive | None = None  # None: the optimizer's own default
+    min_learning_rate: NonNegative = 0.0
+
+
+@dataclass
+class CadenceSettings:
+    every_steps: Count | None = None
+    every_epochs: Count | None = None
+
+
+@dataclass
+class TrainingSettings:
+    epochs: Count | None = None
+    steps: Count | None = None
+    batch_size: Count = 32
+    loss: Named | None = None
+    loss_weights: dict[str, NonNegative] | None = None
+    metrics: Annotated[
+        list[Named] | dict[str, Any] | None, BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+    ] = None
+    monitor: str | None = None
+    mode: Annotated[Mode | None, any_case] = None
+    validate_every_steps: Count | None = None
+    log_every_steps: Count | None = None
+    class_weights: Annotated[Literal["balanced"] | dict[str, NonNegative] | None, any_case] = None
+    init_from: Path | None = None
+    init_skip: Annotated[list[str], one_or_many] = field(default_factory=list)
+    dtype_policy: Annotated[DtypePolicy, any_case] = "float32"
+    compile: Annotated[Compile, any_case] = "auto"
+    steps_per_call: Annotated[Literal["auto"] | Annotated[int, Field(gt=0, le=MAX_STEPS_PER_CALL)], any_case] = "auto"
+    threads: Annotated[Literal["auto"] | Annotated[int, Field(gt=0, le=1024)], any_case] = "auto"
+    onednn: Annotated[Literal["auto"] | bool, any_case] = "auto"
+
+
+@dataclass
+class Choice:
+    """A component, and the values of its parameters."""
+
+    component: Component
+    parameters: dict[str, Any]
+
+    def to_mapping(self) -> dict[str, Any]:
+        return {"name": self.component.name} | plain_settings(self.parameters)
+
+
+@dataclass
+class HookChoice(Choice):
+    cadence: CadenceSettings
+
+    def to_mapping(self) -> dict[str, Any]:
+        return super().to_mapping() | {key: value for key, value in vars(self.cadence).items() if value is not None}
+
+
+@dataclass
+class Config:
+    """A checked config. Settings that are None or `auto` here are filled in once the data and the model are known."""
+
+    document: Document
+    name: str
+    seed: int
+    plugins: list[str]
+    source: Choice
+    data: DataSettings
+    architecture: Choice
+    model: ModelSettings
+    optimizer: dict[str, Any]  # `name` and Keras's own parameters, which only Keras can check
+    rate: RateSettings
+    schedule: Choice
+    training: TrainingSettings
+    hooks: dict[str, HookChoice]
+
+    def to_mapping(self) -> dict[str, Any]:
+        """Plain data that reads back as this config."""
+        optimizer = {"name": self.optimizer["name"], **vars(self.rate), "schedule": self.schedule.to_mapping()}
+        mapping: dict[str, Any] = to_plain(
+            {
+                "name": self.name,
+                "seed": self.seed,
+                "plugins": self.plugins,
+                "data": self.source.to_mapping() | vars(self.data),
+                "model": self.architecture.to_mapping() | vars(self.model),
+                "optimizer": optimizer | plain_settings(self.optimizer),
+                "training": self.training,
+                "hooks": {label: hook.to_mapping() for label, hook in self.hooks.items()},
+            }
+        )
+        return mapping
+
+
+def plain_settings(parameters: dict[str, Any]) -> dict[str, Any]:
+    """Leaves out a default that YAML can't hold, such as a function: it is the default again when read back."""
+    plain = {}
+    for name, value in parameters.items():
+        try:
+            plain[name] = to_plain(value)
+        except TypeError:
+            continue
+    return plain

@@ -1,0 +1,40 @@
+"""Telling the user's code from installed libraries and from our own."""
+
+import site
+import sysconfig
+import traceback
+from functools import cache
+from pathlib import Path
+
+
+@cache
+def _library_folders() -> tuple[Path, ...]:
+    installed = [sysconfig.get_path(kind) for kind in ("stdlib", "platstdlib", "purelib", "platlib", "scripts")]
+    folders = [*installed, *site.getsitepackages(), site.getusersitepackages(), str(Path(__file__).parents[1])]
+    return tuple(Path(folder).resolve() for folder in folders)
+
+
+def is_user_file(file: str | Path) -> bool:
+    if str(file).startswith("<"):  # frozen or generated
+        return False
+    path = Path(file).resolve()
+    return "site-packages" not in path.parts and not any(map(path.is_relative_to, _library_folders()))
+
+
+def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
+    """The frames of the user's code that we called. Those of a script that called us come before ours and are cut."""
+    frames = list(traceback.extract_tb(error.__traceback__))
+    package = Path(__file__).resolve().parents[1]
+    ours = [index for index, frame in enumerate(frames) if Path(frame.filename).resolve().is_relative_to(package)]
+    return [frame for frame in frames[ours[0] if ours else 0 :] if is_user_file(frame.filename)]
+
+
+def is_users_fault(error: BaseException) -> bool:
+    return bool(user_frames(error)) or (isinstance(error, SyntaxError) and is_user_file(error.filename or "<"))
+
+
+def user_traceback(error: BaseException) -> str:
+    """The traceback with the user's frames only."""
+    frames = traceback.format_list(user_frames(error))
+    message = "".join(traceback.format_exception_only(error)).replace("\x1b[1m", "").replace("\x1b[0m", "")
+    return "".join(["Traceback (your code only; --debug shows all):\n", *frames, message]).rstrip()

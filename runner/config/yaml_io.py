@@ -1,0 +1,192 @@
+"""Reading YAML as people mean it, and writing it so that it reads back the same.
+
+PyYAML parses; the values are built here. Its own constructors take `1e-3` for text, `no` for false and `012` for ten,
+let a repeated key win silently, and forget the line numbers.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import yaml
+
+from runner.config.document import Place
+from runner.errors import ConfigError, KeyPath
+
+MAX_DEPTH = 50
+MAX_VALUES = 100_000
+
+_PLAIN = "?"  # our tag for a scalar with neither quotes nor a tag
+_CORE = "tag:yaml.org,2002:"
+_TAGGED_TYPES = {"int": int, "float": float, "bool": bool, "null": type(None)}
+_WHOLE = r"(0|[1-9](_?\d)*)"
+_INTEGER = re.compile(rf"[-+]?{_WHOLE}", re.ASCII)
+_FLOAT = re.compile(rf"[-+]?({_WHOLE}(\.(\d(_?\d)*)?)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_WORDS: dict[str, object] = {
+    **dict.fromkeys(("", "~", "null", "Null", "NULL", "None")),
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+    ".inf": float("inf"),
+    "-.inf": float("-inf"),
+    ".nan": float("nan"),
+}
+
+
+def read_scalar(text: str) -> object:
+    """The value of an unquoted scalar. Whatever isn't plainly a number, a truth value or null stays text."""
+    if text in _WORDS:
+        return _WORDS[text]
+    if len(text) > 100:
+        return text
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    return float(text) if _FLOAT.fullmatch(text) else text
+
+
+def parse(text: str, place_of_line: Callable[[int], Place]) -> tuple[Any, dict[KeyPath, Place]]:
+    """The value of a YAML text, and the place of every key and list item in it."""
+    # Text pasted from a web page is often indented with no-break spaces, which YAML would take for part of the key.
+    text = re.sub(r"(?m)^[ \u00a0]+|(?<=[:,-])\u00a0", lambda spaces: " " * len(spaces[0]), text)
+    text = re.sub(r"(?m)[ \t\u00a0]+$", "", text)
+    builder = _Builder(place_of_line)
+    try:
+        nodes = [node for node in yaml.compose_all(text, _Loader) if node.value != ""]
+        if len(nodes) > 1:
+            raise _problem(nodes[1], "a second document starts here, but a config is one. Remove the '---' above")
+        return builder.build(nodes[0], ()) if nodes else None, builder.places
+    except yaml.MarkedYAMLError as error:
+        line, cause = _explain(error, text)
+        raise ConfigError(f"{place_of_line(line).label}: {cause}") from None
+    except yaml.reader.ReaderError as error:
+        label = place_of_line(text.count("\n", 0, error.position) + 1).label
+        raise ConfigError(f"{label}: holds a control character. Is this a YAML text file?") from None
+
+
+def dump(values: object) -> str:
+    return yaml.dump(values, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+
+
+def _problem(where: yaml.Node | yaml.Event, cause: str) -> yaml.MarkedYAMLError:
+    mark: Any = where.start_mark
+    return yaml.MarkedYAMLError(problem=cause, problem_mark=mark)
+
+
+def _explain(error: yaml.MarkedYAMLError, text: str) -> tuple[int, str]:
+    """The line to look at, and PyYAML's complaint with the likely mend."""
+    problem, context = str(error.problem), error.context or ""
+    mark, advice = error.problem_mark, ""
+    if "'\\t'" in problem:
+        problem, advice = "a tab is not allowed here", "Use spaces."
+    elif "flow" in context:
+        mark, advice = error.context_mark, "Is a bracket opened on this line left unclosed, or a comma missing?"
+    elif "escape" in problem:
+        advice = "Put text with backslashes in single quotes."
+    elif "quoted scalar" in context:
+        mark, advice = error.context_mark, "A quote opened on this line is never closed."
+    elif "simple key" in context:
+        mark, advice = error.context_mark, "Write `key: value`, with a space after the colon."
+    elif "mapping values" in problem or "block" in context:
+        advice = "Check the indentation here, and that this line and the one above read `key: value`."
+    line = min(mark.line + 1 if mark else 1, text.count("\n") + 1)
+    return line, f"{problem}. {advice}".strip()
+
+
+class _Loader(yaml.SafeLoader):
+    depth = 0
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        if kind is yaml.ScalarNode:
+            return _PLAIN if implicit[0] else _CORE + "str"
+        return _CORE + ("map" if kind is yaml.MappingNode else "seq")
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
+            raise _problem(self.peek_event(), f"nested more than {MAX_DEPTH} levels deep")  # type: ignore[no-untyped-call]
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
+
+
+class _Builder:
+    def __init__(self, place_of_line: Callable[[int], Place]) -> None:
+        self.place_of_line = place_of_line
+        self.places: dict[KeyPath, Place] = {}
+        self.count = 0
+
+    def build(self, node: yaml.Node, path: KeyPath, key: yaml.Node | None = None) -> Any:
+        self._count(node, len(path))
+        place = self.place_of_line((key or node).start_mark.line + 1)
+        if isinstance(node, yaml.ScalarNode):
+            self.places[path] = replace(place, text=node.value)
+            return self._scalar(node)
+        self.places[path] = place
+        if node.tag == _CORE + "seq":
+            return [self.build(item, (*path, index)) for index, item in enumerate(node.value)]
+        if node.tag == _CORE + "map":
+            entries = self._entries(node, len(path))
+            return {name: self.build(value, (*path, name), key) for name, (key, value) in entries.items()}
+        raise self._refuse_tag(node)
+
+    def _count(self, node: yaml.Node, depth: int) -> None:
+        self.count += 1
+        if depth > MAX_DEPTH:
+            raise _problem(node, f"nested more than {MAX_DEPTH} levels deep. Does an alias refer to itself?")
+        if self.count > MAX_VALUES:
+            raise _problem(node, f"the config has more than {MAX_VALUES:,} values once its aliases are expanded")
+
+    def _scalar(self, node: yaml.Node) -> object:
+        if node.tag == _CORE + "str":
+            return node.value
+        value = read_scalar(node.value)
+        wanted = _TAGGED_TYPES.get(node.tag.removeprefix(_CORE))
+        if node.tag == _PLAIN or type(value) is wanted:
+            return value
+        if wanted is float and isinstance(value, int):
+            return float(value)
+        raise self._refuse_tag(node)
+
+    def _entries(self, node: yaml.Node, depth: int) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+        """A mapping's keys, which are always text, with `<<` merges applied."""
+        own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        for key, value in node.value:
+            self._count(key, depth)
+            if not isinstance(key, yaml.ScalarNode):
+                raise _problem(key, "a key must be text, not a list or a mapping")
+            if key.value == "<<" and key.tag == _PLAIN:
+                for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    if not isinstance(source, yaml.MappingNode):
+                        raise _problem(key, "'<<' takes a mapping, or a list of mappings")
+                    merged = self._entries(source, depth + 1) | merged
+            elif key.value in own:
+                first = own[key.value][0].start_mark.line + 1
+                raise _problem(key, f"{key.value!r} is given twice, here and on line {first}. Keep one")
+            else:
+                own[key.value] = (key, value)
+        return merged | own
+
+    @staticmethod
+    def _refuse_tag(node: yaml.Node) -> yaml.MarkedYAMLError:
+        return _problem(node, f"the tag {node.tag.replace(_CORE, '!!')} is not allowed here: a config holds data only")
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _represent_text(dumper: _Dumper, text: str) -> yaml.Node:
+    needs_escapes = not text.isprintable()
+    style = '"' if needs_escapes else None if read_scalar(text) == text else "'"
+    return dumper.represent_scalar(_CORE + "str", text, style=style)
+
+
+def _represent_list(dumper: _Dumper, items: list[Any]) -> yaml.Node:
+    flat = not any(isinstance(item, dict) for item in items)
+    return dumper.represent_sequence(_CORE + "seq", items, flow_style=flat)
+
+
+_Dumper.add_representer(str, _represent_text)
+_Dumper.add_representer(list, _represent_list)
