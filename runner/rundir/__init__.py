@@ -1,0 +1,1 @@
+"""The folder of a run: lock, atomic writes, checkpoints, the metrics log, statistics and provenance."""

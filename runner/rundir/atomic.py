@@ -1,0 +1,70 @@
+"""Writes that leave either the old file or the new one, whenever the process or the machine dies."""
+
+import json
+import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from runner.errors import RunnerError
+
+PARTIAL = ".partial"
+
+
+@contextmanager
+def explaining_write_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RunnerError(f"Can't write {path}: {error.strerror or error}.") from error
+
+
+def partial_name(path: Path) -> Path:
+    return path.with_name(f".{path.name}{PARTIAL}")
+
+
+def write_durably(path: Path, content: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def sync(path: Path) -> None:
+    """Put a file's content, or a folder's list of names, on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
+    """`durable=False` skips waiting for the disk, for a file that can be rebuilt."""
+    partial = partial_name(path)
+    with explaining_write_errors(path):
+        try:
+            if durable:
+                write_durably(partial, content)
+            else:
+                partial.write_bytes(content)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+        if durable:
+            sync(path.parent)
+
+
+def strict_json(value: Any, indent: int | None = None) -> str:
+    """JSON that every parser reads: null in place of NaN and the infinities."""
+    return json.dumps(finite_or_none(value), indent=indent, allow_nan=False)
+
+
+def finite_or_none(value: Any) -> Any:
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, dict):
+        return {key: finite_or_none(item) for key, item in value.items()}
+    return [finite_or_none(item) for item in value] if isinstance(value, list | tuple) else value

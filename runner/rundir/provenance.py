@@ -1,0 +1,60 @@
+"""Where a run came from: library versions, hardware and the state of the git checkout."""
+
+import hashlib
+import platform
+import subprocess
+from datetime import datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from runner.version import __version__
+
+_LIBRARIES = ("tensorflow", "keras", "numpy")
+
+
+def now() -> str:
+    return datetime.now().astimezone().isoformat(timespec="seconds")
+
+
+def versions() -> dict[str, str]:
+    found = {"runner": __version__, "python": platform.python_version()}
+    for name in _LIBRARIES:
+        for distribution in (name, f"{name}-cpu"):
+            try:
+                found.setdefault(name, metadata.version(distribution))
+            except metadata.PackageNotFoundError:
+                continue
+    return found
+
+
+def hardware(accelerators: list[str]) -> dict[str, Any]:
+    """The instruction sets count too: virtual machines give one name to processors that compute differently."""
+    cpuinfo = Path("/proc/cpuinfo")
+    first = cpuinfo.read_text().partition("\n\n")[0] if cpuinfo.exists() else ""
+    facts = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in first.splitlines())}
+    flags = (facts.get("flags") or facts.get("Features", "")).split()
+    vector = sorted(flag for flag in flags if flag.startswith(("sse", "avx", "amx", "fma", "asimd", "sve", "bf16")))
+    return {
+        "processor": facts.get("model name") or platform.processor() or platform.machine(),
+        "instruction_sets": hashlib.sha256(" ".join(vector).encode()).hexdigest()[:12],
+        "system": f"{platform.system()} {platform.machine()}",
+        "accelerators": accelerators,
+    }
+
+
+def git_state(folder: Path) -> tuple[dict[str, Any] | None, bytes]:
+    """The commit that is checked out around `folder`, and the uncommitted changes to tracked files."""
+    commit = _git(folder, "rev-parse", "HEAD")
+    if not commit:
+        return None, b""
+    diff = _git(folder, "diff", "--no-ext-diff", "--no-textconv", "--no-color", "HEAD")
+    return {"commit": commit.decode().strip(), "dirty": bool(diff)}, diff
+
+
+def _git(folder: Path, *arguments: str) -> bytes:
+    try:
+        command = ["git", "--no-optional-locks", *arguments]
+        return subprocess.run(command, cwd=folder, capture_output=True, timeout=10, check=True).stdout
+    except (OSError, subprocess.SubprocessError):
+        return b""

@@ -1,0 +1,97 @@
+"""What `runner stats` knows of a run. Reads plain data only, and is safe while the run trains."""
+
+from typing import Any
+
+from runner.errors import UsageError
+from runner.rundir.atomic import finite_or_none
+from runner.rundir.checkpoints import DamagedCheckpointError
+from runner.rundir.folder import RunFolder, RunRecord, Status
+from runner.rundir.lock import is_held
+
+Summary = dict[str, Any]
+
+
+def summarize(folder: RunFolder) -> Summary:
+    record = folder.read_record()
+    status: Status = record.status
+    if status == "running" and not is_held(folder.path):
+        record = folder.read_record()  # it may have ended between the two looks
+        status = "crashed" if record.status == "running" else record.status
+    state = newest_state(folder)
+    progress, stats = state.get("progress", {}), state.get("stats", {})
+    log = folder.log.read()
+    training = record.config["training"]
+    summary: Summary = finite_or_none(
+        {
+            "name": record.name,
+            "status": status,
+            "stop_reason": record.stop_reason,
+            **_position(state, log["validation"] + log["training"]),
+            "monitor": training["monitor"],
+            "mode": training["mode"],
+            "best": progress.get("best"),
+            "best_training_loss": stats.get("best_training_loss"),
+            "test": record.test,
+            "test_step": record.test_step,
+            "seconds_to_target": progress.get("seconds_to_target"),
+            "steps_to_target": progress.get("steps_to_target"),
+            "weights_sha256": state.get("weights_sha256"),
+            "checkpoints": [
+                {"step": step, "path": folder.checkpoints.path(step).relative_to(folder.path).as_posix()}
+                for step in folder.checkpoints.steps()
+            ],
+            **_from_record(record),
+        }
+    )
+    return summary | {"events": log["event"], "training_log": log["training"], "history": log["validation"]}
+
+
+def newest_state(folder: RunFolder) -> dict[str, Any]:
+    """The state in the newest checkpoint that has a readable one."""
+    for step in reversed(folder.checkpoints.steps()):
+        try:
+            return folder.checkpoints.peek(step)
+        except DamagedCheckpointError:  # or pruned just now
+            continue
+    return {}
+
+
+def checkpoint_step(folder: RunFolder, choice: str | int) -> int:
+    """The step that `best`, `best-train`, `last` or a number stands for."""
+    steps = folder.checkpoints.steps()
+    if not steps:
+        raise UsageError(f"{folder.shown} has no checkpoint yet.")
+    progress = newest_state(folder).get("progress", {})
+    named = {
+        "best": (progress.get("best") or {}).get("step"),
+        "best-train": progress.get("best_training_step"),
+        "last": steps[-1],
+    }
+    kept = f"Choose from: {', '.join([*(name for name in named if named[name] in steps), *map(str, steps)])}."
+    if choice in named and named[str(choice)] is None:
+        raise UsageError(f"{folder.shown} has no {choice} checkpoint yet, as no validation has given one. {kept}")
+    step = named[str(choice)] if choice in named else int(choice) if str(choice).isdecimal() else None
+    if step not in steps:
+        raise UsageError(f"{folder.shown} has no checkpoint {str(choice)!r}. {kept}")
+    return int(step or 0)
+
+
+def _position(state: dict[str, Any], rows: list[dict[str, Any]]) -> dict[str, Any]:
+    """The checkpoint's position, unless the log has gone further."""
+    stats, progress = state.get("stats", {}), state.get("progress", {})
+    position = {
+        "step": stats.get("global_step", 0),
+        "epochs_completed": progress.get("epochs_completed", 0),
+        "seconds": progress.get("seconds", 0.0),
+        "learning_rate": stats.get("learning_rate"),
+    }
+    latest = max(rows, key=lambda row: row["step"], default=None)
+    if latest and latest["step"] > position["step"]:
+        position |= {key: latest.get(key) for key in ("step", "seconds", "learning_rate")}
+        position["epochs_completed"] = max(position["epochs_completed"], latest.get("epoch", 1) - 1)
+    return position
+
+
+def _from_record(record: RunRecord) -> dict[str, Any]:
+    shown = ("stopped_by", "diverged_at", "changes", "resumes", "inexact", "parent", "time_spent", "parameters", "rows")
+    return {name: getattr(record, name) for name in (*shown, "config")}
