@@ -1,0 +1,105 @@
+"""Checking the arrays that a source returned."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runner.data.spec import ONLY, named
+from runner.data.splits import ArraySplit, Tree
+from runner.errors import DataError
+
+_CHUNK_BYTES = 2**24
+_PART_NAMES = {"x": "x", "y": "y", "w": "weights"}
+
+
+def as_tree(example: Any, subject: str) -> Tree:
+    """(x,), (x, y) or (x, y, weights) as a tree. Weights given once apply to every target."""
+    if not isinstance(example, tuple | list) or not 1 <= len(example) <= 3:
+        raise DataError(f"{subject} should be (x, y) or (x, y, weights), not {_kind_of(example)}.")
+    x, y, weights = (*example, None, None)[:3]
+    tree: Tree = {"x": named(x), "y": {} if y is None else named(y), "w": {}}
+    if isinstance(weights, Mapping):
+        tree["w"] = dict(weights)
+        if unknown := set(weights) - set(tree["y"]):
+            raise DataError(f"{subject} has weights for {unknown.pop()!r}, which is not one of its targets.")
+    elif weights is not None:
+        tree["w"] = dict.fromkeys(tree["y"] or [ONLY], weights)
+    for part, each in tree.items():
+        if any(isinstance(leaf, tuple | Mapping) for leaf in each.values()):
+            raise DataError(f"{subject}: give several arrays in {_PART_NAMES[part]} as one flat dict, by name.")
+    return tree
+
+
+def array_split(example: Any, split: str) -> ArraySplit:
+    subject = f"The {split} split"
+    tree = as_tree(example, subject)
+    lengths = {}
+    for part, arrays in tree.items():
+        for name in arrays:
+            label = leaf_name(part, name)
+            arrays[name] = _as_array(arrays[name], f"{subject}: {label}")
+            _check_values(arrays[name], part, f"{subject}: {label}")
+            lengths[label] = len(arrays[name])
+    if len(set(lengths.values())) > 1:
+        counts = ", ".join(f"{label} has {length}" for label, length in lengths.items())
+        raise DataError(f"{subject} has arrays with different numbers of rows: {counts}.")
+    rows = max(lengths.values())
+    if not rows:
+        raise DataError(f"{subject} has no rows.")
+    return ArraySplit(tree, np.arange(rows))
+
+
+def require_same_layout(train: ArraySplit, other: ArraySplit, split: str) -> None:
+    for part in ("x", "y"):
+        expected, found = ({n: a.shape[1:] for n, a in each.arrays[part].items()} for each in (train, other))
+        if expected != found:
+            shapes = [shapes.get(ONLY, shapes) for shapes in (found, expected)]
+            raise DataError(
+                f"The rows of {part} have the shape {shapes[0]} in the {split} split, but {shapes[1]} in train."
+            )
+
+
+def leaf_name(part: str, name: str) -> str:
+    return _PART_NAMES[part] + (f"[{name!r}]" if name != ONLY else "")
+
+
+def chunks(array: NDArray[Any]) -> Iterator[tuple[int, NDArray[Any]]]:
+    """A bounded number of rows at a time, each with the number of its first."""
+    rows = max(1, _CHUNK_BYTES // max(1, array[:1].nbytes))
+    return ((start, array[start : start + rows]) for start in range(0, len(array), rows))
+
+
+def _kind_of(value: Any) -> str:
+    return f"a {type(value).__name__}" + (f" of {len(value)}" if isinstance(value, tuple | list) else "")
+
+
+def _as_array(value: Any, subject: str) -> Any:
+    if isinstance(value, np.memmap):
+        return value
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise DataError(
+            f"{subject} has rows of different lengths. Pad them, or use tf.data with batched=True."
+        ) from None
+    if array.ndim == 0:
+        raise DataError(f"{subject} should be an array with a row for each example, not {_kind_of(value)}.")
+    if array.dtype.kind == "O":  # as from pandas
+        array = np.array(array.tolist()) if all(np.isscalar(item) for item in array.flat) else array
+    if array.dtype.kind not in "biufUS":
+        raise DataError(f"{subject} holds values of type {array.dtype}, but training needs numbers or text.")
+    return array
+
+
+def _check_values(array: Any, part: str, subject: str) -> None:
+    if part == "w" and array.dtype.kind not in "biuf":
+        raise DataError(f"{subject} should be numbers.")
+    if array.dtype.kind != "f" and part != "w":
+        return
+    for start, chunk in chunks(array):
+        bad = ~np.isfinite(chunk) | (chunk < 0) if part == "w" else ~np.isfinite(chunk)
+        if bad.any():
+            where = tuple(np.argwhere(bad)[0])
+            raise DataError(f"{subject} holds {chunk[where]} in row {start + where[0]}, counting from 0.")

@@ -1,0 +1,94 @@
+"""The two kinds of split, and the order in which their examples come."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# The one shape of a batch inside the runner: {"x": {name: ...}, "y": {name: ...}, "w": {name: ...}}.
+Tree = dict[str, dict[str, Any]]
+Indices = NDArray[np.intp]
+
+SPLIT_NAMES = ("train", "validation", "test")
+
+
+def map_tree(function: Callable[[Any], Any], tree: Tree) -> Tree:
+    return {part: {name: function(leaf) for name, leaf in leaves.items()} for part, leaves in tree.items()}
+
+
+def leaves(tree: Tree) -> list[Any]:
+    return [leaf for part in tree.values() for leaf in part.values()]
+
+
+@dataclass(frozen=True)
+class ArraySplit:
+    """Some rows of arrays. Splitting copies nothing, so the arrays may be memory-mapped."""
+
+    arrays: Tree
+    rows: Indices
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def row_bytes(self) -> int:
+        return sum(int(np.prod(leaf.shape[1:])) * leaf.dtype.itemsize for leaf in leaves(self.arrays))
+
+    @property
+    def is_in_memory(self) -> bool:
+        return all(type(leaf) is np.ndarray for leaf in leaves(self.arrays))
+
+    def subset(self, positions: Indices) -> "ArraySplit":
+        return replace(self, rows=self.rows[positions])
+
+    def take(self, positions: Indices | slice) -> Tree:
+        rows = self.rows[positions]
+        return map_tree(lambda leaf: _for_tensorflow(leaf[rows]), self.arrays)
+
+    def labels(self, name: str) -> NDArray[Any]:
+        return np.asarray(self.arrays["y"][name][self.rows])
+
+
+@dataclass(frozen=True)
+class StreamSplit:
+    """A tf.data pipeline, built anew for each epoch."""
+
+    batches: Callable[[int], Any]  # from a seed to a dataset of trees
+    length: int | None  # in batches; None if unknown
+    rows: int | None
+    endless: bool
+
+
+def _for_tensorflow(array: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(array, np.float32 if array.dtype.kind == "f" else array.dtype.newbyteorder("="))
+
+
+def epoch_order(rows: int, seed: int, epoch: int) -> Indices:
+    """The order of an epoch's rows. It follows from the seed and the epoch alone, so a resume needs only a position."""
+    return np.random.default_rng([seed, epoch]).permutation(rows)
+
+
+def epoch_seed(seed: int, epoch: int) -> int:
+    """What a tf.data split is called with. Never 0, which TensorFlow can take for no seed."""
+    return int(np.random.default_rng([seed, epoch]).integers(1, 2**31 - 1))
+
+
+def split_rows(
+    rows: int, fractions: dict[str, float], seed: int, strata: NDArray[Any] | None = None
+) -> dict[str, Indices]:
+    """Positions for each named fraction, and the rest under "train". Each stratum is shared out in proportion."""
+    order = np.random.default_rng(seed).permutation(rows)
+    if strata is not None:
+        # Spread each class evenly over the order. A class of one lands in the middle, and so stays in training.
+        _, classes, counts = np.unique(strata[order], return_inverse=True, return_counts=True)
+        rank = np.empty(rows)
+        rank[np.argsort(classes, kind="stable")] = np.arange(rows) - np.repeat(np.cumsum(counts) - counts, counts)
+        order = order[np.argsort((rank + 0.5) / counts[classes], kind="stable")]
+    parts = {}
+    for name, fraction in fractions.items():
+        if fraction:
+            size = max(1, round(rows * fraction))
+            parts[name], order = np.sort(order[:size]), order[size:]
+    return parts | {"train": np.sort(order)}

@@ -1,0 +1,138 @@
+"""Working out the task from the targets, and turning labels into what the losses take."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runner.config.schema import Task
+from runner.data.spec import Classes, Target
+from runner.errors import DataError, bad_setting, suggest
+
+_FEW_VALUES = 20
+_ROWS_PER_CLASS = 5
+
+
+@dataclass(frozen=True)
+class TargetRequest:
+    """What the config and the source say about one target."""
+
+    subject: str  # how a message names it
+    task: Task | None
+    classes: Classes | None
+    positive: str | None
+
+
+def infer_task(y: NDArray[Any], has_classes: bool) -> Task:
+    values = _whole_values(y)
+    if y.ndim == 2 and y.shape[1] > 1 and values is not None and set(values.tolist()) <= {0, 1}:
+        return "classification" if _is_one_hot(y) else "multilabel"
+    if has_classes or y.dtype.kind not in "iuf":
+        return "classification"
+    if values is None or len(values) < 2:
+        return "regression"
+    numbered = y.dtype.kind != "f" and values[0] in (-1, 0, 1) and values[-1] - values[0] < 2 * len(values)
+    many_of_each = y.size >= _ROWS_PER_CLASS * len(values)
+    few = len(values) <= min(_FEW_VALUES, max(2, y.size // 2))
+    return "classification" if few or (numbered and many_of_each) else "regression"
+
+
+def encode_target(splits: dict[str, Any], request: TargetRequest) -> tuple[Target, dict[str, Any]]:
+    """Describe a target, and give each split's values as class indices or as numbers."""
+    task = request.task or infer_task(np.asarray(splits["train"]), request.classes is not None)
+    if request.positive is not None and task != "classification":
+        raise bad_setting(("data", "positive"), f"names one of two classes, but the task is {task}.")
+    if task == "classification":
+        return _encode_classes({name: _as_labels(np.asarray(y), request) for name, y in splits.items()}, request)
+    for name, y in splits.items():
+        _require_numbers(y, task, f"{request.subject} of the {name} split")
+    return describe_numbers(tuple(splits["train"].shape[1:]), task, request), splits
+
+
+def describe_numbers(shape: tuple[int | None, ...], task: Task, request: TargetRequest) -> Target:
+    names = tuple(_listed(request.classes)) if request.classes is not None else None
+    outputs = len(names) if names and task == "custom" else (shape[-1] if shape else None) or 1
+    return Target(task, shape, outputs, names)
+
+
+def describe_classes(classes: list[Any], shape: tuple[int | None, ...], subject: str) -> Target:
+    if len(classes) < 2:
+        raise DataError(f"{subject} has only one class, {classes[0]!r}, so there is nothing to learn.")
+    return Target("classification", shape, 1 if len(classes) == 2 else len(classes), tuple(classes))
+
+
+def _listed(classes: Classes) -> list[Any]:
+    return list(range(classes)) if isinstance(classes, int | np.integer) else np.asarray(classes, object).tolist()
+
+
+def _whole_values(y: NDArray[Any]) -> NDArray[Any] | None:
+    """The distinct values, if all are whole numbers."""
+    if y.dtype.kind not in "biuf" or (y.dtype.kind == "f" and not (y == np.round(y)).all()):
+        return None
+    return np.unique(y)
+
+
+def _is_one_hot(y: NDArray[Any]) -> bool:
+    if y.ndim != 2 or y.shape[1] < 2 or y.dtype.kind not in "biuf":
+        return False
+    return bool(((y == 0) | (y == 1)).all() and (y.sum(axis=1) == 1).all())
+
+
+def _as_labels(y: NDArray[Any], request: TargetRequest) -> NDArray[Any]:
+    if _is_one_hot(y):
+        y = y.argmax(axis=1)
+    elif y.ndim > 1 and y.shape[-1] == 1:
+        y = y[..., 0]
+    if y.dtype.kind == "f":
+        if _whole_values(y) is None:
+            raise DataError(f"{request.subject} has fractions, which can't be classes. Set data.task to regression.")
+        return y.astype(np.int64)
+    return y.astype(str) if y.dtype.kind in "SO" else y
+
+
+def _encode_classes(splits: dict[str, NDArray[Any]], request: TargetRequest) -> tuple[Target, dict[str, Any]]:
+    train = splits["train"]
+    # With a target per position the labels are token numbers, which must keep their meaning even if some never occur.
+    are_indices = train.dtype.kind in "iu" and (request.classes is not None or train.ndim > 1)
+    if request.classes is not None:
+        classes = _listed(request.classes)
+    elif are_indices:
+        classes = list(range(max(int(y.max()) for y in splits.values()) + 1))
+    else:
+        classes = np.unique(train).tolist()
+    stored = list(range(len(classes))) if are_indices else list(classes)
+    if request.positive is not None and _positive_index(classes, request.positive) == 0:
+        classes, stored = classes[::-1], stored[::-1]
+    encoded = {name: _indices(y, stored, f"{request.subject} of the {name} split") for name, y in splits.items()}
+    return describe_classes(classes, train.shape[1:], request.subject), encoded
+
+
+def _positive_index(classes: list[Any], positive: str) -> int:
+    path = ("data", "positive")
+    if len(classes) != 2:
+        raise bad_setting(path, f"names one of two classes, but there are {len(classes)}.")
+    names = [str(label) for label in classes]
+    for spellings in (names, [name.lower() for name in names]):
+        if positive in spellings:
+            return spellings.index(positive)
+    raise bad_setting(path, f"there is no class {positive!r}. {suggest(positive, names)}")
+
+
+def _indices(y: NDArray[Any], stored: list[Any], subject: str) -> NDArray[np.int32]:
+    values, inverse = np.unique(y, return_inverse=True)
+    index = {label: position for position, label in enumerate(stored)}
+    if y.ndim > 1 and y.dtype.kind == "i":  # a negative label marks a position that doesn't count
+        index |= {label: -1 for label in values.tolist() if label < 0}
+    for label in values.tolist():
+        if label not in index:
+            row = int(np.argwhere(y == label)[0][0])
+            raise DataError(f"{subject} has the label {label!r} in row {row}, which is not among the training classes.")
+    return np.array([index[label] for label in values.tolist()], np.int32)[inverse].reshape(y.shape)
+
+
+def _require_numbers(y: Any, task: Task, subject: str) -> None:
+    if task != "custom" and y.dtype.kind not in "biuf":
+        raise DataError(f"{subject} holds text, but {task} needs numbers.")
+    if task == "multilabel" and (len(y.shape) < 2 or not np.isin(y, (0, 1)).all()):
+        raise DataError(f"{subject} must be a matrix of 0 and 1 for multilabel, with a column for each label.")

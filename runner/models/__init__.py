@@ -1,0 +1,8 @@
+"""The built-in architectures. Importing the package registers them.
+
+Each imports Keras only when called, so that its settings can be checked before TensorFlow loads.
+"""
+
+from runner.models import cnn, mlp, resnet, sequential
+
+__all__ = ["cnn", "mlp", "resnet", "sequential"]
