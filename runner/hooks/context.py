@@ -1,0 +1,86 @@
+"""All that a hook sees of a run."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import keras
+
+    from runner.config.schema import Mode
+    from runner.data.spec import DataSpec
+    from runner.rundir.training_stats import TrainingStats
+
+
+@dataclass(frozen=True)
+class MetricNames:
+    """The metrics that a run will report, known before it starts."""
+
+    training: tuple[str, ...]
+    validation: tuple[str, ...]
+    modes: Mapping[str, Mode]  # for those whose better direction is known
+    open_ended: bool  # the user's own hooks may log further names
+
+
+class Context(ABC):
+    model: keras.Model
+    spec: DataSpec
+    stats: TrainingStats
+    run_dir: Path
+    config: Mapping[str, Any]  # the settings in force, as plain data
+    monitor: str
+    status: str  # "running" until `after_train`, where it says how the run ended
+    split: str  # "validation" or "test" around a validation, else "train"
+
+    @property
+    def global_step(self) -> int:
+        """The number of batches trained."""
+        return self.stats.global_step
+
+    @property
+    def learning_rate(self) -> float:
+        """The rate of the next step."""
+        return self.stats.learning_rate
+
+    @property
+    @abstractmethod
+    def epochs_completed(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def seconds(self) -> float:
+        """The time in the loop so far, summed over resumes."""
+
+    @property
+    @abstractmethod
+    def metrics(self) -> Mapping[str, float]:
+        """The training means since the last validation, the latest `val_` values, and what was logged."""
+
+    @property
+    @abstractmethod
+    def fresh_metrics(self) -> Mapping[str, float]:
+        """The history row in the making: only what this validation measured, and what was logged since the last."""
+
+    @abstractmethod
+    def log(self, name: str, value: float) -> None:
+        """Put a value into the next row of the history. It can be the `monitor`."""
+
+    @abstractmethod
+    def report(self, text: str) -> None:
+        """Show an event to the user, and keep it in the run's log."""
+
+    @abstractmethod
+    def scale_learning_rate(self, factor: float) -> tuple[float, float]:
+        """Multiply the rate from the next step on, down to its floor at most. Returns the old and the new rate."""
+
+    @abstractmethod
+    def request_stop(self, reason: str, *, target_reached: bool = False) -> None:
+        """End the run at this step, for good. `target_reached` also records the seconds and steps that it took."""
+
+    @abstractmethod
+    def request_checkpoint(self) -> None:
+        """Save a checkpoint once all hooks have acted on this step."""

@@ -1,0 +1,120 @@
+"""Hooks that wrap another hook. A hook says what to do; a proxy can say when."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from runner.hooks.base import Gauge, Hook, Values
+from runner.hooks.cadence import Cadence
+from runner.hooks.context import Context, MetricNames
+
+
+class ProxyHook(Hook):
+    """Forwards everything to `hook`, its cadence, fetches and state included. Subclass it to change one thing."""
+
+    def __init__(self, hook: Hook) -> None:
+        if not isinstance(hook, Hook):
+            raise TypeError(f"{type(self).__name__} wraps an instance of runner.Hook, not {hook!r}")
+        self.hook = hook
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "hook":  # asked before __init__, as by copy
+            raise AttributeError(name)
+        return getattr(self.hook, name)
+
+    @property
+    def cadence(self) -> Cadence:
+        return vars(self).get("cadence") or self.hook.cadence
+
+    @cadence.setter
+    def cadence(self, cadence: Cadence) -> None:
+        vars(self)["cadence"] = cadence
+
+    @property
+    def fetches(self) -> Sequence[str]:
+        return (*self.hook.fetches, *vars(self).get("fetches", ()))
+
+    @fetches.setter
+    def fetches(self, names: Sequence[str]) -> None:
+        vars(self)["fetches"] = names
+
+    def check(self, names: MetricNames) -> None:
+        self.hook.check(names)
+
+    def setup(self, context: Context) -> None:
+        self.hook.setup(context)
+
+    def before_train(self, context: Context) -> None:
+        self.hook.before_train(context)
+
+    def after_train(self, context: Context) -> None:
+        self.hook.after_train(context)
+
+    def before_epoch(self, context: Context) -> None:
+        self.hook.before_epoch(context)
+
+    def after_epoch(self, context: Context) -> None:
+        self.hook.after_epoch(context)
+
+    def before_validation(self, context: Context) -> None:
+        self.hook.before_validation(context)
+
+    def after_validation(self, context: Context) -> None:
+        self.hook.after_validation(context)
+
+    def trigger(self, context: Context) -> None:
+        self.hook.trigger(context)
+
+    def observe(self, context: Context, values: Values) -> None:
+        self.hook.observe(context, values)
+
+    def before_step(self, context: Context) -> None:
+        self.hook.before_step(context)
+
+    def after_step(self, context: Context, values: Values) -> None:
+        self.hook.after_step(context, values)
+
+    def after_record(self, context: Context, kind: str, record: Values) -> None:
+        self.hook.after_record(context, kind, record)
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.hook.state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.hook.load_state_dict(state)
+
+    def gauge(self, context: Context) -> Gauge | None:
+        return self.hook.gauge(context)
+
+    def uses(self, member: str) -> bool:
+        """Mere forwarding doesn't count, or every proxy would give up many steps per call."""
+        overridden = member in vars(self) or getattr(type(self), member) is not getattr(ProxyHook, member)
+        return overridden or self.hook.uses(member)
+
+
+class PeriodicHook(ProxyHook):
+    """Calls the hook's `trigger` every so many steps or epochs. Its other members are called as usual."""
+
+    def __init__(self, hook: Hook, every_steps: int | None = None, every_epochs: int | None = None) -> None:
+        super().__init__(hook)
+        every = every_steps if every_epochs is None else every_epochs
+        if (every_steps is None) == (every_epochs is None) or not isinstance(every, int) or every < 1:
+            raise ValueError("give either every_steps or every_epochs, as a whole number above 0")
+        self.cadence = Cadence("steps" if every_steps else "epochs", every)
+        self._require_periodic()
+
+    def check(self, names: MetricNames) -> None:
+        super().check(names)
+        self._require_periodic()  # a hook may settle its cadence only now
+
+    def _require_periodic(self) -> None:
+        if self.hook.cadence.unit == "validation":
+            raise ValueError("it acts after every validation. To change how often, set training.validate_every_steps.")
+        if self.hook.cadence.unit == "call":
+            raise ValueError("it acts after every compiled call, so it takes neither every_steps nor every_epochs.")
+        if not self.uses("trigger"):
+            raise ValueError("every_steps and every_epochs say when `trigger` is called, but this hook has none.")
+
+
+def layers_of(hook: Hook) -> list[Hook]:
+    """The hook and, if it is a proxy, all that it wraps."""
+    return [hook, *layers_of(hook.hook)] if isinstance(hook, ProxyHook) else [hook]

@@ -1,0 +1,41 @@
+"""Choosing how the step is run. Each choice changes the last bits, so it follows from a rule, never from a timing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+import tensorflow as tf
+from tensorflow.python.framework import config as framework_config  # only switching it on is public
+
+# Compiling takes a second or two, which short epochs don't earn back.
+_XLA_MIN_EPOCH_STEPS = 200
+# XLA's CPU code for convolutions, recurrent loops, sparse updates and random numbers is slower than TensorFlow's own.
+_SLOW_UNDER_XLA = (
+    "Conv", "Depthwise", "MaxPool", "AvgPool", "While", "StatelessWhile", "ResourceScatter", "StatelessRandom"
+)  # fmt: skip
+
+
+def accelerators() -> list[str]:
+    details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
+    return [each.get("device_name", "GPU") for each in details]
+
+
+def choose_mode(operations: set[str], epoch_steps: int | None, streamed: bool) -> Literal["graph", "xla"]:
+    worth_it = not streamed and (epoch_steps or 0) >= _XLA_MIN_EPOCH_STEPS and not accelerators()
+    return "xla" if worth_it and not any(op.startswith(_SLOW_UNDER_XLA) for op in operations) else "graph"
+
+
+def needs_determinism(operations: set[str]) -> bool:
+    """On a CPU only sparse updates vary from run to run, and the switch slows convolutions by a third."""
+    return bool(accelerators()) or any(op.startswith("ResourceScatter") for op in operations)
+
+
+@contextmanager
+def deterministic_operations() -> Iterator[None]:
+    was_on = framework_config.is_op_determinism_enabled()
+    tf.config.experimental.enable_op_determinism()
+    try:
+        yield
+    finally:
+        if not was_on:
+            framework_config.disable_op_determinism()

@@ -1,0 +1,77 @@
+"""Every variable of a run, in an order that is the same in every process."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from runner.models.weights import assign_all, read_all
+from runner.training.engine.optimizers import moving_averages
+
+Arrays = dict[str, list[Any]]
+
+
+class Variables:
+    """Keyed by position, since Keras's names depend on what was built before."""
+
+    def __init__(self, model: keras.Model, optimizer: Any, others: Iterable[Any], scratch: Iterable[Any]) -> None:
+        # `model.variables`, as `model.weights` omits the seeds of dropout.
+        self.groups = {"model": _raw(model.variables), "optimizer": _raw(optimizer.variables)}
+        seen = {id(each) for each in (*self.groups["model"], *self.groups["optimizer"], *_raw(scratch))}
+        self.groups["other"] = list({id(each): each for each in _raw(others) if id(each) not in seen}.values())
+        self.seeds = [each for group in self.groups.values() for each in group if _is_seed(each)]
+        self._averages = [tuple(_raw(pair)) for pair in moving_averages(optimizer)]
+        weights = {id(weight) for weight in model.weights}
+        self.weight_names = [each.path if id(each) in weights else None for each in model.variables]
+
+    def read(self) -> Arrays:
+        return {group: read_all(variables) for group, variables in self.groups.items()}
+
+    def write(self, arrays: Arrays) -> None:
+        for group, variables in self.groups.items():
+            assign_all(variables, arrays.get(group, []), group)
+
+    def average_positions(self) -> list[tuple[int, int]]:
+        """For each averaged weight, its position in "model" and its average's in "optimizer"."""
+        model, optimizer = ({id(v): i for i, v in enumerate(self.groups[name])} for name in ("model", "optimizer"))
+        return [(model[id(weight)], optimizer[id(average)]) for weight, average in self._averages]
+
+    def weights_are_finite(self, arrays: Arrays) -> bool:
+        pairs = zip(self.groups["model"], arrays["model"], strict=True)
+        watched = (array for variable, array in pairs if variable.trainable and array.dtype.kind == "f")
+        return all(np.isfinite(array).all() for array in watched)
+
+    @contextmanager
+    def averaged(self) -> Iterator[None]:
+        with preserved([weight for weight, _ in self._averages]):
+            for weight, average in self._averages:
+                weight.assign(average)
+            yield
+
+
+@contextmanager
+def preserved(variables: list[Any]) -> Iterator[None]:
+    values = [variable.read_value() for variable in variables]
+    try:
+        yield
+    finally:
+        for variable, value in zip(variables, values, strict=True):
+            variable.assign(value, read_value=False)
+
+
+def global_seed_variables() -> list[Any]:
+    """The state behind keras.random calls that are given no seed. A trace is the public way to reach it."""
+    draw = tf.function(lambda: keras.random.uniform(()), autograph=False)
+    return list(draw.get_concrete_function().variables)
+
+
+def _raw(variables: Iterable[Any]) -> list[Any]:
+    return [each.value if isinstance(each, keras.Variable) else each for each in variables]
+
+
+def _is_seed(variable: Any) -> bool:
+    """The state of a keras.random.SeedGenerator, or of a tf.random.Generator."""
+    return "seed_generator_state" in variable.name or "StateVar" in variable.name

@@ -1,0 +1,89 @@
+"""Starting a new run."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from runner.config.compose import ConfigSource, compose
+from runner.config.snapshot import Snapshot
+from runner.display.reporter import Plan
+from runner.rundir import provenance
+from runner.rundir.folder import RunFolder, RunRecord
+from runner.training.changes import require_same_config
+from runner.training.experiment import Experiment, load_config, prepare
+from runner.training.launch import Launch, describe, run
+from runner.training.resume import Request, resume
+
+
+def train(source: ConfigSource, overrides: Sequence[str], run_dir: Path | None, launch: Launch) -> RunFolder:
+    document = compose(source, overrides)
+    if run_dir:
+        RunFolder(run_dir).require_unused()
+    with document.placing_errors():
+        plugins = Snapshot.of_document(document)
+        config = load_config(document, plugins, _default_name(source), launch.reporter)
+        requested = config.to_mapping()
+        with prepare(config, launch.reporter, launch.hooks) as experiment:
+            git, diff = provenance.git_state(document.place(()).folder)
+            record = _new_record(experiment, requested, git, launch)
+            with launch.pause.catching_signals():
+                folder = RunFolder(run_dir) if run_dir else RunFolder.make_fresh(config.name)
+                with folder.claim():
+                    folder.create(record, plugins, diff)
+                    run(experiment, folder, record, None, launch)
+    return folder
+
+
+def train_or_resume(source: ConfigSource, overrides: Sequence[str], run_dir: Path, launch: Launch) -> RunFolder:
+    """The one line that a scheduler can repeat until the run is finished."""
+    folder = RunFolder(run_dir)
+    if not folder.holds_run():
+        return train(source, overrides, run_dir, launch)
+    record = folder.read_record()
+    document = compose(source, overrides)
+    with document.placing_errors():
+        plugins = Snapshot.read(folder.source)
+        given = load_config(document, plugins, _default_name(source), launch.reporter).to_mapping()
+        given["plugins"] = Snapshot.of_document(document).as_listed(folder.source.name)
+    filled_in = compose(folder.config_file).values if folder.config_file.exists() else record.config
+    require_same_config([record.requested, filled_in], given, run_dir)
+    return resume(folder, Request(), launch)
+
+
+def dry_run(source: ConfigSource, overrides: Sequence[str], run_dir: Path | None, launch: Launch) -> tuple[Plan, str]:
+    """Check everything that a run would, and write nothing. Returns the plan, and the model's layers as text."""
+    document = compose(source, overrides)
+    if run_dir:
+        RunFolder(run_dir).require_unused()
+    with document.placing_errors():
+        plugins = Snapshot.of_document(document)
+        config = load_config(document, plugins, _default_name(source), launch.reporter)
+        with prepare(config, launch.reporter, launch.hooks) as experiment:
+            for cause in (*experiment.data.inexact, *experiment.engine.inexact):
+                launch.reporter.warn(f"A resume of this run wouldn't be bit-exact. {cause}")
+            config.plugins = [str(plugins.modules[n].original) if n in plugins.modules else n for n in plugins.entries]
+            return describe(experiment, None), experiment.engine.summary()
+
+
+def _default_name(source: ConfigSource) -> str:
+    return "run" if isinstance(source, Mapping) else Path(source).stem
+
+
+def _new_record(
+    experiment: Experiment, requested: dict[str, Any], git: dict[str, Any] | None, launch: Launch
+) -> RunRecord:
+    return RunRecord(
+        name=experiment.config.name,
+        command=launch.command,
+        created=provenance.now(),
+        versions=provenance.versions(),
+        hardware=provenance.hardware(experiment.engine.accelerators),
+        git=git,
+        data_fingerprint=experiment.data.fingerprint,
+        data_spec=experiment.data.spec.to_json(),
+        rows=experiment.data.rows,
+        parameters=experiment.engine.parameter_count,
+        weight_names=experiment.engine.variables.weight_names,
+        requested=requested,
+        config=experiment.config.to_mapping(),
+    )
