@@ -1,0 +1,54 @@
+"""An experiment runner for TensorFlow and Keras, with bit-identical resume.
+
+The names are loaded on first use, so importing the package is instant and doesn't load TensorFlow.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from runner.version import __version__
+
+if TYPE_CHECKING:
+    from runner.api import Run, load_run, resume, train
+    from runner.config.registry import register_data, register_hook, register_loss, register_metric, register_model
+    from runner.data.spec import Data, DataSpec
+    from runner.errors import ConfigError, DataError, RunnerError
+    from runner.hooks.base import Gauge, Hook
+    from runner.hooks.cadence import Cadence
+    from runner.hooks.callbacks import CallbackHook, LastMetricHook, MetricHook
+    from runner.hooks.context import Context, MetricNames
+    from runner.hooks.proxies import PeriodicHook, ProxyHook
+    from runner.rundir.training_stats import TrainingStats
+
+_HOMES = {
+    "api": ("Run", "load_run", "resume", "train"),
+    "config.registry": ("register_data", "register_hook", "register_loss", "register_metric", "register_model"),
+    "data.spec": ("Data", "DataSpec"),
+    "errors": ("ConfigError", "DataError", "RunnerError"),
+    "hooks.base": ("Gauge", "Hook"),
+    "hooks.cadence": ("Cadence",),
+    "hooks.callbacks": ("CallbackHook", "LastMetricHook", "MetricHook"),
+    "hooks.context": ("Context", "MetricNames"),
+    "hooks.proxies": ("PeriodicHook", "ProxyHook"),
+    "rundir.training_stats": ("TrainingStats",),
+}
+
+__all__ = [
+    "Cadence", "CallbackHook", "ConfigError", "Context", "Data", "DataError", "DataSpec", "Gauge", "Hook",
+    "LastMetricHook", "MetricHook", "MetricNames", "PeriodicHook", "ProxyHook", "Run", "RunnerError", "TrainingStats",
+    "__version__", "load_run", "register_data", "register_hook", "register_loss", "register_metric", "register_model",
+    "resume", "train",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            if name.startswith("register_"):  # the built-ins come first, so that a clash is reported at the newcomer
+                importlib.import_module("runner.training")
+            return getattr(importlib.import_module(f"runner.{module}"), name)
+    raise AttributeError(f"module 'runner' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,132 @@
+"""Training from Python."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from runner.config import yaml_io
+from runner.config.compose import ConfigSource
+from runner.config.values import to_plain
+from runner.display.console import progress_console
+from runner.display.live import make_reporter
+from runner.display.summary import print_summary
+from runner.hooks.base import Hook
+from runner.rundir.folder import RunFolder
+from runner.rundir.summary import Summary, summarize
+from runner.training import resume as resuming
+from runner.training import start
+from runner.training.launch import Launch
+from runner.training.pausing import Pause
+from runner.training.restore import load_model
+
+if TYPE_CHECKING:
+    import keras
+
+Location = str | os.PathLike[str]
+Overrides = Sequence[str] | Mapping[str, Any]
+
+
+class Run:
+    """A run's folder. Each property reads it anew, so a `Run` can follow one that is still training."""
+
+    def __init__(self, run_dir: Location) -> None:
+        self._folder = RunFolder(Path(run_dir))
+        self._folder.read_record()
+
+    @property
+    def path(self) -> Path:
+        return self._folder.path
+
+    @property
+    def stats(self) -> Summary:
+        """What `runner stats --json` prints."""
+        return summarize(self._folder)
+
+    @property
+    def status(self) -> str:
+        return str(self.stats["status"])
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        """A row per validation."""
+        return self._folder.log.read()["validation"]
+
+    @property
+    def best(self) -> dict[str, Any] | None:
+        """The `value`, `epoch` and `step` of the best `monitor`."""
+        best: dict[str, Any] | None = self.stats["best"]
+        return best
+
+    def load_model(self, checkpoint: str | int = "best") -> keras.Model:
+        """The model with the weights of `best`, `best-train`, `last` or a step. This runs the run's plugins."""
+        return load_model(self._folder, checkpoint)
+
+    def __repr__(self) -> str:
+        return f"<Run {self._folder.shown}: {self.status}>"
+
+
+def train(
+    config: ConfigSource,
+    run_dir: Location | None = None,
+    overrides: Overrides = (),
+    hooks: Sequence[Hook] = (),
+    *,
+    pause_at_step: int | None = None,
+    quiet: bool = False,
+) -> Run:
+    """Train from a config's path, or from a mapping of the same shape.
+
+    `overrides` are "KEY=VALUE" texts, or a mapping from dotted keys to values. `hooks` run after the config's.
+    """
+    folder = Path(run_dir) if run_dir is not None else None
+    return _launch(
+        lambda launch: start.train(config, _as_texts(overrides), folder, launch), hooks, pause_at_step, quiet
+    )
+
+
+def resume(
+    run_dir: Location,
+    overrides: Overrides = (),
+    hooks: Sequence[Hook] = (),
+    *,
+    into: Location | None = None,
+    checkpoint: str | int | None = None,
+    reload_plugins: bool = False,
+    pause_at_step: int | None = None,
+    quiet: bool = False,
+) -> Run:
+    """Continue a run, or with `into` fork it. `hooks` of the same classes as before get their states back."""
+    request = resuming.Request(_as_texts(overrides), reload_plugins, None if into is None else Path(into), checkpoint)
+    return _launch(
+        lambda launch: resuming.resume(RunFolder(Path(run_dir)), request, launch), hooks, pause_at_step, quiet
+    )
+
+
+def load_run(run_dir: Location) -> Run:
+    """Open a run's folder. Runs none of its code, and doesn't load TensorFlow."""
+    return Run(run_dir)
+
+
+def _launch(
+    action: Callable[[Launch], RunFolder], hooks: Sequence[Hook], pause_at_step: int | None, quiet: bool
+) -> Run:
+    console, pause = progress_console(), Pause(pause_at_step)
+    with closing(make_reporter(console, quiet)) as reporter:
+        folder = action(Launch(reporter, sys.argv[:1], pause, hooks))
+    if not quiet:
+        print_summary(console, summarize(folder), folder.shown)
+    if pause.received:  # it was meant for the whole program, and the run is now safe
+        signal.raise_signal(pause.received)
+    return Run(folder.shown)
+
+
+def _as_texts(overrides: Overrides) -> Sequence[str]:
+    if isinstance(overrides, Mapping):
+        return [f"{key}={yaml_io.dump(to_plain(value))}" for key, value in overrides.items()]
+    return [overrides] if isinstance(overrides, str) else overrides

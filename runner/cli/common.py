@@ -1,0 +1,75 @@
+"""Options that commands share, and the turning of errors into messages and exit codes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from runner.errors import RunnerError
+
+INTERRUPTED = 130
+
+
+@dataclass
+class _Mode:
+    debug: bool = False
+
+
+_mode = _Mode()
+
+
+def _note_debug(asked: bool) -> bool:
+    """The flag may stand before the command or after it."""
+    _mode.debug = _mode.debug or asked
+    return asked
+
+
+Debug = Annotated[
+    bool, typer.Option("--debug", callback=_note_debug, help="Show tracebacks and TensorFlow's own logs.")
+]
+RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="The run's folder.")]
+
+
+@contextmanager
+def reporting_errors() -> Iterator[None]:
+    debug, _mode.debug = _mode.debug, False
+    if debug:
+        from runner import runtime
+
+        runtime.show_tensorflow_logs()
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise typer.Exit(INTERRUPTED) from None
+    except BrokenPipeError:  # as after `| head`
+        raise typer.Exit(1) from None
+    except typer.Exit:
+        raise
+    except Exception as error:
+        _show(error, debug)
+        raise typer.Exit(error.exit_code if isinstance(error, RunnerError) else 1) from None
+
+
+def _show(error: Exception, debug: bool) -> None:
+    import traceback
+
+    from runner.config.user_code import is_users_fault, user_traceback
+    from runner.display.console import progress_console, say
+
+    console = progress_console()
+    if debug:
+        say(console, "".join(traceback.format_exception(error)))
+    if isinstance(error, RunnerError):
+        say(console, str(error), "error: ", "red")
+    elif is_users_fault(error):
+        say(console, user_traceback(error))
+    else:
+        say(
+            console,
+            f"{type(error).__name__}: {error}\nRun the command with --debug for the traceback.",
+            "error: ",
+            "red",
+        )

@@ -1,0 +1,49 @@
+"""`runner list` and `runner schema`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from runner.cli.common import Debug, reporting_errors
+
+ForPlugins = Annotated[Path | None, typer.Argument(metavar="[CONFIG]", help="Include this config's plugins.")]
+
+
+def list_command(config: ForPlugins = None, debug: Debug = False) -> None:
+    """List the data sources, models, hooks and schedules."""
+    with reporting_errors():
+        from runner.display.components import print_components
+        from runner.display.console import results_console
+
+        _load_components(config)
+        print_components(results_console())
+
+
+def schema_command(config: ForPlugins = None, debug: Debug = False) -> None:
+    """Print a JSON Schema of the config, for editors."""
+    with reporting_errors():
+        from runner.config.json_schema import config_schema
+
+        _load_components(config)
+        print(json.dumps(config_schema(), indent=2))
+
+
+def _load_components(config: Path | None) -> None:
+    import contextlib
+    import sys
+
+    import runner.training  # noqa: F401  (registers the built-ins)
+    from runner import runtime
+    from runner.config.compose import compose
+    from runner.config.plugins import load_plugins
+    from runner.config.snapshot import Snapshot
+
+    document = compose(config or {})
+    with document.placing_errors():
+        plugins = Snapshot.of_document(document)
+    if plugins.entries:
+        runtime.import_tensorflow()
+    with contextlib.redirect_stdout(sys.stderr):  # what a plugin prints is no part of the result
+        load_plugins(plugins)

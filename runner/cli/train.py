@@ -1,0 +1,64 @@
+"""`runner train`."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from runner.cli.common import Debug, reporting_errors
+from runner.cli.running import Overrides, PauseAfter, PauseAtStep, Quiet, launch_and_exit
+from runner.errors import UsageError
+
+
+def command(
+    config: Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML file; `runner init` writes one.")],
+    overrides: Overrides = None,
+    run_dir: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A new or empty folder. Default: runs/<name>-<time>.")
+    ] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Start in --run-dir, or continue the run there.")] = False,
+    pause_at_step: PauseAtStep = None,
+    pause_after: PauseAfter = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check everything, show the plan, write nothing.")] = False,
+    quiet: Quiet = False,
+    debug: Debug = False,
+) -> None:
+    """Train a model from a config."""
+    with reporting_errors():
+        from runner.training import start
+
+        changes = overrides or []
+        if resume and run_dir is None:
+            raise UsageError("--resume needs --run-dir DIR, so that a repeated command finds its run.")
+        if dry_run:
+            _dry_run(config, changes, None if resume else run_dir, quiet)
+        elif resume and run_dir:
+            launch_and_exit(
+                lambda launch: start.train_or_resume(config, changes, run_dir, launch),
+                pause_at_step,
+                pause_after,
+                quiet,
+            )
+        else:
+            launch_and_exit(
+                lambda launch: start.train(config, changes, run_dir, launch), pause_at_step, pause_after, quiet
+            )
+
+
+def _dry_run(config: Path, overrides: list[str], run_dir: Path | None, quiet: bool) -> None:
+    from runner.config import yaml_io
+    from runner.display.console import progress_console, results_console, say
+    from runner.display.live import make_reporter
+    from runner.display.reporter import fact_line
+    from runner.training import start
+    from runner.training.launch import Launch
+
+    with closing(make_reporter(progress_console(), quiet)) as reporter:
+        plan, layers = start.dry_run(config, overrides, run_dir, Launch(reporter, []))
+    console = results_console()
+    say(console, yaml_io.dump(plan.config))
+    say(console, layers)
+    for label, value in plan.facts().items():
+        console.print(fact_line(label, value), soft_wrap=True)
+    say(console, "All is in order. Nothing was trained or written.", style="green")

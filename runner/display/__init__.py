@@ -1,0 +1,1 @@
+"""What users see: the live view, plain lines, summaries and curves."""

@@ -1,0 +1,57 @@
+"""Consoles on which users' text stays text, and whose loss never ends a run."""
+
+import re
+import sys
+from contextlib import suppress
+from typing import IO, Any, cast
+
+from rich.console import Console
+from rich.text import Text
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+class _Forgiving:
+    """A stream that goes quiet when its terminal or pipe is closed, and writes `?` for what it can't encode."""
+
+    def __init__(self, stream: IO[str]) -> None:
+        self.stream = stream
+
+    def write(self, text: str) -> int:
+        encoding = getattr(self.stream, "encoding", None) or "utf-8"
+        with suppress(OSError, ValueError):
+            self.stream.write(text.encode(encoding, "replace").decode(encoding))
+        return len(text)
+
+    def flush(self) -> None:
+        with suppress(OSError, ValueError):
+            self.stream.flush()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+
+def make_console(stream: IO[str]) -> Console:
+    console = Console(file=cast(IO[str], _Forgiving(stream)), markup=False, emoji=False, highlight=False)
+    if not console.is_terminal and not console.is_jupyter:
+        console.width = max(console.width, 120)
+    return console
+
+
+def results_console() -> Console:
+    return make_console(sys.stdout)
+
+
+def progress_console() -> Console:
+    return make_console(sys.stderr)
+
+
+def safe(text: object) -> str:
+    """Control characters spelled out, so that a name can't move the cursor or recolour the terminal."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(text))
+
+
+def say(console: Console, message: str, label: str = "", style: str = "") -> None:
+    """One unwrapped line, so that a path or a command in it can be copied."""
+    line = Text.assemble((label, f"bold {style}"), safe(message)) if label else Text(safe(message), style)
+    console.print(line, soft_wrap=True)

@@ -1,0 +1,142 @@
+"""How a run tells the user what it is doing."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from runner.display import formats
+from runner.display.console import safe, say
+
+Row = Mapping[str, Any]
+
+_PLAIN_SILENCE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: dict[str, Any]
+    folder: Path | None
+    rows: dict[str, int | None]
+    task: str
+    parameters: int
+    total_steps: int | None
+    metrics: tuple[str, ...]
+    log: dict[str, list[dict[str, Any]]]  # what a resumed run has recorded so far
+
+    def facts(self) -> dict[str, str]:
+        config, training = self.config, self.config["training"]
+        sizes = ", ".join(f"{size:,} {split}" if size else split for split, size in self.rows.items())
+        length = formats.count(training["epochs"], "epoch") if training["epochs"] else ""
+        steps = formats.count(self.total_steps, "step") if self.total_steps else ""
+        threads = formats.count(training["threads"], "thread")
+        facts = {
+            "data": f"{config['data']['name']}: {self.task}; {sizes}",
+            "model": f"{config['model']['name']}, {formats.count(self.parameters, 'parameter')}",
+            "training": f"{config['optimizer']['name']} at {config['optimizer']['learning_rate']:g}, batch "
+            f"{training['batch_size']}, {', '.join(filter(None, (length, steps)))}; {training['compile']}, {threads}",
+        }
+        return facts | ({"folder": str(self.folder)} if self.folder else {})
+
+
+@dataclass(frozen=True)
+class Position:
+    step: int
+    epoch: int
+    total_steps: int | None
+    seconds: float
+    examples: int  # in this process
+    learning_rate: float
+    means: dict[str, float]
+    gauges: list[tuple[str, float, float]]
+    final: bool  # the run is ending or pausing
+
+
+def fact_line(label: str, value: str | Text) -> Text:
+    return Text.assemble((f"{label:<10}", "dim"), value if isinstance(value, Text) else safe(value))
+
+
+class Reporter:
+    """Shows warnings only. This is `--quiet`, and the base of the others."""
+
+    def __init__(self, console: Console) -> None:
+        self.console = console
+        self.folder: Path | None = None  # once there is one
+        self._said: set[str] = set()
+
+    def warn(self, message: str) -> None:
+        if self._is_new(message):
+            say(self.console, message, "warning: ", "yellow")
+
+    def note(self, message: str) -> None: ...
+
+    def changed(self, changes: Sequence[Row]) -> None:
+        for change in changes:
+            self.note(f"Changed {formats.change(change)}")
+
+    def stage(self, name: str) -> None: ...
+
+    def begin(self, plan: Plan, best: Row | None) -> None:
+        self.folder = plan.folder
+
+    def wants_position(self) -> bool:
+        return False
+
+    def advance(self, position: Position) -> None: ...
+
+    def validated(self, row: Row, best: Row | None) -> None: ...
+
+    def event(self, step: int, text: str) -> None: ...
+
+    def rewind(self, step: int) -> None:
+        """The run has gone back to this step."""
+
+    def close(self) -> None: ...
+
+    def _is_new(self, message: str) -> bool:
+        is_new = message not in self._said
+        self._said.add(message)
+        return is_new
+
+
+class PlainReporter(Reporter):
+    """A line per validation, for a log file or a notebook."""
+
+    def __init__(self, console: Console) -> None:
+        super().__init__(console)
+        self._last_line = time.monotonic()
+
+    def note(self, message: str) -> None:
+        if self._is_new(message):
+            say(self.console, message)
+
+    def begin(self, plan: Plan, best: Row | None) -> None:
+        super().begin(plan, best)
+        for label, value in plan.facts().items():
+            self.console.print(fact_line(label, value), soft_wrap=True)
+        self._last_line = time.monotonic()
+
+    def wants_position(self) -> bool:
+        return time.monotonic() - self._last_line > _PLAIN_SILENCE_SECONDS
+
+    def advance(self, position: Position) -> None:
+        if not position.final:
+            self._line(f"step {position.step} of {position.total_steps or '?'}  {formats.listing(position.means)}")
+
+    def validated(self, row: Row, best: Row | None) -> None:
+        mark = "  best" if best and best["step"] == row["step"] else ""
+        self._line(
+            f"epoch {row['epoch']}  step {row['step']}  {formats.listing(formats.metrics_of(row))}  "
+            f"rate {formats.rate(row['learning_rate'])}  {formats.duration(row['seconds'])}{mark}"
+        )
+
+    def event(self, step: int, text: str) -> None:
+        self._line(f"step {step}: {text}")
+
+    def _line(self, text: str) -> None:
+        say(self.console, text)
+        self._last_line = time.monotonic()
