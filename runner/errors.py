@@ -44,7 +44,8 @@ def dotted(path: KeyPath) -> str:
 
 def closest(word: str, known: Iterable[str]) -> str | None:
     by_lower_case = {name.lower(): name for name in known}
-    matches = difflib.get_close_matches(word.lower(), by_lower_case, n=1, cutoff=0.65)
+    swapped = [name for name in by_lower_case if sorted(name) == sorted(word.lower())]
+    matches = difflib.get_close_matches(word.lower(), swapped or by_lower_case, n=1, cutoff=0.65)
     return by_lower_case[matches[0]] if matches else None
 
 

@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from contextlib import closing
 from typing import TYPE_CHECKING, Annotated
@@ -58,7 +59,8 @@ def launch_and_exit(
     from runner.training.pausing import Pause
 
     pause = Pause(pause_at_step, deadline, _quit_at_once)
-    with closing(make_reporter(progress_console(), quiet)) as reporter:
+    with closing(make_reporter(progress_console(), quiet)) as reporter, warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: reporter.warn(str(message))  # without a library's source line
         folder = action(Launch(reporter, ["runner", *sys.argv[1:]], pause, started=started))
     summary = summarize(folder)
     print_summary(results_console(), summary, folder.shown)

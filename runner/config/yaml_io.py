@@ -47,11 +47,11 @@ def read_scalar(text: str) -> object:
 def parse(text: str, place_of_line: Callable[[int], Place]) -> tuple[Any, dict[KeyPath, Place]]:
     """The value of a YAML text, and the place of every key and list item in it."""
     # Text pasted from a web page is often indented with no-break spaces, which YAML would take for part of the key.
-    text = re.sub(r"(?m)^[ \u00a0]+|(?<=[:,-])\u00a0", lambda spaces: " " * len(spaces[0]), text)
+    text = re.sub(r"(?m)^[- \u00a0]*([\w.-]+:\u00a0+)?", lambda start: start[0].replace("\u00a0", " "), text)
     text = re.sub(r"(?m)[ \t\u00a0]+$", "", text)
     builder = _Builder(place_of_line)
     try:
-        nodes = [node for node in yaml.compose_all(text, _Loader) if node.value != ""]
+        nodes = [node for node in yaml.compose_all(text, _Loader) if (node.tag, node.value) != (_PLAIN, "")]
         if len(nodes) > 1:
             raise _problem(nodes[1], "a second document starts here, but a config is one. Remove the '---' above")
         return builder.build(nodes[0], ()) if nodes else None, builder.places
@@ -64,7 +64,8 @@ def parse(text: str, place_of_line: Callable[[int], Place]) -> tuple[Any, dict[K
 
 
 def dump(values: object) -> str:
-    return yaml.dump(values, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+    text: str = yaml.dump(values, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+    return text.replace("\u00a0", "\\_")  # only ever inside double quotes, and `parse` might take it for a space
 
 
 def _problem(where: yaml.Node | yaml.Event, cause: str) -> yaml.MarkedYAMLError:

@@ -10,6 +10,7 @@ import hashlib
 import json
 import re
 import shutil
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -82,8 +83,8 @@ class CheckpointStore:
         arrays: dict[str, list[NDArray[Any]]] = {}
         try:
             tensors = load((self.path(step) / FILE).read_bytes())
-            for name in sorted(tensors, key=lambda name: int(name.rpartition("/")[2])):
-                arrays.setdefault(name.rpartition("/")[0], []).append(tensors[name])
+            for group, count in Counter(name.rpartition("/")[0] for name in sorted(tensors)).items():
+                arrays[group] = [tensors[f"{group}/{position}"] for position in range(count)]
         except (OSError, SafetensorError, ValueError, KeyError) as error:
             raise self._damaged(step, str(error)) from error
         if _checksum(metadata["state"], _digests(arrays)) != metadata["sha256"]:

@@ -84,7 +84,7 @@ class TrainingStats:
     def save(self, path: str | os.PathLike[str]) -> None:
         import jsonpickle  # slow to import, and readers never need it
 
-        text = jsonpickle.encode(self, unpicklable=False, indent=2)
+        text = jsonpickle.encode(self, unpicklable=False, keys=True, indent=2)
         write_atomically(Path(path), f"{text}\n".encode(), durable=False)
 
     def load(self, path: str | os.PathLike[str]) -> Self:

@@ -57,7 +57,8 @@ def make_keras_object(kind: type, request: Request, **defaults: Any) -> Any:
     settings = check_settings(signature, given, request.path, request.name)
     if request.target.activation and settings.get("from_logits", request.gives_logits) != request.gives_logits:
         raise request.refuse("has a from_logits that contradicts model.output. Leave it out: it is set to match")
-    return construct(kind, settings, request.path)
+    # The IoU metrics count in integers otherwise, and so round sample weights down.
+    return construct(kind, settings | ({"dtype": "float32"} if "IoU" in kind.__name__ else {}), request.path)
 
 
 def make_registered(component: Component, request: Request) -> Any:

@@ -43,7 +43,7 @@ def _require_loss_named(config: Config, steps: Steps) -> None:
 
 
 def _require_optimizer_used(steps: Steps, training: TracedStep) -> None:
-    counter = steps.optimizer.variables[0].value
+    counter = getattr(steps.optimizer, "inner_optimizer", steps.optimizer).variables[0].value
     if training.graph is not None and not any(each is counter for each in training.captured_variables):
         cause = "the model's train_step never applies self.optimizer, so the optimizer and its rate would be ignored"
         raise bad_setting(("optimizer",), f"{cause}. Use it for at least some of the weights.")

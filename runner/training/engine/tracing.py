@@ -43,7 +43,11 @@ class TracedStep:
 
     @property
     def captured_variables(self) -> list[Any]:
-        return list(self.graph.variables) if self.graph is not None else []
+        """In the order of their first use. The graph's own list comes from a set, and differs between runs."""
+        if self.graph is None:
+            return []
+        by_handle = {id(variable.handle): variable for variable in self.graph.variables}
+        return [by_handle[id(handle)] for handle in self.graph.external_captures if id(handle) in by_handle]
 
     @property
     def unseeded_operations(self) -> list[str]:
