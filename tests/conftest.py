@@ -1,0 +1,29 @@
+import pytest
+from hypothesis import settings
+
+from runner import runtime
+from runner.config.plugins import unload_plugins
+from runner.config.registry import REGISTRIES
+
+# The same settings as in a process of the command's own, so that runs here and there can be compared bit for bit.
+runtime.choose_onednn("auto")
+runtime.import_tensorflow()
+runtime.set_threads("auto")
+
+pytest.register_assert_rewrite("tests.helpers")
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_folder_and_registry(tmp_path, monkeypatch):
+    """Each test works in an empty folder, and what it registers is gone afterwards."""
+    import runner.training  # noqa: F401
+
+    monkeypatch.chdir(tmp_path)
+    before = [dict(registry.components) for registry in REGISTRIES]
+    yield
+    unload_plugins()
+    for registry, components in zip(REGISTRIES, before, strict=True):
+        registry.components.clear()
+        registry.components.update(components)
