@@ -32,10 +32,9 @@ class _Forgiving:
 
 
 def make_console(stream: IO[str]) -> Console:
-    console = Console(file=cast(IO[str], _Forgiving(stream)), markup=False, emoji=False, highlight=False)
-    if not console.is_terminal and not console.is_jupyter:
-        console.width = max(console.width, 120)
-    return console
+    # In a notebook too, write to the stream: rich would make each line an output cell of its own.
+    file = cast(IO[str], _Forgiving(stream))
+    return Console(file=file, markup=False, emoji=False, highlight=False, force_jupyter=False)
 
 
 def results_console() -> Console:

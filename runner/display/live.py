@@ -27,7 +27,7 @@ _CURVE_POINTS = 512
 def make_reporter(console: Console, quiet: bool) -> Reporter:
     if quiet:
         return Reporter(console)
-    return LiveReporter(console) if console.is_interactive and not console.is_jupyter else PlainReporter(console)
+    return LiveReporter(console) if console.is_interactive else PlainReporter(console)
 
 
 class _Series:

@@ -57,7 +57,7 @@ def _facts(summary: Summary) -> list[Text]:
     spent = sorted(summary["time_spent"].items(), key=lambda each: -each[1])
     facts = {
         "setup": f"{model}, on {config['data']['name']}; {optimizer}",
-        "time": ", ".join(f"{name} {formats.duration(seconds)}" for name, seconds in spent),
+        "time": ", ".join(f"{name} {formats.duration(seconds)}" for name, seconds in spent[:4]),
         "saved at": ", ".join(str(checkpoint["step"]) for checkpoint in summary["checkpoints"]),
         "fork of": f"{summary['parent']['path']} at step {summary['parent']['step']:,}" if summary["parent"] else "",
     }

@@ -35,7 +35,8 @@ class Plan:
         steps = formats.count(self.total_steps, "step") if self.total_steps else ""
         threads = formats.count(training["threads"], "thread")
         facts = {
-            "data": f"{config['data']['name']}: {self.task}; {sizes}",
+            "data": f"{config['data']['name']}: {self.task}",
+            "examples": sizes,
             "model": f"{config['model']['name']}, {formats.count(self.parameters, 'parameter')}",
             "training": f"{config['optimizer']['name']} at {config['optimizer']['learning_rate']:g}, batch "
             f"{training['batch_size']}, {', '.join(filter(None, (length, steps)))}; {training['compile']}, {threads}",
