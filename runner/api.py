@@ -17,13 +17,13 @@ from runner.display.console import progress_console
 from runner.display.live import make_reporter
 from runner.display.summary import print_summary
 from runner.hooks.base import Hook
+from runner.inference.trained import Trained
 from runner.rundir.folder import RunFolder
 from runner.rundir.summary import Summary, summarize
 from runner.training import resume as resuming
 from runner.training import start
 from runner.training.launch import Launch
 from runner.training.pausing import Pause
-from runner.training.restore import load_model
 
 if TYPE_CHECKING:
     import keras
@@ -65,7 +65,7 @@ class Run:
 
     def load_model(self, checkpoint: str | int = "best") -> keras.Model:
         """The model with the weights of `best`, `best-train`, `last` or a step. This runs the run's plugins."""
-        return load_model(self._folder, checkpoint)
+        return Trained(self._folder, checkpoint).model
 
     def __repr__(self) -> str:
         return f"<Run {self._folder.shown}: {self.status}>"

@@ -11,7 +11,10 @@ from typer.testing import CliRunner
 
 import runner
 from runner.cli import app
+from runner.config.compose import compose
 from runner.config.registry import DATA, MODELS
+from runner.config.sections import check_config
+from runner.data.prepare import prepare_data
 from runner.rundir.folder import RunFolder
 
 ROOT = Path(__file__).parents[1]
@@ -46,6 +49,10 @@ def train_on(data, model="mlp", *overrides, **options):
         runner.register_model("given")(model)
     config = {"data": "given", "model": "given" if callable(model) else model, "training": {"epochs": 2}}
     return train(config, *overrides, **options)
+
+
+def prepare(**data):
+    return prepare_data(check_config(compose({"data": data, "model": "mlp"}), [], "", print))
 
 
 def checkpoint(run, step=None):

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from runner.cli import components, init, resume, stats, train
+from runner.cli import components, init, resume, stats, train, using
 from runner.cli.common import Debug
 from runner.version import __version__
 
@@ -22,6 +22,9 @@ app.command("init")(init.command)
 app.command("train")(train.command)
 app.command("resume")(resume.command)
 app.command("stats")(stats.command)
+app.command("evaluate")(using.evaluate_command)
+app.command("predict")(using.predict_command)
+app.command("export")(using.export_command)
 app.command("list")(components.list_command)
 app.command("schema")(components.schema_command)
 

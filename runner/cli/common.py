@@ -33,6 +33,13 @@ Debug = Annotated[
 RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="The run's folder.")]
 
 
+def path_and_overrides(first: str | None, rest: list[str] | None) -> tuple[Path | None, list[str]]:
+    """Where the path is optional, the first argument may already be a KEY=VALUE."""
+    if first and "=" in first and not Path(first).exists():
+        return None, [first, *(rest or ())]
+    return Path(first) if first else None, rest or []
+
+
 @contextmanager
 def reporting_errors() -> Iterator[None]:
     debug, _mode.debug = _mode.debug, False

@@ -6,28 +6,46 @@ from typing import Annotated
 
 import typer
 
-from runner.cli.common import Debug, reporting_errors
+from runner.cli.common import Debug, path_and_overrides, reporting_errors
 from runner.errors import UsageError
 
 
 def command(
+    data: Annotated[
+        str | None, typer.Argument(metavar="DATA", help="A table, a folder of images, or arrays. Default: digits.")
+    ] = None,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="KEY=VALUE", help="Settings of the data, such as data.test_path=b.csv."),
+    ] = None,
+    target: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="The column to predict; repeatable.")
+    ] = None,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write.")] = Path(
         "config.yaml"
     ),
     debug: Debug = False,
 ) -> None:
-    """Write a commented config to start from."""
+    """Write a commented config, fitted to your data."""
     with reporting_errors():
-        from runner.display.console import results_console, say
+        from runner.cli import starters
+        from runner.display.console import progress_console, results_console, say
 
-        name = shlex.quote(str(output))
-        _write_new(output, Path(__file__).with_name("starter.yaml").read_text().replace("{file}", name))
-        say(results_console(), f"Wrote {output}. Next: runner train {name}")
+        if output.exists():
+            raise UsageError(f"{output} already exists, and is left as it is. Choose another name with --output.")
+        path, settings = path_and_overrides(data, overrides)
+        if path is None and (target or settings):
+            raise UsageError("Name the data first, as in: runner init sales.csv --target price")
+        text, notes = (
+            starters.for_data(path, target or (), settings, output.parent) if path else (starters.for_digits(), [])
+        )
+        for note in notes:
+            say(progress_console(), note)
+        _write_new(output, starters.header(output) + text)
+        say(results_console(), f"Wrote {output}. Next: runner train {shlex.quote(str(output))}")
 
 
 def _write_new(path: Path, text: str) -> None:
-    if path.exists():
-        raise UsageError(f"{path} already exists, and is left as it is. Choose another name with --output.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:

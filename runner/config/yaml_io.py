@@ -4,6 +4,7 @@ PyYAML parses; the values are built here. Its own constructors take `1e-3` for t
 let a repeated key win silently, and forget the line numbers.
 """
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -63,8 +64,16 @@ def parse(text: str, place_of_line: Callable[[int], Place]) -> tuple[Any, dict[K
         raise ConfigError(f"{label}: holds a control character. Is this a YAML text file?") from None
 
 
-def dump(values: object) -> str:
-    text: str = yaml.dump(values, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+def dump_inline(value: object) -> str:
+    """On one line, fit to stand as a key or a value."""
+    return dump([value], inline=True).strip()[1:-1]
+
+
+def dump(values: object, inline: bool = False) -> str:
+    width = math.inf if inline else 120
+    text = yaml.dump(
+        values, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=width, default_flow_style=inline
+    )
     return text.replace("\u00a0", "\\_")  # only ever inside double quotes, and `parse` might take it for a space
 
 
@@ -186,7 +195,7 @@ def _represent_text(dumper: _Dumper, text: str) -> yaml.Node:
 
 def _represent_list(dumper: _Dumper, items: list[Any]) -> yaml.Node:
     flat = not any(isinstance(item, dict) for item in items)
-    return dumper.represent_sequence(_CORE + "seq", items, flow_style=flat)
+    return dumper.represent_sequence(_CORE + "seq", items, flow_style=flat or None)
 
 
 _Dumper.add_representer(str, _represent_text)

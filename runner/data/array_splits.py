@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from runner.data.images import ImageFiles
 from runner.data.spec import ONLY, named
 from runner.data.splits import ArraySplit, Tree
 from runner.errors import DataError
@@ -76,7 +77,7 @@ def _kind_of(value: Any) -> str:
 
 
 def _as_array(value: Any, subject: str) -> Any:
-    if isinstance(value, np.memmap):
+    if isinstance(value, np.memmap | ImageFiles):
         return value
     try:
         array = np.asarray(value)

@@ -13,13 +13,13 @@ import numpy as np
 from runner.config.schema import Config, Task
 from runner.config.values import to_plain
 from runner.data.array_splits import array_split, leaf_name, require_same_layout
-from runner.data.fingerprint import Fingerprint, hash_arrays, hash_files
+from runner.data.fingerprint import Decides, Fingerprint, hash_arrays
 from runner.data.spec import ONLY, Data, DataSpec, Input, Target, for_target
-from runner.data.splits import SPLIT_NAMES, ArraySplit, StreamSplit, leaves, split_rows
-from runner.data.targets import TargetRequest, encode_target
+from runner.data.splits import SPLIT_NAMES, ArraySplit, StreamSplit, leaves
+from runner.data.splitter import Splitter
+from runner.data.targets import TargetRequest, encode_target, with_statistics
 from runner.errors import DataError, bad_setting, suggest
 
-DEFAULT_FRACTION = 0.15
 _QUICK_SECONDS = 2.0
 
 
@@ -28,7 +28,7 @@ class PreparedData:
     splits: dict[str, ArraySplit | StreamSplit]
     spec: DataSpec
     source: Data
-    fingerprint: Fingerprint
+    fingerprint: Fingerprint = field(default_factory=Fingerprint)
     notes: list[str] = field(default_factory=list)
     inexact: list[str] = field(default_factory=list)
 
@@ -42,18 +42,24 @@ class PreparedData:
 def prepare_data(config: Config) -> PreparedData:
     """Load the source and split it. Fills in the config's task and fractions with those really used."""
     started = time.monotonic()
-    data = _load(config)
+    splitter = Splitter(config.data)
+    data = _load(config, splitter)
     is_quick = time.monotonic() - started < _QUICK_SECONDS
     splits = _splits_of(data, config)
-    prepared = PreparedData(splits, DataSpec({}, {}), data, {})
+    prepared = PreparedData(splits, DataSpec({}, {}), data, notes=list(data.notes))
     _fingerprint(prepared, config)
     if is_quick and not config.source.component.built_in:
         _check_source_repeats(prepared, config)
     inputs, targets = _describe(prepared, config)
     if data.scale is not None:
         inputs = {name: replace(each, dtype="float32") for name, each in inputs.items()}
-    prepared.spec = DataSpec(inputs, targets, _info(data), config.model.output, data.scale)
-    _hold_out(prepared, config)
+    prepared.spec = DataSpec(
+        inputs, targets, _info(data), config.model.output, data.scale, to_plain(data.preprocessing)
+    )
+    if not splitter.used:
+        _hold_out(prepared, splitter)
+    prepared.notes += splitter.notes
+    _fit_targets(prepared)
     config.data.task = prepared.spec.task
     if config.model.output == "probabilities" and not any(target.activation for target in targets.values()):
         raise bad_setting(
@@ -62,11 +68,12 @@ def prepare_data(config: Config) -> PreparedData:
     return prepared
 
 
-def _load(config: Config) -> Data:
+def _load(config: Config, splitter: Splitter) -> Data:
     # A source that draws from the global generators then gives the same data on every resume.
     random.seed(config.data.split_seed)
     np.random.seed(config.data.split_seed)
-    data = config.source.component.target(**config.source.parameters)
+    component = config.source.component
+    data = component.target(**dict.fromkeys(component.supplied, splitter), **config.source.parameters)
     if not isinstance(data, Data):
         raise DataError(f"The data source {config.source.component.name!r} must return runner.Data, not {type(data)}.")
     return data
@@ -93,7 +100,8 @@ def _splits_of(data: Data, config: Config) -> dict[str, ArraySplit | StreamSplit
 
 
 def _content_hashes(splits: dict[str, ArraySplit | StreamSplit]) -> dict[str, str]:
-    return {name: hash_arrays(leaves(split.arrays)) for name, split in splits.items() if isinstance(split, ArraySplit)}
+    arrays = {name: leaves(split.arrays) for name, split in splits.items() if isinstance(split, ArraySplit)}
+    return {name: hash_arrays(each for each in found if isinstance(each, np.ndarray)) for name, found in arrays.items()}
 
 
 def _fingerprint(prepared: PreparedData, config: Config) -> None:
@@ -108,8 +116,18 @@ def _fingerprint(prepared: PreparedData, config: Config) -> None:
         sample = [] if cause else stream_splits.as_arrays(stream_splits.first_batches(split, name))
         hashes[name] = hash_arrays([np.array(split.length or -1), *sample])
     given = [value for value in config.source.parameters.values() if isinstance(value, Path) and value.is_file()]
-    files = hash_files(map(Path, prepared.source.files or given))
-    prepared.fingerprint = {"files": files, "splits": hashes, "streamed": bool(streams)}
+    files = [Path(file) for file in prepared.source.files or given]
+    prepared.fingerprint = Fingerprint.take(files, hashes, _what_decides(prepared))
+
+
+def _what_decides(prepared: PreparedData) -> Decides:
+    if prepared.source.preprocessing:  # the last bits of fitted features may differ between processors
+        return "files"
+    splits = prepared.splits.values()
+    is_all_hashed = all(
+        isinstance(s, ArraySplit) and all(isinstance(a, np.ndarray) for a in leaves(s.arrays)) for s in splits
+    )
+    return "splits" if is_all_hashed else "both"
 
 
 def _check_source_repeats(prepared: PreparedData, config: Config) -> None:
@@ -118,7 +136,7 @@ def _check_source_repeats(prepared: PreparedData, config: Config) -> None:
     if not hashes:
         return
     with contextlib.redirect_stdout(io.StringIO()):
-        again = _content_hashes(_splits_of(_load(config), config))
+        again = _content_hashes(_splits_of(_load(config, Splitter(config.data)), config))
     if again != hashes:
         raise DataError(
             f"The data source {config.source.component.name!r} gives other data each time it is called, so its runs "
@@ -188,32 +206,28 @@ def _info(data: Data) -> dict[str, Any]:
         raise DataError(f"Data(info=...) is stored as JSON, but {error}.") from None
 
 
-def _hold_out(prepared: PreparedData, config: Config) -> None:
-    """Cut the splits that the source doesn't bring out of its training data."""
+def _hold_out(prepared: PreparedData, splitter: Splitter) -> None:
     train = prepared.splits["train"]
-    brings_validation = "validation" in prepared.splits
-    fractions: dict[str, float] = {}
-    for name in ("test", "validation"):
-        key = f"{name}_fraction"
-        asked = getattr(config.data, key)
-        if name in prepared.splits:
-            if asked:
-                prepared.notes.append(f"data.{key} is not needed: the source brings its own {name} split.")
-            fractions[name] = 0.0
-        elif isinstance(train, StreamSplit):
-            if asked:
-                raise bad_setting(("data", key), f"a tf.data split can't be divided. Give Data({name}=...) instead.")
-            fractions[name] = 0.0
-        else:
-            fractions[name] = asked if asked is not None else 0.0 if brings_validation else DEFAULT_FRACTION
-        setattr(config.data, key, fractions[name])
-    if isinstance(train, ArraySplit) and any(fractions.values()):
-        parts = split_rows(len(train), fractions, config.data.split_seed, _strata(train, prepared.spec))
-        if not all(map(len, parts.values())):
-            shares = " and ".join(f"{name}_fraction {fraction}" for name, fraction in fractions.items())
-            raise bad_setting(("data", "validation_fraction"), f"{shares} leave none of {len(train)} rows to train on.")
-        merged = prepared.splits | {name: train.subset(positions) for name, positions in parts.items()}
-        prepared.splits = {name: merged[name] for name in SPLIT_NAMES if name in merged}
+    if isinstance(train, StreamSplit):
+        splitter.fractions(prepared.splits, divisible=False)
+        return
+    parts = splitter.divide(len(train), prepared.splits, strata=_strata(train, prepared.spec))
+    merged = prepared.splits | {name: train.subset(positions) for name, positions in parts.items()}
+    prepared.splits = {name: merged[name] for name in SPLIT_NAMES if name in merged}
+
+
+def _fit_targets(prepared: PreparedData) -> None:
+    """Learn from the training split what is usual for each target, and standardise those that ask for it."""
+    train, targets = prepared.splits["train"], prepared.spec.targets
+    splits = [split for split in prepared.splits.values() if isinstance(split, ArraySplit)]
+    if prepared.source.scale_targets and len(splits) < len(prepared.splits):
+        raise DataError("Data(scale_targets=True) needs arrays. Scale the targets of a tf.data split in its pipeline.")
+    for name in train.arrays["y"] if isinstance(train, ArraySplit) else ():
+        assert isinstance(train, ArraySplit)
+        targets[name] = with_statistics(targets[name], train.labels(name), prepared.source.scale_targets)
+        if targets[name].spread:
+            for arrays in {id(split.arrays): split.arrays for split in splits}.values():  # held-out splits share theirs
+                arrays["y"][name] = targets[name].standardised(np.asarray(arrays["y"][name], float))
 
 
 def _strata(train: ArraySplit, spec: DataSpec) -> Any:

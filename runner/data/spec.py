@@ -21,7 +21,8 @@ class Data:
     `classes` gives the number of classes, or their labels; whole-number targets then index them.
     `info` is JSON data that reaches the model and is stored in the run. `files` are the files that were read, so
     that a resume can name one that changed. `scale` multiplies the inputs and `augment` lists Keras random layers;
-    both are applied inside the compiled step, so images can stay in bytes.
+    both are applied inside the compiled step, so images can stay in bytes. `scale_targets` has a regression
+    learn standardised targets, while metrics and predictions stay in their own units. `notes` are shown to the user.
     """
 
     train: Split
@@ -34,6 +35,9 @@ class Data:
     files: Sequence[Path] = ()
     scale: float | None = None
     augment: Sequence[Named] = ()
+    scale_targets: bool = False
+    notes: Sequence[str] = ()
+    preprocessing: Mapping[str, Any] = field(default_factory=dict)  # how a built-in source reads further input
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,15 @@ class Target:
     shape: tuple[int | None, ...]  # without the batch axis
     outputs: int
     classes: tuple[Any, ...] | None = None  # with two, the second is the positive one
+    usual: tuple[float, ...] | None = None  # in training: the commonest class's index, or each value's mean
+    spread: tuple[float, ...] | None = None  # set if the model learns (value - usual) / spread
+
+    def in_units(self, values: Any) -> Any:
+        """Undo the scaling, on an array or a tensor."""
+        return values if self.spread is None else values * list(self.spread) + list(self.usual or ())
+
+    def standardised(self, values: Any) -> Any:
+        return values if self.spread is None else (values - list(self.usual or ())) / list(self.spread)
 
     @property
     def is_binary(self) -> bool:
@@ -82,6 +95,7 @@ class DataSpec:
     info: dict[str, Any] = field(default_factory=dict)
     output: Output = "logits"  # what a classifier is to give
     scale: float | None = None
+    preprocessing: dict[str, Any] = field(default_factory=dict)
 
     @property
     def input_shape(self) -> Any:
@@ -116,7 +130,7 @@ class DataSpec:
 
         inputs = {name: Input(**tuples(each)) for name, each in saved["inputs"].items()}
         targets = {name: Target(**tuples(each)) for name, each in saved["targets"].items()}
-        return cls(inputs, targets, saved["info"], saved["output"], saved["scale"])
+        return cls(inputs, targets, saved["info"], saved["output"], saved["scale"], saved["preprocessing"])
 
 
 def named(value: Any) -> dict[str, Any]:

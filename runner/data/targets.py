@@ -1,6 +1,6 @@
 """Working out the task from the targets, and turning labels into what the losses take."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,28 @@ def encode_target(splits: dict[str, Any], request: TargetRequest) -> tuple[Targe
     for name, y in splits.items():
         _require_numbers(y, task, f"{request.subject} of the {name} split")
     return describe_numbers(tuple(splits["train"].shape[1:]), task, request), splits
+
+
+def encode_like(target: Target, y: NDArray[Any], subject: str) -> Any:
+    """New targets in the form that a run's own were given."""
+    if target.task != "classification":
+        _require_numbers(y, target.task, subject)
+        return target.standardised(y)
+    y, classes = _as_labels(y, TargetRequest(subject, None, None, None)), list(target.classes or ())
+    are_indices = y.dtype.kind in "iu" and not isinstance(classes[0], int)
+    return _indices(y, list(range(len(classes))) if are_indices else classes, subject)
+
+
+def with_statistics(target: Target, y: NDArray[Any], scaled: bool) -> Target:
+    """Add what is usual in these training targets and, for a regression that is to be scaled, their spread."""
+    if target.task == "custom":
+        return target
+    if target.task == "classification":
+        return replace(target, usual=(int(np.bincount(y[y >= 0]).argmax()),))
+    values = y.reshape(-1, target.outputs)
+    spread = tuple(each or 1.0 for each in values.std(axis=0, dtype=float).tolist())
+    usual = tuple(values.mean(axis=0, dtype=float).tolist())
+    return replace(target, usual=usual, spread=spread if scaled and target.task == "regression" else None)
 
 
 def describe_numbers(shape: tuple[int | None, ...], task: Task, request: TargetRequest) -> Target:

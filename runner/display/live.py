@@ -113,7 +113,7 @@ class LiveReporter(PlainReporter):
         positions = list(self.positions)
         if self.plan is None or not positions:
             return self._spinner if self.activity else Text()
-        width = min(self.console.width, _MAX_WIDTH)
+        width = min(self.console.width - 2, _MAX_WIDTH)  # room for an echoed ^C, whose wrapping would tear the panel
         parts = [self._progress(self.plan, positions), Text(), self._metrics(self.plan, positions[-1], width)]
         parts += [Text(), self._gauges(positions[-1])]
         parts += [

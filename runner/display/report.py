@@ -1,6 +1,7 @@
 """What `runner stats` prints: the report with its curves, or the history as CSV."""
 
 import csv
+import re
 from pathlib import Path
 from typing import IO, Any
 
@@ -47,7 +48,10 @@ def write_csv(stream: IO[str], history: list[dict[str, Any]]) -> None:
 
 def inert(text: str) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    return f"'{text}" if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else text
+    is_formula = text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) and not re.fullmatch(
+        r"[-+][\d.,]+([eE][-+]?\d+)?", text
+    )
+    return f"'{text}" if is_formula else text
 
 
 def _facts(summary: Summary) -> list[Text]:

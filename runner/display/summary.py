@@ -50,6 +50,8 @@ def result_lines(summary: Summary) -> list[Text]:
 def print_next_commands(console: Console, summary: Summary, folder: Path, with_stats: bool) -> None:
     where = shlex.quote(str(folder))
     commands = {"look": f"runner stats {where}"} if with_stats else {}
+    if with_stats and summary["status"] in ("completed", "stopped") and summary["config"]["data"].get("path"):
+        commands["use"] = f"runner predict {where} FILE"
     if summary["status"] != "running":
         label, overrides = _way_on(summary)
         commands[label] = " ".join(["runner resume", where, *map(shlex.quote, overrides)])

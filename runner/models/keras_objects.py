@@ -57,13 +57,15 @@ def construct(make: Callable[..., Any], settings: Mapping[str, Any], path: KeyPa
         raise bad_setting(path, first_lines(error)) from error
 
 
-def make_layer(entry: Named, path: KeyPath) -> Any:
+def make_layer(entry: Named, path: KeyPath, **defaults: Any) -> Any:
     """`label` gives the layer its Keras name, since `name` chooses its class."""
     name, settings = split_name(entry, path)
     label = settings.pop("label", None)
     kind = keras.saving.get_registered_object(name)
     kind = kind or find_class(name, classes_in(keras.layers, keras.Layer, but=("InputLayer", "Lambda")), "layer", path)
-    settings = check_settings(read_signature(kind), settings, path, kind.__name__)
+    signature = read_signature(kind)
+    defaults = {key: value for key, value in defaults.items() if key in signature.parameters}
+    settings = check_settings(signature, defaults | settings, path, kind.__name__)
     settings = {key: _nested(key, value, (*path, key)) for key, value in settings.items()}
     return construct(kind, settings | ({"name": str(label)} if label else {}), path)
 

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -43,18 +44,27 @@ def sync(path: Path) -> None:
 
 def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
     """`durable=False` skips waiting for the disk, for a file that can be rebuilt."""
-    partial = partial_name(path)
+    with replacing(path) as partial:
+        if durable:
+            write_durably(partial, content)
+        else:
+            partial.write_bytes(content)
+    if durable:
+        with explaining_write_errors(path):
+            sync(path.parent)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary name for a file or a folder, which becomes `path` if all goes well."""
+    partial = partial_name(path.absolute())
     with explaining_write_errors(path):
         try:
-            if durable:
-                write_durably(partial, content)
-            else:
-                partial.write_bytes(content)
+            yield partial
             partial.replace(path)
         finally:
+            shutil.rmtree(partial, ignore_errors=True)
             partial.unlink(missing_ok=True)
-        if durable:
-            sync(path.parent)
 
 
 def strict_json(value: Any, indent: int | None = None) -> str:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from runner import runtime
 from runner.config.document import Document
@@ -13,7 +13,6 @@ from runner.config.plugins import load_plugins
 from runner.config.schema import MAX_STEPS_PER_CALL, Config, TrainingSettings
 from runner.config.sections import check_config, check_hooks, check_structure
 from runner.config.snapshot import Snapshot
-from runner.data.fingerprint import Fingerprint, require_same_data
 from runner.data.prepare import PreparedData, prepare_data
 from runner.data.splits import StreamSplit
 from runner.display.reporter import Reporter
@@ -66,7 +65,7 @@ def prepare(
     reporter: Reporter,
     extra_hooks: Sequence[Hook],
     *,
-    began_with: Fingerprint | None = None,
+    began_with: Mapping[str, Any] | None = None,
     from_start: bool = True,
 ) -> Iterator[Experiment]:
     """Fills in all that the config leaves open. `began_with` is given for a run that already exists."""
@@ -75,13 +74,14 @@ def prepare(
     reporter.stage("Reading the data")
     data = prepare_data(config)
     if began_with:
-        require_same_data(began_with, data.fingerprint)
+        data.fingerprint.require_same(began_with)
     for note in data.notes:
         reporter.note(note)
     _settle_runtime(config.training, reporter, is_new=began_with is None)
     schedule = _make_schedule(config, data)
     reporter.stage("Building the model")
-    from runner.training.engine.engine import Engine, explaining_memory
+    from runner.training.engine.engine import Engine
+    from runner.training.engine.failures import explaining_memory
 
     with explaining_memory(config), closing(Engine(config, data, reporter.note, from_start)) as engine:
         names = _check_metrics(config, engine, hooks)

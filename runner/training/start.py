@@ -79,7 +79,7 @@ def _new_record(
         versions=provenance.versions(),
         hardware=provenance.hardware(experiment.engine.accelerators),
         git=git,
-        data_fingerprint=experiment.data.fingerprint,
+        data_fingerprint=experiment.data.fingerprint.to_json(),
         data_spec=experiment.data.spec.to_json(),
         rows=experiment.data.rows,
         parameters=experiment.engine.parameter_count,

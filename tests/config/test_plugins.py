@@ -22,7 +22,8 @@ PLUGIN = '''
 
         assert Path(__file__).name == "mine.py" and Path(__file__).parent.name == "project"
         hidden = [keras.layers.Dense(sizes.WIDTH, activation) for _ in range(depth)]
-        return keras.Sequential([keras.Input(spec.input_shape), keras.layers.Flatten(), *hidden, keras.layers.Dense(10)])
+        stack = [keras.layers.Flatten(), *hidden, keras.layers.Dense(10)]
+        return keras.Sequential([keras.Input(spec.input_shape), *stack])
 '''
 
 

@@ -86,7 +86,8 @@ def test_an_override_reaches_into_lists_and_bare_names():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("hooks:\n  early_stopping:\n    patince: 3", "c.yaml:5: hooks.early_stopping has no setting 'patince'. Did you mean 'patience'?"),
+        ("hooks:\n  early_stopping:\n    patince: 3",
+         "c.yaml:5: hooks.early_stopping has no setting 'patince'. Did you mean 'patience'?"),
         ("training:\n  epochs: true", "c.yaml:4: training.epochs should be a number, not true."),
         ("training:\n  epochs: 2.5", "c.yaml:4: training.epochs should be a whole number, not 2.5."),
         ("training:\n  batch_size: 0", "c.yaml:4: training.batch_size should be greater than 0, not 0."),

@@ -10,17 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import runner
-from runner.config.compose import compose
-from runner.config.sections import check_config
-from runner.data.prepare import prepare_data
 from runner.data.splits import epoch_order, split_rows
-from tests.helpers import assert_resumes_exactly, assert_same_run, blobs, train, train_on
+from tests.helpers import assert_resumes_exactly, assert_same_run, blobs, prepare, train, train_on
 
 X, Y = blobs(100)
-
-
-def prepare(**data):
-    return prepare_data(check_config(compose({"data": data, "model": "mlp"}), [], "", print))
 
 
 def from_arrays(settings=None, **arrays):

@@ -28,7 +28,7 @@ def test_the_panel_shows_everything_within_the_width(width):
         "learning rate 0.0",
     ):
         assert part in text
-    assert {len(line) for line in text.splitlines()} == {width}
+    assert {len(line) for line in text.splitlines()} == {width - 2}
     assert "…" not in text
 
 

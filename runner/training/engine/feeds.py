@@ -11,7 +11,7 @@ from runner.config.schema import MAX_STEPS_PER_CALL
 from runner.data.splits import ArraySplit, Indices, StreamSplit, Tree, epoch_order, epoch_seed, map_tree
 from runner.data.stream_splits import PROBE_SEED
 from runner.errors import DataError
-from runner.training.engine.tracing import TracedStep, repeat_step
+from runner.training.engine.traced_step import TracedStep, repeat_step
 from runner.training.readings import Readings
 
 _LOAD_WHOLE_BYTES = 2**26
@@ -99,6 +99,7 @@ class ArrayFeed(Feed):
 
     def share(self, other: "ArrayFeed") -> None:
         """Use the compiled call of a feed with the same layout."""
+        self.resize(other.batch_size)
         self.step, self.call = other.step, other.call
         self.capacity = max(1, min(MAX_STEPS_PER_CALL, self.full_batches))
 
@@ -172,10 +173,13 @@ class BlockFeed(ArrayFeed):
 
     def _read(self, epoch: int, start: int, size: int) -> Future[Tree]:
         positions = (self.order if epoch == self.epoch else self._order(epoch))[start : start + size]
-        # The last block is filled up, since XLA would compile again for another shape.
-        return self._reader.submit(
-            lambda: _tensors(self.split.take(np.pad(positions, (0, size - len(positions)), "edge")))
-        )
+
+        def filled(leaf: Any) -> Any:
+            """XLA would compile again for a shorter last block."""
+            missing = size - len(leaf)
+            return np.concatenate([leaf, np.zeros((missing, *leaf.shape[1:]), leaf.dtype)]) if missing else leaf
+
+        return self._reader.submit(lambda: _tensors(map_tree(filled, self.split.take(positions))))
 
 
 class StreamFeed(Feed):

@@ -80,6 +80,9 @@ class Scored:
         labels = tf.one_hot(self.labels, scores.shape[-1]) if scores.shape[-1] > 1 else _floats(self.labels)[..., None]
         return (2 * labels - 1 if form is Form.MARGIN else labels), scores
 
+    def in_units(self) -> "Scored":
+        return replace(self, labels=self.target.in_units(self.labels), output=self.target.in_units(self.output))
+
     def weighted_by(self, weights: Any) -> "Scored":
         return replace(self, weights=product(self.weights, weights))
 

@@ -10,7 +10,7 @@ from runner.config.checking import Checker
 from runner.config.names import name_key
 from runner.config.schema import Config, Mode, Named
 from runner.data.prepare import PreparedData
-from runner.data.spec import ONLY, Target, unnamed
+from runner.data.spec import ONLY, DataSpec, Target, unnamed
 from runner.data.splits import ArraySplit
 from runner.data.stream_splits import all_labels
 from runner.errors import KeyPath, bad_setting, suggest
@@ -43,9 +43,9 @@ class Head:
         return {name: metric for name, metric in self.metrics.items() if isinstance(metric, Running)}
 
 
-def make_heads(config: Config, data: PreparedData) -> list[Head]:
+def make_heads(config: Config, spec: DataSpec) -> list[Head]:
     """Fills in the config's loss and metrics."""
-    training, targets = config.training, data.spec.targets
+    training, targets = config.training, spec.targets
     checker = Checker(config.document, print)
     losses = _by_target(training.loss, targets, ("training", "loss"))
     metrics = _by_target(training.metrics, targets, ("training", "metrics"))
@@ -57,8 +57,6 @@ def make_heads(config: Config, data: PreparedData) -> list[Head]:
         heads.append(head)
     training.loss, training.metrics = unnamed(loss_entries), unnamed(metric_entries)
     _add_loss_weights(heads, training.loss_weights or {})
-    if training.class_weights:
-        _add_class_weights(heads, training.class_weights, data)
     return heads
 
 
@@ -106,7 +104,7 @@ def _add_loss_weights(heads: list[Head], weights: dict[str, float]) -> None:
         by_name[name].loss_weight = weight
 
 
-def _add_class_weights(heads: list[Head], setting: str | dict[str, float], data: PreparedData) -> None:
+def add_class_weights(heads: list[Head], setting: str | dict[str, float], data: PreparedData) -> None:
     path = ("training", "class_weights")
     classifiers = [head for head in heads if head.target.task == "classification"]
     if not classifiers or (len(classifiers) > 1 and setting != "balanced"):

@@ -14,6 +14,7 @@ from runner.training.engine.forms import Form, Scored, Term, product, weighted_t
 from runner.training.engine.named import ALIASES, Request, form_for, keras_class, make_keras_object, make_registered
 
 KERAS_LOSSES = classes_in(keras.losses, keras.losses.Loss)
+_IN_UNITS = ("MeanAbsolutePercentageError", "MeanSquaredLogarithmicError", "Poisson", "KLDivergence")
 _ACROSS_ROWS = ("Dice", "Tversky", "Circle")
 
 
@@ -25,6 +26,7 @@ class Formula:
     form: Form
     logits: bool
     row_by_row: bool  # known to give the same whatever the batch size
+    needs_units: bool = False  # as a loss, it makes no sense on standardised targets
 
     def total(self, scored: Scored, rows: Any) -> Term:
         values = self.function(*scored.in_form(self.form, self.logits))
@@ -57,7 +59,7 @@ def make_loss(request: Request) -> Formula:
         return loss.call(tf.cast(labels, tf.float32), scores)
 
     is_keras_own = type(loss) in KERAS_LOSSES.values() and type(loss).__name__ not in _ACROSS_ROWS
-    return Formula(unreduced, form, logits or form is Form.NATIVE, is_keras_own)
+    return Formula(unreduced, form, logits or form is Form.NATIVE, is_keras_own, type(loss).__name__ in _IN_UNITS)
 
 
 def _keras_loss(request: Request) -> type:

@@ -14,6 +14,7 @@ from runner.training.engine.heads import Head
 from runner.training.engine.losses import Formula
 from runner.training.engine.metrics import Running
 from runner.training.engine.tallies import BinnedAuc
+from runner.training.readings import Means
 
 PENALTY = "_penalty"  # what the loss holds beyond the heads' own
 
@@ -28,10 +29,14 @@ class Sheet:
     fetched: dict[str, Any] = field(default_factory=dict)
     arrays: dict[str, Any] = field(default_factory=dict)
     running: dict[str, Any] = field(default_factory=dict)  # the metrics with state that the step updates
+    exact: list[str] = field(default_factory=list)  # the metrics that are computed from all predictions
     losses: dict[str, Term] = field(default_factory=dict)  # by head
     measured: set[str] = field(default_factory=set)  # the heads whose metrics were fed
     loss: Any = None
     row_by_row: bool = True
+
+    def names(self) -> list[str]:
+        return [name for name in (*self.terms, *self.running, *self.exact) if not name.startswith("_")]
 
     def add_mean(self, name: str, value: Any, weight: Any = None) -> None:
         weight = self.rows if weight is None else weight
@@ -48,6 +53,8 @@ class Objective:
     def head_loss(self, head: Head, labels: Any, output: Any, weights: Any) -> Any:
         assert head.loss is not None
         scored = self._score(head, labels, output, weights)
+        if head.loss.needs_units:
+            scored = scored.in_units()
         if head.class_weights and self.sheet.training and not self.model_feeds_metrics:
             scored = scored.weighted_by(tf.gather(head.class_weights, scored.labels))
         term = self.sheet.losses[head.name] = self._total(head.loss, scored)
@@ -57,7 +64,7 @@ class Objective:
         self.sheet.measured.add(head.name)
         if not head.metrics:
             return
-        scored = self._score(head, labels, output, weights)
+        scored = self._score(head, labels, output, weights).in_units()
         for name, metric in head.metrics.items():
             if isinstance(metric, Formula):
                 self.sheet.terms[name] = self._total(metric, scored)
@@ -84,13 +91,21 @@ class Objective:
                 loss -= head.loss_weight * tf.math.divide_no_nan(*sheet.losses[head.name])
             sheet.add_mean(PENALTY, loss)
 
-    def combine(self, means: Mapping[str, float]) -> dict[str, float]:
-        """The metrics to report, from the means of the terms."""
-        reported = {"loss": means["loss"]} | dict(means) if "loss" in means else dict(means)
-        if PENALTY in reported:
-            parts = (head.loss_weight * means.get(head.label("loss"), 0.0) for head in self.heads)
-            reported["loss"] = reported.pop(PENALTY) + sum(parts)
-        return reported
+    def report(
+        self, means: Means, running: Mapping[str, Any], more: Mapping[str, float] | None = None
+    ) -> dict[str, float]:
+        """The metrics, from the means of the terms and from the metrics that keep their own state."""
+        values = {name: mean.total / mean.weight for name, mean in means.items() if mean.weight}
+        if PENALTY in values:
+            parts = (head.loss_weight * values.get(head.label("loss"), 0.0) for head in self.heads)
+            values["loss"] = values.pop(PENALTY) + sum(parts)
+        values |= {name: float(metric.result()) for name, metric in running.items()} | dict(more or {})
+        return {name: values[name] for name in self.in_order(list(values))}
+
+    def in_order(self, names: list[str]) -> list[str]:
+        """The loss, then the metrics as the config lists them, then the rest."""
+        listed = ["loss", *(name for head in self.heads for name in head.metrics)]
+        return [name for name in dict.fromkeys((*listed, *names)) if name in names]
 
     def keras_losses(self) -> dict[str, Any]:
         """Arguments for `compile`, so that the model's own code reaches the configured losses."""
@@ -121,17 +136,18 @@ class Objective:
         """An exact AUC needs them all. Logits rank one class as well as probabilities, and never saturate."""
         labels, scores, weights = Running(None, metric.form, not scored.target.is_multiclass).table(scored)
         weights = tf.ones_like(labels[:, 0]) if weights is None else weights
+        self.sheet.exact.append(name)
         self.sheet.arrays |= {f"{name}/labels": labels, f"{name}/scores": scores, f"{name}/weights": weights}
 
 
-def output_for(head: Head, outputs: Any, model: keras.Model) -> Any:
-    if head.name == ONLY:
+def output_for(target: str, outputs: Any, model: keras.Model) -> Any:
+    if target == ONLY:
         return outputs
     if isinstance(outputs, list | tuple):
         outputs = dict(zip(getattr(model, "output_names", None) or (), outputs, strict=False))
-    found = for_target(outputs, head.name) if isinstance(outputs, Mapping) else None
+    found = for_target(outputs, target) if isinstance(outputs, Mapping) else None
     if found is None:
-        raise bad_setting(("model",), f"the model has no output {head.name!r}. Return a dict with the targets' names.")
+        raise bad_setting(("model",), f"the model has no output {target!r}. Return a dict with the targets' names.")
     return found
 
 

@@ -5,7 +5,7 @@ from runner.data.spec import unnamed
 from runner.errors import bad_setting
 from runner.training.engine.heads import NO_LOSS
 from runner.training.engine.steps import Steps
-from runner.training.engine.tracing import TracedStep
+from runner.training.engine.traced_step import TracedStep
 
 
 def require_settings_used(config: Config, steps: Steps, training: TracedStep, scoring: TracedStep | None) -> None:

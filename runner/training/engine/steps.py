@@ -120,7 +120,7 @@ class Steps:
     def _parts_for(self, head: Head, y: Any, outputs: Any, weights: Any) -> tuple[Any, Any, Any]:
         if head.name == ONLY:
             return y, outputs, weights
-        return y[head.name], output_for(head, outputs, self.model), (weights or {}).get(head.name)
+        return y[head.name], output_for(head.name, outputs, self.model), (weights or {}).get(head.name)
 
     def _measure(self, x: Any, y: Any, outputs: Any, weights: Any) -> None:
         for head in (head for head in self.objective.heads if head.metrics):

@@ -1,7 +1,3 @@
-# Train:             runner train {file}
-# Change a setting:  runner train {file} optimizer.learning_rate=1e-3
-# See the choices:   runner list
-
 seed: 0
 
 data:

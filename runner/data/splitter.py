@@ -1,0 +1,67 @@
+"""Cutting the splits that a source doesn't bring out of its training rows."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from runner.config.schema import DataSettings
+from runner.data.splits import Indices, split_rows
+from runner.errors import bad_setting
+
+DEFAULT_FRACTION = 0.15
+
+
+@dataclass
+class Splitter:
+    """A source that must know its training rows, to fit something on them, takes this as a parameter."""
+
+    settings: DataSettings
+    used: bool = False
+    notes: list[str] = field(default_factory=list)
+
+    def fractions(self, brought: Collection[str], divisible: bool = True) -> dict[str, float]:
+        """Fills in the settings with the fractions really used."""
+        self.used = True
+        fractions: dict[str, float] = {}
+        for name in ("test", "validation"):
+            key = f"{name}_fraction"
+            asked = getattr(self.settings, key)
+            if asked and name in brought:
+                self.notes.append(f"data.{key} is not needed: the source brings its own {name} split.")
+            elif asked and not divisible:
+                raise bad_setting(("data", key), f"a tf.data split can't be divided. Give Data({name}=...) instead.")
+            default = 0.0 if "validation" in brought or not divisible else DEFAULT_FRACTION
+            fractions[name] = 0.0 if name in brought else default if asked is None else asked
+            setattr(self.settings, key, fractions[name])
+        return fractions
+
+    def divide(
+        self, rows: int, brought: Collection[str] = (), *, strata: Any = None, groups: Any = None, order: Any = None
+    ) -> dict[str, Indices]:
+        """Each split's positions. `strata` stay in proportion, `groups` whole, or the last in `order` are held out."""
+        fractions = self.fractions(brought)
+        if groups is not None:
+            units = np.unique(groups, return_inverse=True)[1]
+            parts = _cut(np.random.default_rng(self.settings.split_seed).permutation(units.max() + 1)[units], fractions)
+        elif order is not None:
+            parts = _cut(-np.unique(order, return_inverse=True)[1], fractions)
+        else:
+            parts = split_rows(rows, fractions, self.settings.split_seed, strata)
+        if not all(map(len, parts.values())):
+            shares = " and ".join(f"{name}_fraction {fraction}" for name, fraction in fractions.items())
+            what = f"{rows} rows" if groups is None else f"{len(np.unique(groups))} groups"
+            raise bad_setting(("data", "validation_fraction"), f"{shares} leave none of {what} to train on.")
+        return parts
+
+
+def _cut(keys: Any, fractions: dict[str, float]) -> dict[str, Indices]:
+    """Give the lowest keys to each fraction in turn, and never part rows with the same key."""
+    parts, left = {}, np.argsort(keys, kind="stable")
+    for name, fraction in fractions.items():
+        if fraction:
+            wanted = keys[left[: max(1, round(len(keys) * fraction))]]
+            size = int(np.searchsorted(keys[left], wanted[-1], side="right")) if len(left) else 0
+            parts[name], left = np.sort(left[:size]), left[size:]
+    return parts | {"train": np.sort(left)}

@@ -1,0 +1,150 @@
+"""A run's model, from its folder alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import runner.training  # noqa: F401  (registers the built-ins)
+from runner import runtime
+from runner.config.compose import compose
+from runner.config.document import Document
+from runner.config.plugins import load_plugins
+from runner.config.sections import check_model
+from runner.config.snapshot import Snapshot
+from runner.data.spec import ONLY, DataSpec, Target, named, unnamed
+from runner.data.splits import ArraySplit, StreamSplit, Tree
+from runner.errors import UsageError
+from runner.rundir.folder import RunFolder
+from runner.rundir.summary import checkpoint_step
+
+if TYPE_CHECKING:
+    import keras
+
+_BATCH_FACTOR = 8  # as in validation: without a backward pass, more rows fit
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """One target's result for a batch, as tensors or arrays."""
+
+    value: Any  # a class's index, 0 or 1 for each label, or numbers in the target's units
+    probabilities: Any = None  # for each class, also where there are two, or for each label
+
+
+class Trained:
+    """TensorFlow is loaded only when the model is first needed, so bad input is reported at once."""
+
+    def __init__(self, folder: RunFolder, choice: str | int) -> None:
+        self.folder = folder
+        self.record = folder.read_record()
+        self.checkpoint = folder.checkpoints.load(checkpoint_step(folder, choice))
+        self.spec = DataSpec.from_json(self.record.data_spec)
+        self.training = self.record.config["training"]
+
+    def document(self, overrides: tuple[str, ...] = ()) -> Document:
+        """Without the hooks, which only training needs."""
+        return compose(self.record.config | {"hooks": {}}, overrides, label=str(self.folder.shown / "config.yaml"))
+
+    @cached_property
+    def model(self) -> keras.Model:
+        runtime.choose_onednn(self.training["onednn"])
+        runtime.import_tensorflow()
+        runtime.set_threads("auto")
+        from runner.models.building import build_model
+        from runner.models.weights import assign_all, weights_for_use
+
+        load_plugins(Snapshot.read(self.folder.source))
+        document = self.document()
+        with document.placing_errors():
+            architecture = check_model(document)
+            model = build_model(architecture, self.spec, self.record.config["seed"], self.training["dtype_policy"])
+        assign_all(model.variables, weights_for_use(self.checkpoint), "model")
+        return model
+
+    def outputs(self, inputs: dict[str, Any]) -> Any:
+        """The model's outputs for tensors as the data source gives them."""
+        import tensorflow as tf
+
+        from runner.models.building import has_forward_pass
+
+        if not has_forward_pass(self.model):
+            raise UsageError(f"{type(self.model).__name__} has no `call`, so it can't predict.")
+        if self.spec.scale is not None:
+            inputs = {name: tf.cast(x, tf.float32) * self.spec.scale for name, x in inputs.items()}
+        return self.model(unnamed(inputs), training=False)
+
+    def decide(self, outputs: Any) -> dict[str, Prediction]:
+        """The predictions by target. With a custom task, each of the model's outputs as it is."""
+        import tensorflow as tf
+
+        from runner.training.engine.objective import output_for
+
+        if self.spec.task == "custom" and tf.nest.is_nested(outputs):
+            found = outputs if isinstance(outputs, dict) else dict(enumerate(tf.nest.flatten(outputs)))
+            return {str(name): Prediction(each) for name, each in found.items()}
+        return {
+            name: _decide(
+                target, tf.cast(output_for(name, outputs, self.model), tf.float32), self.spec.output == "logits"
+            )
+            for name, target in self.spec.targets.items()
+        }
+
+    def predict(self, split: ArraySplit | StreamSplit) -> Iterator[tuple[Tree, dict[str, Prediction]]]:
+        """Each batch, in order, with its predictions as arrays."""
+        model = self.model
+        import tensorflow as tf
+
+        def forward(inputs: dict[str, Any]) -> dict[str, dict[str, Any]]:
+            return {name: vars(each) for name, each in self.decide(self.outputs(inputs)).items()}
+
+        is_eager = self.training["compile"] == "eager" or not model.built
+        run = forward if is_eager else tf.function(forward, autograph=False, reduce_retracing=True)
+        for batch in self._batches(split):
+            results = tf.nest.map_structure(lambda each: None if each is None else np.asarray(each), run(batch["x"]))
+            yield batch, {name: Prediction(**parts) for name, parts in results.items()}
+
+    def _batches(self, split: ArraySplit | StreamSplit) -> Iterator[Tree]:
+        import tensorflow as tf
+
+        from runner.data.stream_splits import PROBE_SEED
+
+        if isinstance(split, StreamSplit):
+            yield from split.batches(PROBE_SEED)
+            return
+        size = _BATCH_FACTOR * self.training["batch_size"]
+        for start in range(0, len(split), size):
+            batch = split.take(slice(start, start + size))
+            yield batch | {"x": {name: tf.constant(x) for name, x in named(batch["x"]).items()}}
+
+
+def _decide(target: Target, output: Any, gives_logits: bool) -> Prediction:
+    import keras
+    import tensorflow as tf
+
+    if target.task == "custom":
+        return Prediction(output)
+    if target.outputs == 1 and (output.shape.rank == 1 or output.shape[-1] != 1):
+        output = output[..., None]
+    if target.task == "regression":
+        values = target.in_units(output)
+        return Prediction(values[..., 0] if target.outputs == 1 else values)
+    probabilities = keras.activations.get(target.activation)(output) if gives_logits else output
+    if target.is_multiclass:
+        return Prediction(tf.argmax(output, -1, output_type=tf.int32), probabilities)
+    chosen = tf.cast(output > (0.0 if gives_logits else 0.5), tf.int32)
+    if target.is_binary:
+        return Prediction(chosen[..., 0], tf.concat([1 - probabilities, probabilities], -1))
+    return Prediction(chosen, probabilities)
+
+
+def class_names(target: Target) -> list[str]:
+    return [str(label) for label in target.classes or range(target.outputs)]
+
+
+def titled(target: str, title: str) -> str:
+    return title if target == ONLY else f"{target}_{title}"

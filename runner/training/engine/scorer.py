@@ -1,0 +1,87 @@
+"""Scoring a model on a split."""
+
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import keras
+import numpy as np
+
+from runner.config.schema import MAX_STEPS_PER_CALL, Config
+from runner.data.splits import ArraySplit, StreamSplit
+from runner.training.engine.failures import explaining_failures
+from runner.training.engine.feeds import ArrayFeed, Feed, make_feed
+from runner.training.engine.steps import Steps
+from runner.training.engine.tallies import exact_auc
+from runner.training.engine.tracer import Tracer
+from runner.training.engine.variables import preserved
+from runner.training.pace import Pace
+from runner.training.readings import Means
+
+_MOST_ROWS = 1024
+
+
+class Scorer:
+    """Runs as a graph even where training uses XLA: scoring is a small part of the time, and compiling it isn't."""
+
+    def __init__(
+        self, config: Config, steps: Steps, splits: Mapping[str, ArraySplit | StreamSplit], tracer: Tracer
+    ) -> None:
+        self.config, self.steps, self.splits, self.tracer = config, steps, splits, tracer
+        self._feeds: dict[str, Feed] = {}
+        self._pace = Pace(MAX_STEPS_PER_CALL)
+
+    def close(self) -> None:
+        for feed in self._feeds.values():
+            feed.close()
+
+    def score(self, split: str, interrupted: Callable[[], bool] = lambda: False) -> dict[str, float] | None:
+        """None if interrupted. Training shares the metrics that keep state, so theirs is put back."""
+        feed = self.feed(split)
+        sheet = feed.step.sheet
+        state = [variable.value for metric in sheet.running.values() for variable in metric.variables]
+        means: Means = {}
+        arrays: dict[str, list[Any]] = {}
+        with explaining_failures(self.config), preserved(state):
+            for metric in sheet.running.values():
+                metric.reset_state()
+            feed.seek(1, 0)
+            while not feed.exhausted:
+                if interrupted():
+                    return None
+                started = time.perf_counter()
+                readings = feed.run([0.0] * self._pace.steps)
+                self._pace.update(len(readings), time.perf_counter() - started)
+                readings.add_to(means)
+                for name, pieces in readings.arrays.items():
+                    arrays.setdefault(name, []).extend(pieces)
+            return self.steps.objective.report(
+                means, sheet.running, {name: _area(name, arrays) for name in sheet.exact}
+            )
+
+    def feed(self, split: str) -> Feed:
+        if split not in self._feeds:
+            feed = make_feed(self.splits[split], self.config.training.batch_size, None)
+            alike = [other for other in self._feeds.values() if other.batch_spec == feed.batch_spec]
+            self._feeds[split] = feed
+            if alike and isinstance(feed, ArrayFeed) and isinstance(alike[0], ArrayFeed):
+                feed.share(alike[0])
+            else:
+                self._compile_for(feed)
+        return self._feeds[split]
+
+    def _compile_for(self, feed: Feed) -> None:
+        step = self.tracer.trace(self.steps.evaluate, feed)
+        if isinstance(feed, ArrayFeed) and step.sheet.row_by_row and not _has_fixed_batch(self.steps.model):
+            # Without a backward pass, several times the rows fit in the memory of a training step.
+            feed.resize(max(feed.batch_size, min(8 * feed.batch_size, _MOST_ROWS)))
+        feed.attach(step, "eager" if self.tracer.eager else "graph")
+
+
+def _has_fixed_batch(model: keras.Model) -> bool:
+    inputs = model.inputs if isinstance(model, keras.Function | keras.Sequential) else ()
+    return any(each.shape[0] is not None for each in inputs)
+
+
+def _area(name: str, arrays: dict[str, list[Any]]) -> float:
+    return exact_auc(*(np.concatenate(arrays[f"{name}/{part}"]) for part in ("labels", "scores", "weights")))

@@ -1,0 +1,97 @@
+"""A small table of sales, and the ways in which people save it."""
+
+import csv
+import gzip
+import io
+import json
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import xlsxwriter
+
+
+def sales(rows=120, seed=0):
+    generator = np.random.default_rng(seed)
+    table = []
+    for index in range(rows):
+        area = round(generator.uniform(20, 200), 2)
+        town = str(generator.choice(["Köln", "Bern, BE", "Nice"]))
+        price = round(1000 * area + 50_000 * (town == "Nice") + generator.normal(0, 2000))
+        table.append(
+            {
+                "id": index + 1,
+                "sold": datetime(2023, 1, 1) + timedelta(minutes=int(generator.integers(800_000))),
+                "town": None if index % 17 == 5 else town,
+                "area": None if index % 23 == 7 else area,
+                "visits": int(generator.integers(900, 5000)),
+                "price": price,
+                "grade": "high" if price > 130_000 else "low",
+            }
+        )
+    return table
+
+
+def as_csv(rows, delimiter=",", number=str, date=str, missing="", header=str, pad="", above=(), below=(), **dialect):
+    def cell(value):
+        text = missing if value is None else date(value) if isinstance(value, datetime) else value
+        return pad + (text if isinstance(text, str) else number(text)) + pad
+
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=delimiter, **{"lineterminator": "\n"} | dialect)
+    writer.writerows([*above, map(header, rows[0]), *(map(cell, row.values()) for row in rows), *below])
+    return text.getvalue()
+
+
+def save(name, content, encoding="utf-8"):
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode(encoding))
+    return name
+
+
+def german(value):
+    return f"{value:,}".translate(str.maketrans(",.", ".,"))
+
+
+def as_xlsx(rows):
+    content = io.BytesIO()
+    with xlsxwriter.Workbook(content, {"default_date_format": "dd/mm/yyyy hh:mm"}) as book:
+        book.add_worksheet("About").write(0, 0, "Sales of the year")
+        sheet = book.add_worksheet("Sales")
+        sheet.write(0, 0, "A title")
+        for index, cells in enumerate([list(rows[0]), *(list(row.values()) for row in rows)], start=2):
+            sheet.write_row(index, 0, cells)
+    return content.getvalue()
+
+
+def as_parquet(rows):
+    content = io.BytesIO()
+    pl.DataFrame(rows).write_parquet(content)
+    return content.getvalue()
+
+
+VARIANTS = {
+    "semicolons and decimal commas": lambda rows: as_csv(rows, ";", german),
+    "thousands in commas": lambda rows: as_csv(rows, number="{:,}".format),
+    "thousands in spaces, and euros": lambda rows: as_csv(rows, number=lambda n: f"{n:,} €".replace(",", "\u00a0")),
+    "gzipped tabs": lambda rows: gzip.compress(as_csv(rows, "\t").encode()),
+    "a BOM and CRLF": lambda rows: as_csv(rows, lineterminator="\r\n").encode("utf-8-sig"),
+    "UTF-16": lambda rows: as_csv(rows, "\t").encode("utf-16"),
+    "Windows-1252": lambda rows: as_csv(rows).encode("cp1252"),
+    "a title": lambda rows: as_csv(rows, above=[["Sales, by price"], ["Exported:", "today"] + [""] * 5, []]),
+    "blank rows and a total": lambda rows: as_csv(rows, below=[[], [""] * 7, ["Total", "", "", "1", "2", "3", ""]]),
+    "spaces around cells": lambda rows: as_csv(rows, pad=" ", header=" {} ".format),
+    "all quoted": lambda rows: as_csv(rows, quoting=csv.QUOTE_ALL),
+    "an upper-case header": lambda rows: as_csv(rows, header=str.upper),
+    "columns reversed": lambda rows: as_csv([dict(reversed(row.items())) for row in rows]),
+    "day first": lambda rows: as_csv(rows, date="{:%d/%m/%Y %H:%M}".format),
+    "month first": lambda rows: as_csv(rows, date="{:%m/%d/%y %I:%M %p}".format),
+    "month names": lambda rows: as_csv(rows, date="{:%a, %d %b %Y %H:%M:%S}".format),
+    "ISO with a zone": lambda rows: as_csv(rows, date="{:%Y-%m-%dT%H:%M:%S.000+01:00}".format),
+    "NA": lambda rows: as_csv(rows, missing="NA"),
+    "question marks": lambda rows: as_csv(rows, missing="?"),
+    "#N/A": lambda rows: as_csv(rows, missing="#N/A"),
+    "JSON Lines": lambda rows: "\n".join(json.dumps(row, default=str) for row in rows),
+    "Parquet": as_parquet,
+    "xlsx": as_xlsx,
+}
