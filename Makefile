@@ -5,13 +5,17 @@ BIN := $(VENV)/bin
 # --compile: without bytecode, importing TensorFlow takes twice as long.
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --compile --constraint constraints.txt
 
-.PHONY: train test lint
+.PHONY: train test lint chaos
 
 train: $(VENV)/.runtime
 	$(BIN)/runner train $(CONFIG)
 
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest -q
+
+# make chaos CHAOS="--kills 500 --seed 7"
+chaos: $(VENV)/.runtime
+	$(BIN)/python benchmarks/chaos.py $(CHAOS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -34,6 +34,19 @@ def refuse_other_changes(old: dict[str, Any], config: Config, overrides: Sequenc
             )
 
 
+def refuse_other_plugins(overrides: Sequence[str]) -> None:
+    for override, key in zip(overrides, overridden_keys(overrides), strict=True):
+        if _within(key, "plugins"):
+            raise UsageError(f"override {override!r}: a run keeps its plugins. --reload-plugins takes edits to them.")
+
+
+def require_rate_takes_effect(overrides: Sequence[str], share: float) -> None:
+    """`share` is what the schedule makes of the rate at the next step."""
+    if RATE in overridden_keys(overrides) and not share:
+        mend = "Add optimizer.schedule=constant, or stretch it with optimizer.schedule.steps"
+        raise bad_setting(tuple(RATE.split(".")), f"the schedule has ended at 0, so no rate would apply. {mend}.")
+
+
 def find_changes(old: dict[str, Any], new: dict[str, Any], overrides: Sequence[str], step: int) -> list[Change]:
     found = differences(old, new)
     if RATE in overridden_keys(overrides):  # the config's own rate is a change too, once it has decayed

@@ -19,6 +19,7 @@ from runner.display.reporter import Reporter
 from runner.errors import bad_setting, suggest
 from runner.hooks.base import Hook
 from runner.hooks.context import MetricNames
+from runner.rundir.checkpoints import Checkpoint
 from runner.rundir.folder import SOURCE
 from runner.training import hook_setup
 from runner.training.clock import Clock
@@ -64,11 +65,10 @@ def prepare(
     config: Config,
     reporter: Reporter,
     extra_hooks: Sequence[Hook],
-    *,
     began_with: Mapping[str, Any] | None = None,
-    from_start: bool = True,
+    checkpoint: Checkpoint | None = None,
 ) -> Iterator[Experiment]:
-    """Fills in all that the config leaves open. `began_with` is given for a run that already exists."""
+    """Fills in all that the config leaves open. `began_with` is the data's fingerprint in a run that exists."""
     clock = Clock()
     hooks = hook_setup.make_hooks(config.hooks, extra_hooks)
     reporter.stage("Reading the data")
@@ -83,7 +83,7 @@ def prepare(
     from runner.training.engine.engine import Engine
     from runner.training.engine.failures import explaining_memory
 
-    with explaining_memory(config), closing(Engine(config, data, reporter.note, from_start)) as engine:
+    with explaining_memory(config), closing(Engine(config, data, reporter.note, checkpoint)) as engine:
         names = _check_metrics(config, engine, hooks)
         reporter.stage("Compiling")
         with clock.spending("compiling"):

@@ -50,8 +50,8 @@ def describe(experiment: Experiment, folder: RunFolder | None) -> Plan:
 
 def run(
     experiment: Experiment, folder: RunFolder, record: RunRecord, checkpoint: Checkpoint | None, launch: Launch
-) -> None:
-    """The caller holds the folder's lock, and catches signals."""
+) -> int:
+    """Returns the step that was reached. The caller holds the folder's lock, and catches signals."""
     clock = experiment.clock
     clock.spent["start-up"] = time.monotonic() - launch.started - sum(clock.spent.values())
     state = RunState(experiment, folder, record, launch.reporter)
@@ -73,6 +73,7 @@ def run(
             _fail(state, error, call_hooks=False)
             raise
         _close_record(state, status)
+    return state.global_step
 
 
 def _fail(state: RunState, error: Exception, call_hooks: bool) -> None:

@@ -34,6 +34,7 @@ class Loop:
         state.hooks.call("setup", state)
         if checkpoint:
             state.restore(checkpoint)
+            state.saver.prune(checkpoint)
         else:
             state.progress.changes_applied = len(state.record.changes)
         state.hooks.call("before_train", state)

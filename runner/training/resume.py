@@ -179,13 +179,15 @@ def _continue(
 ) -> None:
     record, progress = origin.record, origin.progress
     launch.require_pause_ahead(origin.step)
+    changes.refuse_other_plugins(overrides)
     document = compose(record.config, overrides, label=str(origin.folder.shown / "config.yaml"))
     with document.placing_errors():
         config = load_config(document, origin.plugins, record.name, launch.reporter)
         changes.refuse_other_changes(record.config, config, overrides)
         changes.require_limits_ahead(config, origin.step, progress.epochs_completed, progress.batch)
-        began_with, from_start = record.data_fingerprint, origin.checkpoint is None
-        with prepare(config, launch.reporter, launch.hooks, began_with=began_with, from_start=from_start) as experiment:
+        began_with = record.data_fingerprint
+        with prepare(config, launch.reporter, launch.hooks, began_with, origin.checkpoint) as experiment:
+            changes.require_rate_takes_effect(overrides, experiment.schedule(origin.step))
             if origin.checkpoint:
                 experiment.engine.variables.write(origin.checkpoint.arrays)  # a misfit is refused before any change
             _update_record(origin, experiment, overrides, launch)
@@ -193,7 +195,10 @@ def _continue(
                 if origin.reloaded:
                     folder.write_source(origin.plugins.files())
                 folder.write_record(record)
-                run(experiment, folder, record, origin.checkpoint, launch)
+                step = run(experiment, folder, record, origin.checkpoint, launch)
+    if step == origin.step and progress.stop and record.status != "paused" and (overrides or folder != origin.folder):
+        cause = record.stop_reason or "a limit on the epochs or the steps is still reached"
+        launch.reporter.warn(f"Nothing was trained: {cause}.")
 
 
 def _update_record(origin: _Origin, experiment: Experiment, overrides: Sequence[str], launch: Launch) -> None:

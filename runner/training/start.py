@@ -9,6 +9,7 @@ from runner.config.snapshot import Snapshot
 from runner.display.reporter import Plan
 from runner.rundir import provenance
 from runner.rundir.folder import RunFolder, RunRecord
+from runner.rundir.summary import newest_state
 from runner.training.changes import require_same_config
 from runner.training.experiment import Experiment, load_config, prepare
 from runner.training.launch import Launch, describe, run
@@ -47,6 +48,8 @@ def train_or_resume(source: ConfigSource, overrides: Sequence[str], run_dir: Pat
         given["plugins"] = Snapshot.of_document(document).as_listed(folder.source.name)
     filled_in = compose(folder.config_file).values if folder.config_file.exists() else record.config
     require_same_config([record.requested, filled_in], given, run_dir)
+    if (launch.pause.at_step or 0) <= newest_state(folder).get("stats", {}).get("global_step", 0):
+        launch.pause.at_step = None  # the same line has paused there before
     return resume(folder, Request(), launch)
 
 

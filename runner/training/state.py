@@ -121,15 +121,15 @@ class RunState(Context):
             arrays = self.engine.variables.read()
             if not self.engine.variables.weights_are_finite(arrays):
                 raise DivergedError("a weight", step)
-            outdated = set() if transient else set(progress.transient_steps) - {step}
+            outdated = [] if transient else [each for each in progress.transient_steps if each != step]
             progress.transient_steps = [*progress.transient_steps[-self.policy.keep :], step] if transient else []
             if not transient:
                 if progress.wanted_save == "regular":
                     progress.fallback_steps = [step, *progress.best_steps()]
                 progress.wanted_save = None
             progress.seconds = self.saved_seconds = self.seconds
-            checkpoint = Checkpoint(step, self._to_json(), arrays | self.observations.to_arrays())
-            self.saver.save(checkpoint, self.stats, {*progress.best_steps(), *progress.fallback_steps}, outdated)
+            state = self._to_json() | {"outdated": outdated}
+            self.saver.save(Checkpoint(step, state, arrays | self.observations.to_arrays()), self.stats)
             self.saved_at = (step, progress.stage)
 
     def restore(self, checkpoint: Checkpoint) -> None:
