@@ -45,7 +45,8 @@ def array_split(example: Any, split: str) -> ArraySplit:
             lengths[label] = len(arrays[name])
     if len(set(lengths.values())) > 1:
         counts = ", ".join(f"{label} has {length}" for label, length in lengths.items())
-        raise DataError(f"{subject} has arrays with different numbers of rows: {counts}.")
+        advice = " Give several inputs as a dict, not as a list." * isinstance(example[0], list)
+        raise DataError(f"{subject} has arrays with different numbers of rows: {counts}.{advice}")
     rows = max(lengths.values())
     if not rows:
         raise DataError(f"{subject} has no rows.")

@@ -36,7 +36,10 @@ def stream_split(make: Callable[[int], Any], split: str, batch_size: int | None)
         options.deterministic = True
         return dataset.map(tf.autograph.experimental.do_not_convert(as_batch)).with_options(options)
 
-    count = int(examples(PROBE_SEED).cardinality())
+    probe = examples(PROBE_SEED)
+    if batch_size and _looks_batched(probe):
+        raise DataError(f"{subject} already yields batches. Remove its batch(), or give Data(batched=True).")
+    count = int(probe.cardinality())
     endless = count == tf.data.INFINITE_CARDINALITY
     if endless and split != "train":
         raise DataError(f"{subject} never ends. Remove its repeat().")
@@ -113,6 +116,13 @@ def _stages(dataset: Any) -> Iterator[Any]:
     yield dataset
     for source in dataset._inputs():  # tf.data has no public way to walk a pipeline
         yield from _stages(source)
+
+
+def _looks_batched(dataset: Any) -> bool:
+    """Windows over a sequence are made with batch() too, but have a known length."""
+    shapes = [spec.shape for spec in tf.nest.flatten(dataset.element_spec)]
+    all_open = all(shape.rank and shape[0] is None for shape in shapes)
+    return all_open and any(type(stage).__name__.endswith("BatchDataset") for stage in _stages(dataset))
 
 
 def _infer_task(y: Any, request: TargetRequest) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from runner.config.checking import Checker
 from runner.config.schema import Config
 from runner.config.sections import check_config
 from runner.data.prepare import prepare_data
@@ -67,15 +68,20 @@ def _metrics(
     trained: Trained, model: Any, config: Config, split: ArraySplit | StreamSplit, reporter: Reporter
 ) -> dict[str, float]:
     """By the very code that scores a validation, from the seeds in the checkpoint."""
-    from runner.models.weights import assign_all, weights_for_use
+    from runner.models.weights import assign_all, fits, load_for_use
     from runner.training.engine.heads import make_heads
     from runner.training.engine.objective import Objective
+    from runner.training.engine.optimizers import make_optimizer
     from runner.training.engine.scorer import Scorer
     from runner.training.engine.steps import Steps
     from runner.training.engine.tracer import Tracer
 
-    assign_all(model.variables, weights_for_use(trained.checkpoint), "model")
-    steps = Steps(model, None, Objective(make_heads(config, trained.spec)), trained.spec, [])
+    load_for_use(model, trained.checkpoint)
+    optimizer = make_optimizer(config, Checker(config.document, reporter.note))  # a loss may read its step count
+    optimizer.build(model.trainable_weights)
+    if fits(optimizer.variables, trained.checkpoint.arrays["optimizer"]):
+        assign_all(optimizer.variables, trained.checkpoint.arrays["optimizer"], "optimizer")
+    steps = Steps(model, optimizer, Objective(make_heads(config, trained.spec)), trained.spec, [])
     with closing(Scorer(config, steps, {"": split}, Tracer(config, model, None, [], reporter.note))) as scorer:
         return scorer.score("") or {}
 

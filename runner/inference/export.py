@@ -9,10 +9,11 @@ import keras
 import tensorflow as tf
 
 from runner.data.spec import ONLY
-from runner.errors import RunnerError, first_lines
+from runner.errors import RunnerError, UsageError, first_lines
 from runner.inference import raw_inputs
 from runner.inference.trained import Trained, class_names, titled
-from runner.models.building import input_signature
+from runner.models.building import has_forward_pass, input_signature
+from runner.models.layer_state import all_layers
 from runner.rundir.atomic import replacing
 
 Signature = dict[str, Any]
@@ -31,7 +32,7 @@ def _save_keras(trained: Trained, file: Path) -> dict[str, str]:
         model = raw_inputs.with_raw_inputs(trained.model, trained.spec)
         model.save(folder / "model.keras")
         # Better to fail here than where the file is needed.
-        own = {type(layer).__name__: type(layer) for layer in model._flatten_layers() if not _is_keras_own(layer)}
+        own = {type(layer).__name__: type(layer) for layer in all_layers(model) if not _is_keras_own(layer)}
         keras.saving.load_model(folder / "model.keras", custom_objects=own, compile=False)
         (folder / "model.keras").rename(file)
     except (NotImplementedError, TypeError, ValueError) as error:
@@ -48,6 +49,8 @@ def _is_keras_own(layer: Any) -> bool:
 
 
 def _save_serving(trained: Trained, folder: Path) -> dict[str, str]:
+    if not has_forward_pass(trained.model):
+        raise UsageError(f"{type(trained.model).__name__} has no `call`, so there is nothing to serve.")
     archive = keras.export.ExportArchive()
     archive.track(trained.model)
     signature, prepare = (

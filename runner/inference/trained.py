@@ -16,7 +16,7 @@ from runner.config.document import Document
 from runner.config.plugins import load_plugins
 from runner.config.sections import check_model
 from runner.config.snapshot import Snapshot
-from runner.data.spec import ONLY, DataSpec, Target, named, unnamed
+from runner.data.spec import ONLY, DataSpec, Target, unnamed
 from runner.data.splits import ArraySplit, StreamSplit, Tree
 from runner.errors import UsageError
 from runner.rundir.folder import RunFolder
@@ -56,14 +56,14 @@ class Trained:
         runtime.import_tensorflow()
         runtime.set_threads("auto")
         from runner.models.building import build_model
-        from runner.models.weights import assign_all, weights_for_use
+        from runner.models.weights import load_for_use
 
         load_plugins(Snapshot.read(self.folder.source))
         document = self.document()
         with document.placing_errors():
             architecture = check_model(document)
             model = build_model(architecture, self.spec, self.record.config["seed"], self.training["dtype_policy"])
-        assign_all(model.variables, weights_for_use(self.checkpoint), "model")
+        load_for_use(model, self.checkpoint)
         return model
 
     def outputs(self, inputs: dict[str, Any]) -> Any:
@@ -104,22 +104,30 @@ class Trained:
 
         is_eager = self.training["compile"] == "eager" or not model.built
         run = forward if is_eager else tf.function(forward, autograph=False, reduce_retracing=True)
-        for batch in self._batches(split):
-            results = tf.nest.map_structure(lambda each: None if each is None else np.asarray(each), run(batch["x"]))
-            yield batch, {name: Prediction(**parts) for name, parts in results.items()}
+        for batch, rows in self._batches(split):
+            results = run(batch["x"])
+            yield batch, {name: Prediction(**_first_rows(parts, rows)) for name, parts in results.items()}
 
-    def _batches(self, split: ArraySplit | StreamSplit) -> Iterator[Tree]:
+    def _batches(self, split: ArraySplit | StreamSplit) -> Iterator[tuple[Tree, int | None]]:
+        """With each, how many of its rows are real. A model with a fixed batch size gets the last one filled up."""
         import tensorflow as tf
 
         from runner.data.stream_splits import PROBE_SEED
+        from runner.models.building import has_fixed_batch
 
         if isinstance(split, StreamSplit):
-            yield from split.batches(PROBE_SEED)
+            yield from ((batch, None) for batch in split.batches(PROBE_SEED))
             return
-        size = _BATCH_FACTOR * self.training["batch_size"]
+        is_fixed = has_fixed_batch(self.model)
+        size = self.training["batch_size"] * (1 if is_fixed else _BATCH_FACTOR)
         for start in range(0, len(split), size):
-            batch = split.take(slice(start, start + size))
-            yield batch | {"x": {name: tf.constant(x) for name, x in named(batch["x"]).items()}}
+            batch, rows = split.take(slice(start, start + size)), min(size, len(split) - start)
+            inputs = {name: np.resize(x, (size, *x.shape[1:])) if is_fixed else x for name, x in batch["x"].items()}
+            yield batch | {"x": {name: tf.constant(x) for name, x in inputs.items()}}, rows
+
+
+def _first_rows(parts: dict[str, Any], rows: int | None) -> dict[str, Any]:
+    return {name: np.asarray(each)[:rows] for name, each in parts.items() if each is not None}
 
 
 def _decide(target: Target, output: Any, gives_logits: bool) -> Prediction:

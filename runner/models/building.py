@@ -1,7 +1,7 @@
 """Building a config's model so that all its variables exist, in the same order every time."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import keras
@@ -11,6 +11,7 @@ from runner.config.schema import Choice
 from runner.config.user_code import is_users_fault
 from runner.data.spec import DataSpec, Input, unnamed
 from runner.errors import bad_setting, first_lines
+from runner.models.layer_state import all_layers
 
 _NAME = ("model", "name")
 
@@ -58,6 +59,11 @@ def has_forward_pass(model: keras.Model) -> bool:
     return overrides(model, "call") or not overrides(model, "train_step")
 
 
+def has_fixed_batch(model: keras.Model) -> bool:
+    inputs = model.inputs if isinstance(model, keras.Function | keras.Sequential) else ()
+    return any(each.shape[0] is not None for each in inputs)
+
+
 def input_signature(spec: DataSpec) -> Any:
     def signature(each: Input) -> Any:
         return (tf.SparseTensorSpec if each.sparse else tf.TensorSpec)((None, *each.shape), each.dtype)
@@ -75,7 +81,11 @@ def _call_once(model: keras.Model, spec: DataSpec) -> None:
         return tf.sparse.from_dense(zeros) if each.sparse else zeros
 
     try:
-        model(unnamed({name: sample(each) for name, each in spec.inputs.items()}))
+        inputs = unnamed({name: sample(each) for name, each in spec.inputs.items()})
+        model(inputs)
+        if not all(layer.built for layer in all_layers(model)):  # some may be for training alone; a trace runs nothing
+            with suppress(tf.errors.OperatorNotAllowedInGraphError, AttributeError):
+                tf.function(lambda: model(inputs, training=True), autograph=False).get_concrete_function()
     except (ValueError, TypeError, NotImplementedError, tf.errors.OpError) as error:
         if is_users_fault(error):
             raise

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
 from runner.errors import UsageError
+from runner.models.layer_state import model_variables, refresh_constants, same_digests, vocabulary_digests
 from runner.rundir.checkpoints import Checkpoint
 
 
@@ -26,6 +28,22 @@ def assign_all(variables: Sequence[Any], arrays: Sequence[Any], group: str) -> N
         raise UsageError(f"The {group} variables no longer fit the checkpoint: {cause}. Has the model's code changed?")
     for variable, array in zip(variables, arrays, strict=True):
         variable.assign(as_numbers(array))
+
+
+def fits(variables: Sequence[Any], arrays: Sequence[Any]) -> bool:
+    return [tuple(each.shape) for each in variables] == [each.shape for each in arrays]
+
+
+def require_same_vocabularies(digests: Sequence[Any], arrays: dict[str, list[Any]]) -> None:
+    if not same_digests(digests, arrays.get("vocabulary", [])):
+        mend = "Build it from Data(info=...), which the run stores"
+        raise UsageError(f"A layer's vocabulary is not the one that the checkpoint was trained with. {mend}.")
+
+
+def load_for_use(model: keras.Model, checkpoint: Checkpoint) -> None:
+    require_same_vocabularies(vocabulary_digests(model), checkpoint.arrays)
+    assign_all(model_variables(model), weights_for_use(checkpoint), "model")
+    refresh_constants(model)
 
 
 def as_numbers(array: Any) -> Any:

@@ -131,6 +131,23 @@ def test_a_train_step_like_keras_own_gives_the_history_of_ours():
         assert one | {"seconds": 0} == pytest.approx(other | {"seconds": 0}, rel=1e-5)
 
 
+def test_a_models_own_metrics_keep_their_meaning_under_any_key():
+    class Counting(Plain):
+        def __init__(self, spec):
+            super().__init__(spec)
+            self.rows, self.scored = keras.metrics.Sum(name="seen"), keras.metrics.Mean(name="scored")
+
+        def train_step(self, data):
+            self.rows.update_state(tf.shape(data[0])[0])
+            logs = super().train_step(data)
+            return {"loss": logs["loss"], "count": self.rows.result(), "scored": self.scored.result()}
+
+    weighted = ("training.class_weights={0: 9}", "optimizer.learning_rate=1e-9")
+    row = train_on(DATA, Counting, *weighted).history[-1]
+    assert (row["count"], "scored" in row) == (len(X), False)
+    assert row["accuracy"] == pytest.approx(row["val_accuracy"])  # class weights count in the loss alone
+
+
 def test_a_train_step_without_call_and_with_a_second_optimizer():
     class Pair(keras.Model):
         def __init__(self):
@@ -177,6 +194,8 @@ class Idle(Selfish):
     [
         (Selfish, "training.loss=mse", "never calls Keras's compute_loss"),
         (Selfish, "training.metrics=[f1]", "never calls compute_metrics"),
+        (Selfish, "training.class_weights=balanced", "train_step doesn't use them"),
+        (Guide, "training.class_weights=balanced", "train_step doesn't use them"),
         (Idle, "seed=0", "never applies self.optimizer"),
         (compiled, "seed=0", "compiles its model"),
         (lambda spec: "a model", "seed=0", "must give a keras.Model"),

@@ -14,11 +14,15 @@ from runner.data.spec import DataSpec
 from runner.errors import KeyPath, RunnerError, bad_setting, first_lines
 from runner.models.building import build_model
 from runner.models.keras_objects import make_layer
+from runner.models.layer_state import model_variables, normalizers, refresh_constants, vocabulary_layers
+from runner.models.weights import assign_all, fits
+from runner.rundir.checkpoints import Checkpoint
 from runner.training.engine import modes
 from runner.training.engine.failures import explained, explaining_failures
-from runner.training.engine.feeds import StreamFeed, make_feed
+from runner.training.engine.feeds import ArrayFeed, StreamFeed, make_feed
 from runner.training.engine.heads import add_class_weights, make_heads
 from runner.training.engine.init_from import copy_weights
+from runner.training.engine.memory import refusing_oversized_weights, require_batch_fits
 from runner.training.engine.metrics import Running, direction_of, make_metric
 from runner.training.engine.objective import Objective
 from runner.training.engine.optimizers import make_optimizer
@@ -29,27 +33,33 @@ from runner.training.engine.tracer import Tracer
 from runner.training.engine.variables import Variables, global_seed_variables, preserved
 from runner.training.readings import Means, Readings
 
+_BUILT_LATE = (
+    "Some layers are built only inside the model's own step, so load_model, evaluate, predict and export can't restore "
+    "them. Build them in __init__."
+)
 _OUTPUT_BYTES = 2**26  # of fetched outputs, held until hooks observe them
 
 
 class Engine:
-    def __init__(self, config: Config, data: PreparedData, note: Callable[[str], None], from_start: bool) -> None:
+    def __init__(
+        self, config: Config, data: PreparedData, note: Callable[[str], None], checkpoint: Checkpoint | None
+    ) -> None:
         self.config, self.data = config, data
         self.inexact: list[str] = []
         self.optimizer = make_optimizer(config, Checker(config.document, note))
         self.objective = Objective(make_heads(config, data.spec))
         if config.training.class_weights:
             add_class_weights(self.objective.heads, config.training.class_weights, data)
-        self.model = build_model(config.architecture, data.spec, config.seed, config.training.dtype_policy)
+        with refusing_oversized_weights():
+            self.model = build_model(config.architecture, data.spec, config.seed, config.training.dtype_policy)
         augment = [
             _augmentation(entry, ("data", "augment", i), data.spec) for i, entry in enumerate(data.source.augment)
         ]
         self.steps = Steps(self.model, self.optimizer, self.objective, data.spec, augment)
-        # Before the optimizer is built, since some copy the weights then.
-        if from_start and config.training.init_from:
-            copy_weights(self.model, config.training.init_from, config.training.init_skip)
+        self._set_first_weights(checkpoint)
         if self.model.built and self.model.trainable_weights:
             self.optimizer.build(self.model.trainable_weights)
+        built_variables = len(self.model.variables)
         self._global_seed = global_seed_variables()
         self._cleanup = ExitStack()
         self._tracer = Tracer(config, self.model, self.optimizer, self._global_seed, note)
@@ -60,7 +70,9 @@ class Engine:
         self.step = self._tracer.trace(self.steps.train, self.feed)
         scored = next((split for split in ("validation", "test") if split in data.splits), None)
         self._scoring_step = self.scorer.feed(scored).step if scored else None
-        require_settings_used(config, self.steps, self.step, self._scoring_step)
+        require_settings_used(config, self.steps, self.step, self._scoring_step, note)
+        if len(self.model.variables) > built_variables:
+            note(_BUILT_LATE)
 
     def close(self) -> None:
         self._cleanup.close()
@@ -107,11 +119,13 @@ class Engine:
             )
         if modes.needs_determinism(self.step.operations):
             self._cleanup.enter_context(modes.deterministic_operations())
+        if self.step.graph is not None and isinstance(self.feed, ArrayFeed) and not self.accelerators:
+            require_batch_fits(self.step.graph, min(training.batch_size, len(self.feed.split)))
         self._collect_variables()
         try:
             self._attach()
         except tf.errors.OpError as error:
-            if training.compile != "xla":
+            if training.compile != "xla" or isinstance(error, tf.errors.ResourceExhaustedError):
                 raise explained(error, self.config) from error
             if asked == "xla":
                 cause = f"XLA can't compile this step: {first_lines(error)[:300]}. Use `graph`."
@@ -167,8 +181,11 @@ class Engine:
     def unchanged_by(self, who: str) -> Iterator[None]:
         """Put the seeds back afterwards, and refuse changes that the compiled step would ignore."""
         before = float(self.optimizer.learning_rate), list(map(id, self.model.trainable_weights))
+        constants = self._traced_constants()
         with preserved(self.variables.seeds):
             yield
+        if any(now is not then for now, then in zip(self._traced_constants(), constants, strict=True)):
+            raise RunnerError(f"{who} adapted a layer, which a compiled step can't follow. Adapt it where it is made.")
         if float(self.optimizer.learning_rate) != before[0]:
             raise RunnerError(
                 f"{who} set the optimizer's rate, which each step sets anew. Use context.scale_learning_rate."
@@ -177,7 +194,21 @@ class Engine:
             mend = "Train in two runs instead, the second with training.init_from"
             raise RunnerError(f"{who} froze or unfroze layers, which a compiled step can't follow. {mend}.")
 
+    def _set_first_weights(self, checkpoint: Checkpoint | None) -> None:
+        """Before the optimizer is built, since some copy the weights, and before a trace fixes any constants."""
+        training, variables = self.config.training, model_variables(self.model)
+        if checkpoint is None and training.init_from:
+            copy_weights(self.model, self.data.spec, training.init_from, training.init_skip)
+        elif checkpoint and normalizers(self.model) and fits(variables, checkpoint.arrays["model"]):
+            assign_all(variables, checkpoint.arrays["model"], "model")
+        refresh_constants(self.model)
+
+    def _traced_constants(self) -> list[Any]:
+        tables = (layer.lookup_table for layer in self._vocabulary_layers)
+        return [*tables, *(layer.mean for layer in self._normalizers)]
+
     def _collect_variables(self) -> None:
+        self._normalizers, self._vocabulary_layers = normalizers(self.model), vocabulary_layers(self.model)
         steps = [step for step in (self.step, self._scoring_step) if step]
         of_metrics = [each for metric in self.step.sheet.running.values() for each in metric.variables]
         captured = [each for step in steps for each in step.captured_variables]

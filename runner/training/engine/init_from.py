@@ -5,7 +5,9 @@ from typing import Any
 
 import keras
 
+from runner.data.spec import DataSpec
 from runner.errors import RunnerError, bad_setting, first_lines, suggest
+from runner.models.layer_state import same_digests, vocabulary_digests
 from runner.models.weights import as_numbers, weights_for_use
 from runner.rundir.folder import RunFolder
 from runner.rundir.summary import checkpoint_step
@@ -14,9 +16,15 @@ Layers = dict[str, dict[str, Any]]  # a layer's path, then the name of each of i
 _PATH = ("training", "init_from")
 
 
-def copy_weights(model: keras.Model, source: Path, skip: list[str]) -> None:
+def copy_weights(model: keras.Model, spec: DataSpec, source: Path, skip: list[str]) -> None:
     """Layers are paired in order, once those in `skip` are taken out on both sides."""
-    ours, theirs = _layers_of(model), _read(source)
+    ours, (theirs, their_spec, vocabularies) = _layers_of(model), _read(source)
+    if not skip and not same_digests(vocabulary_digests(model), vocabularies):
+        raise bad_setting(
+            _PATH, f"{source} has another vocabulary. List the layer that reads it in training.init_skip."
+        )
+    if their_spec and ours:
+        _require_same_meaning(spec, their_spec, list(ours), skip)
     names = [part for path in (*ours, *theirs) for part in path.split("/")]
     for index, name in enumerate(skip):
         if name not in names:
@@ -34,6 +42,23 @@ def copy_weights(model: keras.Model, source: Path, skip: list[str]) -> None:
             weight.assign(values[name])
     if extra := list(ours)[len(theirs) :] or list(theirs)[len(ours) :]:
         raise bad_setting(_PATH, f"the layer {extra[0]!r} has no counterpart in the other model. {mend}")
+
+
+def _require_same_meaning(ours: DataSpec, theirs: DataSpec, layers: list[str], skip: list[str]) -> None:
+    """Weights of the right shape are still wrong if their columns stand for other things."""
+    differing = {
+        "encodes other columns or categories, or has them in another order": (_table_layout, layers[0]),
+        "has other classes, or has them in another order": (lambda spec: spec.classes, layers[-1]),
+    }
+    for cause, (meaning, layer) in differing.items():
+        sides = meaning(ours), meaning(theirs)
+        if all(sides) and sides[0] != sides[1] and not set(layer.split("/")) & set(skip):
+            raise bad_setting(_PATH, f"that run {cause}. List {layer.rpartition('/')[2]!r} in training.init_skip.")
+
+
+def _table_layout(spec: DataSpec) -> list[Any]:
+    features = spec.preprocessing.get("table", {}).get("encoder", {}).get("features", [])
+    return [(f["column"], f["categories"], f["cycles"], (f["scaler"] or {}).get("marks_missing")) for f in features]
 
 
 def _shapes(weights: dict[str, Any]) -> dict[str, tuple[int, ...]]:
@@ -56,13 +81,17 @@ def _layers_of(model: keras.Model) -> Layers:
     return _by_layer([(each.path, each) for each in model.variables if id(each) in weights])
 
 
-def _read(source: Path) -> Layers:
+def _read(source: Path) -> tuple[Layers, DataSpec | None, list[Any]]:
+    """The weights, what the data was if that is known, and the digests of the vocabularies."""
     try:
         if source.suffix == ".keras":
-            return _layers_of(keras.saving.load_model(source, compile=False))
+            model = keras.saving.load_model(source, compile=False)
+            return _layers_of(model), None, vocabulary_digests(model)
         folder = RunFolder(source)
-        names = folder.read_record().weight_names
-        arrays = weights_for_use(folder.checkpoints.load(checkpoint_step(folder, "best")))
+        record = folder.read_record()
+        best = folder.checkpoints.load(checkpoint_step(folder, "best"))
     except (RunnerError, ValueError, TypeError, OSError) as error:
         raise bad_setting(_PATH, first_lines(error)) from error
-    return _by_layer([(name, as_numbers(array)) for name, array in zip(names, arrays, strict=True) if name])
+    named = zip(record.weight_names, weights_for_use(best), strict=True)
+    layers = _by_layer([(name, as_numbers(array)) for name, array in named if name])
+    return layers, DataSpec.from_json(record.data_spec), best.arrays.get("vocabulary", [])

@@ -32,6 +32,7 @@ class Sheet:
     exact: list[str] = field(default_factory=list)  # the metrics that are computed from all predictions
     losses: dict[str, Term] = field(default_factory=dict)  # by head
     measured: set[str] = field(default_factory=set)  # the heads whose metrics were fed
+    metric_weights: dict[str, Any] = field(default_factory=dict)  # by head: its weights without the class weights
     loss: Any = None
     row_by_row: bool = True
 
@@ -127,7 +128,8 @@ class Objective:
         if labels is None:
             raise bad_setting(("training", "loss"), "a loss or a metric is set, but the data has no targets.")
         if head.target.task != "custom":
-            if tf.nest.is_nested(output):
+            output, *others = tf.nest.flatten(output)
+            if others:
                 raise bad_setting(("model",), "the model gives several outputs, but the data has one target.")
             _require_output_kind(head, output)
         return score(head.target, head.gives_logits, labels, output, weights)
@@ -142,7 +144,8 @@ class Objective:
 
 def output_for(target: str, outputs: Any, model: keras.Model) -> Any:
     if target == ONLY:
-        return outputs
+        first, *others = tf.nest.flatten(outputs)
+        return outputs if others else first
     if isinstance(outputs, list | tuple):
         outputs = dict(zip(getattr(model, "output_names", None) or (), outputs, strict=False))
     found = for_target(outputs, target) if isinstance(outputs, Mapping) else None
@@ -192,7 +195,8 @@ class _HeadMetrics(keras.metrics.Metric):
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         if self.objective.model_feeds_metrics:
-            self.objective.measure(self.head, y_true, y_pred, sample_weight)
+            weights = self.objective.sheet.metric_weights.get(self.head.name, sample_weight)
+            self.objective.measure(self.head, y_true, y_pred, weights)
 
     def result(self) -> dict[str, Any]:
         return {}

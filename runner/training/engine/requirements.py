@@ -1,5 +1,7 @@
 """Refusing settings that a model's own code would leave unused."""
 
+from collections.abc import Callable
+
 from runner.config.schema import Config
 from runner.data.spec import unnamed
 from runner.errors import bad_setting
@@ -8,7 +10,9 @@ from runner.training.engine.steps import Steps
 from runner.training.engine.traced_step import TracedStep
 
 
-def require_settings_used(config: Config, steps: Steps, training: TracedStep, scoring: TracedStep | None) -> None:
+def require_settings_used(
+    config: Config, steps: Steps, training: TracedStep, scoring: TracedStep | None, note: Callable[[str], None]
+) -> None:
     """What the user wrote is refused. What was only a default is taken out of the config again."""
     sheets = [step.sheet for step in (training, scoring) if step]
     heads = steps.objective.heads
@@ -19,6 +23,8 @@ def require_settings_used(config: Config, steps: Steps, training: TracedStep, sc
     if len(unused) == sum(head.loss is not None for head in heads):
         _require_loss_named(config, steps)
         config.training.loss = NO_LOSS
+    elif not training.sheet.losses:
+        note("training.loss applies only to validation and test: the model's train_step computes its own.")
     if any(head.metrics and not any(head.name in sheet.measured for sheet in sheets) for head in heads):
         if config.document.has("training", "metrics"):
             cause = "the model's own step never calls compute_metrics, so these would be ignored"

@@ -4,11 +4,11 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import keras
 import numpy as np
 
 from runner.config.schema import MAX_STEPS_PER_CALL, Config
 from runner.data.splits import ArraySplit, StreamSplit
+from runner.models.building import has_fixed_batch
 from runner.training.engine.failures import explaining_failures
 from runner.training.engine.feeds import ArrayFeed, Feed, make_feed
 from runner.training.engine.steps import Steps
@@ -72,15 +72,10 @@ class Scorer:
 
     def _compile_for(self, feed: Feed) -> None:
         step = self.tracer.trace(self.steps.evaluate, feed)
-        if isinstance(feed, ArrayFeed) and step.sheet.row_by_row and not _has_fixed_batch(self.steps.model):
+        if isinstance(feed, ArrayFeed) and step.sheet.row_by_row and not has_fixed_batch(self.steps.model):
             # Without a backward pass, several times the rows fit in the memory of a training step.
             feed.resize(max(feed.batch_size, min(8 * feed.batch_size, _MOST_ROWS)))
         feed.attach(step, "eager" if self.tracer.eager else "graph")
-
-
-def _has_fixed_batch(model: keras.Model) -> bool:
-    inputs = model.inputs if isinstance(model, keras.Function | keras.Sequential) else ()
-    return any(each.shape[0] is not None for each in inputs)
 
 
 def _area(name: str, arrays: dict[str, list[Any]]) -> float:

@@ -10,10 +10,11 @@ import tensorflow as tf
 from runner.data.spec import ONLY, DataSpec, unnamed
 from runner.data.splits import Tree
 from runner.errors import bad_setting, first_lines
-from runner.models.building import overrides
+from runner.models.building import has_forward_pass, overrides
 from runner.training.engine.forms import product
 from runner.training.engine.heads import Head
 from runner.training.engine.objective import Objective, Sheet, output_for
+from runner.training.engine.trackers import Trackers
 
 FETCHES = ("gradient_norm", "weight_norm", "outputs")
 _MODEL = ("model", "name")
@@ -32,27 +33,33 @@ class Steps:
         self.own_train_step = overrides(model, "train_step")
         self.own_test_step = overrides(model, "test_step")
         self.own_loss = overrides(model, "compute_loss")
+        self.trackers = Trackers(model)
         self._compile()
 
     def train(self, batch: Tree, rate: Any) -> Sheet:
         self.optimizer.learning_rate = rate
         x, y, weights = self._begin(batch, training=True)
-        if self.own_train_step:
-            self._run_own_step("train_step", x, y, self._with_class_weights(batch))
-        else:
-            self._run_train_step(x, y, weights)
+        with self.trackers.watching():
+            if self.own_train_step:
+                self._run_own_train_step(x, y, batch)
+            else:
+                self._run_train_step(x, y, weights)
         if "weight_norm" in self.fetches:
             self.objective.sheet.fetched["weight_norm"] = _norm([each.value for each in self.model.trainable_weights])
         return self.objective.sheet
 
     def evaluate(self, batch: Tree, rate: Any) -> Sheet:
         x, y, weights = self._begin(batch, training=False)
-        if self.own_test_step:
-            self._run_own_step("test_step", x, y, weights)
-        else:
-            outputs = self.model(x, training=False)
-            self.objective.record_loss(self._loss(x, y, outputs, weights))
-            self._measure(x, y, outputs, weights)
+        if not (self.own_test_step or has_forward_pass(self.model)):
+            mend = "Add a test_step, or set data.validation_fraction and data.test_fraction to 0"
+            raise bad_setting(_MODEL, f"the model has neither call nor test_step, so it can't be scored. {mend}.")
+        with self.trackers.watching():
+            if self.own_test_step:
+                self._run_own_step("test_step", x, y, weights)
+            else:
+                outputs = self.model(x, training=False)
+                self.objective.record_loss(self._loss(x, y, outputs, weights))
+                self._measure(x, y, outputs, weights)
         return self.objective.sheet
 
     def _compile(self) -> None:
@@ -126,17 +133,28 @@ class Steps:
         for head in (head for head in self.objective.heads if head.metrics):
             self.objective.measure(head, *self._parts_for(head, y, outputs, weights))
         if overrides(self.model, "compute_metrics"):
-            self._take_logs(self.model.compute_metrics(x, y, outputs, weights))
-        elif not self.own_train_step:  # whose trackers nothing here would update
-            self._take_trackers()
+            self.trackers.take_logs(self.objective.sheet, self.model.compute_metrics(x, y, outputs, weights))
+        else:
+            self.trackers.take_updated(self.objective.sheet)
 
-    def _with_class_weights(self, batch: Tree) -> Any:
-        """A model's own step gets them as sample weights, as it does from `fit`."""
-        weights = dict(batch["w"])
+    def _run_own_train_step(self, x: Any, y: Any, batch: Tree) -> None:
+        """It gets class weights as sample weights, as it does from `fit`."""
+        weights, plain = dict(batch["w"]), self.objective.sheet.metric_weights
         for head in (head for head in self.objective.heads if head.class_weights):
             labels = tf.maximum(tf.cast(batch["y"][head.name], tf.int32), 0)
-            weights[head.name] = product(weights.get(head.name), tf.gather(head.class_weights, labels))
-        return unnamed(weights) if weights else None
+            plain[head.name] = weights.get(head.name)
+            weights[head.name] = product(plain[head.name], tf.gather(head.class_weights, labels))
+        ignored = bad_setting(
+            ("training", "class_weights"), "the model's train_step doesn't use them. They come as (x, y, weights)."
+        )
+        try:
+            self._run_own_step("train_step", x, y, unnamed(weights) if weights else None)
+        except ValueError as error:
+            if plain and "too many values to unpack" in str(error):
+                raise ignored from None
+            raise
+        if not tf.executing_eagerly() and not all(weights[name].consumers() for name in plain):
+            raise ignored
 
     def _run_own_step(self, method: str, x: Any, y: Any, weights: Any) -> None:
         self.objective.model_feeds_metrics = True
@@ -147,49 +165,7 @@ class Steps:
         if not isinstance(logs, Mapping) or "loss" not in logs:
             raise bad_setting(_MODEL, f"the model's {method} must return a dict with a 'loss'.")
         self.objective.record_loss(tf.reduce_mean(logs["loss"]))
-        self._take_logs(logs)
-
-    def _take_logs(self, logs: Mapping[str, Any]) -> None:
-        """Keras's trackers give running means. Emptied after every step, they give the step's own values."""
-        sheet = self.objective.sheet
-        sheet.row_by_row = False
-        for metric in self.model.metrics:
-            if not _is_mean(metric) and tf.is_tensor(logs.get(metric.name)) and metric.name != "loss":
-                sheet.running[metric.name] = metric
-        for name, value in _flat_logs(logs).items():
-            if name not in sheet.running and name not in sheet.terms:
-                sheet.add_mean(name, tf.reduce_mean(tf.cast(value, tf.float32)))
-        self._empty_trackers()
-
-    def _take_trackers(self) -> None:
-        """Report the metrics that the model's layers, or its compute_loss, update."""
-        sheet = self.objective.sheet
-        for metric in self.model.metrics:
-            if metric.name in sheet.terms or not metric.variables:
-                continue
-            sheet.row_by_row = False
-            if _is_mean(metric):
-                sheet.terms[metric.name] = tuple(tf.cast(each, tf.float32) * 1 for each in (metric.total, metric.count))
-            else:
-                sheet.running[metric.name] = metric
-        if not sheet.row_by_row:
-            self._empty_trackers()
-
-    def _empty_trackers(self) -> None:
-        for metric in self.model.metrics:
-            if self.objective.sheet.running.get(metric.name) is not metric:
-                metric.reset_state()
-
-
-def _is_mean(metric: Any) -> bool:
-    return isinstance(metric, keras.metrics.Mean) and type(metric).result is keras.metrics.Mean.result
-
-
-def _flat_logs(logs: Mapping[str, Any]) -> dict[str, Any]:
-    flat = {}
-    for name, value in logs.items():
-        flat.update(_flat_logs(value) if isinstance(value, Mapping) else {name: value})
-    return flat
+        self.trackers.take_logs(self.objective.sheet, logs)
 
 
 def _norm(tensors: list[Any]) -> Any:

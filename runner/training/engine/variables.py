@@ -8,7 +8,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from runner.models.weights import assign_all, read_all
+from runner.models.layer_state import model_variables, vocabulary_digests
+from runner.models.weights import assign_all, read_all, require_same_vocabularies
 from runner.training.engine.optimizers import moving_averages
 
 Arrays = dict[str, list[Any]]
@@ -18,19 +19,20 @@ class Variables:
     """Keyed by position, since Keras's names depend on what was built before."""
 
     def __init__(self, model: keras.Model, optimizer: Any, others: Iterable[Any], scratch: Iterable[Any]) -> None:
-        # `model.variables`, as `model.weights` omits the seeds of dropout.
-        self.groups = {"model": _raw(model.variables), "optimizer": _raw(optimizer.variables)}
+        self.groups = {"model": _raw(model_variables(model)), "optimizer": _raw(optimizer.variables)}
         seen = {id(each) for each in (*self.groups["model"], *self.groups["optimizer"], *_raw(scratch))}
         self.groups["other"] = list({id(each): each for each in _raw(others) if id(each) not in seen}.values())
         self.seeds = [each for group in self.groups.values() for each in group if _is_seed(each)]
         self._averages = [tuple(_raw(pair)) for pair in moving_averages(optimizer)]
         weights = {id(weight) for weight in model.weights}
-        self.weight_names = [each.path if id(each) in weights else None for each in model.variables]
+        self.weight_names = [each.path if id(each) in weights else None for each in model_variables(model)]
+        self._vocabularies = vocabulary_digests(model)
 
     def read(self) -> Arrays:
-        return {group: read_all(variables) for group, variables in self.groups.items()}
+        return {group: read_all(each) for group, each in self.groups.items()} | {"vocabulary": self._vocabularies}
 
     def write(self, arrays: Arrays) -> None:
+        require_same_vocabularies(self._vocabularies, arrays)
         for group, variables in self.groups.items():
             assign_all(variables, arrays.get(group, []), group)
 
