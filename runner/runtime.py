@@ -1,5 +1,6 @@
 """Loading TensorFlow quietly, with the settings that can't be changed afterwards."""
 
+import gc
 import logging
 import math
 import os
@@ -7,7 +8,7 @@ import platform
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -35,15 +36,15 @@ def choose_onednn(setting: Literal["auto"] | bool) -> None:
 def import_tensorflow() -> None:
     if "tensorflow" not in sys.modules and "keras" not in sys.modules:
         os.environ["KERAS_BACKEND"] = "tensorflow"
-        if _show_logs:
-            import tensorflow as tf
-        else:
+        if not _show_logs:
             os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-            with _holding_back_stderr():
-                import tensorflow as tf
+        with nullcontext() if _show_logs else _holding_back_stderr(), _never_collected():
+            import tensorflow as tf
 
+            if not _show_logs:
                 tf.get_logger().setLevel(logging.ERROR)
-                tf.config.list_physical_devices()  # the search for GPUs logs too
+            for gpu in tf.config.list_physical_devices("GPU"):  # the search logs too
+                tf.config.experimental.set_memory_growth(gpu, True)  # or it takes all of the card's memory at once
     import keras
 
     if keras.backend.backend() != "tensorflow":
@@ -78,6 +79,19 @@ def _usable_cores() -> int:
         return min(_visible_cores(), math.ceil(int(quota) / int(period)))
     except (OSError, ValueError):
         return _visible_cores()
+
+
+@contextmanager
+def _never_collected() -> Iterator[None]:
+    """The import makes a million objects that live for good. Searching them for garbage costs a second or two."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if was_on:
+            gc.enable()
 
 
 @contextmanager

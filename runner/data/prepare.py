@@ -15,7 +15,7 @@ from runner.config.values import to_plain
 from runner.data.array_splits import array_split, leaf_name, require_same_layout
 from runner.data.fingerprint import Decides, Fingerprint, hash_arrays
 from runner.data.spec import ONLY, Data, DataSpec, Input, Target, for_target
-from runner.data.splits import SPLIT_NAMES, ArraySplit, StreamSplit, leaves
+from runner.data.splits import SPLIT_NAMES, ArraySplit, StreamSplit, aligned, leaves
 from runner.data.splitter import Splitter
 from runner.data.targets import TargetRequest, encode_target, with_statistics
 from runner.errors import DataError, bad_setting, suggest
@@ -60,6 +60,7 @@ def prepare_data(config: Config) -> PreparedData:
         _hold_out(prepared, splitter)
     prepared.notes += splitter.notes
     _fit_targets(prepared)
+    _keep_one_copy(prepared)
     config.data.task = prepared.spec.task
     if config.model.output == "probabilities" and not any(target.activation for target in targets.values()):
         raise bad_setting(
@@ -228,6 +229,14 @@ def _fit_targets(prepared: PreparedData) -> None:
         if targets[name].spread:
             for arrays in {id(split.arrays): split.arrays for split in splits}.values():  # held-out splits share theirs
                 arrays["y"][name] = targets[name].standardised(np.asarray(arrays["y"][name], float))
+
+
+def _keep_one_copy(prepared: PreparedData) -> None:
+    """Put the inputs where TensorFlow can use them as they are, and let go of the source's own arrays."""
+    prepared.source = replace(prepared.source, train=(), validation=None, test=None)
+    in_memory = (split for split in prepared.splits.values() if isinstance(split, ArraySplit) and split.is_in_memory)
+    for inputs in {id(split.arrays): split.arrays["x"] for split in in_memory}.values():  # held-out splits share theirs
+        inputs.update({name: aligned(array) for name, array in inputs.items()})
 
 
 def _strata(train: ArraySplit, spec: DataSpec) -> Any:

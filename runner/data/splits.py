@@ -12,6 +12,7 @@ Tree = dict[str, dict[str, Any]]
 Indices = NDArray[np.intp]
 
 SPLIT_NAMES = ("train", "validation", "test")
+_ALIGNMENT = 64  # bytes; TensorFlow's kernels require it
 
 
 def map_tree(function: Callable[[Any], Any], tree: Tree) -> Tree:
@@ -45,7 +46,7 @@ class ArraySplit:
 
     def take(self, positions: Indices | slice) -> Tree:
         rows = self.rows[positions]
-        return map_tree(lambda leaf: _for_tensorflow(leaf[rows]), self.arrays)
+        return map_tree(lambda leaf: for_tensorflow(leaf[rows]), self.arrays)
 
     def labels(self, name: str) -> NDArray[Any]:
         return np.asarray(self.arrays["y"][name][self.rows])
@@ -61,8 +62,48 @@ class StreamSplit:
     endless: bool
 
 
-def _for_tensorflow(array: NDArray[Any]) -> NDArray[Any]:
-    return np.asarray(array, np.float32 if array.dtype.kind == "f" else array.dtype.newbyteorder("="))
+@dataclass(frozen=True)
+class Share:
+    """Which of a batch's rows fall to `count` replicas from `first` on, among `total`. The first always gets one."""
+
+    first: int = 0
+    count: int = 1
+    total: int = 1
+
+    @property
+    def is_all(self) -> bool:
+        return self.count == self.total
+
+    def of(self, rows: Any) -> slice:
+        """`rows` may be a tensor."""
+        return slice(*(-(-rows * end // self.total) for end in (self.first, self.first + self.count)))
+
+    def size(self, rows: int) -> int:
+        return len(range(rows)[self.of(rows)])
+
+
+def for_tensorflow(array: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(array, _tensor_dtype(array))
+
+
+def aligned(array: NDArray[Any]) -> NDArray[Any]:
+    """Numbers laid out so that a tensor can use their memory, and training needs no second copy."""
+    if array.dtype.kind not in "iuf":
+        return array
+    size = array.size * _tensor_dtype(array).itemsize
+    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % _ALIGNMENT
+    copy = memory[start : start + size].view(_tensor_dtype(array)).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def is_aligned(array: NDArray[Any]) -> bool:
+    return bool(array.dtype.kind in "iuf" and array.flags.carray and array.ctypes.data % _ALIGNMENT == 0)
+
+
+def _tensor_dtype(array: NDArray[Any]) -> np.dtype[Any]:
+    return np.dtype(np.float32) if array.dtype.kind == "f" else array.dtype.newbyteorder("=")
 
 
 def epoch_order(rows: int, seed: int, epoch: int) -> Indices:

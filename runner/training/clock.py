@@ -20,6 +20,12 @@ class Clock:
         """The time in the loop, summed over resumes."""
         return time.perf_counter() - self._origin
 
+    def move(self, seconds: float, source: str, purpose: str) -> None:
+        """Book under another purpose what turned out to be spent on that."""
+        if seconds:
+            self.spent[source] -= seconds
+            self.spent[purpose] += seconds
+
     @contextmanager
     def spending(self, purpose: str) -> Iterator[None]:
         """Time that an inner `spending` books is not booked again."""

@@ -94,13 +94,15 @@ class Loop:
             self.pace.steps, self.boundary.steps_until_due(), (progress.epoch_length or math.inf) - progress.batch
         )
         rates = [state.stats.rate_at(each) for each in range(step, step + max(1, int(count)))]
-        with state.clock.spending("steps"):
-            if not self.feed_is_placed:
+        if not self.feed_is_placed:
+            with state.clock.spending("waiting for data"):
                 state.engine.seek(progress.epochs_completed + 1, progress.batch)
-                self.feed_is_placed = True
-            started = time.perf_counter()
+            self.feed_is_placed = True
+        with state.clock.spending("steps"):
+            started, waited = time.perf_counter(), state.engine.feed.waited
             readings = state.engine.train(rates)
             self.pace.update(len(readings), time.perf_counter() - started)
+        state.clock.move(state.engine.feed.waited - waited, "steps", "waiting for data")
         if not readings.finite:
             loss_is_finite = math.isfinite(readings.totals["loss"][-1])
             raise DivergedError("a weight" if loss_is_finite else "the loss", step + len(readings))

@@ -108,7 +108,7 @@ def test_a_memory_mapped_folder_streams_the_same_batches(monkeypatch, mode):
     config = {"data": {"name": "arrays", "path": "data"}, "model": "mlp", "training": training}
     loaded_whole = train(config)
     monkeypatch.setattr("runner.training.engine.feeds._LOAD_WHOLE_BYTES", 0)
-    monkeypatch.setattr("runner.training.engine.feeds._BLOCK_ROWS", 30)
+    monkeypatch.setattr("runner.training.engine.array_feed._BLOCK_ROWS", 30)
     assert_same_run(assert_resumes_exactly(lambda **options: train(config, **options), 13), loaded_whole)
 
 

@@ -73,7 +73,7 @@ def test_images_stream_with_augmentation_and_resume_exactly(monkeypatch):
     in_memory = start()
     assert in_memory.stats["test"]["accuracy"] == 1
     monkeypatch.setattr("runner.training.engine.feeds._LOAD_WHOLE_BYTES", 0)
-    monkeypatch.setattr("runner.training.engine.feeds._BLOCK_ROWS", 8)
+    monkeypatch.setattr("runner.training.engine.array_feed._BLOCK_ROWS", 8)
     assert_same_run(resume(start(pause_at_step=10)), in_memory)
     save_picture("pictures/blue sky/03.png", Image.new("RGB", (4, 4)))
     with pytest.raises(runner.DataError, match=r"blue sky/03.png is not as it was"):

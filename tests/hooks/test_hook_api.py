@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import runner
-from runner.training.engine.feeds import ArrayFeed
+from runner.training.engine.array_feed import ArrayFeed
 from tests.helpers import SMALL, Recorder, assert_resumes_exactly, assert_same_run, resume, train
 
 MEMBERS = "setup before_train before_epoch before_validation after_validation trigger after_epoch after_train".split()  # noqa: SIM905

@@ -11,6 +11,7 @@ from runner.config.checking import Checker
 from runner.config.schema import MAX_STEPS_PER_CALL, Config, Mode, Named
 from runner.data.prepare import PreparedData
 from runner.data.spec import DataSpec
+from runner.data.splits import Share
 from runner.errors import KeyPath, RunnerError, bad_setting, first_lines
 from runner.models.building import build_model
 from runner.models.keras_objects import make_layer
@@ -18,8 +19,9 @@ from runner.models.layer_state import model_variables, normalizers, refresh_cons
 from runner.models.weights import assign_all, fits
 from runner.rundir.checkpoints import Checkpoint
 from runner.training.engine import modes
+from runner.training.engine.array_feed import ArrayFeed
 from runner.training.engine.failures import explained, explaining_failures
-from runner.training.engine.feeds import ArrayFeed, StreamFeed, make_feed
+from runner.training.engine.feeds import make_feed
 from runner.training.engine.heads import add_class_weights, make_heads
 from runner.training.engine.init_from import copy_weights
 from runner.training.engine.memory import refusing_oversized_weights, require_batch_fits
@@ -28,6 +30,7 @@ from runner.training.engine.objective import Objective
 from runner.training.engine.optimizers import make_optimizer
 from runner.training.engine.requirements import require_settings_used
 from runner.training.engine.scorer import Scorer
+from runner.training.engine.shortcuts import hashed_dropout
 from runner.training.engine.steps import FETCHES, Steps
 from runner.training.engine.tracer import Tracer
 from runner.training.engine.variables import Variables, global_seed_variables, preserved
@@ -65,7 +68,7 @@ class Engine:
         self._tracer = Tracer(config, self.model, self.optimizer, self._global_seed, note)
         self.scorer = self._cleanup.enter_context(closing(Scorer(config, self.steps, data.splits, self._tracer)))
         self.feed = self._cleanup.enter_context(
-            closing(make_feed(data.splits["train"], config.training.batch_size, config.seed))
+            closing(make_feed(data.splits["train"], config.training.batch_size, config.seed, Share()))
         )
         self.step = self._tracer.trace(self.steps.train, self.feed)
         scored = next((split for split in ("validation", "test") if split in data.splits), None)
@@ -114,13 +117,16 @@ class Engine:
         training = self.config.training
         asked = training.compile
         if asked == "auto":
-            training.compile = modes.choose_mode(
-                self.step.operations, self.feed.length, isinstance(self.feed, StreamFeed)
-            )
+            suits = isinstance(self.feed, ArrayFeed) and modes.suits_xla(self.step.operations, self.feed.length)
+            training.compile = "xla" if suits else "graph"
         if modes.needs_determinism(self.step.operations):
             self._cleanup.enter_context(modes.deterministic_operations())
         if self.step.graph is not None and isinstance(self.feed, ArrayFeed) and not self.accelerators:
             require_batch_fits(self.step.graph, min(training.batch_size, len(self.feed.split)))
+        plain_step = self.step
+        if training.compile == "xla" and self.step.has_dropout and not self.accelerators:
+            with hashed_dropout():
+                self.step = self._tracer.trace(self.steps.train, self.feed)
         self._collect_variables()
         try:
             self._attach()
@@ -130,7 +136,7 @@ class Engine:
             if asked == "xla":
                 cause = f"XLA can't compile this step: {first_lines(error)[:300]}. Use `graph`."
                 raise bad_setting(("training", "compile"), cause) from error
-            training.compile = "graph"
+            training.compile, self.step = "graph", plain_step
             self._attach()
 
     def train(self, rates: list[float]) -> Readings:

@@ -59,6 +59,13 @@ def require_batch_fits(graph: Any, batch_size: int) -> None:
         raise bad_setting(("training", "batch_size"), f"{cause}. {mend}.")
 
 
+def bytes_per_row(graph: Any) -> int:
+    """What a step computes for each row of its batch, as far as the graph's shapes tell."""
+    computed = (tensor for op in graph.get_operations() if op.type not in _VIEWS for tensor in op.outputs)
+    batched = (each for each in computed if each.dtype.is_floating and each.shape.rank and each.shape[0] is None)
+    return max(1, sum(_bytes(tensor, 1) for tensor in batched))
+
+
 def _bytes(tensor: Any, batch_size: int) -> int:
     rows, *others = tensor.shape
     return int((rows or batch_size) * math.prod(size or 1 for size in others) * tensor.dtype.size)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Literal
 
 import tensorflow as tf
 from tensorflow.python.framework import config as framework_config  # only switching it on is public
@@ -10,6 +9,7 @@ from tensorflow.python.framework import config as framework_config  # only switc
 # Compiling takes a second or two, which short epochs don't earn back.
 _XLA_MIN_EPOCH_STEPS = 200
 # XLA's CPU code for convolutions, recurrent loops, sparse updates and random numbers is slower than TensorFlow's own.
+# Dropout's numbers don't count: see `hashed_dropout`.
 _SLOW_UNDER_XLA = (
     "Conv", "Depthwise", "MaxPool", "AvgPool", "While", "StatelessWhile", "ResourceScatter", "StatelessRandom"
 )  # fmt: skip
@@ -20,9 +20,9 @@ def accelerators() -> list[str]:
     return [each.get("device_name", "GPU") for each in details]
 
 
-def choose_mode(operations: set[str], epoch_steps: int | None, streamed: bool) -> Literal["graph", "xla"]:
-    worth_it = not streamed and (epoch_steps or 0) >= _XLA_MIN_EPOCH_STEPS and not accelerators()
-    return "xla" if worth_it and not any(op.startswith(_SLOW_UNDER_XLA) for op in operations) else "graph"
+def suits_xla(operations: set[str], epoch_steps: int | None) -> bool:
+    worth_it = (epoch_steps or 0) >= _XLA_MIN_EPOCH_STEPS and not accelerators()
+    return worth_it and not any(op.startswith(_SLOW_UNDER_XLA) for op in operations)
 
 
 def needs_determinism(operations: set[str]) -> bool:
@@ -30,9 +30,13 @@ def needs_determinism(operations: set[str]) -> bool:
     return bool(accelerators()) or any(op.startswith("ResourceScatter") for op in operations)
 
 
+def is_deterministic() -> bool:
+    return bool(framework_config.is_op_determinism_enabled())
+
+
 @contextmanager
 def deterministic_operations() -> Iterator[None]:
-    was_on = framework_config.is_op_determinism_enabled()
+    was_on = is_deterministic()
     tf.config.experimental.enable_op_determinism()
     try:
         yield

@@ -10,6 +10,7 @@ from runner.config.schema import Config, Count, NonNegative, Positive
 from runner.config.signatures import Parameter, Signature, read_signature
 from runner.errors import bad_setting
 from runner.models.keras_objects import classes_in, construct, find_class
+from runner.training.engine.shortcuts import fuse_update
 
 # The two left out wrap other optimizers. Loss scaling follows from `dtype_policy`.
 OPTIMIZERS = classes_in(keras.optimizers, keras.optimizers.Optimizer, but=("LossScaleOptimizer", "MultiOptimizer"))
@@ -42,6 +43,7 @@ def make_optimizer(config: Config, checker: Checker) -> Any:
         raise bad_setting(_PATH, "ema_momentum and ema_overwrite_frequency have no effect without `use_ema: true`.")
     config.optimizer = {"name": name_key(kind.__name__)} | settings
     optimizer = construct(kind, settings | {"learning_rate": rate}, _PATH)
+    fuse_update(optimizer)
     if config.training.dtype_policy != "mixed_float16":
         return optimizer
     if settings["loss_scale_factor"]:

@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 
 from runner.config.schema import MAX_STEPS_PER_CALL, Config
-from runner.data.splits import ArraySplit, StreamSplit
+from runner.data.splits import ArraySplit, Share, StreamSplit
 from runner.models.building import has_fixed_batch
+from runner.training.engine.array_feed import ArrayFeed
 from runner.training.engine.failures import explaining_failures
-from runner.training.engine.feeds import ArrayFeed, Feed, make_feed
+from runner.training.engine.feed import Feed
+from runner.training.engine.feeds import make_feed
+from runner.training.engine.memory import bytes_per_row
 from runner.training.engine.steps import Steps
 from runner.training.engine.tallies import exact_auc
 from runner.training.engine.tracer import Tracer
@@ -18,7 +21,8 @@ from runner.training.engine.variables import preserved
 from runner.training.pace import Pace
 from runner.training.readings import Means
 
-_MOST_ROWS = 1024
+_BATCH_FACTOR = 32
+_BATCH_BYTES = 2**25  # of all that a batch computes; beyond the caches, more rows gain nothing
 
 
 class Scorer:
@@ -61,11 +65,11 @@ class Scorer:
 
     def feed(self, split: str) -> Feed:
         if split not in self._feeds:
-            feed = make_feed(self.splits[split], self.config.training.batch_size, None)
+            feed = make_feed(self.splits[split], self.config.training.batch_size, None, Share())
             alike = [other for other in self._feeds.values() if other.batch_spec == feed.batch_spec]
             self._feeds[split] = feed
             if alike and isinstance(feed, ArrayFeed) and isinstance(alike[0], ArrayFeed):
-                feed.share(alike[0])
+                feed.reuse(alike[0])
             else:
                 self._compile_for(feed)
         return self._feeds[split]
@@ -73,8 +77,8 @@ class Scorer:
     def _compile_for(self, feed: Feed) -> None:
         step = self.tracer.trace(self.steps.evaluate, feed)
         if isinstance(feed, ArrayFeed) and step.sheet.row_by_row and not has_fixed_batch(self.steps.model):
-            # Without a backward pass, several times the rows fit in the memory of a training step.
-            feed.resize(max(feed.batch_size, min(8 * feed.batch_size, _MOST_ROWS)))
+            fitting = _BATCH_BYTES // bytes_per_row(step.graph) if step.graph else 0
+            feed.resize(max(feed.batch_size, min(_BATCH_FACTOR * feed.batch_size, fitting)))
         feed.attach(step, "eager" if self.tracer.eager else "graph")
 
 

@@ -23,7 +23,8 @@ class TracedStep:
         self._watched = watched
         self._eager = eager
         self.graph: Any = None
-        self.operations: set[str] = set()
+        self.operations: set[str] = set()  # but for those of dropout
+        self.has_dropout = False
         self.batch_spec = batch_spec
 
     def trace(self) -> None:
@@ -32,7 +33,8 @@ class TracedStep:
         self.graph = self._concrete.graph
         definition = self.graph.as_graph_def()
         nodes = [*definition.node, *(node for function in definition.library.function for node in function.node_def)]
-        self.operations = {node.op for node in nodes}
+        self.has_dropout = any("stateless_dropout" in node.name for node in nodes)
+        self.operations = {node.op for node in nodes if "stateless_dropout" not in node.name}
 
     def __call__(self, batch: Tree, rate: Any) -> tuple[Any, Any, list[Any]]:
         return self._packed(batch, rate) if self._eager else self._concrete(batch, rate)

@@ -11,7 +11,7 @@ from runner.config.schema import Config
 from runner.config.user_code import is_users_fault
 from runner.errors import RunnerError, bad_setting, first_lines
 from runner.models.building import dtype_policy
-from runner.training.engine.feeds import Feed
+from runner.training.engine.feed import Feed
 from runner.training.engine.objective import Sheet
 from runner.training.engine.traced_step import TracedStep
 from runner.training.engine.variables import preserved
