@@ -1,5 +1,6 @@
 """Putting one document together from a file, the files that it extends, and overrides."""
 
+import copy
 import itertools
 import os
 import re
@@ -20,13 +21,39 @@ MAX_FILES = 100
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 
-_OVERRIDE_RANK = MAX_FILES + 1
+OVERRIDE_RANK = MAX_FILES + 1
+RANGE_KEYS = ("min", "max", "log", "points", "step")
 # Sections that choose a component by `name`, and can be written as that name alone.
 _COMPONENTS: tuple[KeyPath, ...] = (("data",), ("model",), ("optimizer",), ("optimizer", "schedule"))
 
 
+class Composed(dict[str, Any]):
+    """A config that is already put together, for a function that takes a mapping. Its keys keep their places."""
+
+    def __init__(self, document: Document) -> None:
+        super().__init__(document.values)
+        self.document = document
+
+
 def compose(source: ConfigSource, overrides: Sequence[str] = (), *, label: str = "config") -> Document:
     """Read a file or a mapping. `label` stands in for a file's name in errors about a mapping."""
+    document = copy.deepcopy(source.document) if isinstance(source, Composed) else _read(source, label)
+    for override in overrides:
+        _apply_override(document, override)
+    return document
+
+
+def assign(document: Document, key: str, value: Any, place: Place) -> None:
+    """Set a dotted key, as an override would."""
+    parent, path = _walk(document, split_key(key), place)
+    _merge(document, parent, path, copy.deepcopy(value), dict.fromkeys(_paths(value, path), place))
+
+
+def split_key(key: str) -> list[str]:
+    return re.sub(r"\[(\d+)\]", r".\1", key.strip()).split(".")
+
+
+def _read(source: ConfigSource, label: str) -> Document:
     top = _from_mapping(source, label) if isinstance(source, Mapping) else _from_file(Path(source), "")
     chain = () if isinstance(source, Mapping) else (Path(source),)
     document = Document({}, {(): top.places[()]})
@@ -34,8 +61,6 @@ def compose(source: ConfigSource, overrides: Sequence[str] = (), *, label: str =
         layer.places = {path: replace(place, rank=rank) for path, place in layer.places.items()}
         for key, value in layer.values.items():
             _merge(document, document.values, (key,), value, layer.places)
-    for override in overrides:
-        _apply_override(document, override)
     return document
 
 
@@ -127,17 +152,25 @@ def _changes_component(section: KeyPath, old: object, new: object) -> bool:
 
 
 def _apply_override(document: Document, override: str) -> None:
-    place = Place(f"override {override!r}", Path.cwd(), _OVERRIDE_RANK)
+    place = Place(f"override {override!r}", Path.cwd(), OVERRIDE_RANK)
     key, equals, text = override.partition("=")
-    names = re.sub(r"\[(\d+)\]", r".\1", key.strip()).split(".")
+    names = split_key(key)
     if not equals or not all(names) or len(names) > yaml_io.MAX_DEPTH:
         raise ConfigError(f"{place.label}: write it as KEY=VALUE, such as training.epochs=5.")
     if names[0] == "extends":
         raise ConfigError(f"{place.label}: extends belongs in a file.")
     value, places = yaml_io.parse(text.strip(), lambda line: place)
-    parent, path = _walk(document, names, place)
+    parent, path = _walk(document, _with_swept_key_whole(names), place)
     places = {(*path, *inner): inner_place for inner, inner_place in ({(): place} | places).items()}
     _merge(document, parent, path, value, places)
+
+
+def _with_swept_key_whole(names: list[str]) -> list[str]:
+    """In sweep.parameters.optimizer.learning_rate.max, the middle is one key with a dot in it."""
+    if names[:2] != ["sweep", "parameters"] or len(names) < 4:
+        return names
+    end = -1 if names[-1] in RANGE_KEYS else len(names)
+    return [*names[:2], ".".join(names[2:end]), *names[end:]]
 
 
 def _walk(document: Document, names: list[str], place: Place) -> tuple[Any, KeyPath]:

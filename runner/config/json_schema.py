@@ -17,6 +17,8 @@ from runner.config.schema import (
 )
 from runner.config.sections import SCHEDULES
 from runner.config.signatures import REQUIRED, Parameter, Signature, read_signature
+from runner.config.space import RangeSettings
+from runner.config.sweep import SweepSettings
 
 Schema = dict[str, Any]
 
@@ -45,6 +47,7 @@ def config_schema() -> Schema:
         "optimizer": optimizer,
         "training": training,
         "hooks": writer.hooks(),
+        "sweep": writer.sweep(),
     }
     header = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "runner config"}
     return header | schema | {"patternProperties": {"^x-": {}}, "$defs": writer.definitions}
@@ -79,6 +82,12 @@ class _Writer:
         by_name = {each.name: self._component(each, shared) | switch for each in HOOKS.components.values()}
         labelled = self.choice(HOOKS, shared) | switch
         return {"type": ["object", "null"], "properties": by_name, "additionalProperties": labelled}
+
+    def sweep(self) -> Schema:
+        schema: Schema = self.section(read_signature(SweepSettings))
+        choices_or_range = self.section(read_signature(RangeSettings)) | {"type": ["array", "object", "null"]}
+        schema["properties"]["parameters"] = {"type": "object", "additionalProperties": choices_or_range}
+        return schema | {"description": "Read by `runner sweep` only."}
 
     def _component(self, component: Component, shared: Signature) -> Schema:
         schema: Schema = self.section(shared | component.signature) | {"description": component.summary}

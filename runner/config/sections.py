@@ -25,7 +25,7 @@ from runner.errors import KeyPath, SettingError, bad_setting, dotted, suggest
 
 DEFAULT_EPOCHS = 20
 SECTIONS = ("data", "model", "optimizer", "training", "hooks")
-TOP_KEYS = ("extends", "plugins", "name", "seed", *SECTIONS)
+TOP_KEYS = ("extends", "plugins", "name", "seed", *SECTIONS, "sweep")
 
 SCHEDULES = Registry("schedule")
 
@@ -47,6 +47,8 @@ def check_structure(document: Document, note: Callable[[str], None]) -> Training
 
 def check_config(document: Document, plugins: list[str], default_name: str, note: Callable[[str], None]) -> Config:
     checker = Checker(document, note)
+    if document.has("sweep"):
+        note("The sweep section is read by `runner sweep` only. This is one run, of the rest of the config.")
     top = TopSettings(**checker.section(read_signature(TopSettings), _top_values(document), ()))
     source, data = _component_section(checker, "data", DATA, DataSettings)
     architecture, model = _component_section(checker, "model", MODELS, ModelSettings)

@@ -1,0 +1,132 @@
+"""The `sweep` section, and the config of each of its trials."""
+
+import copy
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal
+
+from runner.config.checking import Checker
+from runner.config.compose import OVERRIDE_RANK, assign, split_key
+from runner.config.document import Document, Place
+from runner.config.schema import Count, Mode, Seed, any_case
+from runner.config.sections import SECTIONS
+from runner.config.signatures import read_signature
+from runner.config.space import (
+    MAX_POINTS,
+    Point,
+    Range,
+    Space,
+    chooses_component,
+    read_dimension,
+    size_of,
+    values_of,
+)
+from runner.errors import KeyPath, SettingError, bad_setting, suggest
+
+TO_TARGET = ("seconds_to_target", "steps_to_target")
+_FIXED = ("training.threads", "training.onednn")  # a process can't change these between its trials
+_SWEEP_RANK = OVERRIDE_RANK + 1
+
+
+@dataclass
+class SweepSettings:
+    parameters: dict[str, Any]
+    method: Annotated[Literal["grid", "random", "tpe"] | None, any_case] = None
+    trials: Count | None = None
+    seeds: list[Seed] | None = None
+    objective: str | None = None
+    mode: Annotated[Mode | None, any_case] = None
+    prune: bool = False
+
+
+@dataclass
+class Sweep:
+    document: Document  # with its sweep section
+    settings: SweepSettings
+    space: Space
+
+    @property
+    def total(self) -> int:
+        """No point is tried twice, so a small space ends a search early."""
+        return int(min(self.settings.trials or MAX_POINTS, size_of(self.space)))
+
+    def document_at(self, point: Point) -> Document:
+        """The config of one trial. The choice of a component applies first, and an outer key before an inner one."""
+        document = copy.deepcopy(self.document)
+        del document.values["sweep"]
+        for key in sorted(point, key=lambda key: (len(split_key(key)), not chooses_component(key, [point[key]]))):
+            place = self.document.place(("sweep", "parameters", key))
+            assign(document, key, point[key], Place(place.label, place.folder, _SWEEP_RANK))
+        return document
+
+
+def read_sweep(document: Document) -> Sweep:
+    given, checker = document.values.get("sweep"), Checker(document, print)
+    if not isinstance(given, dict):
+        example = "`sweep: {parameters: {optimizer.learning_rate: [0.001, 0.01]}}`"
+        raise SettingError(("sweep",), f"a sweep needs a 'sweep' section, such as {example}.")
+    settings = SweepSettings(**checker.section(read_signature(SweepSettings), given, ("sweep",)))
+    space = {}
+    for key, values in settings.parameters.items():
+        if values is not None:  # an empty value removes what an extended file sweeps
+            _check_key(document, settings, key)
+            space[key] = read_dimension(checker, values, ("sweep", "parameters", key))
+    if not space:
+        raise bad_setting(("sweep", "parameters"), "name at least one setting to search.")
+    settings = replace(settings, method=settings.method or ("tpe" if settings.trials else "grid"))
+    _check_method(settings, space)
+    _check_objective(settings)
+    if settings.seeds is not None and not 0 < len(settings.seeds) == len(set(settings.seeds)):
+        raise bad_setting(("sweep", "seeds"), "give one seed or more, and none twice.")
+    if settings.seeds and document.place(("seed",)).rank == OVERRIDE_RANK and settings.method == "grid":
+        raise bad_setting(("seed",), "has no effect, since sweep.seeds gives each run its seed.")
+    return Sweep(document, settings, space)
+
+
+def _check_key(document: Document, settings: SweepSettings, key: str) -> None:
+    path, names = ("sweep", "parameters", key), split_key(key)
+    if not all(names) or (names[0] not in SECTIONS and key != "seed"):
+        advice = suggest(names[0], SECTIONS) if len(names) > 1 else "Give its whole key, such as training.batch_size."
+        raise bad_setting(path, f"is not a setting that can be swept. {advice}")
+    if key in _FIXED:
+        raise bad_setting(path, "is fixed when the sweep starts, and can't be swept.")
+    if key == "seed" and settings.seeds:
+        raise bad_setting(path, "sweep.seeds already gives each run its seed.")
+    if key == "training.monitor" and not settings.objective:
+        raise bad_setting(path, "trials with different monitors need one sweep.objective to be ranked by.")
+    setting: KeyPath = tuple(int(name) if name.isdecimal() else name for name in names)
+    overridden = document.places.get(setting)
+    if overridden and overridden.rank == OVERRIDE_RANK and not isinstance(_value_at(document, setting), dict):
+        raise bad_setting(setting, f"is swept, so this has no effect. To fix it, add sweep.parameters.{key}= too.")
+
+
+def _value_at(document: Document, path: KeyPath) -> Any:
+    value: Any = document.values
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _check_method(settings: SweepSettings, space: Space) -> None:
+    if settings.method != "grid":
+        if settings.trials is None:
+            raise bad_setting(("sweep", "method"), f"{settings.method} needs sweep.trials, such as `trials: 20`.")
+        return
+    if settings.trials is not None:
+        raise bad_setting(("sweep", "trials"), "a grid tries each of its points. Remove this, or use random or tpe.")
+    for key, dimension in space.items():
+        if isinstance(dimension, Range) and (values_of(dimension) is None or dimension.log):
+            advice = "Add `points: N`, or give sweep.trials for a search by random or tpe."
+            raise bad_setting(("sweep", "parameters", key), f"a grid can't try a whole range. {advice}")
+    if size_of(space) > MAX_POINTS:
+        raise bad_setting(("sweep", "parameters"), f"a grid of {size_of(space):,} points is too large. Use tpe.")
+
+
+def _check_objective(settings: SweepSettings) -> None:
+    objective = settings.objective or ""
+    if objective.startswith(("test_", "test.")):
+        cause = "a sweep never ranks on the test split, whose score would then be too good"
+        raise bad_setting(("sweep", "objective"), f"{cause}. Use val_{objective[5:]}.")
+    if objective in TO_TARGET and settings.prune:
+        raise bad_setting(("sweep", "prune"), f"can't go with {objective}. hooks.time_limit ends the slow trials.")
+    if objective in TO_TARGET and settings.mode == "max":
+        raise bad_setting(("sweep", "mode"), f"a lower {objective} is always better.")
