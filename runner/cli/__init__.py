@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from runner.cli import components, init, resume, stats, train, using
+from runner.cli import compare, components, find_lr, init, resume, stats, sweep, train, using
 from runner.cli.common import Debug
 from runner.version import __version__
 
@@ -22,6 +22,9 @@ app.command("init")(init.command)
 app.command("train")(train.command)
 app.command("resume")(resume.command)
 app.command("stats")(stats.command)
+app.command("compare")(compare.command)
+app.command("sweep")(sweep.command)
+app.command("find-lr")(find_lr.command)
 app.command("evaluate")(using.evaluate_command)
 app.command("predict")(using.predict_command)
 app.command("export")(using.export_command)

@@ -31,6 +31,8 @@ Debug = Annotated[
     bool, typer.Option("--debug", callback=_note_debug, help="Show tracebacks and TensorFlow's own logs.")
 ]
 RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="The run's folder.")]
+RunOrSweep = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a run or a sweep.")]
+ConfigArgument = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML file; `runner init` writes one.")]
 
 
 def path_and_overrides(first: str | None, rest: list[str] | None) -> tuple[Path | None, list[str]]:
@@ -41,14 +43,15 @@ def path_and_overrides(first: str | None, rest: list[str] | None) -> tuple[Path 
 
 
 @contextmanager
-def reporting_errors() -> Iterator[None]:
+def reporting_errors() -> Iterator[bool]:
+    """Gives whether --debug is on."""
     debug, _mode.debug = _mode.debug, False
     if debug:
         from runner import runtime
 
         runtime.show_tensorflow_logs()
     try:
-        yield
+        yield debug
     except KeyboardInterrupt:
         raise typer.Exit(INTERRUPTED) from None
     except BrokenPipeError:  # as after `| head`

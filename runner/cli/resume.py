@@ -5,12 +5,14 @@ from typing import Annotated
 
 import typer
 
-from runner.cli.common import Debug, RunArgument, reporting_errors
+from runner.cli.common import Debug, RunOrSweep, reporting_errors
 from runner.cli.running import Overrides, PauseAfter, PauseAtStep, Quiet, launch_and_exit
+from runner.cli.sweep import Jobs, sweep_and_exit
+from runner.errors import UsageError
 
 
 def command(
-    run: RunArgument,
+    run: RunOrSweep,
     overrides: Overrides = None,
     into: Annotated[Path | None, typer.Option(metavar="DIR", help="Fork into DIR, and leave RUN untouched.")] = None,
     checkpoint: Annotated[
@@ -19,13 +21,29 @@ def command(
     reload_plugins: Annotated[bool, typer.Option("--reload-plugins", help="Take edits to the plugins.")] = False,
     pause_at_step: PauseAtStep = None,
     pause_after: PauseAfter = None,
+    jobs: Jobs = None,
     quiet: Quiet = False,
     debug: Debug = False,
 ) -> None:
-    """Continue a run exactly where it left off."""
-    with reporting_errors():
+    """Continue a run or a sweep exactly where it left off."""
+    with reporting_errors() as debugging:
         from runner.rundir.folder import RunFolder
+        from runner.rundir.sweep_folder import SweepFolder
         from runner.training.resume import Request, resume
 
+        if (sweep := SweepFolder(run)).holds_sweep():
+            from runner.search.sweep import join
+
+            _refuse(
+                "a sweep", into=into, checkpoint=checkpoint, reload_plugins=reload_plugins, pause_at_step=pause_at_step
+            )
+            sweep_and_exit(lambda launch: join(sweep, overrides or [], launch), jobs, pause_after, quiet, debugging)
+        _refuse("a single run", jobs=jobs)
         request = Request(overrides or [], reload_plugins, into, checkpoint)
         launch_and_exit(lambda launch: resume(RunFolder(run), request, launch), pause_at_step, pause_after, quiet)
+
+
+def _refuse(kind: str, **options: object) -> None:
+    for name, value in options.items():
+        if value:
+            raise UsageError(f"--{name.replace('_', '-')} doesn't apply to {kind}.")

@@ -1,36 +1,76 @@
 """`runner stats`."""
 
 import sys
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
-from runner.cli.common import Debug, RunArgument, reporting_errors
-from runner.errors import UsageError
+from runner.cli import outputs
+from runner.cli.common import Debug, RunOrSweep, reporting_errors
+from runner.cli.outputs import AsJson, Html, Plot
 
 
 def command(
-    run: RunArgument,
-    as_json: Annotated[bool, typer.Option("--json", help="Print everything as JSON.")] = False,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print the history as CSV.")] = False,
+    run: RunOrSweep,
+    as_json: AsJson = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print the history, or a sweep's trials, as CSV.")] = False,
+    plot: Plot = None,
+    html: Html = None,
+    watch: Annotated[bool, typer.Option("--watch", help="Follow it until it ends or pauses.")] = False,
     debug: Debug = False,
 ) -> None:
-    """Show a run, also while it trains."""
+    """Show a run or a sweep, also while it trains."""
     with reporting_errors():
         from runner.rundir.atomic import strict_json
-        from runner.rundir.folder import RunFolder
-        from runner.rundir.summary import summarize
+        from runner.rundir.sweep_summary import is_sweep, summarize_folder
 
-        if as_json and as_csv:
-            raise UsageError("Choose --json or --csv, not both.")
-        summary = summarize(RunFolder(run))
+        outputs.require_one_form(json=as_json, csv=as_csv)
+        outputs.check_files(plot, html)
+        if watch:
+            from runner.display import watch as watching
+            from runner.display.console import progress_console
+
+            watching.watch(progress_console(), run)
+        summary = summarize_folder(run)
+        if plot or html:
+            _write_files(summary, is_sweep(summary), plot, html)
         if as_json:
             print(strict_json(summary, indent=2))
-            return
-        from runner.display.console import results_console
-        from runner.display.report import print_report, write_csv
-
-        if as_csv:
-            write_csv(sys.stdout, summary["history"])
+        elif is_sweep(summary):
+            _print_sweep(summary, run, as_csv)
         else:
-            print_report(results_console(), summary, run)
+            _print_run(summary, run, as_csv)
+
+
+def _print_run(summary: dict[str, Any], folder: Path, as_csv: bool) -> None:
+    from runner.display.console import results_console
+    from runner.display.csv_output import write_csv
+    from runner.display.report import print_report
+
+    if as_csv:
+        write_csv(sys.stdout, summary["history"], ["epoch", "step"])
+    else:
+        print_report(results_console(), summary, folder)
+
+
+def _print_sweep(summary: dict[str, Any], folder: Path, as_csv: bool) -> None:
+    from runner.display.console import results_console
+    from runner.display.sweep import print_sweep, write_trials_csv
+
+    if as_csv:
+        write_trials_csv(sys.stdout, summary)
+    else:
+        print_sweep(results_console(), summary, folder)
+
+
+def _write_files(summary: dict[str, Any], is_sweep: bool, plot: Path | None, html: Path | None) -> None:
+    from runner.display.html import run_page, sweep_page
+    from runner.display.plots.runs import draw_run
+    from runner.display.plots.searches import draw_sweep
+
+    draw, page = (draw_sweep, sweep_page) if is_sweep else (draw_run, run_page)
+    if plot:
+        outputs.write_plot(plot, lambda: draw(summary))
+    if html:
+        outputs.write_file(html, page(summary))

@@ -29,21 +29,30 @@ def sparkline(values: Sequence[float], width: int) -> str:
         values = [values[round(index * (len(values) - 1) / max(1, width - 1))] for index in range(width)]
     if not values:
         return ""
-    scaled = list(map(math.log, values)) if _wants_log(values) else list(values)
+    scaled = list(map(math.log, values)) if wants_log(values) else list(values)
     low, span = min(scaled), max(scaled) - min(scaled) or 1.0
     return "".join(_BARS[round((value - low) / span * (len(_BARS) - 1))] for value in scaled)
 
 
-def chart(series: Mapping[str, tuple[Points, str]], width: int, height: int) -> Text:
-    """Each series is its points and its colour. A later one is drawn over an earlier one."""
+def chart(
+    series: Mapping[str, tuple[Points, str]],
+    width: int,
+    height: int,
+    *,
+    first_on_top: bool = False,
+    over_rates: bool = False,
+) -> Text:
+    """Each series is its points and its colour. They lie over steps or, on a log scale, over learning rates."""
+    along = math.log if over_rates else float
     values = [value for each, _ in series.values() for _, value in each]
     steps = [step for each, _ in series.values() for step, _ in each]
-    scale, unscale = (math.log, math.exp) if _wants_log(values) else (float, float)
+    scale, unscale = (math.log, math.exp) if wants_log(values) else (float, float)
     low, high, first, last = scale(min(values)), scale(max(values)), min(steps), max(steps)
     columns = width - _AXIS_WIDTH - 1
 
     def placed(each: Points) -> Points:
-        return [((x - first) / (last - first or 1), (scale(y) - low) / (high - low or 1)) for x, y in each]
+        span = along(last) - along(first) or 1
+        return [((along(x) - along(first)) / span, (scale(y) - low) / (high - low or 1)) for x, y in each]
 
     layers = [(_dots(placed(each), columns, height), style) for each, style in series.values()]
     text = Text(" " * (_AXIS_WIDTH + 1), no_wrap=True, overflow="crop")
@@ -59,13 +68,13 @@ def chart(series: Mapping[str, tuple[Points, str]], width: int, height: int) -> 
             merged = 0
             for code, _ in drawn:
                 merged |= code
-            text.append(*((chr(merged), drawn[-1][1]) if drawn else (" ", None)))
+            text.append(*((chr(merged), drawn[0 if first_on_top else -1][1]) if drawn else (" ", None)))
         text.append("\n")
-    start, end = f"step {first:,.0f}", f"{last:,.0f}"
+    start, end = (f"rate {first:.2g}", f"{last:.2g}") if over_rates else (f"step {first:,.0f}", f"{last:,.0f}")
     return text.append(f"{'':{_AXIS_WIDTH}}└{start:─<{max(0, columns - len(end))}}{end}", "dim")
 
 
-def _wants_log(values: Sequence[float]) -> bool:
+def wants_log(values: Sequence[float]) -> bool:
     """On an even scale, the first few values of a loss flatten all the rest."""
     return min(values) > 0 and max(values) > 20 * min(values)
 

@@ -1,9 +1,8 @@
-"""What `runner stats` prints: the report with its curves, or the history as CSV."""
+"""What `runner stats` prints of a run: the report with its curves."""
 
-import csv
-import re
+from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from rich.console import Console
 from rich.table import Table
@@ -11,9 +10,12 @@ from rich.text import Text
 
 from runner.display import curves, formats
 from runner.display.console import safe
+from runner.display.csv_output import inert
 from runner.display.reporter import fact_line
 from runner.display.summary import headline, print_next_commands, result_lines
 from runner.rundir.summary import Summary
+
+__all__ = ["chart_names", "facts", "inert", "print_report", "report_parts", "timeline"]
 
 _MOST_CHARTS = 4
 _CHART_HEIGHT = 8
@@ -22,51 +24,52 @@ _EVENTS_SHOWN = 6
 
 
 def print_report(console: Console, summary: Summary, folder: Path) -> None:
-    for line in (*headline(summary), *result_lines(summary), *_facts(summary)):
-        console.print(line, soft_wrap=True)
-    if history := summary["history"]:
-        for part in (
-            _charts(history, summary["monitor"], min(console.width, 120)),
-            _history_table(summary, console.width),
-        ):
-            console.print()
-            console.print(part)
-    if timeline := _timeline(summary):
-        console.print()
-        for line in timeline:
-            console.print(line, soft_wrap=True)
+    for part in report_parts(summary, console.width):
+        console.print(part, soft_wrap=isinstance(part, Text))
     console.print()
     print_next_commands(console, summary, folder, with_stats=False)
 
 
-def write_csv(stream: IO[str], history: list[dict[str, Any]]) -> None:
-    names = list(dict.fromkeys(name for row in history for name in row)) or ["epoch", "step"]
-    writer = csv.writer(stream, lineterminator="\n")
-    writer.writerow(map(inert, names))
-    writer.writerows([row.get(name) for name in names] for row in history)
+def report_parts(summary: Summary, width: int) -> Iterator[Text | Table]:
+    yield from (*headline(summary), *result_lines(summary))
+    yield from (fact_line(label, value) for label, value in facts(summary).items())
+    yield from (fact_line("inexact", Text(safe(cause), "yellow")) for cause in summary["inexact"])
+    if history := summary["history"]:
+        yield from (Text(), _charts(history, summary["monitor"], min(width, 120)))
+        yield from (Text(), _history_table(summary, width))
+    if events := timeline(summary, _EVENTS_SHOWN):
+        yield Text()
+        if (earlier := len(summary["events"]) + len(summary["resumes"]) - _EVENTS_SHOWN) > 0:
+            yield fact_line("", f"({earlier:,} earlier events are in --json)")
+        yield from (Text.assemble((f"step {step:<7,} ", "dim"), safe(text)) for step, text in events)
 
 
-def inert(text: str) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    is_formula = text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) and not re.fullmatch(
-        r"[-+][\d.,]+([eE][-+]?\d+)?", text
-    )
-    return f"'{text}" if is_formula else text
-
-
-def _facts(summary: Summary) -> list[Text]:
+def facts(summary: Summary) -> dict[str, str]:
     config = summary["config"]
     model = f"{config['model']['name']}, {formats.count(summary['parameters'], 'parameter')}"
     optimizer = f"{config['optimizer']['name']}, now at {formats.rate(summary['learning_rate'])}"
     spent = sorted(summary["time_spent"].items(), key=lambda each: -each[1])
-    facts = {
+    found = {
         "setup": f"{model}, on {config['data']['name']}; {optimizer}",
-        "time": ", ".join(f"{name} {formats.duration(seconds)}" for name, seconds in spent[:4]),
+        "time": ", ".join(f"{name} {formats.duration(seconds)}" for name, seconds in spent),
         "saved at": ", ".join(str(checkpoint["step"]) for checkpoint in summary["checkpoints"]),
         "fork of": f"{summary['parent']['path']} at step {summary['parent']['step']:,}" if summary["parent"] else "",
     }
-    inexact = [fact_line("inexact", Text(safe(cause), "yellow")) for cause in summary["inexact"]]
-    return [fact_line(label, value) for label, value in facts.items() if value] + inexact
+    return {label: value for label, value in found.items() if value}
+
+
+def timeline(summary: Summary, most: int) -> list[tuple[int, str]]:
+    """Every change, and the latest of the other events."""
+    events = [(each["step"], each.get("text", "")) for each in summary["events"]]
+    events = sorted(events + [(each["step"], "resumed") for each in summary["resumes"]], key=lambda each: each[0])
+    changes = [(each["step"], f"changed {formats.change(each)}") for each in summary["changes"]]
+    return sorted(events[-most:] + changes, key=lambda each: each[0])
+
+
+def chart_names(history: list[dict[str, Any]], monitor: str) -> list[str]:
+    """A metric and its `val_` twin share a chart. The loss and the monitor come first."""
+    present = [name.removeprefix("val_") for name in _metric_names(history)] if history else []
+    return [name for name in dict.fromkeys(("loss", monitor.removeprefix("val_"), *present)) if name in present]
 
 
 def _metric_names(history: list[dict[str, Any]]) -> list[str]:
@@ -74,9 +77,8 @@ def _metric_names(history: list[dict[str, Any]]) -> list[str]:
 
 
 def _charts(history: list[dict[str, Any]], monitor: str, width: int) -> Table:
-    names = dict.fromkeys(name.removeprefix("val_") for name in ("loss", monitor, *_metric_names(history)))
     charts = []
-    for name in names:
+    for name in chart_names(history, monitor):
         styles = {name: curves.TRAINING_STYLE, f"val_{name}": curves.VALIDATION_STYLE}
         series = {label: (found, style) for label, style in styles.items() if (found := curves.points(history, label))}
         if series:
@@ -113,15 +115,3 @@ def _history_table(summary: Summary, width: int) -> Table:
             *cells, formats.rate(row.get("learning_rate")), "best" * is_best, style="green" if is_best else ""
         )
     return table
-
-
-def _timeline(summary: Summary) -> list[Text]:
-    """Every change, and the latest of the other events."""
-    events = [(each["step"], each.get("text", "")) for each in summary["events"]]
-    events = sorted(events + [(each["step"], "resumed") for each in summary["resumes"]], key=lambda each: each[0])
-    changes = [(each["step"], f"changed {formats.change(each)}") for each in summary["changes"]]
-    lines = [fact_line("", f"({len(events) - _EVENTS_SHOWN:,} earlier events are in --json)")] * (
-        len(events) > _EVENTS_SHOWN
-    )
-    shown = sorted(events[-_EVENTS_SHOWN:] + changes, key=lambda each: each[0])
-    return lines + [Text.assemble((f"step {step:<7,} ", "dim"), safe(text)) for step, text in shown]

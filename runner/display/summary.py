@@ -7,11 +7,11 @@ from rich.console import Console
 from rich.text import Text
 
 from runner.display import formats
+from runner.display.boards import STATUS_STYLES
 from runner.display.console import safe
 from runner.display.reporter import fact_line
 from runner.rundir.summary import Summary
 
-_STYLES = {"completed": "green", "stopped": "green", "running": "cyan", "paused": "yellow"}
 _WAY_PAST = {"early_stopping": "patience", "time_limit": "seconds"}
 
 
@@ -24,27 +24,33 @@ def print_summary(console: Console, summary: Summary, folder: Path) -> None:
 def headline(summary: Summary) -> list[Text]:
     status = summary["status"]
     where = f"{formats.count(summary['epochs_completed'], 'epoch')}, {formats.count(summary['step'], 'step')}"
-    title = Text.assemble((safe(summary["name"]), "bold"), " ", (status, f"bold {_STYLES.get(status, 'red')}"))
+    title = Text.assemble((safe(summary["name"]), "bold"), " ", (status, f"bold {STATUS_STYLES.get(status, 'red')}"))
     title.append(f"{':' if status == 'running' else ' after'} {where}, {formats.duration(summary['seconds'] or 0)}")
     reason = summary["stop_reason"] or ("its process is gone, and left no word" if status == "crashed" else None)
     return [title, *([fact_line("reason", reason)] if reason else [])]
 
 
-def result_lines(summary: Summary) -> list[Text]:
-    lines = []
+def results(summary: Summary) -> dict[str, str]:
+    found = {}
     if best := summary["best"]:
         value = f"{summary['monitor']} {formats.number(best['value'])}"
-        lines.append(fact_line("best", f"{value} at epoch {best['epoch']}, step {best['step']:,}"))
+        found["best"] = f"{value} at epoch {best['epoch']}, step {best['step']:,}"
     if summary["test"]:
         is_best = best and best["step"] == summary["test_step"]
-        scores = Text(safe(formats.listing(summary["test"])), "bold")
-        lines.append(
-            fact_line("test", scores.append(f"  ({'best' if is_best else 'last'} checkpoint)", "not bold dim"))
-        )
+        found["test"] = f"{formats.listing(summary['test'])}  ({'best' if is_best else 'last'} checkpoint)"
     if summary["steps_to_target"] is not None:
         took = f"{formats.count(summary['steps_to_target'], 'step')}, {formats.duration(summary['seconds_to_target'])}"
-        lines.append(fact_line("target", f"reached after {took}"))
-    return lines
+        found["target"] = f"reached after {took}"
+    return found
+
+
+def result_lines(summary: Summary) -> list[Text]:
+    texts = {label: Text(safe(value)) for label, value in results(summary).items()}
+    if test := texts.get("test"):
+        remark = test.plain.rindex("(")
+        test.stylize("bold", 0, remark)
+        test.stylize("dim", remark)
+    return [fact_line(label, text) for label, text in texts.items()]
 
 
 def print_next_commands(console: Console, summary: Summary, folder: Path, with_stats: bool) -> None:
@@ -52,7 +58,8 @@ def print_next_commands(console: Console, summary: Summary, folder: Path, with_s
     commands = {"look": f"runner stats {where}"} if with_stats else {}
     if with_stats and summary["status"] in ("completed", "stopped") and summary["config"]["data"].get("path"):
         commands["use"] = f"runner predict {where} FILE"
-    if summary["status"] != "running":
+    # A hook from outside the config, such as a sweep's pruner, has no setting to lift its stop with.
+    if summary["status"] != "running" and summary["stopped_by"] in (None, *summary["config"]["hooks"]):
         label, overrides = _way_on(summary)
         commands[label] = " ".join(["runner resume", where, *map(shlex.quote, overrides)])
     for label, command in commands.items():

@@ -94,4 +94,6 @@ def _position(state: dict[str, Any], rows: list[dict[str, Any]]) -> dict[str, An
 
 def _from_record(record: RunRecord) -> dict[str, Any]:
     shown = ("stopped_by", "diverged_at", "changes", "resumes", "inexact", "parent", "time_spent", "parameters", "rows")
-    return {name: getattr(record, name) for name in (*shown, "config")}
+    origin = ("created", "command", "versions", "hardware", "git", "data_fingerprint")
+    provenance = {name: getattr(record, name) for name in origin}
+    return {name: getattr(record, name) for name in (*shown, "config")} | {"provenance": provenance}

@@ -1,0 +1,47 @@
+"""`runner compare`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from runner.cli import outputs
+from runner.cli.common import Debug, reporting_errors
+from runner.cli.outputs import AsJson, Html, Plot
+
+
+def command(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Runs, sweeps, or folders that hold them.")],
+    as_json: AsJson = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print a row per run as CSV.")] = False,
+    plot: Plot = None,
+    html: Html = None,
+    debug: Debug = False,
+) -> None:
+    """Rank runs, and show the settings that differ."""
+    with reporting_errors():
+        from runner.display.comparison import print_comparison, write_comparison_csv
+        from runner.display.console import progress_console, results_console, say
+        from runner.rundir.atomic import strict_json
+        from runner.rundir.comparison import compare
+
+        outputs.require_one_form(json=as_json, csv=as_csv)
+        outputs.check_files(plot, html)
+        comparison = compare(runs)
+        for warning in (*(f"Left out: {cause}" for cause in comparison.unreadable.values()), *comparison.warnings):
+            say(progress_console(), warning, "warning: ", "yellow")
+        if plot:
+            from runner.display.plots.runs import draw_comparison
+
+            outputs.write_plot(plot, lambda: draw_comparison(comparison))
+        if html:
+            from runner.display.html import comparison_page
+
+            outputs.write_file(html, comparison_page(comparison))
+        if as_json:
+            print(strict_json(comparison.to_json(), indent=2))
+        elif as_csv:
+            write_comparison_csv(sys.stdout, comparison)
+        else:
+            print_comparison(results_console(), comparison)

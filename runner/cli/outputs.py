@@ -1,0 +1,47 @@
+"""The forms in which `stats`, `compare` and `find-lr` give their results."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from runner.errors import UsageError
+
+if TYPE_CHECKING:
+    from runner.display.plots.canvas import Drawing
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print everything as JSON.")]
+Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw into a .png, .svg or .pdf.")]
+Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a report as one .html file.")]
+
+
+def require_one_form(**flags: bool) -> None:
+    if len(given := [f"--{name}" for name, is_given in flags.items() if is_given]) > 1:
+        raise UsageError(f"Choose {given[0]} or {given[1]}, not both.")
+
+
+def check_files(plot: Path | None, html: Path | None = None) -> None:
+    """The ending also keeps a slip of the hand from overwriting a config or data."""
+    for option, file, endings in (("--plot", plot, (".png", ".svg", ".pdf")), ("--html", html, (".html", ".htm"))):
+        if file and file.suffix.lower() not in endings:
+            raise UsageError(f"{option} {file}: the name must end in {', '.join(endings[:-1])} or {endings[-1]}.")
+        if file and file.is_dir():
+            raise UsageError(f"{option} {file} is a folder. Give a file's name.")
+
+
+def write_plot(file: Path, drawing: Drawing) -> None:
+    from runner.display.plots.canvas import render
+
+    write_file(file, render(drawing, file.suffix[1:].lower()))
+
+
+def write_file(file: Path, content: bytes) -> None:
+    from runner.display.console import progress_console, say
+    from runner.rundir.atomic import explaining_write_errors, write_atomically
+
+    with explaining_write_errors(file):
+        file.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(file, content, durable=False)
+    say(progress_console(), f"Wrote {file}.")

@@ -1,0 +1,73 @@
+"""`runner sweep`, and how the end of a sweep is shown."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from runner.cli import running
+from runner.cli.common import ConfigArgument, Debug, reporting_errors
+from runner.cli.running import Overrides, PauseAfter, Quiet
+from runner.errors import UsageError
+
+if TYPE_CHECKING:
+    from runner.rundir.sweep_folder import SweepFolder
+    from runner.search.sweep import SweepLaunch
+
+Jobs = Annotated[int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="A sweep's trials at a time.")]
+
+_LEADERS = 10
+
+
+def command(
+    config: ConfigArgument,
+    overrides: Overrides = None,
+    run_dir: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A new or empty folder. Default: runs/<name>-<time>.")
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Start in --run-dir, or continue or join the sweep there.")
+    ] = False,
+    jobs: Jobs = None,
+    pause_after: PauseAfter = None,
+    quiet: Quiet = False,
+    debug: Debug = False,
+) -> None:
+    """Search hyperparameters, as the config's sweep section says."""
+    with reporting_errors() as debugging:
+        if resume and run_dir is None:
+            raise UsageError("--resume needs --run-dir DIR, so that a repeated command finds its sweep.")
+
+        def start(launch: SweepLaunch) -> SweepFolder:
+            from runner.search import sweep
+
+            return sweep.start(config, overrides or [], run_dir, launch, or_join=resume)
+
+        sweep_and_exit(start, jobs, pause_after, quiet, debugging)
+
+
+def sweep_and_exit(
+    action: Callable[[SweepLaunch], SweepFolder], jobs: int | None, pause_after: str | None, quiet: bool, debug: bool
+) -> None:
+    deadline = time.monotonic() + running.parse_duration(pause_after) if pause_after is not None else None
+
+    from runner.display.console import progress_console, results_console
+    from runner.display.sweep import print_sweep
+    from runner.display.sweep_live import SweepReporter
+    from runner.rundir.sweep_summary import summarize_sweep
+    from runner.search.sweep import SweepLaunch
+    from runner.training.pausing import Pause
+
+    pause = Pause(None, deadline, running._quit_at_once)
+    with closing(SweepReporter(progress_console(), quiet)) as reporter:
+        folder = action(SweepLaunch(reporter, ["runner", *sys.argv[1:]], jobs, pause, debug))
+    summary = summarize_sweep(folder)
+    print_sweep(results_console(), summary, folder.shown, _LEADERS)
+    paused = 128 + pause.received if pause.received else running.PAUSED  # though other launches may go on
+    raise typer.Exit({"completed": 0, "failed": 1, "diverged": running.DIVERGED}.get(summary["status"], paused))

@@ -1,0 +1,41 @@
+"""Stopping a trial that is behind the others."""
+
+from collections.abc import Callable
+from typing import Any
+
+from runner.hooks.base import Hook
+from runner.hooks.cadence import Cadence
+from runner.hooks.context import Context
+from runner.training.hook_setup import FROM_PYTHON
+
+
+class Pruning(Hook):
+    """Trials are compared by the count of their validations, which doesn't depend on the batch size as steps do."""
+
+    cadence = Cadence("validation")
+
+    def __init__(self, objective: str, should_prune: Callable[[int, float], bool]) -> None:
+        self.objective = objective
+        self.should_prune = should_prune
+        self.validations = 0
+
+    def trigger(self, context: Context) -> None:
+        self.validations += 1
+        value = context.fresh_metrics.get(self.objective)
+        if value is not None and self.should_prune(self.validations, value) and not _is_at_limit(context):
+            context.request_stop(f"pruned: {self.objective} was behind the median at validation {self.validations}")
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"validations": self.validations}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.validations = state["validations"]
+
+
+def was_pruned(stopped_by: str | None) -> bool:
+    return (stopped_by or "").startswith(FROM_PYTHON + Pruning.__name__)
+
+
+def _is_at_limit(context: Context) -> bool:
+    training = context.config["training"]
+    return bool(training["epochs"] == context.epochs_completed or training["steps"] == context.global_step)

@@ -1,0 +1,70 @@
+"""Choosing the next point."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.study import StudyDirection
+from optuna.trial import FrozenTrial
+
+from runner.config.space import Dimension, Point, Range, grid_point, size_of
+from runner.config.sweep import Sweep
+from runner.config.yaml_io import dump_inline
+
+_REDRAWS = 100
+
+
+class Sampler:
+    """A point follows from the config's seed, its number and the trials before it, so a resume changes nothing."""
+
+    def __init__(self, sweep: Sweep, direction: StudyDirection) -> None:
+        self.sweep, self.direction = sweep, direction
+        self.distributions = {key: _distribution(dimension) for key, dimension in sweep.space.items()}
+
+    def next_point(self, earlier: Sequence[FrozenTrial]) -> Point:
+        space, number = self.sweep.space, len(earlier)
+        if self.sweep.settings.method == "grid":  # Optuna's own grid repeats points under parallel workers
+            return grid_point(space, number)
+        tried = [trial.params for trial in earlier]
+        for attempt in range(_REDRAWS):
+            # Runs are deterministic, so a point that comes up again has nothing to tell.
+            point = self._draw(earlier, attempt)
+            if self.encode(point) not in tried:
+                return point
+        untried = (grid_point(space, index) for index in range(number + 1) if size_of(space) < np.inf)
+        return next((each for each in untried if self.encode(each) not in tried), point)
+
+    def encode(self, point: Point) -> dict[str, Any]:
+        """As Optuna stores it. A choice may be a mapping, so it is known by its text."""
+        space = self.sweep.space
+        return {key: value if isinstance(space[key], Range) else dump_inline(value) for key, value in point.items()}
+
+    def _draw(self, earlier: Sequence[FrozenTrial], attempt: int) -> Point:
+        entropy = [int(self.sweep.document.values.get("seed", 0)), len(earlier), attempt]
+        seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
+        if self.sweep.settings.method == "tpe" and not attempt:
+            at_random = min(10, max(4, self.sweep.total // 3))
+            sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=at_random)
+            # On a copy, so that the journal gets a trial with all of its values in one line.
+            study = optuna.create_study(sampler=sampler, direction=self.direction)
+            study.add_trials(earlier)
+        else:
+            study = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed))
+        drawn = study.ask(self.distributions).params
+        return {key: _decode(dimension, drawn[key]) for key, dimension in self.sweep.space.items()}
+
+
+def _distribution(dimension: Dimension) -> BaseDistribution:
+    if not isinstance(dimension, Range):
+        return CategoricalDistribution(list(map(dump_inline, dimension)))
+    if dimension.whole:
+        return IntDistribution(round(dimension.low), round(dimension.high), dimension.log, round(dimension.step or 1))
+    return FloatDistribution(dimension.low, dimension.high, dimension.log, dimension.step)
+
+
+def _decode(dimension: Dimension, drawn: Any) -> Any:
+    if isinstance(dimension, Range):
+        return dimension.tidy(drawn)
+    return next(choice for choice in dimension if dump_inline(choice) == drawn)
