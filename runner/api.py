@@ -24,6 +24,7 @@ from runner.training import resume as resuming
 from runner.training import start
 from runner.training.launch import Launch
 from runner.training.pausing import Pause
+from runner.training.workers.team import Team
 
 if TYPE_CHECKING:
     import keras
@@ -78,15 +79,21 @@ def train(
     hooks: Sequence[Hook] = (),
     *,
     pause_at_step: int | None = None,
+    distributed: bool = False,
     quiet: bool = False,
 ) -> Run:
     """Train from a config's path, or from a mapping of the same shape.
 
     `overrides` are "KEY=VALUE" texts, or a mapping from dotted keys to values. `hooks` run after the config's.
+    `distributed` uses all of this machine's GPUs; several workers need the command.
     """
     folder = Path(run_dir) if run_dir is not None else None
     return _launch(
-        lambda launch: start.train(config, _as_texts(overrides), folder, launch), hooks, pause_at_step, quiet
+        lambda launch: start.train(config, _as_texts(overrides), folder, launch),
+        hooks,
+        pause_at_step,
+        distributed,
+        quiet,
     )
 
 
@@ -99,12 +106,17 @@ def resume(
     checkpoint: str | int | None = None,
     reload_plugins: bool = False,
     pause_at_step: int | None = None,
+    distributed: bool = False,
     quiet: bool = False,
 ) -> Run:
     """Continue a run, or with `into` fork it. `hooks` of the same classes as before get their states back."""
     request = resuming.Request(_as_texts(overrides), reload_plugins, None if into is None else Path(into), checkpoint)
     return _launch(
-        lambda launch: resuming.resume(RunFolder(Path(run_dir)), request, launch), hooks, pause_at_step, quiet
+        lambda launch: resuming.resume(RunFolder(Path(run_dir)), request, launch),
+        hooks,
+        pause_at_step,
+        distributed,
+        quiet,
     )
 
 
@@ -114,11 +126,15 @@ def load_run(run_dir: Location) -> Run:
 
 
 def _launch(
-    action: Callable[[Launch], RunFolder], hooks: Sequence[Hook], pause_at_step: int | None, quiet: bool
+    action: Callable[[Launch], RunFolder],
+    hooks: Sequence[Hook],
+    pause_at_step: int | None,
+    distributed: bool,
+    quiet: bool,
 ) -> Run:
     console, pause = progress_console(), Pause(pause_at_step)
     with closing(make_reporter(console, quiet)) as reporter:
-        folder = action(Launch(reporter, sys.argv[:1], pause, hooks))
+        folder = action(Launch(reporter, sys.argv[:1], pause, hooks, team=Team(distributed)))
     if not quiet:
         print_summary(console, summarize(folder), folder.shown)
     if pause.received:  # it was meant for the whole program, and the run is now safe

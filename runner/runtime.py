@@ -64,7 +64,7 @@ def set_threads(setting: Literal["auto"] | int) -> int:
     threading = tf.config.threading
     if setting != "auto" or not threading.get_intra_op_parallelism_threads():
         with suppress(RuntimeError):
-            threading.set_intra_op_parallelism_threads(_usable_cores() if setting == "auto" else setting)
+            threading.set_intra_op_parallelism_threads(usable_cores() if setting == "auto" else setting)
     return int(threading.get_intra_op_parallelism_threads()) or _visible_cores()
 
 
@@ -72,7 +72,7 @@ def _visible_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     """A container may see every core of its host, yet be allowed the time of only a few."""
     try:
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 from hypothesis import settings
 
@@ -9,6 +11,11 @@ from runner.config.registry import REGISTRIES
 runtime.choose_onednn("auto")
 runtime.import_tensorflow()
 runtime.set_threads("auto")
+# What `distributed` trains on, for want of GPUs. An ordinary run uses only the first.
+tf = sys.modules["tensorflow"]
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 3
+)
 
 pytest.register_assert_rewrite("tests.helpers")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -6,7 +6,17 @@ from typing import Annotated
 import typer
 
 from runner.cli.common import Debug, RunOrSweep, reporting_errors
-from runner.cli.running import Overrides, PauseAfter, PauseAtStep, Quiet, launch_and_exit
+from runner.cli.running import (
+    Distributed,
+    Options,
+    Overrides,
+    PauseAfter,
+    PauseAtStep,
+    Processes,
+    Quiet,
+    Wait,
+    launch_and_exit,
+)
 from runner.cli.sweep import Jobs, sweep_and_exit
 from runner.errors import UsageError
 
@@ -21,6 +31,9 @@ def command(
     reload_plugins: Annotated[bool, typer.Option("--reload-plugins", help="Take edits to the plugins.")] = False,
     pause_at_step: PauseAtStep = None,
     pause_after: PauseAfter = None,
+    processes: Processes = None,
+    distributed: Distributed = False,
+    wait: Wait = None,
     jobs: Jobs = None,
     quiet: Quiet = False,
     debug: Debug = False,
@@ -37,10 +50,12 @@ def command(
             _refuse(
                 "a sweep", into=into, checkpoint=checkpoint, reload_plugins=reload_plugins, pause_at_step=pause_at_step
             )
+            _refuse("a sweep, which has --jobs", processes=processes, distributed=distributed, wait=wait)
             sweep_and_exit(lambda launch: join(sweep, overrides or [], launch), jobs, pause_after, quiet, debugging)
         _refuse("a single run", jobs=jobs)
         request = Request(overrides or [], reload_plugins, into, checkpoint)
-        launch_and_exit(lambda launch: resume(RunFolder(run), request, launch), pause_at_step, pause_after, quiet)
+        options = Options(pause_at_step, pause_after, quiet, processes, distributed, wait)
+        launch_and_exit(lambda launch: resume(RunFolder(run), request, launch), options)
 
 
 def _refuse(kind: str, **options: object) -> None:

@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
 import sys
 import time
 import warnings
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from runner.cli.common import INTERRUPTED
-from runner.errors import UsageError
+from runner.errors import RunnerError, UsageError
 
 if TYPE_CHECKING:
     from runner.rundir.folder import RunFolder
     from runner.training.launch import Launch
+    from runner.training.pausing import Pause
+    from runner.training.workers.team import Team
 
 PAUSED = 75  # EX_TEMPFAIL: try again later
 DIVERGED = 3
+_WAIT = "5m"
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
 Overrides = Annotated[
@@ -29,10 +34,20 @@ Overrides = Annotated[
 ]
 PauseAtStep = Annotated[int | None, typer.Option(min=1, metavar="N", help="Pause once N steps are trained in all.")]
 PauseAfter = Annotated[str | None, typer.Option(metavar="TIME", help="Pause after this much wall time, such as 3h50m.")]
+Processes = Annotated[
+    int | None, typer.Option(min=1, max=256, metavar="N", help="Train with N workers on this machine.")
+]
+Distributed = Annotated[
+    bool,
+    typer.Option("--distributed", help="Join the workers of TF_CONFIG or SLURM, or use all of this machine's GPUs."),
+]
+Wait = Annotated[
+    str | None, typer.Option(metavar="TIME", help=f"How long workers wait for each other. Default: {_WAIT}.")
+]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show only warnings and the summary.")]
 
 
-def parse_duration(text: str) -> float:
+def parse_duration(text: str, option: str = "--pause-after") -> float:
     """Seconds, from 90, 90s, 3h50m or 3:50:00."""
     compact = text.replace(" ", "").lower()
     if clock := re.fullmatch(r"(\d+):([0-5]\d):([0-5]\d)", compact):
@@ -41,37 +56,68 @@ def parse_duration(text: str) -> float:
     part = r"(\d+(?:\.\d+)?)([dhms])"
     seconds = sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(part, compact))
     if not re.fullmatch(f"(?:{part})+", compact) or not seconds:
-        raise UsageError(f"--pause-after {text}: write a time such as 90s, 45m, 3h50m or 3:50:00.")
+        raise UsageError(f"{option} {text}: write a time such as 90s, 45m, 3h50m or 3:50:00.")
     return seconds
 
 
-def launch_and_exit(
-    action: Callable[[Launch], RunFolder], pause_at_step: int | None, pause_after: str | None, quiet: bool
-) -> None:
-    started = time.monotonic()
-    deadline = started + parse_duration(pause_after) if pause_after is not None else None
+@dataclass(frozen=True)
+class Options:
+    pause_at_step: int | None
+    pause_after: str | None
+    quiet: bool
+    processes: int | None
+    distributed: bool
+    wait: str | None
 
-    from runner.display.console import progress_console, results_console
+
+def launch_and_exit(action: Callable[[Launch], RunFolder], options: Options) -> None:
+    started = time.monotonic()
+    deadline = started + parse_duration(options.pause_after) if options.pause_after is not None else None
+    if options.wait and not (options.distributed or options.processes):
+        raise UsageError("--wait is for --distributed or --processes.")
+    wait_seconds = parse_duration(options.wait or _WAIT, "--wait")
+
+    from runner.training.pausing import Pause
+    from runner.training.workers.forming import Wish, form_team
+    from runner.training.workers.team import DismissedError
+
+    pause, code = Pause(options.pause_at_step, deadline, _quit_at_once), 0
+    with form_team(Wish(options.processes, options.distributed, wait_seconds), pause, _abort) as team:
+        with suppress(DismissedError):
+            code = _launch(action, options, pause, team, started)
+        code = team.end(code)
+    raise typer.Exit(code)
+
+
+def _launch(action: Callable[[Launch], RunFolder], options: Options, pause: Pause, team: Team, started: float) -> int:
+    from runner.display.console import make_console, progress_console, results_console
     from runner.display.live import make_reporter
     from runner.display.summary import print_summary
     from runner.rundir.summary import summarize
     from runner.training.launch import Launch
-    from runner.training.pausing import Pause
 
-    pause = Pause(pause_at_step, deadline, _quit_at_once)
-    with closing(make_reporter(progress_console(), quiet)) as reporter, warnings.catch_warnings():
+    console = progress_console() if team.is_chief else make_console(io.StringIO())
+    with closing(make_reporter(console, options.quiet)) as reporter, warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: reporter.warn(str(message))  # without a library's source line
-        folder = action(Launch(reporter, ["runner", *sys.argv[1:]], pause, started=started))
+        folder = action(Launch(reporter, ["runner", *sys.argv[1:]], pause, started=started, team=team))
+    if not team.is_chief:
+        return 0
     summary = summarize(folder)
     print_summary(results_console(), summary, folder.shown)
     if summary["status"] == "paused":
-        raise typer.Exit(128 + pause.received if pause.received else PAUSED)
-    raise typer.Exit(DIVERGED if summary["status"] == "diverged" else 0)
+        return 128 + pause.received if pause.received else PAUSED
+    return DIVERGED if summary["status"] == "diverged" else 0
 
 
-def _quit_at_once() -> None:
+def _abort(error: RunnerError) -> None:
+    from runner.display.console import safe
+
+    _quit_at_once(error.exit_code, f"error: {safe(error)}\n")
+
+
+def _quit_at_once(code: int = INTERRUPTED, message: str = "") -> None:
     """Every write is atomic, so there is nothing to clean up but the hidden cursor."""
     try:
-        os.write(2, b"\x1b[?25h\n" if os.isatty(2) else b"")
+        os.write(2, b"\x1b[?25h\n" * os.isatty(2) + message.encode(errors="replace"))
     finally:
-        os._exit(INTERRUPTED)
+        os._exit(code)

@@ -7,7 +7,17 @@ from typing import Annotated
 import typer
 
 from runner.cli.common import Debug, reporting_errors
-from runner.cli.running import Overrides, PauseAfter, PauseAtStep, Quiet, launch_and_exit
+from runner.cli.running import (
+    Distributed,
+    Options,
+    Overrides,
+    PauseAfter,
+    PauseAtStep,
+    Processes,
+    Quiet,
+    Wait,
+    launch_and_exit,
+)
 from runner.errors import UsageError
 
 
@@ -20,6 +30,9 @@ def command(
     resume: Annotated[bool, typer.Option("--resume", help="Start in --run-dir, or continue the run there.")] = False,
     pause_at_step: PauseAtStep = None,
     pause_after: PauseAfter = None,
+    processes: Processes = None,
+    distributed: Distributed = False,
+    wait: Wait = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check everything, show the plan, write nothing.")] = False,
     quiet: Quiet = False,
     debug: Debug = False,
@@ -31,19 +44,15 @@ def command(
         changes = overrides or []
         if resume and run_dir is None:
             raise UsageError("--resume needs --run-dir DIR, so that a repeated command finds its run.")
+        options = Options(pause_at_step, pause_after, quiet, processes, distributed, wait)
+        if dry_run and (processes or distributed or wait):
+            raise UsageError("--dry-run checks one process. Leave out --processes, --distributed and --wait.")
         if dry_run:
             _dry_run(config, changes, None if resume else run_dir, quiet)
         elif resume and run_dir:
-            launch_and_exit(
-                lambda launch: start.train_or_resume(config, changes, run_dir, launch),
-                pause_at_step,
-                pause_after,
-                quiet,
-            )
+            launch_and_exit(lambda launch: start.train_or_resume(config, changes, run_dir, launch), options)
         else:
-            launch_and_exit(
-                lambda launch: start.train(config, changes, run_dir, launch), pause_at_step, pause_after, quiet
-            )
+            launch_and_exit(lambda launch: start.train(config, changes, run_dir, launch), options)
 
 
 def _dry_run(config: Path, overrides: list[str], run_dir: Path | None, quiet: bool) -> None:

@@ -27,6 +27,8 @@ class Plan:
     total_steps: int | None
     metrics: tuple[str, ...]
     log: dict[str, list[dict[str, Any]]]  # what a resumed run has recorded so far
+    workers: int = 1
+    replicas: int = 1
 
     def facts(self) -> dict[str, str]:
         config, training = self.config, self.config["training"]
@@ -41,6 +43,8 @@ class Plan:
             "training": f"{config['optimizer']['name']} at {config['optimizer']['learning_rate']:g}, batch "
             f"{training['batch_size']}, {', '.join(filter(None, (length, steps)))}; {training['compile']}, {threads}",
         }
+        if self.replicas > 1:
+            facts["replicas"] = f"{self.replicas} on {formats.count(self.workers, 'worker')}, sharing each batch"
         return facts | ({"folder": str(self.folder)} if self.folder else {})
 
 

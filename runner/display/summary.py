@@ -61,9 +61,17 @@ def print_next_commands(console: Console, summary: Summary, folder: Path, with_s
     # A hook from outside the config, such as a sweep's pruner, has no setting to lift its stop with.
     if summary["status"] != "running" and summary["stopped_by"] in (None, *summary["config"]["hooks"]):
         label, overrides = _way_on(summary)
-        commands[label] = " ".join(["runner resume", where, *map(shlex.quote, overrides)])
+        commands[label] = " ".join(["runner resume", where, *map(shlex.quote, overrides), *_replica_flags(summary)])
     for label, command in commands.items():
         console.print(fact_line(label, Text(safe(command), "cyan")), soft_wrap=True)
+
+
+def _replica_flags(summary: Summary) -> list[str]:
+    """Only as many replicas as before give the same bits."""
+    if summary["replicas"] == 1:
+        return []
+    is_local = summary["workers"] > 1 and "--distributed" not in summary["command"]
+    return ["--processes", str(summary["workers"])] if is_local else ["--distributed"]
 
 
 def _way_on(summary: Summary) -> tuple[str, list[str]]:

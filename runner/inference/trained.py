@@ -55,14 +55,15 @@ class Trained:
         runtime.choose_onednn(self.training["onednn"])
         runtime.import_tensorflow()
         runtime.set_threads("auto")
-        from runner.models.building import build_model
+        from runner.models.building import build_model, start_afresh
         from runner.models.weights import load_for_use
 
         load_plugins(Snapshot.read(self.folder.source))
         document = self.document()
         with document.placing_errors():
             architecture = check_model(document)
-            model = build_model(architecture, self.spec, self.record.config["seed"], self.training["dtype_policy"])
+            start_afresh(self.record.config["seed"])
+            model = build_model(architecture, self.spec, self.training["dtype_policy"])
         load_for_use(model, self.checkpoint)
         return model
 

@@ -16,10 +16,10 @@ from runner.models.layer_state import all_layers
 _NAME = ("model", "name")
 
 
-def build_model(architecture: Choice, spec: DataSpec, seed: int, policy: str) -> keras.Model:
+def build_model(architecture: Choice, spec: DataSpec, policy: str) -> keras.Model:
+    """Call `start_afresh` first."""
     component = architecture.component
     with dtype_policy(policy):
-        _start_afresh(seed)
         model = component.target(**dict.fromkeys(component.supplied, spec), **architecture.parameters)
         if not isinstance(model, keras.Model):
             raise bad_setting(_NAME, f"{component.name} must give a keras.Model, not {type(model)}.")
@@ -42,8 +42,11 @@ def dtype_policy(name: str) -> Iterator[None]:
         keras.config.set_dtype_policy(before)
 
 
-def _start_afresh(seed: int) -> None:
-    """Layers get the same seeds and the same automatic names, whatever this process has built before."""
+def start_afresh(seed: int) -> None:
+    """Layers get the same seeds and the same automatic names, whatever this process has built before.
+
+    It would also end a strategy's scope.
+    """
     policy = keras.config.dtype_policy()
     keras.utils.clear_session(free_memory=False)
     keras.config.set_dtype_policy(policy)

@@ -22,6 +22,8 @@ from runner.rundir.atomic import PARTIAL, explaining_write_errors, partial_name,
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+Arrays = dict[str, list[Any]]  # groups, such as "model" and "optimizer"; an array is known by its position
+
 FILE = "state.safetensors"
 _MAX_HEADER = 100_000_000  # safetensors' own limit
 
@@ -34,7 +36,7 @@ class DamagedCheckpointError(RunnerError):
 class Checkpoint:
     step: int
     state: dict[str, Any]
-    arrays: dict[str, list[NDArray[Any]]]  # groups, such as "model" and "optimizer"; an array is known by its position
+    arrays: Arrays
 
 
 class CheckpointStore:
@@ -54,10 +56,7 @@ class CheckpointStore:
 
         digests = _digests(checkpoint.arrays)
         state = json.dumps(checkpoint.state | {"weights_sha256": digests.get("model")})
-        tensors = {
-            f"{group}/{i}": array for group, arrays in checkpoint.arrays.items() for i, array in enumerate(arrays)
-        }
-        content = save(tensors, metadata={"state": state, "sha256": _checksum(state, digests)})
+        content = save(ungrouped(checkpoint.arrays), metadata={"state": state, "sha256": _checksum(state, digests)})
         path = self.path(checkpoint.step)
         if path.exists():
             write_atomically(path / FILE, content)
@@ -80,11 +79,8 @@ class CheckpointStore:
         from safetensors.numpy import load
 
         metadata = self._metadata(step)
-        arrays: dict[str, list[NDArray[Any]]] = {}
         try:
-            tensors = load((self.path(step) / FILE).read_bytes())
-            for group, count in Counter(name.rpartition("/")[0] for name in sorted(tensors)).items():
-                arrays[group] = [tensors[f"{group}/{position}"] for position in range(count)]
+            arrays = grouped(load((self.path(step) / FILE).read_bytes()))
         except (OSError, SafetensorError, ValueError, KeyError) as error:
             raise self._damaged(step, str(error)) from error
         if _checksum(metadata["state"], _digests(arrays)) != metadata["sha256"]:
@@ -138,7 +134,16 @@ class CheckpointStore:
         return DamagedCheckpointError(f"The checkpoint {self.path(step)} is damaged ({cause}).")
 
 
-def _digests(groups: dict[str, list[NDArray[Any]]]) -> dict[str, str]:
+def ungrouped(groups: Arrays) -> dict[str, NDArray[Any]]:
+    return {f"{group}/{i}": array for group, arrays in groups.items() for i, array in enumerate(arrays)}
+
+
+def grouped(tensors: dict[str, NDArray[Any]]) -> Arrays:
+    counts = Counter(name.rpartition("/")[0] for name in sorted(tensors))
+    return {group: [tensors[f"{group}/{i}"] for i in range(count)] for group, count in counts.items()}
+
+
+def _digests(groups: Arrays) -> dict[str, str]:
     digests = {}
     for group, arrays in groups.items():
         digest = hashlib.sha256()

@@ -99,7 +99,7 @@ class CheckSpace:
                     make_heads(config, built.data.spec)
                     if model not in seen and len(seen) < _MOST_MODELS:
                         seen.add(model)
-                        build_model(config.architecture, built.data.spec, config.seed, config.training.dtype_policy)
+                        build_model(config.architecture, built.data.spec, config.training.dtype_policy)
 
     def _objective(self, experiment: Experiment, link: Link) -> tuple[str, str]:
         settings, training, names = self.sweep.settings, experiment.config.training, experiment.names

@@ -106,7 +106,7 @@ def _work(
 def _first_setup(sweep: Sweep, jobs: int, debug: bool) -> Setup:
     """The thread count changes the last bits, so it is settled once, and kept whatever a later --jobs says."""
     training = check_structure(sweep.document_at(next(probes(sweep.space, 1))), lambda note: None)
-    threads = max(1, runtime._usable_cores() // jobs) if training.threads == "auto" else training.threads
+    threads = max(1, runtime.usable_cores() // jobs) if training.threads == "auto" else training.threads
     return Setup(threads, training.onednn, debug)
 
 
@@ -176,5 +176,5 @@ def _change_total(folder: SweepFolder, overrides: Sequence[str]) -> None:
 def _warn_of_crowding(record: SweepRecord, jobs: int, reporter: SweepReporter) -> None:
     if record.objective == "seconds_to_target" and jobs > 1:
         reporter.warn("Trials that run side by side slow each other down. Time with --jobs 1, or use steps_to_target.")
-    if jobs > 1 and jobs * record.threads > (cores := runtime._usable_cores()):
+    if jobs > 1 and jobs * record.threads > (cores := runtime.usable_cores()):
         reporter.warn(f"{jobs} jobs need {jobs * record.threads} cores, and there are {cores}. Fewer may be faster.")

@@ -24,6 +24,8 @@ from runner.rundir.folder import SOURCE
 from runner.training import hook_setup
 from runner.training.clock import Clock
 from runner.training.schedules import Schedule, warmup_of
+from runner.training.workers import agreement
+from runner.training.workers.team import ALONE, Team
 
 if TYPE_CHECKING:
     from runner.training.engine.engine import Engine
@@ -48,14 +50,17 @@ def total_steps(training: TrainingSettings, epoch_length: int | None) -> int | N
     return min(filter(None, (by_epochs, training.steps)), default=None)
 
 
-def load_config(document: Document, plugins: Snapshot, default_name: str, reporter: Reporter) -> Config:
+def load_config(
+    document: Document, plugins: Snapshot, default_name: str, reporter: Reporter, team: Team = ALONE
+) -> Config:
     """Loads TensorFlow only for plugins, and then only after all that can be checked without them."""
     training = check_structure(document, reporter.note)
     built_in = check_hooks(document, reporter.note, known_only=True)
     hook_setup.make_hooks({label: choice for label, choice in built_in.items() if choice.component.built_in})
+    agreement.require_same_config(team, document, plugins)
     runtime.choose_onednn(training.onednn)
     if plugins.entries:
-        _load_tensorflow(training, reporter)
+        _load_tensorflow(training, reporter, team)
     load_plugins(plugins)
     return check_config(document, plugins.as_listed(SOURCE), default_name, reporter.note)
 
@@ -67,39 +72,55 @@ def prepare(
     extra_hooks: Sequence[Hook],
     began_with: Mapping[str, Any] | None = None,
     checkpoint: Checkpoint | None = None,
+    team: Team = ALONE,
 ) -> Iterator[Experiment]:
-    """Fills in all that the config leaves open. `began_with` is the data's fingerprint in a run that exists."""
+    """Fills in all that the config leaves open. `began_with` is the data's fingerprint in a run that exists.
+
+    Only the chief gets past this. Any other worker serves it from here, until it is dismissed.
+    """
     clock = Clock()
     hooks = hook_setup.make_hooks(config.hooks, extra_hooks)
     reporter.stage("Reading the data")
     data = prepare_data(config)
     if began_with:
         data.fingerprint.require_same(began_with)
+    agreement.require_same_data(team, data.fingerprint)
     for note in data.notes:
         reporter.note(note)
-    _settle_runtime(config.training, reporter, is_new=began_with is None)
+    _settle_runtime(config.training, reporter, team, is_new=began_with is None)
     schedule = _make_schedule(config, data)
     reporter.stage("Building the model")
     from runner.training.engine.engine import Engine
     from runner.training.engine.failures import explaining_memory
 
-    with explaining_memory(config), closing(Engine(config, data, reporter.note, checkpoint)) as engine:
+    with explaining_memory(config), closing(Engine(config, data, reporter.note, checkpoint, team)) as engine:
         names = _check_metrics(config, engine, hooks)
         reporter.stage("Compiling")
         with clock.spending("compiling"):
             engine.compile()
+        team.follow(engine)
         yield Experiment(config, data, engine, hooks, names, schedule, clock)
 
 
-def _load_tensorflow(training: TrainingSettings, reporter: Reporter) -> int:
+def _load_tensorflow(training: TrainingSettings, reporter: Reporter, team: Team) -> int:
     reporter.stage("Loading TensorFlow")
     runtime.import_tensorflow()
-    return runtime.set_threads(training.threads)
+    threads = training.threads
+    if threads == "auto" and team.size > 1:  # the chief's count, since that is the one that a resume finds
+        threads = team.decide(max(1, runtime.usable_cores() // team.neighbours))
+    in_force = runtime.set_threads(threads)
+    if team.distributed and team.strategy is None:
+        from runner.training.engine.strategies import make_strategy
+
+        team.strategy = make_strategy(team)
+        if team.strategy is None:
+            reporter.warn("--distributed found one device and no other worker, so this is an ordinary run.")
+    return in_force
 
 
-def _settle_runtime(training: TrainingSettings, reporter: Reporter, is_new: bool) -> None:
+def _settle_runtime(training: TrainingSettings, reporter: Reporter, team: Team, is_new: bool) -> None:
     """Record what is really in force. A process that has used TensorFlow before can't change these two."""
-    in_force = {"threads": _load_tensorflow(training, reporter), "onednn": runtime.onednn_in_force()}
+    in_force = {"threads": _load_tensorflow(training, reporter, team), "onednn": runtime.onednn_in_force()}
     for key, value in in_force.items():
         if is_new and getattr(training, key) not in ("auto", value):
             cause = f"TensorFlow already runs with {str(value).lower()} in this process, and that can't be changed"
@@ -107,6 +128,7 @@ def _settle_runtime(training: TrainingSettings, reporter: Reporter, is_new: bool
         setattr(training, key, value)
     if training.steps_per_call == "auto":
         training.steps_per_call = MAX_STEPS_PER_CALL
+    agreement.fit_to_replicas(training, team.replicas, is_new, reporter.note)
 
 
 def _make_schedule(config: Config, data: PreparedData) -> Schedule:

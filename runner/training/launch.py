@@ -4,17 +4,20 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from typing import Any
 
 from runner.config.user_code import is_users_fault
 from runner.display.reporter import Plan, Reporter
 from runner.errors import RunnerError, UsageError
 from runner.hooks.base import Hook
+from runner.rundir import provenance
 from runner.rundir.checkpoints import Checkpoint
 from runner.rundir.folder import RunFolder, RunRecord, Status
 from runner.training.experiment import Experiment
 from runner.training.loop import Loop
 from runner.training.pausing import Pause
 from runner.training.state import RunState
+from runner.training.workers.team import ALONE, Team
 
 
 @dataclass
@@ -26,6 +29,7 @@ class Launch:
     pause: Pause = field(default_factory=Pause)
     hooks: Sequence[Hook] = ()
     started: float = field(default_factory=time.monotonic)
+    team: Team = ALONE
 
     def require_pause_ahead(self, step: int) -> None:
         if self.pause.at_step is not None and self.pause.at_step <= step:
@@ -45,7 +49,14 @@ def describe(experiment: Experiment, folder: RunFolder | None) -> Plan:
         total_steps=experiment.total_steps(engine.feed.length),
         metrics=experiment.names.training,
         log=folder.log.read() if folder else {},
+        workers=engine.team.size,
+        replicas=engine.team.replicas,
     )
+
+
+def hardware(experiment: Experiment) -> dict[str, Any]:
+    team = experiment.engine.team
+    return provenance.hardware(experiment.engine.accelerators) | {"workers": team.size, "replicas": team.replicas}
 
 
 def run(

@@ -154,14 +154,14 @@ class Loop:
         state.reporter.stage("Testing")
         best_step = state.progress.best["step"] if state.progress.best else state.global_step
         best = state.load_checkpoint(best_step) if best_step != state.global_step else None
-        last = state.engine.variables.read()
+        last = state.engine.read_variables()
         state.split = "test"
         try:
             if best:
-                state.engine.variables.write(best.arrays)
+                state.engine.write_variables(best.arrays)
             self._score_test_split()
         finally:
-            state.engine.variables.write(last)
+            state.engine.write_variables(last)
             state.split = "train"
         state.record.test = {name.removeprefix("test_"): value for name, value in state.test.items()}
         state.record.test_step = best.step if best else state.global_step

@@ -24,7 +24,8 @@ class Pause:
     at_step: int | None = None
     deadline: float | None = None  # on the clock of time.monotonic
     on_second_interrupt: Callable[[], None] = _interrupt
-    received: int | None = None  # the first signal
+    received: int | None = None  # the first signal, to any worker
+    _was_signalled: bool = False  # this very process
 
     def is_urgent(self) -> bool:
         """Whether to pause even in the middle of a validation."""
@@ -32,6 +33,9 @@ class Pause:
 
     def is_due(self, step: int) -> bool:
         return step == self.at_step or self.is_urgent()
+
+    def relay(self, number: int) -> None:
+        self.received = self.received or number
 
     @contextmanager
     def catching_signals(self) -> Iterator[None]:
@@ -48,7 +52,7 @@ class Pause:
                 signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
     def _receive(self, number: int, frame: FrameType | None) -> None:
-        if self.received is None:
-            self.received = number
-        elif number == signal.SIGINT:
+        if self._was_signalled and number == signal.SIGINT:
             self.on_second_interrupt()
+        self._was_signalled = True
+        self.relay(number)

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from runner.rundir.lock import hold_lock
 from runner.rundir.summary import checkpoint_step
 from runner.training import changes
 from runner.training.experiment import Experiment, load_config, prepare
-from runner.training.launch import Launch, run
+from runner.training.launch import Launch, hardware, run
 from runner.training.progress import Progress
 
 
@@ -60,7 +60,7 @@ def resume(folder: RunFolder, request: Request, launch: Launch) -> RunFolder:
 
 def _resume_in_place(folder: RunFolder, overrides: Sequence[str], launch: Launch, reload_plugins: bool) -> RunFolder:
     folder.read_record()  # before the lock, which would leave a file in a folder that holds no run
-    with hold_lock(folder.path):
+    with hold_lock(folder.path) if launch.team.is_chief else nullcontext():
         record = folder.read_record()
         checkpoint, damaged = _newest_whole(folder, record, launch)
         origin = _Origin(folder, record, checkpoint)
@@ -182,14 +182,16 @@ def _continue(
     changes.refuse_other_plugins(overrides)
     document = compose(record.config, overrides, label=str(origin.folder.shown / "config.yaml"))
     with document.placing_errors():
-        config = load_config(document, origin.plugins, record.name, launch.reporter)
+        config = load_config(document, origin.plugins, record.name, launch.reporter, launch.team)
         changes.refuse_other_changes(record.config, config, overrides)
         changes.require_limits_ahead(config, origin.step, progress.epochs_completed, progress.batch)
-        began_with = record.data_fingerprint
-        with prepare(config, launch.reporter, launch.hooks, began_with, origin.checkpoint) as experiment:
+        preparing = prepare(
+            config, launch.reporter, launch.hooks, record.data_fingerprint, origin.checkpoint, launch.team
+        )
+        with preparing as experiment:
             changes.require_rate_takes_effect(overrides, experiment.schedule(origin.step))
             if origin.checkpoint:
-                experiment.engine.variables.write(origin.checkpoint.arrays)  # a misfit is refused before any change
+                experiment.engine.write_variables(origin.checkpoint.arrays)  # a misfit is refused before any change
             _update_record(origin, experiment, overrides, launch)
             with launch.pause.catching_signals(), open_folder() as folder:
                 if origin.reloaded:
@@ -211,7 +213,7 @@ def _update_record(origin: _Origin, experiment: Experiment, overrides: Sequence[
     record.changes += made
     record.config, record.name, record.status = config, experiment.config.name, "running"
     record.stop_reason = record.stopped_by = record.diverged_at = record.test = record.test_step = None
-    surroundings = {"versions": provenance.versions(), "hardware": provenance.hardware(experiment.engine.accelerators)}
+    surroundings = {"versions": provenance.versions(), "hardware": hardware(experiment)}
     for cause in _inexact_causes(record, surroundings, made):
         reporter.warn(f"The run is no longer bit-exact: {cause}.")
         record.inexact.append(f"From step {step}, {cause}.")

@@ -12,7 +12,7 @@ from runner.rundir.folder import RunFolder, RunRecord
 from runner.rundir.summary import newest_state
 from runner.training.changes import require_same_config
 from runner.training.experiment import Experiment, load_config, prepare
-from runner.training.launch import Launch, describe, run
+from runner.training.launch import Launch, describe, hardware, run
 from runner.training.resume import Request, resume
 
 
@@ -22,9 +22,9 @@ def train(source: ConfigSource, overrides: Sequence[str], run_dir: Path | None, 
         RunFolder(run_dir).require_unused()
     with document.placing_errors():
         plugins = Snapshot.of_document(document)
-        config = load_config(document, plugins, _default_name(source), launch.reporter)
+        config = load_config(document, plugins, _default_name(source), launch.reporter, launch.team)
         requested = config.to_mapping()
-        with prepare(config, launch.reporter, launch.hooks) as experiment:
+        with prepare(config, launch.reporter, launch.hooks, team=launch.team) as experiment:
             git, diff = provenance.git_state(document.place(()).folder)
             record = _new_record(experiment, requested, git, launch)
             with launch.pause.catching_signals():
@@ -38,13 +38,14 @@ def train(source: ConfigSource, overrides: Sequence[str], run_dir: Path | None, 
 def train_or_resume(source: ConfigSource, overrides: Sequence[str], run_dir: Path, launch: Launch) -> RunFolder:
     """The one line that a scheduler can repeat until the run is finished."""
     folder = RunFolder(run_dir)
+    launch.team.require_same("another view of the folder", {f"{run_dir.name} holds a run": folder.holds_run()})
     if not folder.holds_run():
         return train(source, overrides, run_dir, launch)
     record = folder.read_record()
     document = compose(source, overrides)
     with document.placing_errors():
         plugins = Snapshot.read(folder.source)
-        given = load_config(document, plugins, _default_name(source), launch.reporter).to_mapping()
+        given = load_config(document, plugins, _default_name(source), launch.reporter, launch.team).to_mapping()
         given["plugins"] = Snapshot.of_document(document).as_listed(folder.source.name)
     filled_in = compose(folder.config_file).values if folder.config_file.exists() else record.config
     require_same_config([record.requested, filled_in], given, run_dir)
@@ -60,8 +61,8 @@ def dry_run(source: ConfigSource, overrides: Sequence[str], run_dir: Path | None
         RunFolder(run_dir).require_unused()
     with document.placing_errors():
         plugins = Snapshot.of_document(document)
-        config = load_config(document, plugins, _default_name(source), launch.reporter)
-        with prepare(config, launch.reporter, launch.hooks) as experiment:
+        config = load_config(document, plugins, _default_name(source), launch.reporter, launch.team)
+        with prepare(config, launch.reporter, launch.hooks, team=launch.team) as experiment:
             for cause in (*experiment.data.inexact, *experiment.engine.inexact):
                 launch.reporter.warn(f"A resume of this run wouldn't be bit-exact. {cause}")
             config.plugins = [str(plugins.modules[n].original) if n in plugins.modules else n for n in plugins.entries]
@@ -80,7 +81,7 @@ def _new_record(
         command=launch.command,
         created=provenance.now(),
         versions=provenance.versions(),
-        hardware=provenance.hardware(experiment.engine.accelerators),
+        hardware=hardware(experiment),
         git=git,
         data_fingerprint=experiment.data.fingerprint.to_json(),
         data_spec=experiment.data.spec.to_json(),

@@ -118,7 +118,7 @@ class RunState(Context):
         if transient and self.saved_at == (step, progress.stage):
             return
         with self.clock.spending("checkpoints"):
-            arrays = self.engine.variables.read()
+            arrays = self.engine.read_variables()
             if not self.engine.variables.weights_are_finite(arrays):
                 raise DivergedError("a weight", step)
             outdated = [] if transient else [each for each in progress.transient_steps if each != step]
@@ -134,7 +134,7 @@ class RunState(Context):
 
     def restore(self, checkpoint: Checkpoint) -> None:
         state = checkpoint.state
-        self.engine.variables.write(checkpoint.arrays)
+        self.engine.write_variables(checkpoint.arrays)
         self.stats.__setstate__(state["stats"])
         self.stats.peak_rate = state["peak_rate"]
         self.progress = Progress.from_json(state["progress"])

@@ -135,7 +135,7 @@ class BlockFeed(ArrayFeed):
         following = (self.epoch, start + size)
         if first + batches >= self.full_batches + bool(self.remainder):
             following = (self.epoch + (self.seed is not None), 0)
-        keys = (self.epoch, start), following
+        keys = dict.fromkeys([(self.epoch, start), following])
         self._blocks = {key: self._blocks.get(key) or self._read(*key, size) for key in keys}
         started = time.perf_counter()
         block = self._blocks[self.epoch, start].result()

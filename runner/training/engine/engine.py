@@ -3,38 +3,37 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from runner.config.checking import Checker
-from runner.config.schema import MAX_STEPS_PER_CALL, Config, Mode, Named
+from runner.config.schema import MAX_STEPS_PER_CALL, Config, Mode
 from runner.data.prepare import PreparedData
-from runner.data.spec import DataSpec
-from runner.data.splits import Share
-from runner.errors import KeyPath, RunnerError, bad_setting, first_lines
-from runner.models.building import build_model
-from runner.models.keras_objects import make_layer
-from runner.models.layer_state import model_variables, normalizers, refresh_constants, vocabulary_layers
-from runner.models.weights import assign_all, fits
-from runner.rundir.checkpoints import Checkpoint
+from runner.errors import bad_setting, first_lines
+from runner.models.building import build_model, start_afresh
+from runner.rundir.checkpoints import Arrays, Checkpoint
 from runner.training.engine import modes
 from runner.training.engine.array_feed import ArrayFeed
 from runner.training.engine.failures import explained, explaining_failures
 from runner.training.engine.feeds import make_feed
+from runner.training.engine.guard import Guard
 from runner.training.engine.heads import add_class_weights, make_heads
-from runner.training.engine.init_from import copy_weights
+from runner.training.engine.init_from import set_first_weights
 from runner.training.engine.memory import refusing_oversized_weights, require_batch_fits
 from runner.training.engine.metrics import Running, direction_of, make_metric
 from runner.training.engine.objective import Objective
 from runner.training.engine.optimizers import make_optimizer
+from runner.training.engine.replicas import Replicas
 from runner.training.engine.requirements import require_settings_used
 from runner.training.engine.scorer import Scorer
 from runner.training.engine.shortcuts import hashed_dropout
-from runner.training.engine.steps import FETCHES, Steps
+from runner.training.engine.steps import FETCHES, Steps, augmentation
+from runner.training.engine.strategies import mirroring, share_of
 from runner.training.engine.tracer import Tracer
 from runner.training.engine.variables import Variables, global_seed_variables, preserved
 from runner.training.readings import Means, Readings
+from runner.training.workers.team import Team
 
 _BUILT_LATE = (
     "Some layers are built only inside the model's own step, so load_model, evaluate, predict and export can't restore "
@@ -44,32 +43,25 @@ _OUTPUT_BYTES = 2**26  # of fetched outputs, held until hooks observe them
 
 
 class Engine:
+    """A method that begins with `team.tell` runs on every worker."""
+
     def __init__(
-        self, config: Config, data: PreparedData, note: Callable[[str], None], checkpoint: Checkpoint | None
+        self, config: Config, data: PreparedData, note: Callable[[str], None], checkpoint: Checkpoint | None, team: Team
     ) -> None:
-        self.config, self.data = config, data
+        self.config, self.data, self.team = config, data, team
+        self.share = share_of(team)
         self.inexact: list[str] = []
-        self.optimizer = make_optimizer(config, Checker(config.document, note))
-        self.objective = Objective(make_heads(config, data.spec))
-        if config.training.class_weights:
-            add_class_weights(self.objective.heads, config.training.class_weights, data)
-        with refusing_oversized_weights():
-            self.model = build_model(config.architecture, data.spec, config.seed, config.training.dtype_policy)
-        augment = [
-            _augmentation(entry, ("data", "augment", i), data.spec) for i, entry in enumerate(data.source.augment)
-        ]
-        self.steps = Steps(self.model, self.optimizer, self.objective, data.spec, augment)
-        self._set_first_weights(checkpoint)
-        if self.model.built and self.model.trainable_weights:
-            self.optimizer.build(self.model.trainable_weights)
+        start_afresh(config.seed)
+        with mirroring(team.strategy):
+            self._build(note, checkpoint)
         built_variables = len(self.model.variables)
-        self._global_seed = global_seed_variables()
+        if team.strategy:
+            self.steps.replicas = Replicas(team.strategy, self.share, self.model, self.objective)
         self._cleanup = ExitStack()
-        self._tracer = Tracer(config, self.model, self.optimizer, self._global_seed, note)
-        self.scorer = self._cleanup.enter_context(closing(Scorer(config, self.steps, data.splits, self._tracer)))
-        self.feed = self._cleanup.enter_context(
-            closing(make_feed(data.splits["train"], config.training.batch_size, config.seed, Share()))
-        )
+        self._tracer = Tracer(config, self.model, self.optimizer, self._global_seed, note, self.steps.replicas)
+        self.scorer = self._cleanup.enter_context(closing(Scorer(config, self.steps, data.splits, self._tracer, team)))
+        self.feed = make_feed(data.splits["train"], config.training.batch_size, config.seed, self.share)
+        self._cleanup.callback(self.feed.close)
         self.step = self._tracer.trace(self.steps.train, self.feed)
         scored = next((split for split in ("validation", "test") if split in data.splits), None)
         self._scoring_step = self.scorer.feed(scored).step if scored else None
@@ -107,7 +99,8 @@ class Engine:
         self.steps.fetches = names
         for head in self.objective.heads:
             for name in names & set(head.running):
-                twin = make_metric(head.requests[name])[0]
+                with mirroring(self.team.strategy):
+                    twin = make_metric(head.requests[name])[0]
                 assert isinstance(twin, Running)
                 self.objective.twins[name] = twin
         self.step = self._tracer.trace(self.steps.train, self.feed)
@@ -117,12 +110,13 @@ class Engine:
         training = self.config.training
         asked = training.compile
         if asked == "auto":
-            suits = isinstance(self.feed, ArrayFeed) and modes.suits_xla(self.step.operations, self.feed.length)
+            suits = isinstance(self.feed, ArrayFeed) and self.share.total == 1
+            suits &= modes.suits_xla(self.step.operations, self.feed.length)
             training.compile = "xla" if suits else "graph"
         if modes.needs_determinism(self.step.operations):
             self._cleanup.enter_context(modes.deterministic_operations())
         if self.step.graph is not None and isinstance(self.feed, ArrayFeed) and not self.accelerators:
-            require_batch_fits(self.step.graph, min(training.batch_size, len(self.feed.split)))
+            require_batch_fits(self.step.graph, min(self.feed.width, len(self.feed.split)) // self.share.count)
         plain_step = self.step
         if training.compile == "xla" and self.step.has_dropout and not self.accelerators:
             with hashed_dropout():
@@ -140,12 +134,25 @@ class Engine:
             self._attach()
 
     def train(self, rates: list[float]) -> Readings:
+        self.team.tell("train", rates)
         with explaining_failures(self.config):
             return self.feed.run(rates)
 
     def seek(self, epoch: int, batch: int) -> None:
+        self.team.tell("seek", epoch, batch)
         with explaining_failures(self.config):
             self.feed.seek(epoch, batch)
+
+    def read_variables(self) -> Arrays:
+        return self.variables.read() | self.collect_replicas()
+
+    def collect_replicas(self) -> Arrays:
+        self.team.tell("collect_replicas")
+        return self.team.collect(self.variables.read_replicas())
+
+    def write_variables(self, arrays: Arrays) -> None:
+        self.variables.write(arrays)  # first, so that a misfit is reported once
+        self.team.tell("write_variables", arrays=arrays)
 
     def training_metrics(self, means: Means) -> dict[str, float]:
         """From the means of the steps so far, and from the metrics that keep their own state."""
@@ -155,11 +162,13 @@ class Engine:
         return self.objective.report(means, {})
 
     def reset_training_metrics(self) -> None:
+        self.team.tell("reset_training_metrics")
         for metric in self.step.sheet.running.values():
             metric.reset_state()
 
-    def evaluate(self, split: str, interrupted: Callable[[], bool]) -> dict[str, float] | None:
+    def evaluate(self, split: str, interrupted: Callable[[], bool] = lambda: False) -> dict[str, float] | None:
         """Score a split, and change nothing. None if interrupted."""
+        self.team.tell("evaluate", split)
         with preserved(self.variables.seeds), self.variables.averaged():
             return self.scorer.score(split, interrupted)
 
@@ -185,41 +194,42 @@ class Engine:
 
     @contextmanager
     def unchanged_by(self, who: str) -> Iterator[None]:
-        """Put the seeds back afterwards, and refuse changes that the compiled step would ignore."""
-        before = float(self.optimizer.learning_rate), list(map(id, self.model.trainable_weights))
-        constants = self._traced_constants()
-        with preserved(self.variables.seeds):
+        """Hooks run on the chief alone, so what one assigns to a variable is passed on to the other workers."""
+        passed_on = self.variables.groups["model"] if self.team.size > 1 else []
+        before = [variable.read_value() for variable in passed_on]
+        with self._guard.watching(who), preserved(self.variables.seeds):
             yield
-        if any(now is not then for now, then in zip(self._traced_constants(), constants, strict=True)):
-            raise RunnerError(f"{who} adapted a layer, which a compiled step can't follow. Adapt it where it is made.")
-        if float(self.optimizer.learning_rate) != before[0]:
-            raise RunnerError(
-                f"{who} set the optimizer's rate, which each step sets anew. Use context.scale_learning_rate."
-            )
-        if list(map(id, self.model.trainable_weights)) != before[1]:
-            mend = "Train in two runs instead, the second with training.init_from"
-            raise RunnerError(f"{who} froze or unfroze layers, which a compiled step can't follow. {mend}.")
+        if not all(np.array_equal(then, now.numpy()) for then, now in zip(before, passed_on, strict=True)):
+            assigned = self.variables.read()
+            self.write_variables(self.read_variables() | assigned)
 
-    def _set_first_weights(self, checkpoint: Checkpoint | None) -> None:
-        """Before the optimizer is built, since some copy the weights, and before a trace fixes any constants."""
-        training, variables = self.config.training, model_variables(self.model)
-        if checkpoint is None and training.init_from:
-            copy_weights(self.model, self.data.spec, training.init_from, training.init_skip)
-        elif checkpoint and normalizers(self.model) and fits(variables, checkpoint.arrays["model"]):
-            assign_all(variables, checkpoint.arrays["model"], "model")
-        refresh_constants(self.model)
-
-    def _traced_constants(self) -> list[Any]:
-        tables = (layer.lookup_table for layer in self._vocabulary_layers)
-        return [*tables, *(layer.mean for layer in self._normalizers)]
+    def _build(self, note: Callable[[str], None], checkpoint: Checkpoint | None) -> None:
+        config, spec, training = self.config, self.data.spec, self.config.training
+        with refusing_oversized_weights():
+            self.model = build_model(config.architecture, spec, training.dtype_policy)
+        self.optimizer = make_optimizer(config, Checker(config.document, note))
+        self.objective = Objective(make_heads(config, spec))
+        if training.class_weights:
+            add_class_weights(self.objective.heads, training.class_weights, self.data)
+        augment = [
+            augmentation(entry, ("data", "augment", i), spec) for i, entry in enumerate(self.data.source.augment)
+        ]
+        self.steps = Steps(self.model, self.optimizer, self.objective, spec, augment)
+        # Before the optimizer is built, since some copy the weights, and before a trace fixes any constants.
+        set_first_weights(self.model, spec, training, checkpoint)
+        if self.model.built and self.model.trainable_weights:
+            self.optimizer.build(self.model.trainable_weights)
+        self._global_seed = global_seed_variables()
 
     def _collect_variables(self) -> None:
-        self._normalizers, self._vocabulary_layers = normalizers(self.model), vocabulary_layers(self.model)
+        self._guard = Guard(self.model, self.optimizer)
         steps = [step for step in (self.step, self._scoring_step) if step]
         of_metrics = [each for metric in self.step.sheet.running.values() for each in metric.variables]
         captured = [each for step in steps for each in step.captured_variables]
         scratch = [each for twin in self.objective.twins.values() for each in twin.metric.variables]
-        self.variables = Variables(self.model, self.optimizer, [*self._global_seed, *of_metrics, *captured], scratch)
+        others = [*self._global_seed, *captured]
+        self.variables = Variables(self.model, self.optimizer, of_metrics, others, scratch, self.share)
+        self.variables.set_apart({})
         if unseeded := sorted({op for step in steps for op in step.unseeded_operations}):
             self.inexact.append(
                 f"The model draws random numbers with tf.random ({', '.join(unseeded)}), whose state can't be saved. "
@@ -233,8 +243,3 @@ class Engine:
             self.feed.warm_up()
             if "validation" in self.data.splits:
                 self.scorer.feed("validation").warm_up()
-
-
-def _augmentation(entry: Named, path: KeyPath, spec: DataSpec) -> Any:
-    """Keras's colour layers assume pixels up to 255, and would silently wash out or clip any others."""
-    return make_layer(entry, path, value_range=(0.0, 255 * spec.scale)) if spec.scale else make_layer(entry, path)

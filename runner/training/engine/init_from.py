@@ -5,10 +5,12 @@ from typing import Any
 
 import keras
 
+from runner.config.schema import TrainingSettings
 from runner.data.spec import DataSpec
 from runner.errors import RunnerError, bad_setting, first_lines, suggest
-from runner.models.layer_state import same_digests, vocabulary_digests
-from runner.models.weights import as_numbers, weights_for_use
+from runner.models.layer_state import model_variables, normalizers, refresh_constants, same_digests, vocabulary_digests
+from runner.models.weights import as_numbers, assign_all, fits, weights_for_use
+from runner.rundir.checkpoints import Checkpoint
 from runner.rundir.folder import RunFolder
 from runner.rundir.summary import checkpoint_step
 
@@ -16,7 +18,19 @@ Layers = dict[str, dict[str, Any]]  # a layer's path, then the name of each of i
 _PATH = ("training", "init_from")
 
 
-def copy_weights(model: keras.Model, spec: DataSpec, source: Path, skip: list[str]) -> None:
+def set_first_weights(
+    model: keras.Model, spec: DataSpec, training: TrainingSettings, resumed: Checkpoint | None
+) -> None:
+    """A resume restores its weights later. Only those that a trace turns into constants are needed now."""
+    variables = model_variables(model)
+    if resumed is None and training.init_from:
+        _copy_weights(model, spec, training.init_from, training.init_skip)
+    elif resumed and normalizers(model) and fits(variables, resumed.arrays["model"]):
+        assign_all(variables, resumed.arrays["model"], "model")
+    refresh_constants(model)
+
+
+def _copy_weights(model: keras.Model, spec: DataSpec, source: Path, skip: list[str]) -> None:
     """Layers are paired in order, once those in `skip` are taken out on both sides."""
     ours, (theirs, their_spec, vocabularies) = _layers_of(model), _read(source)
     if not skip and not same_digests(vocabulary_digests(model), vocabularies):

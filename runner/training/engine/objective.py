@@ -1,5 +1,6 @@
 """Scoring a batch: the losses and metrics of all heads, for our own step and for a model's."""
 
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -35,6 +36,14 @@ class Sheet:
     metric_weights: dict[str, Any] = field(default_factory=dict)  # by head: its weights without the class weights
     loss: Any = None
     row_by_row: bool = True
+    model_feeds_metrics: bool = False  # as the step is the model's own
+    results: list[tuple[Any, Any]] = field(default_factory=list)  # each value that one of its metrics gave, with that
+    updated: list[Any] = field(default_factory=list)  # the metrics of its own that it has updated
+
+    @property
+    def loss_weight(self) -> Any:
+        """One head's loss is weighted like its entries, and any other by rows."""
+        return next(iter(self.losses.values()))[1] if len(self.losses) == 1 else self.rows
 
     def names(self) -> list[str]:
         return [name for name in (*self.terms, *self.running, *self.exact) if not name.startswith("_")]
@@ -48,15 +57,21 @@ class Objective:
     def __init__(self, heads: list[Head]) -> None:
         self.heads = heads
         self.twins: dict[str, Running] = {}  # second copies of running metrics, for their value on one batch
-        self.sheet = Sheet(None, False)
-        self.model_feeds_metrics = False
+        self._own = threading.local()  # several replicas are traced in turns, each in its thread
+
+    @property
+    def sheet(self) -> Sheet:
+        return vars(self._own).setdefault("sheet", Sheet(None, False))  # type: ignore[no-any-return]
+
+    def begin(self, rows: Any, training: bool) -> None:
+        self._own.sheet = Sheet(rows, training)
 
     def head_loss(self, head: Head, labels: Any, output: Any, weights: Any) -> Any:
         assert head.loss is not None
         scored = self._score(head, labels, output, weights)
         if head.loss.needs_units:
             scored = scored.in_units()
-        if head.class_weights and self.sheet.training and not self.model_feeds_metrics:
+        if head.class_weights and self.sheet.training and not self.sheet.model_feeds_metrics:
             scored = scored.weighted_by(tf.gather(head.class_weights, scored.labels))
         term = self.sheet.losses[head.name] = self._total(head.loss, scored)
         return tf.math.divide_no_nan(*term)
@@ -81,11 +96,10 @@ class Objective:
                 self.sheet.fetched[name] = self.twins[name].metric.result()
 
     def record_loss(self, loss: Any) -> None:
-        """One head's loss is weighted like its entries. Several heads differ in that, so each is kept apart."""
+        """Several heads differ in the weight of their entries, so each one's loss is kept apart."""
         sheet = self.sheet
         sheet.loss = loss = tf.cast(loss, tf.float32)
-        weight = next(iter(sheet.losses.values()))[1] if len(sheet.losses) == 1 else None
-        sheet.add_mean("loss", loss, weight)
+        sheet.add_mean("loss", loss, sheet.loss_weight)
         if len(sheet.losses) > 1:
             for head in (head for head in self.heads if head.name in sheet.losses):
                 sheet.terms[head.label("loss")] = sheet.losses[head.name]
@@ -194,7 +208,7 @@ class _HeadMetrics(keras.metrics.Metric):
         self.objective, self.head = objective, head
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        if self.objective.model_feeds_metrics:
+        if self.objective.sheet.model_feeds_metrics:
             weights = self.objective.sheet.metric_weights.get(self.head.name, sample_weight)
             self.objective.measure(self.head, y_true, y_pred, weights)
 

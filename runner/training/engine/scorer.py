@@ -20,6 +20,7 @@ from runner.training.engine.tracer import Tracer
 from runner.training.engine.variables import preserved
 from runner.training.pace import Pace
 from runner.training.readings import Means
+from runner.training.workers.team import ALONE, Team
 
 _BATCH_FACTOR = 32
 _BATCH_BYTES = 2**25  # of all that a batch computes; beyond the caches, more rows gain nothing
@@ -29,9 +30,16 @@ class Scorer:
     """Runs as a graph even where training uses XLA: scoring is a small part of the time, and compiling it isn't."""
 
     def __init__(
-        self, config: Config, steps: Steps, splits: Mapping[str, ArraySplit | StreamSplit], tracer: Tracer
+        self,
+        config: Config,
+        steps: Steps,
+        splits: Mapping[str, ArraySplit | StreamSplit],
+        tracer: Tracer,
+        team: Team = ALONE,
     ) -> None:
         self.config, self.steps, self.splits, self.tracer = config, steps, splits, tracer
+        self.team = team
+        self._share = tracer.replicas.share if tracer.replicas else Share()
         self._feeds: dict[str, Feed] = {}
         self._pace = Pace(MAX_STEPS_PER_CALL)
 
@@ -51,10 +59,11 @@ class Scorer:
                 metric.reset_state()
             feed.seek(1, 0)
             while not feed.exhausted:
-                if interrupted():
+                count = self.team.decide(0 if interrupted() else self._pace.steps)
+                if not count:
                     return None
                 started = time.perf_counter()
-                readings = feed.run([0.0] * self._pace.steps)
+                readings = feed.run([0.0] * count)
                 self._pace.update(len(readings), time.perf_counter() - started)
                 readings.add_to(means)
                 for name, pieces in readings.arrays.items():
@@ -65,7 +74,7 @@ class Scorer:
 
     def feed(self, split: str) -> Feed:
         if split not in self._feeds:
-            feed = make_feed(self.splits[split], self.config.training.batch_size, None, Share())
+            feed = make_feed(self.splits[split], self.config.training.batch_size, None, self._share)
             alike = [other for other in self._feeds.values() if other.batch_spec == feed.batch_spec]
             self._feeds[split] = feed
             if alike and isinstance(feed, ArrayFeed) and isinstance(alike[0], ArrayFeed):
@@ -77,7 +86,9 @@ class Scorer:
     def _compile_for(self, feed: Feed) -> None:
         step = self.tracer.trace(self.steps.evaluate, feed)
         if isinstance(feed, ArrayFeed) and step.sheet.row_by_row and not has_fixed_batch(self.steps.model):
-            fitting = _BATCH_BYTES // bytes_per_row(step.graph) if step.graph else 0
+            fitting = (
+                _BATCH_BYTES * self._share.count // bytes_per_row(step.graph) * self._share.total if step.graph else 0
+            )
             feed.resize(max(feed.batch_size, min(_BATCH_FACTOR * feed.batch_size, fitting)))
         feed.attach(step, "eager" if self.tracer.eager else "graph")
 

@@ -7,13 +7,16 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from runner.config.schema import Named
 from runner.data.spec import ONLY, DataSpec, unnamed
 from runner.data.splits import Tree
-from runner.errors import bad_setting, first_lines
+from runner.errors import KeyPath, bad_setting, first_lines
 from runner.models.building import has_forward_pass, overrides
+from runner.models.keras_objects import make_layer
 from runner.training.engine.forms import product
 from runner.training.engine.heads import Head
 from runner.training.engine.objective import Objective, Sheet, output_for
+from runner.training.engine.replicas import Replicas
 from runner.training.engine.trackers import Trackers
 
 FETCHES = ("gradient_norm", "weight_norm", "outputs")
@@ -30,10 +33,11 @@ class Steps:
         self.spec = spec
         self.augment = augment
         self.fetches: set[str] = set()
+        self.replicas: Replicas | None = None
         self.own_train_step = overrides(model, "train_step")
         self.own_test_step = overrides(model, "test_step")
         self.own_loss = overrides(model, "compute_loss")
-        self.trackers = Trackers(model)
+        self.trackers = Trackers(model, objective)
         self._compile()
 
     def train(self, batch: Tree, rate: Any) -> Sheet:
@@ -78,7 +82,7 @@ class Steps:
     def _begin(self, batch: Tree, training: bool) -> tuple[Any, Any, Any]:
         inputs = batch["x"]
         rows = tf.cast(tf.shape(next(iter(inputs.values())))[0], tf.float32)
-        self.objective.sheet = Sheet(rows, training)
+        self.objective.begin(rows, training)
         if self.spec.scale is not None:
             inputs = {name: tf.cast(x, tf.float32) * self.spec.scale for name, x in inputs.items()}
         # Here rather than in a pipeline, where prefetching would run the layers' seeds ahead of the step.
@@ -96,13 +100,14 @@ class Steps:
         gradients = tape.gradient(scaled, variables)
         if all(gradient is None for gradient in gradients):
             raise bad_setting(_MODEL, "the loss depends on no trainable weight, so there is nothing to train.")
-        if "gradient_norm" in self.fetches:
-            sheet.fetched["gradient_norm"] = _norm(gradients) / self.optimizer.scale_loss(tf.ones(()))
         if "outputs" in self.fetches:
             named = outputs if isinstance(outputs, Mapping) else dict(enumerate(tf.nest.flatten(outputs)))
             sheet.arrays |= {f"outputs/{name}": each for name, each in named.items()}
         self.objective.record_loss(loss)
         self._measure(x, y, outputs, weights)
+        if "gradient_norm" in self.fetches:
+            whole = self.replicas.combined(gradients) if self.replicas else gradients
+            sheet.fetched["gradient_norm"] = _norm(whole) / self.optimizer.scale_loss(tf.ones(()))
         self.optimizer.apply(gradients, variables)
 
     def _loss(self, x: Any, y: Any, outputs: Any, weights: Any) -> Any:
@@ -116,8 +121,12 @@ class Steps:
         added = self.model.losses
         sheet.row_by_row &= len(added) == sum(each.regularizer is not None for each in self.model.trainable_weights)
         parts = [tf.reduce_sum(tf.cast(each, tf.float32)) for each in added]
-        for head in (head for head in self.objective.heads if head.loss):
+        heads = [head for head in self.objective.heads if head.loss]
+        for head in heads:
             loss = self.objective.head_loss(head, *self._parts_for(head, y, outputs, weights))
+            if self.replicas and sheet.training and len(heads) > 1:
+                sheet.losses[head.name] = self.replicas.balanced(sheet.losses[head.name])
+                loss = tf.math.divide_no_nan(*sheet.losses[head.name])
             parts.append(loss if head.loss_weight == 1 else head.loss_weight * loss)
         if not sheet.losses and sheet.row_by_row:
             cause = "The model's train_step needs a test_step beside it" if self.own_train_step else "Name one"
@@ -157,15 +166,17 @@ class Steps:
             raise ignored
 
     def _run_own_step(self, method: str, x: Any, y: Any, weights: Any) -> None:
-        self.objective.model_feeds_metrics = True
-        try:
-            logs = getattr(self.model, method)(keras.utils.pack_x_y_sample_weight(x, y, weights))
-        finally:
-            self.objective.model_feeds_metrics = False
+        self.objective.sheet.model_feeds_metrics = True
+        logs = getattr(self.model, method)(keras.utils.pack_x_y_sample_weight(x, y, weights))
         if not isinstance(logs, Mapping) or "loss" not in logs:
             raise bad_setting(_MODEL, f"the model's {method} must return a dict with a 'loss'.")
         self.objective.record_loss(tf.reduce_mean(logs["loss"]))
         self.trackers.take_logs(self.objective.sheet, logs)
+
+
+def augmentation(entry: Named, path: KeyPath, spec: DataSpec) -> Any:
+    """Keras's colour layers assume pixels up to 255, and would silently wash out or clip any others."""
+    return make_layer(entry, path, value_range=(0.0, 255 * spec.scale)) if spec.scale else make_layer(entry, path)
 
 
 def _norm(tensors: list[Any]) -> Any:

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from runner.data.splits import Tree
 from runner.training.engine.objective import Sheet
+from runner.training.engine.strategies import copies, mirrored_of
 from runner.training.readings import Readings
 
 _RANDOM = ("Random", "TruncatedNormal", "ParameterizedTruncatedNormal", "Multinomial", "SampleDistorted", "Fractional")
@@ -48,7 +49,8 @@ class TracedStep:
         """In the order of their first use. The graph's own list comes from a set, and differs between runs."""
         if self.graph is None:
             return []
-        by_handle = {id(variable.handle): variable for variable in self.graph.variables}
+        whole = map(mirrored_of, self.graph.variables)
+        by_handle = {id(copy.handle): variable for variable in whole for copy in copies(variable)}
         return [by_handle[id(handle)] for handle in self.graph.external_captures if id(handle) in by_handle]
 
     @property

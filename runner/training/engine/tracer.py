@@ -9,10 +9,13 @@ import tensorflow as tf
 
 from runner.config.schema import Config
 from runner.config.user_code import is_users_fault
+from runner.data.splits import Tree
 from runner.errors import RunnerError, bad_setting, first_lines
 from runner.models.building import dtype_policy
 from runner.training.engine.feed import Feed
 from runner.training.engine.objective import Sheet
+from runner.training.engine.replicas import Replicas
+from runner.training.engine.strategies import mirroring
 from runner.training.engine.traced_step import TracedStep
 from runner.training.engine.variables import preserved
 
@@ -24,14 +27,17 @@ class Tracer:
     optimizer: Any
     seeds: list[Any]  # beyond the model's own
     note: Callable[[str], None]
+    replicas: Replicas | None = None
 
     @property
     def eager(self) -> bool:
         return self.config.training.compile == "eager"
 
-    def trace(self, function: Callable[..., Sheet], feed: Feed) -> TracedStep:
+    def trace(self, function: Callable[[Tree, Any], Sheet], feed: Feed) -> TracedStep:
+        replicas = self.replicas
+        function = replicas.replicated(function) if replicas else function
         step = TracedStep(function, feed.batch_spec, self._watched_weights, self.eager)
-        with dtype_policy(self.config.training.dtype_policy):
+        with dtype_policy(self.config.training.dtype_policy), mirroring(replicas and replicas.strategy):
             try:
                 step.trace()  # also in eager mode: only a trace finds every variable
             except RunnerError:

@@ -7,34 +7,35 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from runner.training.engine.objective import Sheet
+from runner.training.engine.objective import Objective, Sheet
 
 
 class Trackers:
     """Keras's trackers give running means. Emptied after every step, they give the step's own values."""
 
-    def __init__(self, model: keras.Model) -> None:
-        self.model = model
-        self._results: list[tuple[Any, Any]] = []  # each value that a metric gave, with the metric
-        self._updated: list[Any] = []
+    def __init__(self, model: keras.Model, objective: Objective) -> None:
+        self.model, self.objective = model, objective
+        self._watchers = 0  # the replicas that are being traced
 
     @contextmanager
     def watching(self) -> Iterator[None]:
         """A step may return a metric's value under any key, and may return one that only another step updates."""
-        self._results, self._updated = [], []
-        metrics = list({id(metric): metric for metric in self.model.metrics}.values())
-        for metric in metrics:
-            vars(metric).update(self._spies(metric))
+        if not self._watchers:
+            self._watched = list({id(metric): metric for metric in self.model.metrics}.values())
+            for metric in self._watched:
+                vars(metric).update(self._spies(metric))
+        self._watchers += 1
         try:
             yield
         finally:
-            for metric in metrics:
+            self._watchers -= 1
+            for metric in () if self._watchers else self._watched:
                 del vars(metric)["result"], vars(metric)["update_state"]
 
     def take_logs(self, sheet: Sheet, logs: Mapping[str, Any]) -> None:
         sheet.row_by_row = False
         for name, value in _flat(logs).items():
-            metric = next((metric for result, metric in self._results if result is value), None)
+            metric = next((metric for result, metric in sheet.results if result is value), None)
             if name in sheet.terms or name in sheet.running or (metric is not None and not self._was_updated(metric)):
                 continue
             if metric is None or _is_mean(metric):
@@ -60,17 +61,18 @@ class Trackers:
         own_result, own_update = metric.result, metric.update_state
 
         def result() -> Any:
-            self._results.append((own_result(), metric))
-            return self._results[-1][0]
+            value = own_result()
+            self.objective.sheet.results.append((value, metric))
+            return value
 
         def update_state(*arguments: Any, **settings: Any) -> Any:
-            self._updated.append(metric)
+            self.objective.sheet.updated.append(metric)
             return own_update(*arguments, **settings)
 
         return {"result": result, "update_state": update_state}
 
     def _was_updated(self, metric: Any) -> bool:
-        return any(metric is each for each in self._updated)
+        return any(metric is each for each in self.objective.sheet.updated)
 
     def _empty(self, sheet: Sheet) -> None:
         for metric in filter(self._was_updated, self.model.metrics):

@@ -1,0 +1,45 @@
+"""What the workers of one run must have in common."""
+
+import hashlib
+from collections.abc import Callable
+
+from runner.config.document import Document
+from runner.config.schema import TrainingSettings
+from runner.config.snapshot import Snapshot
+from runner.config.values import flatten
+from runner.data.fingerprint import Fingerprint
+from runner.errors import bad_setting
+from runner.training.workers.team import Team
+from runner.version import __version__
+
+_PLACES = ("path", "init_from", "plugins")  # may differ between machines; what is found there may not
+
+
+def require_same_config(team: Team, document: Document, plugins: Snapshot) -> None:
+    settings = {key: value for key, value in flatten(document.values).items() if not key.endswith(_PLACES)}
+    code = {f"plugin {name}": _digest(module.source) for name, module in plugins.modules.items()}
+    team.require_same("another config", settings | code | {"runner's version": __version__})
+
+
+def require_same_data(team: Team, fingerprint: Fingerprint) -> None:
+    splits = {f"{name} split": digest[:12] for name, digest in fingerprint.splits.items()}
+    files = {"files": _digest(" ".join(fingerprint.digests).encode())}
+    team.require_same("other data", {"splits": splits, "files": files}.get(fingerprint.decides, splits | files))
+
+
+def fit_to_replicas(training: TrainingSettings, replicas: int, is_new: bool, note: Callable[[str], None]) -> None:
+    if replicas == 1:
+        return
+    if training.batch_size < replicas:
+        raise bad_setting(
+            ("training", "batch_size"), f"is that of all {replicas} replicas together, so it can't be less."
+        )
+    if training.compile in ("xla", "eager"):
+        if is_new:
+            raise bad_setting(("training", "compile"), "several replicas run only as a `graph`.")
+        note(f"Several replicas run as a graph, not with {training.compile}.")
+        training.compile = "graph"
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
