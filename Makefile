@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # --compile: without bytecode, importing TensorFlow takes twice as long.
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --compile --constraint constraints.txt
 
-.PHONY: train test lint chaos
+.PHONY: train test lint chaos bench
 
 train: $(VENV)/.runtime
 	$(BIN)/runner train $(CONFIG)
@@ -16,6 +16,10 @@ test: $(VENV)/.dev
 # make chaos CHAOS="--kills 500 --seed 7"
 chaos: $(VENV)/.runtime
 	$(BIN)/python benchmarks/chaos.py $(CHAOS)
+
+# make bench BENCH="--only tiny mlp --repeats 5 --lightning /path/to/python"
+bench: $(VENV)/.runtime
+	$(BIN)/python benchmarks/speed.py $(BENCH)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
