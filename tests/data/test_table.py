@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 import runner
-from tests.helpers import assert_resumes_exactly, cli, prepare, resume, train
+from tests.helpers import assert_resumes_exactly, cli, prepare, resume, train, write
 from tests.tables import VARIANTS, as_csv, sales, save
 
 ROWS = sales()
@@ -181,3 +181,10 @@ def test_a_changed_table_is_named_and_a_moved_one_accepted():
     with pytest.raises(runner.DataError, match=r"sales.csv is not as it was"):
         resume(run)
     assert resume(run, "data.path=moved.csv").status == "completed"
+
+
+def test_categories_that_differ_only_in_case_stay_apart_with_a_note():
+    write("t.csv", "colour,y\n" + "".join(f"{['red', 'Red', 'blue'][i % 3]},{i % 2}\n" for i in range(30)))
+    data = prepare(name="table", path="t.csv", target="y")
+    assert data.spec.input_shape == (3,)
+    assert any("'red' and 'Red' count as two categories" in note for note in data.notes)

@@ -40,8 +40,16 @@ def test_uneven_and_short_batches_with_weights_clipping_and_metrics_give_the_val
 
 def test_several_losses_with_their_own_weights_from_tf_data_and_with_accumulation():
     example = (X, {"kind": Y, "size": X.sum(1)}, {"size": WEIGHTS})
-    data = runner.Data(train=lambda seed: tf.data.Dataset.from_tensor_slices(example).shuffle(65, seed))
-    assert_like_one_device(data, SMALL, "optimizer.gradient_accumulation_steps=2", "optimizer.weight_decay=0.1")
+
+    def split(seed):
+        return tf.data.Dataset.from_tensor_slices(example).shuffle(65, seed)
+
+    overrides = (
+        "optimizer.gradient_accumulation_steps=2",
+        "optimizer.weight_decay=0.1",
+        "training.metrics={kind: auc}",
+    )
+    assert_like_one_device(runner.Data(train=split, validation=split), SMALL, *overrides)
 
 
 def test_a_models_own_step_and_second_optimizer_get_the_whole_batchs_gradient():

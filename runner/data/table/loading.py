@@ -15,7 +15,7 @@ from runner.data.table.columns import Columns, categories
 from runner.data.table.dialect import Dialect
 from runner.data.table.features import Encoder
 from runner.data.table.labels import Labels, class_indices, sorted_classes
-from runner.data.table.reading import Table, read_table
+from runner.data.table.reading import Table, column_key, read_table
 from runner.data.table.selection import Selection, select_columns
 from runner.data.table.stored import StoredTable, with_targets
 from runner.errors import DataError, KeyPath, bad_setting, suggest
@@ -47,7 +47,7 @@ def load_table(request: Request, splitter: Splitter) -> Data:
     stored = StoredTable(encoder, labels, table.cells.columns, dialect, selection.left_out)
     x = encoder.encode(selection.values)
     splits: dict[str, Any] = {name: (x[rows], y[rows]) for name, rows in parts.items()}
-    notes = [*table.notes, *selection.notes, *_decisions(selection)]
+    notes = [*table.notes, *selection.notes, *_decisions(selection), *_look_alikes(selection)]
     for name, path in list(request.paths.items())[1:]:
         other = stored.open(path, replace(request.dialect, sheet=None))
         splits[name] = stored.examples(other, classes)
@@ -129,3 +129,17 @@ def _decisions(selection: Selection) -> list[str]:
     }
     lists["Left out"] = [f"{name} ({reason})" for name, reason in selection.left_out.items()]
     return [f"{title}: {', '.join(names)}" for title, names in lists.items() if names]
+
+
+def _look_alikes(selection: Selection) -> list[str]:
+    """Categories are taken as typed, since `M` and `m` may well be two. Mostly they are one, so say it."""
+    notes = []
+    for name in (name for name, kind in selection.kinds.items() if kind == "category"):
+        spellings: dict[str, list[str]] = {}
+        for value in selection.values[name].drop_nulls().unique(maintain_order=True):
+            spellings.setdefault(column_key(value).rstrip("."), []).append(value)
+        if alike := next((found for found in spellings.values() if len(found) > 1), None):
+            notes.append(
+                f"{name}: {alike[0]!r} and {alike[1]!r} count as two categories. If they are one, spell them alike."
+            )
+    return notes

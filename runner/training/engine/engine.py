@@ -24,7 +24,7 @@ from runner.training.engine.memory import refusing_oversized_weights, require_ba
 from runner.training.engine.metrics import Running, direction_of, make_metric
 from runner.training.engine.objective import Objective
 from runner.training.engine.optimizers import make_optimizer
-from runner.training.engine.replicas import Replicas
+from runner.training.engine.replicas import Replicas, gather_arrays
 from runner.training.engine.requirements import require_settings_used
 from runner.training.engine.scorer import Scorer
 from runner.training.engine.shortcuts import hashed_dropout
@@ -136,7 +136,9 @@ class Engine:
     def train(self, rates: list[float]) -> Readings:
         self.team.tell("train", rates)
         with explaining_failures(self.config):
-            return self.feed.run(rates)
+            readings = self.feed.run(rates)
+        gather_arrays(readings, self.team)
+        return readings
 
     def seek(self, epoch: int, batch: int) -> None:
         self.team.tell("seek", epoch, batch)

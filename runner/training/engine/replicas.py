@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 from keras.src.backend.common import global_state  # no public way leads to the global seed
 
@@ -14,6 +15,8 @@ from runner.models.layer_state import all_layers
 from runner.training.engine.forms import Term
 from runner.training.engine.objective import Objective, Sheet
 from runner.training.engine.replica_optimizers import combining_gradients
+from runner.training.readings import Readings
+from runner.training.workers.team import Team
 
 _GLOBAL_SEED = "global_seed_generator"
 
@@ -38,7 +41,9 @@ class Replicas:
             indices = self.strategy.experimental_distribute_values_from_function(lambda c: c.replica_id_in_sync_group)
             with combining_gradients(self.combined):
                 self.strategy.run(on_one, (indices,))
-            return sheets[self.share.first]
+            ours = [sheets[index] for index in sorted(sheets)]
+            ours[0].arrays = {name: tf.concat([each.arrays[name] for each in ours], 0) for name in ours[0].arrays}
+            return ours[0]
 
         return on_all
 
@@ -89,7 +94,9 @@ class Replicas:
         sheet.fetched = {
             name: _scaled(x, 1 / sheet.rows) for name, x in zip(sheet.fetched, sums["fetched"], strict=True)
         }
-        sheet.arrays = {name: _gathered(array, present) for name, array in sheet.arrays.items()}
+        sheet.arrays = {
+            name: each[: tf.shape(each)[0] * tf.cast(present, tf.int32)] for name, each in sheet.arrays.items()
+        }
         for tally, total in zip(tallies, sums["tallies"], strict=True):  # the first holds all, so none counts twice
             tally.assign(total if index == 0 else tf.zeros_like(total))
         for (variable, old), move in zip(moved.values(), sums["moves"], strict=True):
@@ -117,9 +124,11 @@ def _summed(tensors: list[Any]) -> list[Any]:
     return [tf.cast(tf.reshape(piece, tf.shape(each)), each.dtype) for piece, each in zip(pieces, tensors, strict=True)]
 
 
-def _gathered(array: Any, present: Any) -> Any:
-    context = tf.distribute.get_replica_context()
-    rows, counts = (
-        context.all_gather(each, 0) for each in (tf.cast(array, tf.float32), tf.fill(tf.shape(array)[:1], present))
-    )
-    return tf.ensure_shape(tf.boolean_mask(rows, counts > 0), (None, *array.shape[1:]))
+def gather_arrays(readings: Readings, team: Team) -> None:
+    """On the chief, add the other workers' rows. Not by a collective, whose shape can't vary within a call."""
+    if team.size == 1 or not readings.arrays:
+        return
+    found = team.collect({f"{team.index} {name}": steps for name, steps in readings.arrays.items()})
+    for name in readings.arrays if team.is_chief else ():
+        by_worker = (found[f"{index} {name}"] for index in range(team.size))
+        readings.arrays[name] = [np.concatenate(pieces) for pieces in zip(*by_worker, strict=True)]

@@ -14,6 +14,7 @@ from runner.training.engine.failures import explaining_failures
 from runner.training.engine.feed import Feed
 from runner.training.engine.feeds import make_feed
 from runner.training.engine.memory import bytes_per_row
+from runner.training.engine.replicas import gather_arrays
 from runner.training.engine.steps import Steps
 from runner.training.engine.tallies import exact_auc
 from runner.training.engine.tracer import Tracer
@@ -65,11 +66,12 @@ class Scorer:
                 started = time.perf_counter()
                 readings = feed.run([0.0] * count)
                 self._pace.update(len(readings), time.perf_counter() - started)
+                gather_arrays(readings, self.team)
                 readings.add_to(means)
                 for name, pieces in readings.arrays.items():
                     arrays.setdefault(name, []).extend(pieces)
             return self.steps.objective.report(
-                means, sheet.running, {name: _area(name, arrays) for name in sheet.exact}
+                means, sheet.running, {name: _area(name, arrays) for name in sheet.exact if self.team.is_chief}
             )
 
     def feed(self, split: str) -> Feed:
