@@ -1,5 +1,6 @@
 """A ranking as a table of texts, which the terminal and the HTML report both show."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -30,6 +31,7 @@ class Board:
     left: tuple[str, ...]  # the titles of the columns that hold words
     keys: list[str]
     rows: list[Row]
+    optional: tuple[str, ...] = ()  # the titles of the columns that give way to the settings
 
     @property
     def setting_titles(self) -> list[str]:
@@ -61,30 +63,39 @@ def with_spread(mean: float | None, spread: float | None) -> str:
 def lines(board: Board, console: Console) -> list[Text]:
     """Where the terminal is too narrow for the settings' columns, each row has them on a line of its own.
 
-    Laid out here, since rich would cut the cells short, and takes a second over a few hundred rows.
+    Laid out here, since rich would cut the cells short, and is slow over hundreds of rows.
     """
-    header = Row(board.titles, board.setting_titles, "dim")
-    texts = [[_one_line(cell) for cell in (*row.cells, *row.settings)] for row in (header, *board.rows)]
-    count = len(board.titles)
-    widths = [max(cell_len(row[index]) for row in texts if index < len(row)) for index in range(len(texts[0]))]
-    fits = not console.is_terminal or sum(widths) + len(_GAP) * (len(widths) - 1) <= console.width
+    rows = [Row(board.titles, board.setting_titles, "dim"), *board.rows]
+    texts = [list(map(_one_line, (*row.cells, *row.settings))) for row in rows]
+    widths = [max(map(cell_len, column)) for column in itertools.zip_longest(*texts, fillvalue="")]
+    count, columns = len(board.titles), _columns_that_fit(board, widths, console)
     result = []
-    for row, cells in zip((header, *board.rows), texts, strict=True):
+    for row, cells in zip(rows, texts, strict=True):
         line = Text(style=row.style, no_wrap=True)
-        for index, cell in enumerate(cells if fits else cells[:count]):
-            title = board.titles[index] if index < count else None
+        for index in (index for index in columns if index < len(cells)):
+            cell, title = cells[index], board.titles[index] if index < count else None
             padding = " " * (widths[index] - cell_len(cell))
-            style = row.colour if index == 0 else STATUS_STYLES.get(cell, "red") if title == "status" else ""
+            style = STATUS_STYLES.get(cell, "red") if title == "status" and row is not rows[0] else ""
             line.append(
-                cell + padding if title in (*board.left, None) else padding + cell, "" if row is header else style
+                cell + padding if title in (*board.left, None) else padding + cell, style if index else row.colour
             )
             line.append(_GAP)
         line.rstrip()
         result.append(line)
-        if not fits and row is not header:
+        if columns[-1] < count and row is not rows[0]:
             pairs = [f"{key}={value}" for key, value in zip(texts[0][count:], cells[count:], strict=False)]
             result += (Text(each, "dim") for each in _wrapped(pairs, widths[0] + len(_GAP), console.width))
     return result
+
+
+def _columns_that_fit(board: Board, widths: list[int], console: Console) -> list[int]:
+    """A file or a pipe has no width."""
+    optional = [board.titles.index(title) for title in board.optional]
+    for dropped in range(len(optional) + 1):
+        columns = [index for index in range(len(widths)) if index not in optional[:dropped]]
+        if not console.is_terminal or sum(widths[index] + len(_GAP) for index in columns) <= console.width + len(_GAP):
+            return columns
+    return list(range(len(board.titles)))
 
 
 def _one_line(text: str) -> str:

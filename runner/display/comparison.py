@@ -42,8 +42,8 @@ def labels(comparison: Comparison) -> list[str]:
     """For each group, in a legend."""
     titles, found = boards.short_keys(comparison.keys), []
     for rank, group in enumerate(comparison.groups, start=1):
-        values = map(boards.setting, comparison.settings_of(group.runs[0]).values())
-        settings = " ".join(f"{title}={value}" for title, value in zip(titles, values, strict=True))
+        pairs = zip(titles, comparison.settings_of(group.runs[0]).values(), strict=True)
+        settings = " ".join(f"{title}={boards.setting(value)}" for title, value in pairs if value is not None)
         name = settings if 0 < len(settings) <= 50 else group.runs[0].path.name
         found.append(f"#{rank} {name}" + (f" ({len(group.runs)} seeds)" if len(group.runs) > 1 else ""))
     return found

@@ -14,6 +14,7 @@ from runner.display.console import safe
 from runner.display.csv_output import write_csv
 from runner.display.reporter import fact_line
 from runner.rundir.summary import Summary
+from runner.rundir.sweep_folder import FINISHED
 
 TrialRow = dict[str, Any]
 
@@ -79,13 +80,14 @@ def board_of(summary: Summary, trials: list[TrialRow]) -> Board:
     counts_seeds = summary["objective"].endswith("_to_target") and len(summary["seeds"] or ()) > 1
     keys, rows = list(summary["trials"][0]["parameters"]), []
     for trial in trials:
-        reached = [f"{trial['reached']}/{len(summary['seeds'])}"] if counts_seeds else []
+        has_ended = trial["status"] in FINISHED
+        reached = [f"{trial['reached']}/{len(summary['seeds'])}" * has_ended] if counts_seeds else []
         spent = [f"{trial['steps']:,}", formats.duration(trial["seconds"])]
         cells = [str(trial["rank"] or ""), str(trial["number"]), value_of(trial, summary), *reached, *spent]
         settings = [boards.setting(trial["parameters"][key]) for key in keys]
         rows.append(Row([*cells, trial["status"]], settings, "bold" if trial["rank"] == 1 else ""))
     titles = ["#", "trial", summary["objective"], *["reached"] * counts_seeds, "steps", "time", "status"]
-    return Board(titles, ("status",), keys, rows)
+    return Board(titles, ("status",), keys, rows, optional=("steps", "time"))
 
 
 def value_of(trial: TrialRow, summary: Summary) -> str:

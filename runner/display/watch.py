@@ -1,8 +1,8 @@
 """`runner stats --watch`: following a run or a sweep from another terminal."""
 
-import time
 from collections.abc import Iterator
 from pathlib import Path
+from time import sleep
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -16,7 +16,7 @@ from runner.rundir.summary import Summary
 from runner.rundir.sweep_folder import FINISHED, SweepFolder
 from runner.rundir.sweep_summary import is_sweep, summarize_folder
 
-POLL_SECONDS = 1.0
+_POLL_SECONDS = 1.0
 
 
 def watch(console: Console, folder: Path) -> None:
@@ -37,7 +37,7 @@ def _while_running(folder: Path) -> Iterator[Summary]:
     if summary["status"] == "running":
         yield summary
     while summary["status"] == "running":
-        time.sleep(POLL_SECONDS)
+        sleep(_POLL_SECONDS)
         summary = summarize_folder(folder)
         yield summary
 

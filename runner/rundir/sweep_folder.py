@@ -21,7 +21,7 @@ Saved = TypeVar("Saved", "SweepRecord", "Trial")
 
 @dataclass
 class SweepRecord:
-    """sweep.json. Only `total` ever changes."""
+    """sweep.json. Only the number of trials ever changes."""
 
     name: str
     method: str
@@ -52,6 +52,7 @@ class Trial:
     status: str = "running"  # until it is one of FINISHED
     value: float | None = None  # the mean of those `values` that there are
     values: list[float | None] = field(default_factory=list)  # for each run that has ended
+    diverged_runs: int = 0
     steps: int = 0
     seconds: float = 0.0
     reason: str | None = None

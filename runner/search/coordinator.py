@@ -112,6 +112,7 @@ class Coordinator:
 def add_outcome(trial: Trial, outcome: Outcome, runs: int, is_to_target: bool) -> None:
     """A mean needs all of its seeds. On the way to a target, though, one that diverges has merely not got there."""
     trial.values.append(outcome.value)
+    trial.diverged_runs += outcome.status == "diverged"
     trial.steps += outcome.steps
     trial.seconds += outcome.seconds
     trial.reason = outcome.reason or trial.reason
@@ -119,4 +120,4 @@ def add_outcome(trial: Trial, outcome: Outcome, runs: int, is_to_target: bool) -
     if goes_on and len(trial.values) < runs:
         return
     trial.value = mean_and_spread(trial.values)[0] if goes_on or outcome.status == "pruned" else None
-    trial.status = "completed" if goes_on and trial.value is not None else outcome.status
+    trial.status = "completed" if goes_on and trial.diverged_runs < runs else outcome.status

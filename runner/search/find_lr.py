@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from runner.config.compose import compose
 from runner.config.snapshot import Snapshot
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 _STEPS_PER_CALL = 5
 _WINDOW = 0.25  # the width of the smoothing, in decades of the rate
 _BELOW_LOWEST = 10  # at the lowest loss, the rate is already too high to train on
-_LEAST_FALL = 3  # times the noise between batches, after smoothing
+_LEAST_FALL = 5  # standard errors
 
 
 def find_rate(
@@ -51,14 +52,19 @@ def read_curve(rates: list[float], losses: list[float]) -> dict[str, Any]:
     ]
     found: dict[str, Any] = {"suggested": None, "lowest_at": None, "still_falling": False, "curve": curve}
     lowest = int(np.argmin(smooth)) if curve else 0
-    if lowest < 3:
-        return found
-    noise = np.median(np.abs(np.diff(y[: lowest + 1]))) / math.sqrt(weights[lowest].sum())
-    if np.median(smooth[: max(1, lowest // 4)]) - smooth[lowest] <= _LEAST_FALL * noise:
+    if lowest < 3 or not _is_clear_fall(y, lowest, weights[lowest] / weights[lowest].sum()):
         return found
     lowest_at = curve[lowest]["learning_rate"]
     suggested = float(f"{lowest_at / _BELOW_LOWEST:.2g}")
     return found | {"suggested": suggested, "lowest_at": lowest_at, "still_falling": lowest == len(curve) - 1}
+
+
+def _is_clear_fall(losses: NDArray[np.float64], lowest: int, shares: NDArray[np.float64]) -> bool:
+    """From the first losses to the mean that `shares` takes around the lowest. Noise alone has a lowest point too."""
+    first = losses[: lowest // 3]
+    noise = np.median(np.abs(np.diff(losses[: max(lowest, len(losses) // 2)])))  # about one batch's deviation
+    standard_error = noise * math.sqrt(1 / len(first) + shares @ shares)
+    return bool(first.mean() - shares @ losses > _LEAST_FALL * standard_error)
 
 
 def _losses_at(engine: Engine, rates: list[float]) -> list[float]:

@@ -162,14 +162,15 @@ def _change_total(folder: SweepFolder, overrides: Sequence[str]) -> None:
         raise UsageError(f"{others[0]} can't change in a sweep, whose trials must be comparable. Only {_TRIALS} can.")
     with Journal(folder).locked():
         record = folder.read_record()
-        document = compose(Composed(thaw(record.document)), overrides)
+        if record.method == "grid":
+            raise UsageError(f"{_TRIALS} can be changed only in a search by random or tpe, and this is a grid.")
+        document = compose(Composed(thaw(record.document)), [f"sweep.method={record.method}", *overrides])
         with document.placing_errors():
             sweep = read_sweep(document)
-        if record.method == "grid" or sweep.settings.trials is None:
-            raise UsageError(f"{_TRIALS} can be changed only in a search by random or tpe, and only to a number.")
         if sweep.total < (begun := len(folder.read_trials())):
             raise UsageError(f"{_TRIALS}: {begun} trials have already begun.")
-        record.total, record.document = sweep.total, freeze(document)
+        record.total = sweep.total
+        record.document["values"]["sweep"]["trials"] = sweep.settings.trials
         folder.write_record(record)
 
 

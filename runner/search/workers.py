@@ -41,8 +41,7 @@ class Worker:
         try:
             return tuple(self.connection.recv())
         except (EOFError, ConnectionError):
-            code = self._process.wait()
-            return "died", f"was ended by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
+            return "died", self._cause_of_death()
 
     def has_grown(self, memory: int) -> bool:
         """Measured from the end of its first run, by when the data and TensorFlow's own buffers are in place."""
@@ -62,6 +61,10 @@ class Worker:
         self._relay.join(1)  # a process that a plugin started may still hold the pipe
         assert self._process.stdin
         self._process.stdin.close()
+
+    def _cause_of_death(self) -> str:
+        code = self._process.wait()
+        return f"was ended by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with code {code}"
 
     def _pass_on_output(self, show: Callable[[str], None]) -> None:
         """What a plugin prints would tear the live display if it went to the terminal directly."""

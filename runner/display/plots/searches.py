@@ -16,22 +16,36 @@ _FOUND = canvas.COLOURS[0]
 
 
 def draw_sweep(summary: Summary) -> Figure:
+    """A panel for each parameter and, where trials learn from those before them, one for their order."""
     trials = summary["trials"]
     keys = list(trials[0]["parameters"]) if trials else []
-    figure, all_axes = canvas.panels(sweep.headline(summary).plain, len(keys) + 1, height=3.6)
+    along = {key: [trial["parameters"][key] for trial in trials] for key in keys}
+    if summary["method"] == "tpe" or not keys:
+        along["trial"] = [trial["number"] for trial in trials]
+    figure, all_axes = canvas.panels(sweep.headline(summary).plain, len(along), height=3.6)
     colours = _colours(trials, keys)
     entries: dict[str, Artist] = {}
-    for key, axes in zip([*keys, None], all_axes, strict=True):
-        places = _place(axes, [trial["parameters"][key] if key else trial["number"] for trial in trials])
+    for (key, values), axes in zip(along.items(), all_axes, strict=True):
+        places = _place(axes, values)
         for trial, x, (label, colour) in zip(trials, places, colours, strict=True):
             entries |= _draw_trial(axes, trial, x, label, colour, summary)
+        if summary["method"] == "grid" and _are_numbers(values):
+            _join_the_best(axes, trials, places, [colour for _, colour in colours])
         canvas.scale_y(axes, [trial["value"] for trial in trials if trial["value"] is not None])
-        axes.set_xlabel(canvas.text(key or "trial"))
-        axes.margins(y=0.1)
-    all_axes[0].set_ylabel(canvas.text(summary["objective"]))
+        axes.set(xlabel=canvas.text(key), ylabel=canvas.text(summary["objective"]), ymargin=0.15)
     named = {label for label, _ in colours}
-    canvas.legend(figure, dict(sorted(entries.items(), key=lambda entry: entry[0] not in named)), across=4)
+    canvas.legend(figure, dict(sorted(entries.items(), key=lambda entry: entry[0] not in named)), across=5)
     return figure
+
+
+def _join_the_best(axes: Axes, trials: list[TrialRow], places: list[float], colours: list[str]) -> None:
+    """For each colour, a line through the best trial at each value."""
+    best: dict[str, dict[float, float]] = {}
+    ranked = [each for each in zip(trials, places, colours, strict=True) if each[0]["rank"]]
+    for trial, x, colour in sorted(ranked, key=lambda each: each[0]["rank"]):
+        best.setdefault(colour, {}).setdefault(x, trial["value"])
+    for colour, found in best.items():
+        canvas.line(axes, sorted(found.items()), color=colour, linewidth=1, alpha=0.6)
 
 
 def _are_numbers(values: list[Any]) -> bool:
@@ -71,11 +85,10 @@ def _draw_trial(axes: Axes, trial: TrialRow, x: float, label: str, colour: str, 
     if trial["status"] in ("running", "paused", "crashed"):
         return {}
     if trial["value"] is None:
-        edge, label = (
-            float(summary["mode"] == "min"),
-            "missed, diverged or failed" if "reached" in trial else "diverged or failed",
-        )
-        axes.plot(x, edge, "x", color=colour, transform=axes.get_xaxis_transform(), clip_on=False)
+        inset = 0.02 + 0.03 * canvas.COLOURS.index(colour)  # so that colours don't hide each other
+        edge = 1 - inset if summary["mode"] == "min" else inset
+        axes.plot(x, edge, "x", color=colour, transform=axes.get_xaxis_transform())
+        label = "missed the target" if "reached" in trial else "diverged or failed"
         return {label: axes.plot([], [], "x", color=canvas.GREY)[0]}
     if trial["status"] == "pruned" or None in trial["values"]:
         axes.plot(x, trial["value"], "o", color=colour, markerfacecolor="none", markersize=5)
