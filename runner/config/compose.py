@@ -82,6 +82,8 @@ def _from_file(path: Path, asked_at: str) -> Document:
 def _advice(path: Path) -> str:
     if (path / "run.json").is_file():
         return f"To continue that run: runner resume {path}"
+    if (path / "sweep.json").is_file():
+        return f"To continue that sweep: runner resume {path}"
     match = closest(path.name, (other.name for other in path.parent.glob("*.y*ml")))
     if match and match != path.name:
         return f"Did you mean {path.with_name(match)}?"

@@ -70,8 +70,8 @@ def read_dimension(checker: Checker, given: Any, path: KeyPath) -> Dimension:
     settings = RangeSettings(**checker.section(read_signature(RangeSettings), given, path))
     _check_range(settings, path)
     # From 0 to 1 is a share. Whoever means only the two ends writes them as a list.
-    whole = all(isinstance(given.get(key) or 0, int) for key in ("min", "max", "step"))
-    whole = whole and not isinstance(given["min"], float) and (settings.min, settings.max) != (0, 1)
+    is_share = (settings.min, settings.max) == (0, 1)
+    whole = not is_share and all(isinstance(given.get(key), int | None) for key in ("min", "max", "step"))
     found = Range(settings.min, settings.max, settings.log, whole, settings.step)
     return _distinct(found.spread(settings.points), path) if settings.points else found
 

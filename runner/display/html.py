@@ -6,6 +6,7 @@ from typing import Any
 
 import jinja2
 from markupsafe import Markup
+from matplotlib.figure import Figure
 
 from runner.config import yaml_io
 from runner.config.values import flatten, show
@@ -73,7 +74,13 @@ def _page(drawing: canvas.Drawing, **content: Any) -> bytes:
 
 def _inline(drawing: canvas.Drawing) -> Markup:
     """matplotlib has escaped the texts in it. Inside HTML it needs neither its prologue nor its namespaces."""
-    svg = canvas.render(drawing, "svg").decode()
+
+    def untitled() -> Figure:
+        figure = drawing()
+        figure.suptitle("")  # the page has the same heading
+        return figure
+
+    svg = canvas.render(untitled, "svg").decode()
     tag, _, rest = svg[svg.index("<svg") :].partition(">")
     return Markup(re.sub(r' xmlns(:\w+)?="[^"]*"', "", tag) + ">" + rest)
 

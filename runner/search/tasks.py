@@ -50,6 +50,7 @@ class TrainRun:
         except Exception as error:
             if _is_disk_full(error):  # no fault of this trial, and the same for all that follow
                 raise
+            link.show_traceback()
             return Outcome("failed", describe(error))
         finally:
             gc.collect()  # a model is full of cycles, and its tensors are too few objects to set off a collection

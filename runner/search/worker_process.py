@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from runner import runtime
-from runner.config.user_code import is_users_fault, user_traceback
+from runner.config.user_code import is_users_fault, user_frames, user_traceback
 from runner.display.console import progress_console
 from runner.display.reporter import Reporter
 from runner.errors import RunnerError, UsageError, first_lines
@@ -34,8 +34,9 @@ class Setup:
 class Link(Reporter):
     """A task's line to the sweep, which shows each note and warning once, whichever trials give it."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, debug: bool) -> None:
         super().__init__(progress_console())
+        self.debug = debug
         self.pause = Pause(on_second_interrupt=lambda: None)  # a Ctrl-C comes twice: direct, and passed on
         self._connection = connection
         self._sending = threading.Lock()
@@ -52,6 +53,10 @@ class Link(Reporter):
         if "--reload-plugins" not in message:  # a sweep has no such option, and gives its own warning
             self.send("warn", message)
 
+    def show_traceback(self) -> None:
+        if self.debug:
+            traceback.print_exc()
+
     def should_prune(self, validation: int, value: float) -> bool:
         self.send("report", validation, value)
         return bool(self._connection.recv())
@@ -62,8 +67,8 @@ Task = Callable[[Link], Any]
 
 def serve(connection: Connection) -> None:
     """Returns when the sweep hangs up, or once a signal has paused a task."""
-    link = Link(connection)
     setup: Setup = connection.recv()
+    link = Link(connection, setup.debug)
     if setup.debug:
         runtime.show_tensorflow_logs()
     runtime.choose_onednn(setup.onednn)
@@ -75,8 +80,7 @@ def serve(connection: Connection) -> None:
         try:
             result = task(link)
         except Exception as error:
-            if setup.debug:
-                traceback.print_exc()
+            link.show_traceback()
             link.send("error", portable(error))
         else:
             link.send("done", result, _memory())
@@ -90,7 +94,11 @@ def portable(error: Exception) -> RunnerError:
 
 
 def describe(error: Exception) -> str:
-    return str(error) if isinstance(error, RunnerError) else f"{type(error).__name__}: {first_lines(error)}"
+    """On one line, with the place in the user's own code."""
+    if isinstance(error, RunnerError):
+        return str(error)
+    where = "".join(f" ({Path(frame.filename).name}:{frame.lineno})" for frame in user_frames(error)[-1:])
+    return f"{type(error).__name__}: {first_lines(error)}{where}"
 
 
 def _memory() -> int:

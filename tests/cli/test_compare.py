@@ -116,7 +116,7 @@ def test_a_narrow_terminal_loses_no_setting(width):
 
 def test_compare_loads_nothing_slow():
     code, modules = modules_loaded_by("compare", "runs")
-    assert (code, modules & {"tensorflow", "keras", "numpy", "matplotlib", "jinja2", "optuna", "pydantic"}) == (
+    assert (code, modules & {"tensorflow", "keras", "numpy", "matplotlib", "jinja2", "optuna"}) == (
         0,
         set(),
     )

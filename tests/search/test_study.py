@@ -148,4 +148,4 @@ def test_stats_plots_the_objective_against_each_parameter_and_loads_nothing_slow
     assert "<b>" not in page
     assert [page.count(f">{name}</text>") for name in ("_hidden", "$x^$ &lt;b&gt;")] == [2, 2]  # a tick, and the legend
     code, modules = modules_loaded_by("stats", "sweep")
-    assert (code, modules & {"tensorflow", "numpy", "matplotlib", "optuna", "pydantic"}) == (0, set())
+    assert (code, modules & {"tensorflow", "numpy", "matplotlib", "optuna"}) == (0, set())

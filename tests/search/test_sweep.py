@@ -67,7 +67,7 @@ def test_a_trial_that_raises_or_takes_its_process_with_it_is_recorded_and_the_sw
     parameters = {"model.mood": ["raises", "fine"], "hooks.trouble.kind": ["exits", "none"]}
     result, found = run_sweep(config({"parameters": parameters}, plugins=["mine.py"], model="moody"))
     assert [(trial["status"], trial["reason"]) for trial in found["trials"]] == [
-        *[("failed", "ValueError: not today")] * 2,
+        *[("failed", "ValueError: not today (mine.py:7)")] * 2,
         ("failed", "its process exited"),
         ("completed", None),
     ]
