@@ -15,6 +15,7 @@ from runner.display.console import safe
 
 STATUS_STYLES = {"completed": "green", "stopped": "green", "running": "cyan", "paused": "yellow", "pruned": "dim"}
 _GAP = "  "
+_SHORTEST_NAME = 12
 
 
 @dataclass
@@ -32,6 +33,7 @@ class Board:
     keys: list[str]
     rows: list[Row]
     optional: tuple[str, ...] = ()  # the titles of the columns that give way to the settings
+    shrinking: str | None = None  # the title of a column of names, which lose their beginnings as a last resort
 
     @property
     def setting_titles(self) -> list[str]:
@@ -42,7 +44,7 @@ def short_keys(keys: Sequence[str]) -> list[str]:
     """The last part of each key, where that is enough to know it by."""
     named = [key.removesuffix(".name") for key in keys]
     last = [key.rpartition(".")[2] for key in named]
-    vague = ("code", "steps", "seconds", "patience", "factor", "path")
+    vague = ("code", "steps", "seconds", "patience", "factor", "path", "keep")
     return [
         end if last.count(end) == 1 and end not in vague and not end.isdecimal() else key.removeprefix("hooks.")
         for key, end in zip(named, last, strict=True)
@@ -69,33 +71,50 @@ def lines(board: Board, console: Console) -> list[Text]:
     texts = [list(map(_one_line, (*row.cells, *row.settings))) for row in rows]
     widths = [max(map(cell_len, column)) for column in itertools.zip_longest(*texts, fillvalue="")]
     count, columns = len(board.titles), _columns_that_fit(board, widths, console)
+    if board.shrinking:
+        _shrink(texts, widths, board.titles.index(board.shrinking), _excess(widths, columns, console))
     result = []
     for row, cells in zip(rows, texts, strict=True):
-        line = Text(style=row.style, no_wrap=True)
-        for index in (index for index in columns if index < len(cells)):
-            cell, title = cells[index], board.titles[index] if index < count else None
-            padding = " " * (widths[index] - cell_len(cell))
-            style = STATUS_STYLES.get(cell, "red") if title == "status" and row is not rows[0] else ""
-            line.append(
-                cell + padding if title in (*board.left, None) else padding + cell, style if index else row.colour
-            )
-            line.append(_GAP)
-        line.rstrip()
-        result.append(line)
+        result.append(_line(board, row, [(cells[i], i, widths[i]) for i in columns if i < len(cells)]))
         if columns[-1] < count and row is not rows[0]:
             pairs = [f"{key}={value}" for key, value in zip(texts[0][count:], cells[count:], strict=False)]
             result += (Text(each, "dim") for each in _wrapped(pairs, widths[0] + len(_GAP), console.width))
     return result
 
 
+def _line(board: Board, row: Row, cells: list[tuple[str, int, int]]) -> Text:
+    """Each cell comes with its column and that column's width."""
+    line = Text(style=row.style, no_wrap=True)
+    for cell, column, width in cells:
+        title = board.titles[column] if column < len(board.titles) else None
+        padding = " " * (width - cell_len(cell))
+        style = STATUS_STYLES.get(cell, "red") if title == "status" != cell else "" if column else row.colour
+        line.append(cell + padding if title in (*board.left, None) else padding + cell, style).append(_GAP)
+    line.rstrip()
+    return line
+
+
 def _columns_that_fit(board: Board, widths: list[int], console: Console) -> list[int]:
-    """A file or a pipe has no width."""
     optional = [board.titles.index(title) for title in board.optional]
     for dropped in range(len(optional) + 1):
         columns = [index for index in range(len(widths)) if index not in optional[:dropped]]
-        if not console.is_terminal or sum(widths[index] + len(_GAP) for index in columns) <= console.width + len(_GAP):
+        if _excess(widths, columns, console) <= 0:
             return columns
     return list(range(len(board.titles)))
+
+
+def _excess(widths: list[int], columns: list[int], console: Console) -> int:
+    """A file or a pipe has no width."""
+    needed = sum(widths[index] for index in columns) + len(_GAP) * (len(columns) - 1)
+    return needed - console.width if console.is_terminal else 0
+
+
+def _shrink(texts: list[list[str]], widths: list[int], column: int, by: int) -> None:
+    """Runs' names differ at their ends."""
+    width = widths[column] = min(widths[column], max(_SHORTEST_NAME, widths[column] - by))
+    for cells in texts:
+        if len(cells[column]) > width:
+            cells[column] = f"…{cells[column][1 - width :]}"
 
 
 def _one_line(text: str) -> str:

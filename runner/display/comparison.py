@@ -42,8 +42,8 @@ def labels(comparison: Comparison) -> list[str]:
     """For each group, in a legend."""
     titles, found = boards.short_keys(comparison.keys), []
     for rank, group in enumerate(comparison.groups, start=1):
-        pairs = zip(titles, comparison.settings_of(group.runs[0]).values(), strict=True)
-        settings = " ".join(f"{title}={boards.setting(value)}" for title, value in pairs if value is not None)
+        pairs = zip(titles, _settings(comparison, group), strict=True)
+        settings = " ".join(f"{title}={value}" for title, value in pairs if value != boards.setting(None))
         name = settings if 0 < len(settings) <= 50 else group.runs[0].path.name
         found.append(f"#{rank} {name}" + (f" ({len(group.runs)} seeds)" if len(group.runs) > 1 else ""))
     return found
@@ -65,11 +65,11 @@ def board_of(comparison: Comparison) -> Board:
         summary = run.summary
         scores = [formats.number((summary["test"] or {}).get(name)) for name in tested]
         spent = [f"{summary['step']:,}", formats.duration(summary["seconds"] or 0)]
-        name = str(run.path.relative_to(folder))
+        name = str(run.path.relative_to(folder) if folder else run.path)
         return [name, formats.number(run.best), *scores, *spent, summary["status"]]
 
     for rank, group in enumerate(comparison.groups, start=1):
-        settings = list(map(boards.setting, comparison.settings_of(group.runs[0]).values()))
+        settings = _settings(comparison, group)
         colour = _COLOURS[rank - 1] if rank <= len(_COLOURS) else ""
         if len(group.runs) == 1:
             rows.append(Row([str(rank), *cells(group.runs[0])], settings, colour=colour))
@@ -78,7 +78,7 @@ def board_of(comparison: Comparison) -> Board:
         rows.append(Row([str(rank), f"{len(group.runs)} seeds", *means, "", "", ""], settings, colour=colour))
         rows += [Row(["", *cells(run)], style="dim") for run in group.runs]
     titles = ["#", "run", "best", *(f"test {name}" for name in tested), "steps", "time", "status"]
-    return Board(titles, ("run", "status"), comparison.keys, rows)
+    return Board(titles, ("run", "status"), comparison.keys, rows, shrinking="run")
 
 
 def write_comparison_csv(stream: IO[str], comparison: Comparison) -> None:
@@ -94,6 +94,12 @@ def write_comparison_csv(stream: IO[str], comparison: Comparison) -> None:
         }
         rows.append(row | {f"test_{name}": value for name, value in (run["test"] or {}).items()} | run["settings"])
     write_csv(stream, rows)
+
+
+def _settings(comparison: Comparison, group: Group) -> list[str]:
+    """A hook that goes by its own name is simply on."""
+    values = comparison.settings_of(group.runs[0])
+    return ["on" if key == f"hooks.{value}.name" else boards.setting(value) for key, value in values.items()]
 
 
 def _common_folder(comparison: Comparison) -> str:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _STEPS_PER_CALL = 5
 _WINDOW = 0.25  # the width of the smoothing, in decades of the rate
 _BELOW_LOWEST = 10  # at the lowest loss, the rate is already too high to train on
-_LEAST_FALL = 5  # standard errors
+_LEAST_FALL = 6  # standard errors
 
 
 def find_rate(

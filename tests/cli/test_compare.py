@@ -107,11 +107,19 @@ def test_an_unreadable_run_is_named_without_stopping_the_rest(damage):
 
 @pytest.mark.parametrize("width", [80, 120])
 def test_a_narrow_terminal_loses_no_setting(width):
+    Path("runs/fast0").rename("runs/a-rather-long-name-20260101-120000")
     console = Console(file=io.StringIO(), force_terminal=True, color_system=None, width=width)
     print_comparison(console, compare([Path("runs")]))
     text = console.file.getvalue()
     assert max(map(len, text.splitlines())) <= width
-    assert all(part in text for part in ("sgd", "0.05", "lr_decay", LABEL))
+    assert all(part in text for part in ("sgd", "0.05", "lr_decay", LABEL, "20260101-120000"))
+
+
+def test_a_run_without_a_validation_yet_is_shown_and_drawn():
+    early = train(SMALL, pause_at_step=1).path
+    assert re.search(rf"2  {early} +- +- +1 .* paused", cli("compare", early, "runs/fast0").stdout)
+    for command in ("stats", "compare"):
+        assert cli(command, early, "--html", "report.html").exit_code == 0
 
 
 def test_compare_loads_nothing_slow():
