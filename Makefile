@@ -11,7 +11,7 @@ train: $(VENV)/.runtime
 	$(BIN)/runner train $(CONFIG)
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
 
 # make chaos CHAOS="--kills 500 --seed 7"
 chaos: $(VENV)/.runtime

@@ -14,6 +14,7 @@ from runner.config.user_code import is_user_file
 from runner.errors import KeyPath, RunnerError, bad_setting
 
 MANIFEST = "plugins.json"
+_RECORDS = ("run.json", "sweep.json")
 
 
 @dataclass
@@ -119,8 +120,8 @@ class Snapshot:
     def _add_file(self, file: Path, path: KeyPath) -> None:
         if not file.is_file() or file.suffix != ".py":
             raise bad_setting(path, f"there is no Python file {file}.")
-        for folder in file.parents:  # a run's own config.yaml names the copies
-            if (folder / MANIFEST).is_file() and (folder.parent / "run.json").is_file():
+        for folder in file.parents:  # the config of a run or a sweep names the copies
+            if (folder / MANIFEST).is_file() and any((folder.parent / name).is_file() for name in _RECORDS):
                 copied = Snapshot.read(folder.resolve())
                 self.modules |= copied.modules
                 self.entries += [name for name, module in copied.modules.items() if module.copy == file]

@@ -10,12 +10,9 @@ from rich.text import Text
 
 from runner.display import curves, formats
 from runner.display.console import safe
-from runner.display.csv_output import inert
 from runner.display.reporter import fact_line
 from runner.display.summary import headline, print_next_commands, result_lines
 from runner.rundir.summary import Summary
-
-__all__ = ["chart_names", "facts", "inert", "print_report", "report_parts", "timeline"]
 
 _MOST_CHARTS = 4
 _CHART_HEIGHT = 8

@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 
 from runner.data.spec import Target
-from runner.display.report import inert
+from runner.display.csv_output import inert
 from runner.errors import UsageError
 from runner.inference.inputs import NewInput
 from runner.inference.trained import Prediction, Trained, class_names, titled

@@ -150,6 +150,8 @@ class RunFolder:
     def _advice(self) -> str:
         if self.path.is_file():
             return "Give the run's folder, not a file."
+        if (self.path / "sweep.json").is_file():
+            return f"It holds a sweep, so give a trial's run. `runner stats {self.shown}` names the best."
         around = self.shown if self.path.is_dir() else self.shown.parent
         runs = sorted(around.glob("*/run.json"), key=lambda path: path.stat().st_mtime)
         return f"The newest run in {around} is {runs[-1].parent}." if runs else ""

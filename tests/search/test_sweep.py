@@ -123,3 +123,11 @@ def test_the_shipped_time_to_target_config_finds_the_rate_that_gets_there():
     missed, reached = found["trials"]
     assert (missed["value"], missed["reached"], found["best"]) == (None, 0, reached)
     assert reached["value"] == runs_of(reached)[0].stats["seconds_to_target"] > 0
+
+
+def test_a_plugin_in_a_sweep_finds_the_files_beside_it():
+    write("project/beside.txt", "")
+    write("project/mine.py", "import pathlib; pathlib.Path(__file__).with_name('beside.txt').read_text()")
+    assert run_sweep(config({"parameters": {RATE: [0.1]}}, plugins=["project/mine.py"]))[1]["status"] == "completed"
+    assert cli("list", "sweep/best.yaml").exit_code == 0
+    assert "a trial's run" in cli("evaluate", "sweep").stderr
