@@ -55,6 +55,11 @@ class RunRecord:
     parent: dict[str, Any] | None = None
     time_spent: dict[str, float] = field(default_factory=dict)
 
+    @property
+    def latest_launch(self) -> dict[str, Any]:
+        first = {"command": self.command, "versions": self.versions, "hardware": self.hardware}
+        return self.resumes[-1] if self.resumes else first
+
 
 class RunFolder:
     def __init__(self, path: Path) -> None:

@@ -96,6 +96,6 @@ def _from_record(record: RunRecord) -> dict[str, Any]:
     shown = ("stopped_by", "diverged_at", "changes", "resumes", "inexact", "parent", "time_spent", "parameters", "rows")
     origin = ("created", "command", "versions", "hardware", "git", "data_fingerprint")
     provenance = {name: getattr(record, name) for name in origin}
-    latest = (record.resumes or [vars(record)])[-1]
+    latest = record.latest_launch
     launch = {name: latest["hardware"][name] for name in ("workers", "replicas")} | {"command": latest["command"]}
     return launch | {name: getattr(record, name) for name in (*shown, "config")} | {"provenance": provenance}

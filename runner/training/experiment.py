@@ -57,7 +57,7 @@ def load_config(
     training = check_structure(document, reporter.note)
     built_in = check_hooks(document, reporter.note, known_only=True)
     hook_setup.make_hooks({label: choice for label, choice in built_in.items() if choice.component.built_in})
-    agreement.require_same_config(team, document, plugins)
+    agreement.require_same_code(team, plugins)
     runtime.choose_onednn(training.onednn)
     if plugins.entries:
         _load_tensorflow(training, reporter, team)
@@ -79,6 +79,7 @@ def prepare(
     Only the chief gets past this. Any other worker serves it from here, until it is dismissed.
     """
     clock = Clock()
+    agreement.require_same_config(team, config)
     hooks = hook_setup.make_hooks(config.hooks, extra_hooks)
     reporter.stage("Reading the data")
     data = prepare_data(config)
@@ -106,8 +107,8 @@ def _load_tensorflow(training: TrainingSettings, reporter: Reporter, team: Team)
     reporter.stage("Loading TensorFlow")
     runtime.import_tensorflow()
     threads = training.threads
-    if threads == "auto" and team.size > 1:  # the chief's count, since that is the one that a resume finds
-        threads = team.decide(max(1, runtime.usable_cores() // team.neighbours))
+    if team.size > 1:  # the chief's count, since that is the one that a resume finds
+        threads = team.decide(max(1, runtime.usable_cores() // team.neighbours) if threads == "auto" else threads)
     in_force = runtime.set_threads(threads)
     if team.distributed and team.strategy is None:
         from runner.training.engine.strategies import make_strategy

@@ -73,7 +73,9 @@ def _resume_in_place(folder: RunFolder, overrides: Sequence[str], launch: Launch
                 folder.checkpoints.set_aside(step)
             yield folder
 
-        if damaged or _has_work(origin, overrides, launch):
+        has_work = bool(damaged) or _has_work(origin, overrides, launch)
+        launch.team.require_same("another run", {"created": record.created, "step": origin.step, "goes on": has_work})
+        if has_work:
             _continue(origin, overrides, launch, in_place)
     return folder
 
@@ -180,7 +182,10 @@ def _continue(
     record, progress = origin.record, origin.progress
     launch.require_pause_ahead(origin.step)
     changes.refuse_other_plugins(overrides)
-    document = compose(record.config, overrides, label=str(origin.folder.shown / "config.yaml"))
+    was = record.latest_launch["hardware"]["workers"]
+    # Another number of workers shares the cores out anew.
+    anew = ["training.threads=auto"] * (was != launch.team.size and record.requested["training"]["threads"] == "auto")
+    document = compose(record.config, [*anew, *overrides], label=str(origin.folder.shown / "config.yaml"))
     with document.placing_errors():
         config = load_config(document, origin.plugins, record.name, launch.reporter, launch.team)
         changes.refuse_other_changes(record.config, config, overrides)
@@ -214,9 +219,9 @@ def _update_record(origin: _Origin, experiment: Experiment, overrides: Sequence[
     record.config, record.name, record.status = config, experiment.config.name, "running"
     record.stop_reason = record.stopped_by = record.diverged_at = record.test = record.test_step = None
     surroundings = {"versions": provenance.versions(), "hardware": hardware(experiment)}
-    for cause in _inexact_causes(record, surroundings, made):
-        reporter.warn(f"The run is no longer bit-exact: {cause}.")
-        record.inexact.append(f"From step {step}, {cause}.")
+    if causes := "; ".join(_inexact_causes(record, surroundings, made)):
+        reporter.warn(f"The run is no longer bit-exact: {causes}.")
+        record.inexact.append(f"From step {step}, {causes}.")
     record.resumes.append({"step": step, "time": provenance.now(), "command": launch.command} | surroundings)
     reporter.note(
         f"Resuming from step {step:,}." if origin.checkpoint else "There is no checkpoint yet: starting from step 0."
@@ -232,7 +237,7 @@ def _update_record(origin: _Origin, experiment: Experiment, overrides: Sequence[
 
 
 def _inexact_causes(record: RunRecord, surroundings: dict[str, Any], made: list[changes.Change]) -> Iterator[str]:
-    before = record.resumes[-1] if record.resumes else {"versions": record.versions, "hardware": record.hardware}
+    before = record.latest_launch
     for part, found in surroundings.items():
         for key, value in found.items():
             if key != "python" and before[part].get(key, value) != value:

@@ -52,6 +52,20 @@ def test_several_losses_with_their_own_weights_from_tf_data_and_with_accumulatio
     assert_like_one_device(runner.Data(train=split, validation=split), SMALL, *overrides)
 
 
+def test_an_embedding_under_adam_in_a_model_that_is_undefined_on_a_row_of_zeros():
+    def model(spec):
+        inputs = keras.Input((5,), dtype="int32")
+        words = layers.Flatten()(layers.Embedding(4, 2)(inputs))
+        return keras.Model(inputs, layers.Dense(3)(words / keras.ops.sum(keras.ops.cast(inputs, "float32"), 1, True)))
+
+    def split(seed):
+        return tf.data.Dataset.from_tensor_slices((tokens, Y)).shuffle(65, seed)
+
+    tokens = RANDOM.integers(1, 4, size=(65, 5), dtype="int32")
+    overrides = ("optimizer={name: adam, learning_rate: 0.05, clipnorm: 0.1}",)
+    assert_like_one_device(runner.Data(train=split, validation=(tokens, Y)), model, *overrides)
+
+
 def test_a_models_own_step_and_second_optimizer_get_the_whole_batchs_gradient():
     class Pair(keras.Model):
         def __init__(self):

@@ -26,11 +26,13 @@ PLUGIN = """
 import os, signal, time
 from contextlib import suppress
 from pathlib import Path
+import numpy as np
 import runner
 
 @runner.register_hook
 class Meddle(runner.Hook):
     def trigger(self, context):
+        context.model.predict_on_batch(np.zeros((1, 5)))  # must not wait for the other
         bias = context.model.layers[-1].bias
         bias.assign(bias * 0.5)
         if (order := Path(f"at-{context.global_step}")).exists():
@@ -98,10 +100,12 @@ def workers_left():
     return [pid for pid in found if pid != str(os.getpid())]
 
 
-def test_two_workers_give_the_values_of_one_and_none_is_left_behind():
+def test_two_workers_give_the_values_of_one_and_none_is_left_behind(cluster):
     result = cli_process("train", "config.yaml", "--run-dir", "two", "--processes", 2)
     assert (result.returncode, result.stderr.count("epoch 4 "), workers_left()) == (0, 1, []), result.stderr
     assert "runner resume two training.epochs=8 --processes 2" in result.stdout
+    codes, outputs = outcomes(cluster(["resume", "two", "training.epochs=8"], ["resume", "two"]))
+    assert (codes, "Worker 1 has another run" in outputs[0]) == ([2, 2], True), outputs
     one, two = train("config.yaml"), runner.load_run("two")
     for ours, theirs in zip(timeless(two.history), timeless(one.history), strict=True):
         assert ours == pytest.approx(theirs, abs=1e-4)

@@ -136,7 +136,7 @@ class Engine:
     def train(self, rates: list[float]) -> Readings:
         self.team.tell("train", rates)
         with explaining_failures(self.config):
-            readings = self.feed.run(rates)
+            readings = self.feed.run(rates[:1] if self.steps.replicas and self.steps.replicas.gathers else rates)
         gather_arrays(readings, self.team)
         return readings
 

@@ -26,7 +26,10 @@ class Replicas:
 
     def __init__(self, strategy: Any, share: Share, model: keras.Model, objective: Objective) -> None:
         self.strategy, self.share, self.model, self.objective = strategy, share, model, objective
+        self.gathers = False  # whether an exchange may vary in shape, which it can't within one call
         self._own = threading.local()  # a strategy traces each replica in a thread
+        for part in (layer for layer in all_layers(model) if isinstance(layer, keras.Model)):
+            part._distribute_strategy = None  # or a hook's `predict` would wait for the other workers for ever
 
     def replicated(self, step: Callable[[Tree, Any], Sheet]) -> Callable[[Tree, Any], Sheet]:
         def on_all(batch: Tree, rate: Any) -> Sheet:
@@ -49,17 +52,32 @@ class Replicas:
 
     def combined(self, gradients: list[Any]) -> list[Any]:
         """The gradient of the whole batch's mean loss: each replica's counts by the weight of its entries."""
-        weight = self.objective.sheet.loss_weight * self._own.present
-        dense = [tf.convert_to_tensor(each) for each in gradients if each is not None]
-        total, *sums = _summed([weight, *(each * tf.cast(weight, each.dtype) for each in dense)])
-        means = (each * tf.cast(tf.math.reciprocal_no_nan(total), each.dtype) for each in sums)
-        return [None if each is None else next(means) for each in gradients]
+        weight = _scaled(self.objective.sheet.loss_weight, self._own.present)
+        dense = [each for each in gradients if isinstance(each, tf.Tensor)]
+        total, *sums = _summed([weight, *(_scaled(each, weight) for each in dense)])
+        scale, ready = tf.math.reciprocal_no_nan(total), iter(sums)
+
+        def mean(gradient: Any) -> Any:
+            if isinstance(gradient, tf.IndexedSlices):
+                return self._all_slices(gradient, weight * scale)
+            return None if gradient is None else _scaled(next(ready), scale)
+
+        return list(map(mean, gradients))
 
     def balanced(self, term: Term) -> Term:
         """With several losses the gradients count by rows, so each loss takes that part of its whole weight."""
         rows = self.objective.sheet.rows
-        all_rows, all_weight = _summed([rows * self._own.present, term[1] * self._own.present])
+        all_rows, all_weight = _summed([rows * self._own.present, _scaled(term[1], self._own.present)])
         return term[0], all_weight * rows / all_rows
+
+    def _all_slices(self, gradient: Any, share: Any) -> Any:
+        """An embedding's stays sparse: the table may be huge, and Keras's optimizers treat a dense one otherwise."""
+        self.gathers = True
+        context = tf.distribute.get_replica_context()
+        values, indices = (context.all_gather(each, 0) for each in (_scaled(gradient.values, share), gradient.indices))
+        return tf.IndexedSlices(
+            tf.ensure_shape(values, (None, *gradient.values.shape[1:])), indices, gradient.dense_shape
+        )
 
     def _rows_of(self, batch: Tree, index: int) -> Tree:
         """A replica that the last, short batch leaves nothing gets a row of zeros, which counts for nothing."""
@@ -82,7 +100,7 @@ class Replicas:
         moved = dict(enumerate(zip(statistics, before, strict=True) if sheet.training else ()))
         parts = {
             "rows": rows,
-            "loss": sheet.loss * present,
+            "loss": _scaled(sheet.loss, present),
             "terms": [[_scaled(part, present) for part in term] for term in sheet.terms.values()],
             "fetched": [_scaled(value, rows) for value in sheet.fetched.values()],
             "tallies": [_scaled(each.read_value(), present) for each in tallies],
@@ -112,7 +130,9 @@ def moving_statistics(model: keras.Model) -> list[Any]:
 
 
 def _scaled(tensor: Any, factor: Any) -> Any:
-    return tensor * tf.cast(factor, tf.convert_to_tensor(tensor).dtype)
+    """A factor of 0 gives 0, also where a row of zeros has given NaN."""
+    tensor = tf.convert_to_tensor(tensor)
+    return tf.where(tf.equal(factor, 0), tf.zeros((), tensor.dtype), tensor * tf.cast(factor, tensor.dtype))
 
 
 def _summed(tensors: list[Any]) -> list[Any]:

@@ -2,9 +2,9 @@
 
 import hashlib
 from collections.abc import Callable
+from pathlib import Path
 
-from runner.config.document import Document
-from runner.config.schema import TrainingSettings
+from runner.config.schema import Config, TrainingSettings
 from runner.config.snapshot import Snapshot
 from runner.config.values import flatten
 from runner.data.fingerprint import Fingerprint
@@ -12,13 +12,22 @@ from runner.errors import bad_setting
 from runner.training.workers.team import Team
 from runner.version import __version__
 
-_PLACES = ("path", "init_from", "plugins")  # may differ between machines; what is found there may not
 
-
-def require_same_config(team: Team, document: Document, plugins: Snapshot) -> None:
-    settings = {key: value for key, value in flatten(document.values).items() if not key.endswith(_PLACES)}
+def require_same_code(team: Team, plugins: Snapshot) -> None:
     code = {f"plugin {name}": _digest(module.source) for name, module in plugins.modules.items()}
-    team.require_same("another config", settings | code | {"runner's version": __version__})
+    team.require_same("other code", code | {"plugins": len(plugins.entries), "runner's version": __version__})
+
+
+def require_same_config(team: Team, config: Config) -> None:
+    """Paths may differ between machines."""
+    choices = {"data": config.source, "model": config.architecture} | {f"hooks.{k}": v for k, v in config.hooks.items()}
+    paths = {
+        f"{key}.{name}" for key, each in choices.items() for name, x in each.parameters.items() if isinstance(x, Path)
+    }
+    places = {*paths, "name", "plugins", "training.init_from"}
+    team.require_same(
+        "another config", {key: x for key, x in flatten(config.to_mapping()).items() if key not in places}
+    )
 
 
 def require_same_data(team: Team, fingerprint: Fingerprint) -> None:

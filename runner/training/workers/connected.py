@@ -14,6 +14,7 @@ from runner.training.workers.cluster import Cluster
 from runner.training.workers.link import Link, Message
 from runner.training.workers.team import ORDERS, DismissedError, Team, Value
 
+_GO_ON = "`runner resume` goes on from the last checkpoint."
 _GRACE_SECONDS = 3  # for the main thread to notice a loss, unless it is stuck in a collective
 
 
@@ -87,6 +88,8 @@ class Connected(Team):
         if not isinstance(error, UsageError):
             self._leaving.wait(0.5)  # word of a loss may be just behind
         self._leaving.set()
+        if "CoordinationService" in str(error):  # TensorFlow's own heartbeat was quicker to notice
+            error = RunnerError(f"Worker {self.index} lost touch with another, which is suspended or cut off. {_GO_ON}")
         error = self.loss if self.loss and not isinstance(error, UsageError) else error
         self._spread(error)
         return error
@@ -122,9 +125,7 @@ class Connected(Team):
         if message["kind"] == "beat" and message["signal"] and self.is_chief:
             self.pause.relay(message["signal"])
         elif message["kind"] == "lost":
-            self._lose(
-                RunnerError(f"Worker {link.peer} {message['cause']}. `runner resume` goes on from the last save.")
-            )
+            self._lose(RunnerError(f"Worker {link.peer} {message['cause']}. {_GO_ON}"))
         elif message["kind"] == "failed":
             self._lose((UsageError if message["is_usage"] else RunnerError)(message["text"]))
         return message["kind"] in ("beat", "lost", "failed")
