@@ -1,10 +1,12 @@
 """Checks the rule behind `compile: auto` and `onednn: auto`, by timing the other choices on several kinds of model."""
 
 import json
+import subprocess
 import tempfile
 from pathlib import Path
+from typing import Any
 
-from measuring import RUNNER, print_table, run, step_microseconds
+from measuring import RUNNER, print_table, step_microseconds
 
 import runner
 
@@ -23,18 +25,22 @@ def measure(model: str, folder: Path) -> list[str]:
         "data": {"name": "tokens", "rows": 32 * EPOCH_STEPS},
         "model": model.removesuffix("_sgd"),
         "optimizer": "sgd" if model.endswith("_sgd") else "adam",
-        "training": {"epochs": 4, "validate_every_steps": EPOCH_STEPS},
+        "training": {"epochs": 3, "validate_every_steps": EPOCH_STEPS},
     }
     (folder / "config.yaml").write_text(json.dumps(config))
-    cells = []
-    for choice, overrides in (CHOICES | {"auto": ["training.steps=1"]}).items():
-        with tempfile.TemporaryDirectory() as run_dir:
-            run([RUNNER, "train", "config.yaml", *overrides, "--run-dir", run_dir], folder)
-            stats = runner.load_run(run_dir).stats
-        ends = [row["seconds"] for row in stats["history"]]
-        chosen = stats["config"]["training"]["compile"]
-        cells.append(chosen if choice == "auto" else f"{step_microseconds(ends, EPOCH_STEPS):,.0f}")
-    return [model.replace("_", ", "), *cells]
+    chosen = train(folder, ["training.steps=1"])["config"]["training"]["compile"]
+    runs = (train(folder, overrides) for overrides in CHOICES.values())
+    times = ([row["seconds"] for row in stats["history"]] if stats else [] for stats in runs)
+    cells = (f"{step_microseconds(ends, EPOCH_STEPS):,.0f}" if ends else "can't compile" for ends in times)
+    return [model, *cells, chosen]
+
+
+def train(folder: Path, overrides: list[str]) -> dict[str, Any]:
+    """Empty if XLA refuses the model."""
+    with tempfile.TemporaryDirectory() as run_dir:
+        command = [RUNNER, "train", "config.yaml", *overrides, "--run-dir", run_dir]
+        errors = subprocess.run(command, cwd=folder, capture_output=True, text=True).stderr
+        return {} if "XLA can't compile" in errors else runner.load_run(run_dir).stats
 
 
 if __name__ == "__main__":

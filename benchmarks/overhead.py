@@ -18,7 +18,7 @@ from workloads import WORKLOADS
 
 import runner
 
-REPEATS = 7
+REPEATS = 5
 # The command, without anything that it writes while it trains. It prints when each epoch ended.
 BARE = """
 from runner.training.state import RunState

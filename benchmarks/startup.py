@@ -12,7 +12,7 @@ from measuring import RUNNER, print_table, run, spread
 import runner
 
 ROOT = Path(__file__).absolute().parents[1]
-REPEATS = 7
+REPEATS = 5
 # Both end the process at once, so that neither is charged for Python's own clean-up.
 IMPORT = "import os, tensorflow; os._exit(0)"
 FIRST_STEP = """
