@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ import runner
 from runner import runtime
 from runner.cli import app
 from runner.rundir.folder import RunFolder
+from runner.rundir.lock import OWNER_FILE
 
 CONFIG = """
 data: digits
@@ -34,8 +36,12 @@ hooks:
 COMPARED = ("status", "stop_reason", "step", "best", "test", "events", "checkpoints", "weights_sha256")
 
 
-def launch(config: Path, run_dir: Path, kill_after: float | None) -> bool:
-    """Whether the process was killed before it could finish."""
+def launch(config: Path, run_dir: Path, kill_after: float | None, from_lock: bool = False) -> bool:
+    """Whether the process was killed before it could finish. The delay counts from its taking the lock, or its
+    writing run.json, so that the kills land alike on a quick machine and on a busy one.
+    """
+    sign = run_dir / (OWNER_FILE if from_lock else "run.json")
+    before = written_at(sign)
     pid = os.fork()
     if pid == 0:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
@@ -45,12 +51,20 @@ def launch(config: Path, run_dir: Path, kill_after: float | None) -> bool:
             os._exit(int(end.code or 0))
         os._exit(1)
     if kill_after is not None:
+        while written_at(sign) == before and not os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            time.sleep(0.001)
         time.sleep(kill_after)
         os.kill(pid, signal.SIGKILL)
     code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     if code not in (0, -signal.SIGKILL):
         sys.exit(f"FAILED: {run_dir.name} exited with {code}")
     return code != 0
+
+
+def written_at(file: Path) -> int | None:
+    with suppress(OSError):
+        return file.stat().st_mtime_ns
+    return None
 
 
 def outcome(run_dir: Path) -> dict[str, Any]:
@@ -84,15 +98,14 @@ def main() -> None:
         home = Path(name)
         config = home / "config.yaml"
         config.write_text(CONFIG)
-        started = time.perf_counter()
         launch(config, home / "whole", None)
-        duration, expected = time.perf_counter() - started, outcome(home / "whole")
+        expected = outcome(home / "whole")
         loop = runner.load_run(home / "whole").stats["seconds"]
         while kills.total() < arguments.kills:
             runs += 1
             run_dir = home / f"run-{runs}"
-            # From the last part of the start-up to a third into the loop, so that each run takes several kills.
-            while launch(config, run_dir, chance.uniform(0.7 * (duration - loop), duration - 0.67 * loop)):
+            # At most a fifth of the loop, so that each run takes several kills.
+            while launch(config, run_dir, chance.uniform(0, loop / 5), from_lock=chance.random() < 0.2):
                 kills[where_it_died(run_dir)] += 1
             found = outcome(run_dir)
             if different := [key for key in expected if found.get(key) != expected[key]]:

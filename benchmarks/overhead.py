@@ -11,25 +11,36 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from statistics import median
+from statistics import quantiles
 
 from measuring import RUNNER, print_table, spread, step_microseconds
 from workloads import WORKLOADS
 
 import runner
 
-REPEATS = 5
-# The command, without anything that it writes while it trains. It prints when each epoch ended.
-BARE = """
-from runner.training.state import RunState
-ends = []
-RunState.save = lambda state, transient: setattr(state.progress, "wanted_save", None)
-RunState.write = lambda state, kind, record: ends.append(record["seconds"])
+BLOCK, PAIRS = 4, 25  # epochs in a row with or without, and how often each
+# The command, with all that it shows and writes turned off in every other block. Taking turns within one process
+# cancels a drift in the machine's speed that is larger than the effect.
+TAKING_TURNS = f"""
+from pathlib import Path
+from rich.live import Live
 from runner.cli import main
+from runner.training.state import RunState
+
+ends, save, write, refresh = [], RunState.save, RunState.write, Live.refresh
+is_on = lambda: len(ends) // {BLOCK} % 2 == 0
+
+def record(state, kind, row):
+    ends.append(row["seconds"])
+    is_on() and write(state, kind, row)
+
+RunState.write = record
+RunState.save = lambda state, transient: is_on() and save(state, transient)
+Live.refresh = lambda live: is_on() and refresh(live)
 try:
     main()
 finally:
-    open("ends", "w").write(" ".join(map(str, ends)))
+    Path("ends").write_text(" ".join(map(str, ends)))
 """
 
 
@@ -48,16 +59,17 @@ def in_terminal(command: list[str], folder: Path) -> None:
 
 
 def bookkeeping(folder: Path) -> None:
-    workload, shown, bare = replace(WORKLOADS["mlp"], epochs=20), [], []
+    workload = replace(WORKLOADS["mlp"], epochs=2 * BLOCK * PAIRS)
     workload.write(folder)
-    for n in range(REPEATS):
-        in_terminal([RUNNER, "train", "config.yaml", "--run-dir", f"shown-{n}"], folder)
-        shown.append([row["seconds"] for row in runner.load_run(folder / f"shown-{n}").history])
-        in_terminal([sys.executable, "-c", BARE, "train", "config.yaml", "--quiet"], folder)
-        bare.append(list(map(float, (folder / "ends").read_text().split())))
-    steps = [[step_microseconds(ends, workload.epoch_steps) for ends in side] for side in (shown, bare)]
-    print_table([["mlp", "µs a step"], ["display, log, checkpoints", spread(steps[0])], ["none", spread(steps[1])]])
-    print(f"They cost {median(steps[0]) / median(steps[1]) - 1:.1%}.\n")
+    in_terminal([sys.executable, "-c", TAKING_TURNS, "train", "config.yaml"], folder)
+    ends = list(map(float, (folder / "ends").read_text().split()))
+    # An epoch's row and checkpoint fall into the next one's time, so each block's first epoch is left out.
+    blocks = [step_microseconds(ends[n : n + BLOCK], workload.epoch_steps) for n in range(0, len(ends), BLOCK)]
+    shown, bare = blocks[::2], blocks[1::2]
+    print_table([["mlp", "µs a step"], ["display, log, checkpoints", spread(shown)], ["none", spread(bare)]])
+    costs = [with_them / without - 1 for with_them, without in zip(shown, bare, strict=True)]
+    low, middle, high = quantiles(costs)
+    print(f"They cost {middle:.1%}; half of the {PAIRS} pairs lie between {low:.1%} and {high:.1%}.\n")
 
 
 def memory(folder: Path) -> None:

@@ -17,8 +17,8 @@ from runner.display import curves, formats
 from runner.display.console import safe
 from runner.display.reporter import PlainReporter, Plan, Position, Reporter, Row
 
-_REFRESH_SECONDS = 0.25
-_SPEED_WINDOW = 40  # positions, so about ten seconds
+_REFRESH_SECONDS = 0.5  # drawing takes a core from training for several milliseconds
+_SPEED_WINDOW = 20  # positions, so about ten seconds
 _EVENTS_SHOWN = 3
 _MAX_WIDTH = 120
 _CURVE_POINTS = 512
