@@ -77,7 +77,8 @@ def lines(board: Board, console: Console) -> list[Text]:
     for row, cells in zip(rows, texts, strict=True):
         result.append(_line(board, row, [(cells[i], i, widths[i]) for i in columns if i < len(cells)]))
         if columns[-1] < count and row is not rows[0]:
-            pairs = [f"{key}={value}" for key, value in zip(texts[0][count:], cells[count:], strict=False)]
+            given = zip(texts[0][count:], cells[count:], strict=False)
+            pairs = [f"{key}={value}" for key, value in given if value != setting(None)]
             result += (Text(each, "dim") for each in _wrapped(pairs, widths[0] + len(_GAP), console.width))
     return result
 

@@ -113,6 +113,7 @@ def test_a_narrow_terminal_loses_no_setting(width):
     text = console.file.getvalue()
     assert max(map(len, text.splitlines())) <= width
     assert all(part in text for part in ("sgd", "0.05", "lr_decay", LABEL, "20260101-120000"))
+    assert not re.search(r"=-\s", text)  # a setting that a run lacks
 
 
 def test_a_run_without_a_validation_yet_is_shown_and_drawn():
