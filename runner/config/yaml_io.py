@@ -17,6 +17,7 @@ from runner.errors import ConfigError, KeyPath
 
 MAX_DEPTH = 50
 MAX_VALUES = 100_000
+_TOO_MANY = f"the config has more than {MAX_VALUES:,} values once its aliases are expanded"
 
 _PLAIN = "?"  # our tag for a scalar with neither quotes nor a tag
 _CORE = "tag:yaml.org,2002:"
@@ -104,6 +105,11 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> tuple[int, str]:
 
 class _Loader(yaml.SafeLoader):
     depth = 0
+    count = 0  # of the values so far, with each alias standing for all of its own
+
+    def __init__(self, stream: str) -> None:
+        super().__init__(stream)
+        self.sizes: dict[int, int] = {}
 
     def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
         if kind is yaml.ScalarNode:
@@ -114,8 +120,12 @@ class _Loader(yaml.SafeLoader):
         self.depth += 1
         if self.depth > MAX_DEPTH:
             raise _problem(self.peek_event(), f"nested more than {MAX_DEPTH} levels deep")  # type: ignore[no-untyped-call]
+        before, start = self.count, self.peek_event()  # type: ignore[no-untyped-call]
         node = super().compose_node(parent, index)
         self.depth -= 1
+        self.count = before + self.sizes.setdefault(id(node), 1 + self.count - before)
+        if self.count > MAX_VALUES:  # known without expanding anything
+            raise _problem(start, _TOO_MANY)
         return node
 
 
@@ -144,7 +154,7 @@ class _Builder:
         if depth > MAX_DEPTH:
             raise _problem(node, f"nested more than {MAX_DEPTH} levels deep. Does an alias refer to itself?")
         if self.count > MAX_VALUES:
-            raise _problem(node, f"the config has more than {MAX_VALUES:,} values once its aliases are expanded")
+            raise _problem(node, _TOO_MANY)
 
     def _scalar(self, node: yaml.Node) -> object:
         if node.tag == _CORE + "str":
