@@ -81,7 +81,7 @@ def launch_and_exit(action: Callable[[Launch], RunFolder], options: Options) -> 
     from runner.training.workers.forming import Wish, form_team
     from runner.training.workers.team import DismissedError
 
-    pause, code = Pause(options.pause_at_step, deadline, _quit_at_once), 0
+    pause, code = Pause(options.pause_at_step, deadline, quit_at_once), 0
     with form_team(Wish(options.processes, options.distributed, wait_seconds), pause, _abort) as team:
         with suppress(DismissedError):
             code = _launch(action, options, pause, team, started)
@@ -112,10 +112,10 @@ def _launch(action: Callable[[Launch], RunFolder], options: Options, pause: Paus
 def _abort(error: RunnerError) -> None:
     from runner.display.console import safe
 
-    _quit_at_once(error.exit_code, f"error: {safe(error)}\n")
+    quit_at_once(error.exit_code, f"error: {safe(error)}\n")
 
 
-def _quit_at_once(code: int = INTERRUPTED, message: str = "") -> None:
+def quit_at_once(code: int = INTERRUPTED, message: str = "") -> None:
     """Every write is atomic, so there is nothing to clean up but the hidden cursor."""
     try:
         os.write(2, b"\x1b[?25h\n" * os.isatty(2) + message.encode(errors="replace"))

@@ -64,7 +64,7 @@ def sweep_and_exit(
     from runner.search.sweep import SweepLaunch
     from runner.training.pausing import Pause
 
-    pause = Pause(None, deadline, running._quit_at_once)
+    pause = Pause(None, deadline, running.quit_at_once)
     with closing(SweepReporter(progress_console(), quiet)) as reporter:
         folder = action(SweepLaunch(reporter, ["runner", *sys.argv[1:]], jobs, pause, debug))
     summary = summarize_sweep(folder)

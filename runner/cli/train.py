@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from runner.cli.common import Debug, reporting_errors
+from runner.cli.common import ConfigArgument, Debug, reporting_errors
 from runner.cli.running import (
     Distributed,
     Options,
@@ -22,7 +22,7 @@ from runner.errors import UsageError
 
 
 def command(
-    config: Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML file; `runner init` writes one.")],
+    config: ConfigArgument,
     overrides: Overrides = None,
     run_dir: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A new or empty folder. Default: runs/<name>-<time>.")

@@ -25,7 +25,7 @@ from runner.rundir.summary import checkpoint_step
 if TYPE_CHECKING:
     import keras
 
-_BATCH_FACTOR = 8  # as in validation: without a backward pass, more rows fit
+_BATCH_FACTOR = 8  # without a backward pass, more rows fit
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,6 @@ def serve(connection: Connection) -> None:
     runtime.choose_onednn(setup.onednn)
     runtime.import_tensorflow()
     runtime.set_threads(setup.threads)
-    gc.freeze()  # or the collection after each run would go through all of TensorFlow
     while link.pause.received is None:
         task: Task = connection.recv()
         try:

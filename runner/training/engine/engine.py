@@ -202,8 +202,7 @@ class Engine:
         with self._guard.watching(who), preserved(self.variables.seeds):
             yield
         if not all(np.array_equal(then, now.numpy()) for then, now in zip(before, passed_on, strict=True)):
-            assigned = self.variables.read()
-            self.write_variables(self.read_variables() | assigned)
+            self.write_variables(self.read_variables())
 
     def _build(self, note: Callable[[str], None], checkpoint: Checkpoint | None) -> None:
         config, spec, training = self.config, self.data.spec, self.config.training

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import keras
 
@@ -40,11 +41,8 @@ def refusing_oversized_weights() -> Iterator[None]:
             raise bad_setting(("model",), f"with the layer {layer.name!r}, {_against(needed, limit)}. Make it smaller.")
         return add_weight(layer, *arguments, **settings)
 
-    keras.Layer.add_weight = counted
-    try:
+    with patch.object(keras.Layer, "add_weight", counted):
         yield
-    finally:
-        keras.Layer.add_weight = add_weight
 
 
 def require_batch_fits(graph: Any, batch_size: int) -> None:

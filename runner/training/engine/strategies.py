@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.distribute.distribute_utils import value_container  # public only on a strategy at hand
 
 from runner.data.splits import Share
 from runner.errors import UsageError
@@ -62,8 +61,3 @@ def mirroring(strategy: Any) -> Iterator[None]:
 def copies(variable: Any) -> tuple[Any, ...]:
     """A variable on each of this process's replicas."""
     return tuple(variable.values) if isinstance(variable, tf.distribute.DistributedValues) else (variable,)
-
-
-def mirrored_of(copy: Any) -> Any:
-    """The variable that a replica's copy belongs to, or else the variable itself."""
-    return value_container(copy)

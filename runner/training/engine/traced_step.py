@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.distribute.distribute_utils import value_container  # public only on a strategy at hand
 
 from runner.data.splits import Tree
 from runner.training.engine.objective import Sheet
-from runner.training.engine.strategies import copies, mirrored_of
+from runner.training.engine.strategies import copies
 from runner.training.readings import Readings
 
 _RANDOM = ("Random", "TruncatedNormal", "ParameterizedTruncatedNormal", "Multinomial", "SampleDistorted", "Fractional")
@@ -49,7 +50,7 @@ class TracedStep:
         """In the order of their first use. The graph's own list comes from a set, and differs between runs."""
         if self.graph is None:
             return []
-        whole = map(mirrored_of, self.graph.variables)
+        whole = map(value_container, self.graph.variables)  # a replica's copy stands for its mirrored variable
         by_handle = {id(copy.handle): variable for variable in whole for copy in copies(variable)}
         return [by_handle[id(handle)] for handle in self.graph.external_captures if id(handle) in by_handle]
 
