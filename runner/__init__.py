@@ -10,7 +10,6 @@ from runner.version import __version__
 
 if TYPE_CHECKING:
     from runner.api import Run, load_run, resume, train
-    from runner.config.registry import register_data, register_hook, register_loss, register_metric, register_model
     from runner.data.spec import Data, DataSpec
     from runner.errors import ConfigError, DataError, RunnerError
     from runner.hooks.base import Gauge, Hook
@@ -18,11 +17,12 @@ if TYPE_CHECKING:
     from runner.hooks.callbacks import CallbackHook, LastMetricHook, MetricHook
     from runner.hooks.context import Context, MetricNames
     from runner.hooks.proxies import PeriodicHook, ProxyHook
+    from runner.plugins.registry import register_data, register_hook, register_loss, register_metric, register_model
     from runner.rundir.training_stats import TrainingStats
 
 _HOMES = {
     "api": ("Run", "load_run", "resume", "train"),
-    "config.registry": ("register_data", "register_hook", "register_loss", "register_metric", "register_model"),
+    "plugins.registry": ("register_data", "register_hook", "register_loss", "register_metric", "register_model"),
     "data.spec": ("Data", "DataSpec"),
     "errors": ("ConfigError", "DataError", "RunnerError"),
     "hooks.base": ("Gauge", "Hook"),

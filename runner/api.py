@@ -14,17 +14,17 @@ from runner.config import yaml_io
 from runner.config.compose import ConfigSource
 from runner.config.values import to_plain
 from runner.display.console import progress_console
-from runner.display.live import make_reporter
-from runner.display.summary import print_summary
+from runner.display.live.panel import make_reporter
+from runner.display.terminal.summary import print_summary
+from runner.distributed.cluster import Cluster
 from runner.hooks.base import Hook
 from runner.inference.trained import Trained
+from runner.pausing import Pause
+from runner.results.summary import Summary, summarize
 from runner.rundir.folder import RunFolder
-from runner.rundir.summary import Summary, summarize
 from runner.training import resume as resuming
 from runner.training import start
 from runner.training.launch import Launch
-from runner.training.pausing import Pause
-from runner.training.workers.team import Team
 
 if TYPE_CHECKING:
     import keras
@@ -134,7 +134,7 @@ def _launch(
 ) -> Run:
     console, pause = progress_console(), Pause(pause_at_step)
     with closing(make_reporter(console, quiet)) as reporter:
-        folder = action(Launch(reporter, sys.argv[:1], pause, hooks, team=Team(distributed)))
+        folder = action(Launch(reporter, sys.argv[:1], pause, hooks, team=Cluster(distributed)))
     if not quiet:
         print_summary(console, summarize(folder), folder.shown)
     if pause.received:  # it was meant for the whole program, and the run is now safe

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import settings
 
 from runner import runtime
-from runner.config.plugins import unload_plugins
-from runner.config.registry import REGISTRIES
+from runner.plugins.loading import unload_plugins
+from runner.plugins.registry import REGISTRIES
 
 # The same settings as in a process of the command's own, so that runs here and there can be compared bit for bit.
 runtime.choose_onednn("auto")

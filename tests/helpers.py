@@ -12,9 +12,9 @@ from typer.testing import CliRunner
 import runner
 from runner.cli import app
 from runner.config.compose import compose
-from runner.config.registry import DATA, MODELS
 from runner.config.sections import check_config
 from runner.data.prepare import prepare_data
+from runner.plugins.registry import DATA, MODELS
 from runner.rundir.folder import RunFolder
 
 ROOT = Path(__file__).parents[1]

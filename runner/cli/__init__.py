@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from runner.cli import compare, components, find_lr, init, resume, stats, sweep, train, using
+from runner.cli import compare, components, find_lr, inference, init, resume, stats, sweep, train
 from runner.cli.common import Debug
 from runner.version import __version__
 
@@ -25,9 +25,9 @@ app.command("stats")(stats.command)
 app.command("compare")(compare.command)
 app.command("sweep")(sweep.command)
 app.command("find-lr")(find_lr.command)
-app.command("evaluate")(using.evaluate_command)
-app.command("predict")(using.predict_command)
-app.command("export")(using.export_command)
+app.command("evaluate")(inference.evaluate_command)
+app.command("predict")(inference.predict_command)
+app.command("export")(inference.export_command)
 app.command("list")(components.list_command)
 app.command("schema")(components.schema_command)
 

@@ -66,8 +66,8 @@ def reporting_errors() -> Iterator[bool]:
 def _show(error: Exception, debug: bool) -> None:
     import traceback
 
-    from runner.config.user_code import is_users_fault, user_traceback
     from runner.display.console import progress_console, say
+    from runner.plugins.user_code import is_users_fault, user_traceback
 
     console = progress_console()
     if debug:

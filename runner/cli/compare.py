@@ -21,10 +21,10 @@ def command(
 ) -> None:
     """Rank runs, and show the settings that differ."""
     with reporting_errors():
-        from runner.display.comparison import print_comparison, write_comparison_csv
         from runner.display.console import progress_console, results_console, say
+        from runner.display.terminal.comparison import print_comparison, write_comparison_csv
+        from runner.results.comparison import compare
         from runner.rundir.atomic import strict_json
-        from runner.rundir.comparison import compare
 
         outputs.require_one_form(json=as_json, csv=as_csv)
         outputs.check_files(plot, html)
@@ -36,7 +36,7 @@ def command(
 
             outputs.write_plot(plot, lambda: draw_comparison(comparison))
         if html:
-            from runner.display.html import comparison_page
+            from runner.display.html.pages import comparison_page
 
             outputs.write_file(html, comparison_page(comparison))
         if as_json:

@@ -14,8 +14,8 @@ ForPlugins = Annotated[Path | None, typer.Argument(metavar="[CONFIG]", help="Inc
 def list_command(config: ForPlugins = None, debug: Debug = False) -> None:
     """List the data sources, models, hooks and schedules."""
     with reporting_errors():
-        from runner.display.components import print_components
         from runner.display.console import results_console
+        from runner.display.terminal.components import print_components
 
         _load_components(config)
         print_components(results_console())
@@ -37,12 +37,12 @@ def _load_components(config: Path | None) -> None:
     import runner.training  # noqa: F401  (registers the built-ins)
     from runner import runtime
     from runner.config.compose import compose
-    from runner.config.plugins import load_plugins
-    from runner.config.snapshot import Snapshot
+    from runner.config.plugin_list import snapshot_plugins
+    from runner.plugins.loading import load_plugins
 
     document = compose(config or {})
     with document.placing_errors():
-        plugins = Snapshot.of_document(document)
+        plugins = snapshot_plugins(document)
     if plugins.entries:
         runtime.import_tensorflow()
     with contextlib.redirect_stdout(sys.stderr):  # what a plugin prints is no part of the result

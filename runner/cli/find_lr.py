@@ -27,10 +27,10 @@ def command(
     """Suggest a learning rate, from a short test that leaves no run."""
     with reporting_errors():
         from runner.display.console import progress_console, results_console
-        from runner.display.live import make_reporter
-        from runner.display.rates import print_range_test
+        from runner.display.live.panel import make_reporter
+        from runner.display.terminal.range_test import print_range_test
         from runner.rundir.atomic import strict_json
-        from runner.search.find_lr import find_rate
+        from runner.sweep.find_lr import find_rate
 
         if not 0 < min_rate < max_rate < math.inf:
             raise UsageError(f"--min-rate ({min_rate:g}) must be above 0 and below --max-rate ({max_rate:g}).")
@@ -41,7 +41,7 @@ def command(
             if test["still_falling"]:
                 reporter.warn("The loss was still falling at the last rate, so try a higher --max-rate too.")
         if plot:
-            from runner.display.plots.searches import draw_range_test
+            from runner.display.plots.sweeps import draw_range_test
 
             outputs.write_plot(plot, lambda: draw_range_test(test))
         if as_json:

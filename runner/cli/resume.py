@@ -45,7 +45,7 @@ def command(
         from runner.training.resume import Request, resume
 
         if (sweep := SweepFolder(run)).holds_sweep():
-            from runner.search.sweep import join
+            from runner.sweep.start import join
 
             _refuse(
                 "a sweep", into=into, checkpoint=checkpoint, reload_plugins=reload_plugins, pause_at_step=pause_at_step

@@ -19,10 +19,10 @@ from runner.cli.common import INTERRUPTED
 from runner.errors import RunnerError, UsageError
 
 if TYPE_CHECKING:
+    from runner.distributed.cluster import Cluster
+    from runner.pausing import Pause
     from runner.rundir.folder import RunFolder
     from runner.training.launch import Launch
-    from runner.training.pausing import Pause
-    from runner.training.workers.team import Team
 
 PAUSED = 75  # EX_TEMPFAIL: try again later
 DIVERGED = 3
@@ -77,23 +77,25 @@ def launch_and_exit(action: Callable[[Launch], RunFolder], options: Options) -> 
         raise UsageError("--wait is for --distributed or --processes.")
     wait_seconds = parse_duration(options.wait or _WAIT, "--wait")
 
-    from runner.training.pausing import Pause
-    from runner.training.workers.forming import Wish, form_team
-    from runner.training.workers.team import DismissedError
+    from runner.distributed.cluster import DismissedError
+    from runner.distributed.launcher import ClusterOptions, start_cluster
+    from runner.pausing import Pause
 
     pause, code = Pause(options.pause_at_step, deadline, quit_at_once), 0
-    with form_team(Wish(options.processes, options.distributed, wait_seconds), pause, _abort) as team:
+    with start_cluster(ClusterOptions(options.processes, options.distributed, wait_seconds), pause, _abort) as team:
         with suppress(DismissedError):
             code = _launch(action, options, pause, team, started)
         code = team.end(code)
     raise typer.Exit(code)
 
 
-def _launch(action: Callable[[Launch], RunFolder], options: Options, pause: Pause, team: Team, started: float) -> int:
+def _launch(
+    action: Callable[[Launch], RunFolder], options: Options, pause: Pause, team: Cluster, started: float
+) -> int:
     from runner.display.console import make_console, progress_console, results_console
-    from runner.display.live import make_reporter
-    from runner.display.summary import print_summary
-    from runner.rundir.summary import summarize
+    from runner.display.live.panel import make_reporter
+    from runner.display.terminal.summary import print_summary
+    from runner.results.summary import summarize
     from runner.training.launch import Launch
 
     console = progress_console() if team.is_chief else make_console(io.StringIO())

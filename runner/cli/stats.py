@@ -22,14 +22,14 @@ def command(
 ) -> None:
     """Show a run or a sweep, also while it trains."""
     with reporting_errors():
+        from runner.results.sweep_summary import is_sweep, summarize_folder
         from runner.rundir.atomic import strict_json
-        from runner.rundir.sweep_summary import is_sweep, summarize_folder
 
         outputs.require_one_form(json=as_json, csv=as_csv)
         outputs.check_files(plot, html)
         if watch:
-            from runner.display import watch as watching
             from runner.display.console import progress_console
+            from runner.display.live import watch as watching
 
             watching.watch(progress_console(), run)
         summary = summarize_folder(run)
@@ -46,7 +46,7 @@ def command(
 def _print_run(summary: dict[str, Any], folder: Path, as_csv: bool) -> None:
     from runner.display.console import results_console
     from runner.display.csv_output import write_csv
-    from runner.display.report import print_report
+    from runner.display.terminal.report import print_report
 
     if as_csv:
         write_csv(sys.stdout, summary["history"], ["epoch", "step"])
@@ -56,7 +56,7 @@ def _print_run(summary: dict[str, Any], folder: Path, as_csv: bool) -> None:
 
 def _print_sweep(summary: dict[str, Any], folder: Path, as_csv: bool) -> None:
     from runner.display.console import results_console
-    from runner.display.sweep import print_sweep, write_trials_csv
+    from runner.display.terminal.sweep import print_sweep, write_trials_csv
 
     if as_csv:
         write_trials_csv(sys.stdout, summary)
@@ -65,9 +65,9 @@ def _print_sweep(summary: dict[str, Any], folder: Path, as_csv: bool) -> None:
 
 
 def _write_files(summary: dict[str, Any], is_sweep: bool, plot: Path | None, html: Path | None) -> None:
-    from runner.display.html import run_page, sweep_page
+    from runner.display.html.pages import run_page, sweep_page
     from runner.display.plots.runs import draw_run
-    from runner.display.plots.searches import draw_sweep
+    from runner.display.plots.sweeps import draw_sweep
 
     draw, page = (draw_sweep, sweep_page) if is_sweep else (draw_run, run_page)
     if plot:

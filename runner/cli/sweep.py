@@ -18,7 +18,7 @@ from runner.errors import UsageError
 
 if TYPE_CHECKING:
     from runner.rundir.sweep_folder import SweepFolder
-    from runner.search.sweep import SweepLaunch
+    from runner.sweep.start import SweepLaunch
 
 Jobs = Annotated[int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="A sweep's trials at a time.")]
 
@@ -44,12 +44,12 @@ def command(
         if resume and run_dir is None:
             raise UsageError("--resume needs --run-dir DIR, so that a repeated command finds its sweep.")
 
-        def start(launch: SweepLaunch) -> SweepFolder:
-            from runner.search import sweep
+        def start_sweep(launch: SweepLaunch) -> SweepFolder:
+            from runner.sweep.start import start
 
-            return sweep.start(config, overrides or [], run_dir, launch, or_join=resume)
+            return start(config, overrides or [], run_dir, launch, or_join=resume)
 
-        sweep_and_exit(start, jobs, pause_after, quiet, debugging)
+        sweep_and_exit(start_sweep, jobs, pause_after, quiet, debugging)
 
 
 def sweep_and_exit(
@@ -58,11 +58,11 @@ def sweep_and_exit(
     deadline = time.monotonic() + running.parse_duration(pause_after) if pause_after is not None else None
 
     from runner.display.console import progress_console, results_console
-    from runner.display.sweep import print_sweep
-    from runner.display.sweep_live import SweepReporter
-    from runner.rundir.sweep_summary import summarize_sweep
-    from runner.search.sweep import SweepLaunch
-    from runner.training.pausing import Pause
+    from runner.display.live.sweep import SweepReporter
+    from runner.display.terminal.sweep import print_sweep
+    from runner.pausing import Pause
+    from runner.results.sweep_summary import summarize_sweep
+    from runner.sweep.start import SweepLaunch
 
     pause = Pause(None, deadline, running.quit_at_once)
     with closing(SweepReporter(progress_console(), quiet)) as reporter:

@@ -58,8 +58,8 @@ def command(
 def _dry_run(config: Path, overrides: list[str], run_dir: Path | None, quiet: bool) -> None:
     from runner.config import yaml_io
     from runner.display.console import progress_console, results_console, say
-    from runner.display.live import make_reporter
-    from runner.display.reporter import fact_line
+    from runner.display.live.panel import make_reporter
+    from runner.display.live.reporter import fact_line
     from runner.training import start
     from runner.training.launch import Launch
 

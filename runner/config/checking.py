@@ -11,9 +11,9 @@ import pydantic
 from pydantic_core import ErrorDetails
 
 from runner.config.document import Document
-from runner.config.signatures import REQUIRED, Signature
 from runner.config.values import show, to_plain
 from runner.errors import KeyPath, SettingError, bad_setting, closest, dotted, suggest
+from runner.plugins.signatures import REQUIRED, Signature
 
 _LENIENT = pydantic.ConfigDict(arbitrary_types_allowed=True)
 

@@ -11,10 +11,10 @@ from typing import Any
 
 from runner.config import yaml_io
 from runner.config.document import Document, Place
-from runner.config.names import name_key
 from runner.config.text import decode_text
 from runner.config.values import to_plain
 from runner.errors import ConfigError, KeyPath, closest, dotted
+from runner.plugins.names import name_key
 
 MAX_BYTES = 1_000_000
 MAX_FILES = 100

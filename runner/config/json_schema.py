@@ -5,7 +5,6 @@ from typing import Any
 import pydantic
 
 from runner.config.checking import adapter_for
-from runner.config.registry import DATA, HOOKS, LOSSES, METRICS, MODELS, Component, Registry
 from runner.config.schema import (
     CadenceSettings,
     DataSettings,
@@ -16,9 +15,10 @@ from runner.config.schema import (
     plain_settings,
 )
 from runner.config.sections import SCHEDULES
-from runner.config.signatures import REQUIRED, Parameter, Signature, read_signature
 from runner.config.space import RangeSettings
 from runner.config.sweep import SweepSettings
+from runner.plugins.registry import DATA, HOOKS, LOSSES, METRICS, MODELS, Component, Registry
+from runner.plugins.signatures import REQUIRED, Parameter, Signature, read_signature
 
 Schema = dict[str, Any]
 

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from runner.config.document import Document
-from runner.config.registry import Component
 from runner.config.values import to_plain
+from runner.plugins.registry import Component
 
 MAX_STEPS_PER_CALL = 1000
 

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 from runner.config.checking import Checker
 from runner.config.document import Document
-from runner.config.registry import DATA, HOOKS, MODELS, Component, Registry
 from runner.config.schema import (
     CadenceSettings,
     Choice,
@@ -20,8 +19,9 @@ from runner.config.schema import (
     TopSettings,
     TrainingSettings,
 )
-from runner.config.signatures import Signature, read_signature
 from runner.errors import KeyPath, SettingError, bad_setting, dotted, suggest
+from runner.plugins.registry import DATA, HOOKS, MODELS, Component, Registry
+from runner.plugins.signatures import Signature, read_signature
 
 DEFAULT_EPOCHS = 20
 SECTIONS = ("data", "model", "optimizer", "training", "hooks")

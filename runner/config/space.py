@@ -12,9 +12,9 @@ from runner.config import yaml_io
 from runner.config.checking import Checker
 from runner.config.compose import RANGE_KEYS
 from runner.config.schema import Positive
-from runner.config.signatures import read_signature
 from runner.config.values import to_plain
 from runner.errors import KeyPath, bad_setting
+from runner.plugins.signatures import read_signature
 
 MAX_POINTS = 100_000
 

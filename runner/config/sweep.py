@@ -9,7 +9,6 @@ from runner.config.compose import OVERRIDE_RANK, assign, split_key
 from runner.config.document import Document, Place
 from runner.config.schema import Count, Mode, Seed, any_case
 from runner.config.sections import SECTIONS
-from runner.config.signatures import read_signature
 from runner.config.space import (
     MAX_POINTS,
     Point,
@@ -21,6 +20,7 @@ from runner.config.space import (
     values_of,
 )
 from runner.errors import KeyPath, SettingError, bad_setting, suggest
+from runner.plugins.signatures import read_signature
 
 TO_TARGET = ("seconds_to_target", "steps_to_target")
 _FIXED = ("training.threads", "training.onednn")  # a process can't change these between its trials

@@ -84,7 +84,7 @@ def _problem(where: yaml.Node | yaml.Event, cause: str) -> yaml.MarkedYAMLError:
 
 
 def _explain(error: yaml.MarkedYAMLError, text: str) -> tuple[int, str]:
-    """The line to look at, and PyYAML's complaint with the likely mend."""
+    """The line to look at, and PyYAML's complaint with the likely fix."""
     problem, context = str(error.problem), error.context or ""
     mark, advice = error.problem_mark, ""
     if "'\\t'" in problem:

@@ -1,5 +1,1 @@
-"""Data sources, splits and batching. Importing the package registers the built-in sources."""
-
-from runner.data import arrays, benchmark_images, digits, image_folder, table
-
-__all__ = ["arrays", "benchmark_images", "digits", "image_folder", "table"]
+"""Turning a data source into checked splits, and describing them to the model."""

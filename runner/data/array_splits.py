@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from runner.data.images import ImageFiles
-from runner.data.spec import ONLY, named
+from runner.data.sources.images.files import ImageFiles
+from runner.data.spec import UNNAMED, named
 from runner.data.splits import ArraySplit, Tree
 from runner.errors import DataError
 
@@ -26,7 +26,7 @@ def as_tree(example: Any, subject: str) -> Tree:
         if unknown := set(weights) - set(tree["y"]):
             raise DataError(f"{subject} has weights for {unknown.pop()!r}, which is not one of its targets.")
     elif weights is not None:
-        tree["w"] = dict.fromkeys(tree["y"] or [ONLY], weights)
+        tree["w"] = dict.fromkeys(tree["y"] or [UNNAMED], weights)
     for part, each in tree.items():
         if any(isinstance(leaf, tuple | Mapping) for leaf in each.values()):
             raise DataError(f"{subject}: give several arrays in {_PART_NAMES[part]} as one flat dict, by name.")
@@ -57,14 +57,14 @@ def require_same_layout(train: ArraySplit, other: ArraySplit, split: str) -> Non
     for part in ("x", "y"):
         expected, found = ({n: a.shape[1:] for n, a in each.arrays[part].items()} for each in (train, other))
         if expected != found:
-            shapes = [shapes.get(ONLY, shapes) for shapes in (found, expected)]
+            shapes = [shapes.get(UNNAMED, shapes) for shapes in (found, expected)]
             raise DataError(
                 f"The rows of {part} have the shape {shapes[0]} in the {split} split, but {shapes[1]} in train."
             )
 
 
 def leaf_name(part: str, name: str) -> str:
-    return _PART_NAMES[part] + (f"[{name!r}]" if name != ONLY else "")
+    return _PART_NAMES[part] + (f"[{name!r}]" if name != UNNAMED else "")
 
 
 def chunks(array: NDArray[Any]) -> Iterator[tuple[int, NDArray[Any]]]:

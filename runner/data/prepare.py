@@ -14,7 +14,7 @@ from runner.config.schema import Config, Task
 from runner.config.values import to_plain
 from runner.data.array_splits import array_split, leaf_name, require_same_layout
 from runner.data.fingerprint import Decides, Fingerprint, hash_arrays
-from runner.data.spec import ONLY, Data, DataSpec, Input, Target, for_target
+from runner.data.spec import UNNAMED, Data, DataSpec, Input, Target, for_target
 from runner.data.splits import SPLIT_NAMES, ArraySplit, StreamSplit, aligned, leaves
 from runner.data.splitter import Splitter
 from runner.data.targets import TargetRequest, encode_target, with_statistics
@@ -112,8 +112,8 @@ def _fingerprint(prepared: PreparedData, config: Config) -> None:
         from runner.data import stream_splits
 
         if cause := stream_splits.unrepeatable_because(split, name):
-            mend = "Pass the seed to shuffle() and to all else that is random, and keep the order of parallel stages."
-            prepared.inexact.append(f"The {name} split {cause}. {mend}")
+            fix = "Pass the seed to shuffle() and to all else that is random, and keep the order of parallel stages."
+            prepared.inexact.append(f"The {name} split {cause}. {fix}")
         sample = [] if cause else stream_splits.as_arrays(stream_splits.first_batches(split, name))
         hashes[name] = hash_arrays([np.array(split.length or -1), *sample])
     given = [value for value in config.source.parameters.values() if isinstance(value, Path) and value.is_file()]
@@ -158,7 +158,7 @@ def _describe(prepared: PreparedData, config: Config) -> tuple[dict[str, Input],
         inputs = {name: _describe_input(x) for name, x in train.take(slice(1))["x"].items()}
         requests = _requests(list(train.arrays["y"]), prepared.source, config)
         targets = _encode_targets(prepared.splits, train, requests)
-    return inputs, targets or {ONLY: Target("custom", (), 0)}
+    return inputs, targets or {UNNAMED: Target("custom", (), 0)}
 
 
 def _describe_input(x: Any) -> Input:

@@ -11,7 +11,7 @@ from runner.config.schema import Named, Output, Task
 Split = tuple[Any, ...] | Callable[[int], Any]
 Classes = int | Sequence[Any]
 
-ONLY = ""  # the name of an input or a target that stands alone, outside a dict
+UNNAMED = ""  # the name of an input or a target that stands alone, outside a dict
 
 
 @dataclass
@@ -135,11 +135,11 @@ class DataSpec:
 
 def named(value: Any) -> dict[str, Any]:
     """One thing or a dict of them, as a dict."""
-    return dict(value) if isinstance(value, Mapping) else {ONLY: value}
+    return dict(value) if isinstance(value, Mapping) else {UNNAMED: value}
 
 
 def unnamed(values: dict[str, Any]) -> Any:
-    return values.get(ONLY, values)
+    return values.get(UNNAMED, values)
 
 
 def for_target(setting: Any, name: str) -> Any:

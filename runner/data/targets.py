@@ -108,8 +108,8 @@ def _as_labels(y: NDArray[Any], request: TargetRequest) -> NDArray[Any]:
         y = y[..., 0]
     if y.dtype.kind == "f":
         if _whole_values(y) is None:
-            mend = "Set data.task to regression or, for soft labels, to custom with a loss"
-            raise DataError(f"{request.subject} has fractions, which can't be classes. {mend}.")
+            fix = "Set data.task to regression or, for soft labels, to custom with a loss"
+            raise DataError(f"{request.subject} has fractions, which can't be classes. {fix}.")
         return y.astype(np.int64)
     return y.astype(str) if y.dtype.kind in "SO" else y
 

@@ -14,8 +14,8 @@ from runner.data.prepare import prepare_data
 from runner.data.spec import Target
 from runner.data.splits import ArraySplit, StreamSplit
 from runner.data.targets import with_statistics
-from runner.display.evaluation import Breakdown, Evaluation
-from runner.display.reporter import Reporter
+from runner.display.live.reporter import Reporter
+from runner.display.terminal.evaluation import Breakdown, Evaluation
 from runner.errors import UsageError, suggest
 from runner.inference.inputs import read_input
 from runner.inference.trained import Trained, class_names, titled
@@ -68,13 +68,13 @@ def _metrics(
     trained: Trained, model: Any, config: Config, split: ArraySplit | StreamSplit, reporter: Reporter
 ) -> dict[str, float]:
     """By the very code that scores a validation, from the seeds in the checkpoint."""
-    from runner.models.weights import assign_all, fits, load_for_use
-    from runner.training.engine.heads import make_heads
-    from runner.training.engine.objective import Objective
-    from runner.training.engine.optimizers import make_optimizer
-    from runner.training.engine.scorer import Scorer
-    from runner.training.engine.steps import Steps
-    from runner.training.engine.tracer import Tracer
+    from runner.engine.evaluator import Evaluator
+    from runner.engine.objective.heads import make_heads
+    from runner.engine.objective.objective import Objective
+    from runner.engine.optimizers import make_optimizer
+    from runner.engine.steps.steps import Steps
+    from runner.engine.steps.tracer import Tracer
+    from runner.engine.weights import assign_all, fits, load_for_use
 
     load_for_use(model, trained.checkpoint)
     optimizer = make_optimizer(config, Checker(config.document, reporter.note))  # a loss may read its step count
@@ -82,7 +82,7 @@ def _metrics(
     if fits(optimizer.variables, trained.checkpoint.arrays["optimizer"]):
         assign_all(optimizer.variables, trained.checkpoint.arrays["optimizer"], "optimizer")
     steps = Steps(model, optimizer, Objective(make_heads(config, trained.spec)), trained.spec, [])
-    with closing(Scorer(config, steps, {"": split}, Tracer(config, model, None, [], reporter.note))) as scorer:
+    with closing(Evaluator(config, steps, {"": split}, Tracer(config, model, None, [], reporter.note))) as scorer:
         return scorer.score("") or {}
 
 

@@ -9,16 +9,16 @@ import numpy as np
 
 from runner.config.checking import Checker
 from runner.config.compose import compose
-from runner.config.signatures import read_signature
-from runner.data import images
 from runner.data.array_splits import array_split
-from runner.data.arrays import read_arrays, read_npy
-from runner.data.image_folder import by_class, labelled
-from runner.data.spec import ONLY, DataSpec, Input, Target, unnamed
+from runner.data.sources.arrays import read_arrays, read_npy
+from runner.data.sources.images import files as images
+from runner.data.sources.images.folder import by_class, labelled
+from runner.data.sources.table.dialect import Dialect
+from runner.data.spec import UNNAMED, DataSpec, Input, Target, unnamed
 from runner.data.splits import ArraySplit
-from runner.data.table.dialect import Dialect
 from runner.data.targets import encode_like
 from runner.errors import DataError, UsageError, suggest
+from runner.plugins.signatures import read_signature
 
 
 @dataclass
@@ -56,9 +56,9 @@ def _dialect(overrides: Sequence[str]) -> Dialect:
 
 
 def _from_table(path: Path, spec: DataSpec, with_targets: bool, keep: Sequence[str], dialect: Dialect) -> NewInput:
-    from runner.data.table.stored import StoredTable
+    from runner.data.sources.table.stored import StoredTable
 
-    stored, target = StoredTable.from_json(spec.preprocessing["table"]), spec.targets[ONLY]
+    stored, target = StoredTable.from_json(spec.preprocessing["table"]), spec.targets[UNNAMED]
     columns = stored.open(path, dialect)
     table = columns.table
     if with_targets:
@@ -76,7 +76,7 @@ def _from_table(path: Path, spec: DataSpec, with_targets: bool, keep: Sequence[s
 
 def _from_images(path: Path, spec: DataSpec, with_targets: bool) -> NewInput:
     shape = spec.input_shape
-    if spec.scale is None or ONLY not in spec.inputs or len(shape) != 3 or shape[-1] not in (1, 3) or None in shape:
+    if spec.scale is None or UNNAMED not in spec.inputs or len(shape) != 3 or shape[-1] not in (1, 3) or None in shape:
         raise DataError("This run was not trained on image files, so it takes .npy or .npz files.")
     notes: list[str] = []
     if with_targets:
@@ -97,7 +97,7 @@ def _from_arrays(path: Path, spec: DataSpec, with_targets: bool) -> ArraySplit:
         found = {"x": next(iter(found.values()))} | found
 
     def pick(name: str, part: str) -> Any:
-        spellings = [name.lower()] if name != ONLY else [part, f"{part}_test"]
+        spellings = [name.lower()] if name != UNNAMED else [part, f"{part}_test"]
         if match := next((each for each in spellings if each in found), None):
             return found[match]
         raise DataError(f"{path} has no array {' or '.join(spellings)}. It holds: {', '.join(found)}.")

@@ -13,14 +13,14 @@ import runner.training  # noqa: F401  (registers the built-ins)
 from runner import runtime
 from runner.config.compose import compose
 from runner.config.document import Document
-from runner.config.plugins import load_plugins
 from runner.config.sections import check_model
-from runner.config.snapshot import Snapshot
-from runner.data.spec import ONLY, DataSpec, Target, unnamed
+from runner.data.spec import UNNAMED, DataSpec, Target, unnamed
 from runner.data.splits import ArraySplit, StreamSplit, Tree
 from runner.errors import UsageError
+from runner.plugins.loading import load_plugins
+from runner.plugins.snapshot import Snapshot
+from runner.results.summary import checkpoint_step
 from runner.rundir.folder import RunFolder
-from runner.rundir.summary import checkpoint_step
 
 if TYPE_CHECKING:
     import keras
@@ -55,8 +55,8 @@ class Trained:
         runtime.choose_onednn(self.training["onednn"])
         runtime.import_tensorflow()
         runtime.set_threads("auto")
+        from runner.engine.weights import load_for_use
         from runner.models.building import build_model, start_afresh
-        from runner.models.weights import load_for_use
 
         load_plugins(Snapshot.read(self.folder.source))
         document = self.document()
@@ -83,7 +83,7 @@ class Trained:
         """The predictions by target. With a custom task, each of the model's outputs as it is."""
         import tensorflow as tf
 
-        from runner.training.engine.objective import output_for
+        from runner.engine.objective.objective import output_for
 
         if self.spec.task == "custom" and tf.nest.is_nested(outputs):
             found = outputs if isinstance(outputs, dict) else dict(enumerate(tf.nest.flatten(outputs)))
@@ -156,4 +156,4 @@ def class_names(target: Target) -> list[str]:
 
 
 def titled(target: str, title: str) -> str:
-    return title if target == ONLY else f"{target}_{title}"
+    return title if target == UNNAMED else f"{target}_{title}"

@@ -7,11 +7,11 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from runner.compat.layers import all_layers
 from runner.config.schema import Choice
-from runner.config.user_code import is_users_fault
 from runner.data.spec import DataSpec, Input, unnamed
 from runner.errors import bad_setting, first_lines
-from runner.models.layer_state import all_layers
+from runner.plugins.user_code import is_users_fault
 
 _NAME = ("model", "name")
 

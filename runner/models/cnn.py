@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from runner.config.registry import register_model
 from runner.config.schema import Count, Fraction, NonNegative
 from runner.data.spec import DataSpec
 from runner.models.parts import (
@@ -17,6 +16,7 @@ from runner.models.parts import (
     penalty,
     with_output_layer,
 )
+from runner.plugins.registry import register_model
 
 if TYPE_CHECKING:
     import keras

@@ -10,10 +10,10 @@ import keras
 
 from runner.config.checking import Checker
 from runner.config.document import Document, Place
-from runner.config.names import find_name
 from runner.config.schema import Named
-from runner.config.signatures import Signature, read_signature
 from runner.errors import KeyPath, bad_setting, first_lines, suggest
+from runner.plugins.names import find_name
+from runner.plugins.signatures import Signature, read_signature
 
 _NESTED = {"_regularizer": keras.regularizers, "_initializer": keras.initializers, "_constraint": keras.constraints}
 _WRAPPED = ("layer", "backward_layer", "cell")

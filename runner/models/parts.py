@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 from runner.config.schema import Count, one_or_many
-from runner.data.spec import ONLY, DataSpec, Target, unnamed
+from runner.data.spec import UNNAMED, DataSpec, Target, unnamed
 from runner.errors import bad_setting
 
 if TYPE_CHECKING:
@@ -20,11 +20,11 @@ _NAME = ("model", "name")
 def model_input(spec: DataSpec, dtype: str = "float32") -> Any:
     import keras
 
-    if ONLY not in spec.inputs:
+    if UNNAMED not in spec.inputs:
         raise bad_setting(_NAME, f"a built-in model takes one input, but the data has {', '.join(spec.inputs)}.")
     if spec.input_dtype == "string" and dtype != "string":
         raise bad_setting(_NAME, "this model takes numbers, but the data's inputs are text.")
-    return keras.Input(spec.input_shape, dtype=dtype, sparse=spec.inputs[ONLY].sparse)
+    return keras.Input(spec.input_shape, dtype=dtype, sparse=spec.inputs[UNNAMED].sparse)
 
 
 def as_image(x: Any, model: str) -> Any:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from runner.config.registry import register_model
 from runner.config.schema import Count, NonNegative
 from runner.data.spec import DataSpec
 from runner.errors import bad_setting
 from runner.models.parts import Widths, as_image, model_input, normalized, penalty, with_output_layer
+from runner.plugins.registry import register_model
 
 if TYPE_CHECKING:
     import keras

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from runner.config import yaml_io
-from runner.config.snapshot import Snapshot
 from runner.errors import RunnerError, UsageError
+from runner.plugins.snapshot import Snapshot
 from runner.rundir.atomic import PARTIAL, explaining_write_errors, strict_json, write_atomically
 from runner.rundir.checkpoints import CheckpointStore
 from runner.rundir.lock import LOCK_FILE, OWNER_FILE, hold_lock

@@ -110,10 +110,10 @@ class SweepFolder:
     def read_trials(self) -> list[Trial]:
         if not self.trials_file.exists():
             return []
-        mend = f" `runner resume {self.shown}` writes it anew."
-        return self._read(self.trials_file, lambda saved: [_from_json(Trial, each) for each in saved["trials"]], mend)
+        fix = f" `runner resume {self.shown}` writes it anew."
+        return self._read(self.trials_file, lambda saved: [_from_json(Trial, each) for each in saved["trials"]], fix)
 
-    def _read(self, file: Path, convert: Callable[[Any], Read], mend: str = "") -> Read:
+    def _read(self, file: Path, convert: Callable[[Any], Read], fix: str = "") -> Read:
         try:
             saved = json.loads(file.read_bytes())
             if saved["format_version"] > FORMAT_VERSION:
@@ -123,7 +123,7 @@ class SweepFolder:
                 )
             return convert(saved)
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise RunnerError(f"Can't read {self.shown / file.name}: {error}.{mend}") from error
+            raise RunnerError(f"Can't read {self.shown / file.name}: {error}.{fix}") from error
 
 
 def _write(file: Path, content: dict[str, Any], durable: bool) -> None:

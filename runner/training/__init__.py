@@ -1,9 +1,11 @@
-"""Training: the loop, and all that leads up to it. Only `engine` imports TensorFlow.
+"""Training: setting a run up, the loop, checkpointing and resuming.
 
-Importing the package registers every built-in component.
+Importing the package registers every built-in component, without loading TensorFlow.
 """
 
-from runner import data, hooks, models
+from runner import models
+from runner.data import sources
+from runner.hooks import builtin
 from runner.training import schedules
 
-__all__ = ["data", "hooks", "models", "schedules"]
+__all__ = ["builtin", "models", "schedules", "sources"]

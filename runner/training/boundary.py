@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from runner.training.pausing import Pause, PausedError
+from runner.pausing import Pause, PausedError
 from runner.training.progress import Stage, Stop
 from runner.training.state import RunState
 

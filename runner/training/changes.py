@@ -43,8 +43,8 @@ def refuse_other_plugins(overrides: Sequence[str]) -> None:
 def require_rate_takes_effect(overrides: Sequence[str], share: float) -> None:
     """`share` is what the schedule makes of the rate at the next step."""
     if RATE in overridden_keys(overrides) and not share:
-        mend = "Add optimizer.schedule=constant, or stretch it with optimizer.schedule.steps"
-        raise bad_setting(tuple(RATE.split(".")), f"the schedule has ended at 0, so no rate would apply. {mend}.")
+        fix = "Add optimizer.schedule=constant, or stretch it with optimizer.schedule.steps"
+        raise bad_setting(tuple(RATE.split(".")), f"the schedule has ended at 0, so no rate would apply. {fix}.")
 
 
 def find_changes(old: dict[str, Any], new: dict[str, Any], overrides: Sequence[str], step: int) -> list[Change]:
@@ -77,8 +77,8 @@ def require_same_config(began_with: Sequence[dict[str, Any]], given: dict[str, A
     keys = [key for key in found[0] if all(key in each for each in found)]
     if keys:
         lines = "".join(f"\n  {key}: was {show(found[0][key][0])}, now {show(found[0][key][1])}" for key in keys)
-        mend = f"To change the run, use `runner resume {where} KEY=VALUE`. To start anew, choose another --run-dir."
-        raise UsageError(f"The run in {where} began with another config:{lines}\n{mend}")
+        fix = f"To change the run, use `runner resume {where} KEY=VALUE`. To start anew, choose another --run-dir."
+        raise UsageError(f"The run in {where} began with another config:{lines}\n{fix}")
 
 
 def apply_changes(changes: list[Change], config: Config, stats: TrainingStats, progress: Progress) -> None:

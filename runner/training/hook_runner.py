@@ -15,7 +15,7 @@ from runner.training.clock import Clock
 from runner.training.hook_setup import FROM_PYTHON, Hooks, fetches_of, is_users
 
 if TYPE_CHECKING:
-    from runner.training.engine.engine import Engine
+    from runner.engine.engine import Engine
 
 Kind = TypeVar("Kind", bound=Hook)
 

@@ -6,18 +6,18 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
-from runner.config.user_code import is_users_fault
-from runner.display.reporter import Plan, Reporter
+from runner.display.live.reporter import Plan, Reporter
+from runner.distributed.cluster import SINGLE_PROCESS, Cluster
 from runner.errors import RunnerError, UsageError
 from runner.hooks.base import Hook
+from runner.pausing import Pause
+from runner.plugins.user_code import is_users_fault
 from runner.rundir import provenance
 from runner.rundir.checkpoints import Checkpoint
 from runner.rundir.folder import RunFolder, RunRecord, Status
-from runner.training.experiment import Experiment
 from runner.training.loop import Loop
-from runner.training.pausing import Pause
+from runner.training.setup import Experiment
 from runner.training.state import RunState
-from runner.training.workers.team import ALONE, Team
 
 
 @dataclass
@@ -29,7 +29,7 @@ class Launch:
     pause: Pause = field(default_factory=Pause)
     hooks: Sequence[Hook] = ()
     started: float = field(default_factory=time.monotonic)
-    team: Team = ALONE
+    team: Cluster = SINGLE_PROCESS
 
     def require_pause_ahead(self, step: int) -> None:
         if self.pause.at_step is not None and self.pause.at_step <= step:

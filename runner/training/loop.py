@@ -3,15 +3,15 @@
 import math
 import time
 
-from runner.display.reporter import Position
-from runner.hooks.recover_divergence import RecoverDivergence
+from runner.display.live.reporter import Position
+from runner.engine.call_length import CallLength
+from runner.engine.step_results import StepResults
+from runner.hooks.builtin.recover_divergence import RecoverDivergence
+from runner.pausing import Pause, PausedError
 from runner.rundir.checkpoints import Checkpoint
 from runner.rundir.folder import Status
 from runner.training.boundary import Boundary
-from runner.training.pace import Pace
-from runner.training.pausing import Pause, PausedError
 from runner.training.progress import Stop
-from runner.training.readings import Readings
 from runner.training.state import DivergedError, RunState
 
 
@@ -22,7 +22,7 @@ class Loop:
         self.boundary = Boundary(state, pause)
         hooks = state.hooks
         step_by_step = hooks.using("before_step") or hooks.using("after_step")
-        self.pace = Pace(1 if step_by_step else int(state.experiment.config.training.steps_per_call))
+        self.pace = CallLength(1 if step_by_step else int(state.experiment.config.training.steps_per_call))
         self.is_observed = bool(hooks.using("observe") or hooks.using("after_step"))
         self.recovery = hooks.find(RecoverDivergence)
         self.feed_is_placed = False
@@ -108,7 +108,7 @@ class Loop:
             raise DivergedError("a weight" if loss_is_finite else "the loss", step + len(readings))
         self._book(readings, rates)
 
-    def _book(self, readings: Readings, rates: list[float]) -> None:
+    def _book(self, readings: StepResults, rates: list[float]) -> None:
         state, progress = self.state, self.state.progress
         state.stats.global_step += len(readings)
         progress.batch += len(readings)

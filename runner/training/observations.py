@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from runner.training.readings import Readings
+from runner.engine.step_results import StepResults
 
 _OUTPUTS = "outputs/"
 
@@ -18,7 +18,7 @@ class Observations:
         self.numbers: dict[str, list[Any]] = {}  # a piece per call
         self.outputs: dict[str, list[Any]] = {}  # an array per step
 
-    def add(self, readings: Readings, last_step: int, rates: list[float]) -> None:
+    def add(self, readings: StepResults, last_step: int, rates: list[float]) -> None:
         values = {name: value for name, value in readings.values().items() if not name.startswith("_")}
         values |= {
             "step": np.arange(last_step - len(readings), last_step) + 1,

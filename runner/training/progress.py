@@ -3,8 +3,8 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from runner.engine.step_results import Means
 from runner.hooks.running_mean import RunningMean
-from runner.training.readings import Means
 
 Stage = Literal["record", "validate", "hooks", "validate_last", "conclude"]
 

@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from runner.config.compose import compose
-from runner.config.snapshot import Snapshot
 from runner.errors import RunnerError, UsageError
+from runner.plugins.snapshot import Snapshot
+from runner.results.summary import checkpoint_step
 from runner.rundir import provenance
 from runner.rundir.atomic import explaining_write_errors, write_atomically
 from runner.rundir.checkpoints import Checkpoint, DamagedCheckpointError
 from runner.rundir.folder import RunFolder, RunRecord
 from runner.rundir.lock import hold_lock
-from runner.rundir.summary import checkpoint_step
 from runner.training import changes
-from runner.training.experiment import Experiment, load_config, prepare
 from runner.training.launch import Launch, hardware, run
 from runner.training.progress import Progress
+from runner.training.setup import Experiment, load_config, prepare
 
 
 @dataclass(frozen=True)
@@ -230,9 +230,9 @@ def _update_record(origin: _Origin, experiment: Experiment, overrides: Sequence[
     length = experiment.config.schedule.parameters.get("steps")
     total = experiment.total_steps(origin.progress.epoch_length or experiment.engine.feed.length)
     if length and total and total > length and any(each["key"] in changes.LIMITS for each in made):
-        mend = f"To stretch it, add optimizer.schedule.steps={total}"
+        fix = f"To stretch it, add optimizer.schedule.steps={total}"
         reporter.warn(
-            f"The schedule ends at step {length:,} and the run at {total:,}: the rate stays at its last value. {mend}."
+            f"The schedule ends at step {length:,} and the run at {total:,}: the rate stays at its last value. {fix}."
         )
 
 

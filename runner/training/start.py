@@ -5,15 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from runner.config.compose import ConfigSource, compose
-from runner.config.snapshot import Snapshot
-from runner.display.reporter import Plan
+from runner.config.plugin_list import snapshot_plugins
+from runner.display.live.reporter import Plan
+from runner.plugins.snapshot import Snapshot
+from runner.results.summary import newest_state
 from runner.rundir import provenance
 from runner.rundir.folder import RunFolder, RunRecord
-from runner.rundir.summary import newest_state
 from runner.training.changes import require_same_config
-from runner.training.experiment import Experiment, load_config, prepare
 from runner.training.launch import Launch, describe, hardware, run
 from runner.training.resume import Request, resume
+from runner.training.setup import Experiment, load_config, prepare
 
 
 def train(source: ConfigSource, overrides: Sequence[str], run_dir: Path | None, launch: Launch) -> RunFolder:
@@ -21,7 +22,7 @@ def train(source: ConfigSource, overrides: Sequence[str], run_dir: Path | None, 
     if run_dir:
         RunFolder(run_dir).require_unused()
     with document.placing_errors():
-        plugins = Snapshot.of_document(document)
+        plugins = snapshot_plugins(document)
         config = load_config(document, plugins, _default_name(source), launch.reporter, launch.team)
         requested = config.to_mapping()
         with prepare(config, launch.reporter, launch.hooks, team=launch.team) as experiment:
@@ -46,7 +47,7 @@ def train_or_resume(source: ConfigSource, overrides: Sequence[str], run_dir: Pat
     with document.placing_errors():
         plugins = Snapshot.read(folder.source)
         given = load_config(document, plugins, _default_name(source), launch.reporter, launch.team).to_mapping()
-        given["plugins"] = Snapshot.of_document(document).as_listed(folder.source.name)
+        given["plugins"] = snapshot_plugins(document).as_listed(folder.source.name)
     filled_in = compose(folder.config_file).values if folder.config_file.exists() else record.config
     require_same_config([record.requested, filled_in], given, run_dir)
     if (launch.pause.at_step or 0) <= newest_state(folder).get("stats", {}).get("global_step", 0):
@@ -60,7 +61,7 @@ def dry_run(source: ConfigSource, overrides: Sequence[str], run_dir: Path | None
     if run_dir:
         RunFolder(run_dir).require_unused()
     with document.placing_errors():
-        plugins = Snapshot.of_document(document)
+        plugins = snapshot_plugins(document)
         config = load_config(document, plugins, _default_name(source), launch.reporter, launch.team)
         with prepare(config, launch.reporter, launch.hooks, team=launch.team) as experiment:
             for cause in (*experiment.data.inexact, *experiment.engine.inexact):

@@ -4,19 +4,19 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from runner.display.reporter import Reporter
+from runner.display.live.reporter import Reporter
 from runner.errors import RunnerError
-from runner.hooks.checkpoint import CheckpointPolicy
+from runner.hooks.builtin.checkpoint import CheckpointPolicy
 from runner.hooks.context import Context
 from runner.rundir.checkpoints import Checkpoint
 from runner.rundir.folder import RunFolder, RunRecord
 from runner.rundir.training_stats import TrainingStats
 from runner.training.changes import apply_changes
-from runner.training.experiment import Experiment
+from runner.training.checkpointer import Saver
 from runner.training.hook_runner import HookRunner
 from runner.training.observations import Observations
 from runner.training.progress import Progress, Stop
-from runner.training.saver import Saver
+from runner.training.setup import Experiment
 
 _NOT_FOR_LOGGING = ("kind", "epoch", "step", "seconds", "learning_rate")
 

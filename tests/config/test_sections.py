@@ -10,9 +10,9 @@ import yaml
 import runner
 from runner.config.compose import compose
 from runner.config.json_schema import config_schema
-from runner.config.snapshot import Snapshot
-from runner.display.reporter import Reporter
-from runner.training.experiment import load_config
+from runner.display.live.reporter import Reporter
+from runner.plugins.snapshot import Snapshot
+from runner.training.setup import load_config
 from tests.helpers import ROOT, write
 
 BASE = "data: digits\nmodel: mlp\n"

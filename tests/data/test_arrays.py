@@ -107,8 +107,8 @@ def test_a_memory_mapped_folder_streams_the_same_batches(monkeypatch, mode):
     training = {"epochs": 3, "batch_size": 8, "compile": mode}
     config = {"data": {"name": "arrays", "path": "data"}, "model": "mlp", "training": training}
     loaded_whole = train(config)
-    monkeypatch.setattr("runner.training.engine.feeds._LOAD_WHOLE_BYTES", 0)
-    monkeypatch.setattr("runner.training.engine.array_feed._BLOCK_ROWS", 30)
+    monkeypatch.setattr("runner.engine.feeds._LOAD_WHOLE_BYTES", 0)
+    monkeypatch.setattr("runner.engine.feeds.arrays._BLOCK_ROWS", 30)
     assert_same_run(assert_resumes_exactly(lambda **options: train(config, **options), 13), loaded_whole)
 
 

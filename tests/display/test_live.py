@@ -3,8 +3,8 @@ import io
 import pytest
 from rich.console import Console
 
-from runner.display import curves
-from runner.display.live import LiveReporter, _Series
+from runner.display.live.panel import LiveReporter, _Series
+from runner.display.terminal import curves
 from runner.training import start
 from runner.training.launch import Launch
 from tests.helpers import STATEFUL

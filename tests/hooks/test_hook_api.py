@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import runner
-from runner.training.engine.array_feed import ArrayFeed
+from runner.engine.feeds.arrays import ArrayFeed
 from tests.helpers import SMALL, Recorder, assert_resumes_exactly, assert_same_run, resume, train
 
 MEMBERS = "setup before_train before_epoch before_validation after_validation trigger after_epoch after_train".split()  # noqa: SIM905
@@ -31,7 +31,7 @@ def compiled_calls(monkeypatch):
         return readings
 
     monkeypatch.setattr(ArrayFeed, "run", run)
-    monkeypatch.setattr("runner.training.pace.CALL_SECONDS", 1e9)
+    monkeypatch.setattr("runner.engine.call_length.CALL_SECONDS", 1e9)
     return lengths
 
 

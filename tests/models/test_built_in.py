@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import runner
-from runner.training.engine.optimizers import OPTIMIZERS
+from runner.engine.optimizers import OPTIMIZERS
 from tests.helpers import SMALL, blobs, train, train_on
 
 

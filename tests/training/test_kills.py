@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 import runner
-from runner.training.saver import Saver
+from runner.training.checkpointer import Saver
 from tests.helpers import SMALL, assert_same_run, cli, resume, train, write
 
 CONFIG = SMALL | {

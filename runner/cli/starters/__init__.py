@@ -68,8 +68,8 @@ def _source(path: Path, targets: Sequence[str]) -> dict[str, Any]:
             raise UsageError(f"--target is for tables, and {path} is not one.")
         return {"name": "arrays" if not path.is_dir() or any(path.glob("*.npy")) else "image_folder", "path": path}
     if not targets:
-        from runner.data.table.dialect import Dialect
-        from runner.data.table.reading import read_table
+        from runner.data.sources.table.dialect import Dialect
+        from runner.data.sources.table.reading import read_table
 
         names = ", ".join(read_table(path, Dialect(), ()).cells.columns)
         raise UsageError(f"Name the column to predict with --target COLUMN. {path} has: {names}.")

@@ -13,8 +13,8 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from runner.display import curves
 from runner.display.console import safe
+from runner.display.terminal import curves
 
 Drawing = Callable[[], Figure]
 

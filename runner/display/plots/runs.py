@@ -6,13 +6,13 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from runner.display import comparison as comparing
-from runner.display import curves
 from runner.display.plots import canvas
-from runner.display.report import chart_names
-from runner.display.summary import headline
-from runner.rundir.comparison import Comparison
-from runner.rundir.summary import Summary
+from runner.display.terminal import comparison as comparing
+from runner.display.terminal import curves
+from runner.display.terminal.report import chart_names
+from runner.display.terminal.summary import headline
+from runner.results.comparison import Comparison
+from runner.results.summary import Summary
 
 _MOST_METRICS = 8
 _MOST_LINES = 20  # more marks than this would hide the curves

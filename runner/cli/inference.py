@@ -1,0 +1,122 @@
+"""`runner evaluate`, `runner predict` and `runner export`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from runner.cli.common import Debug, RunArgument, path_and_overrides, reporting_errors
+from runner.errors import UsageError
+
+if TYPE_CHECKING:
+    from runner.display.live.reporter import Reporter
+    from runner.inference.trained import Trained
+
+Checkpoint = Annotated[str, typer.Option(metavar="C", help="best, best-train, last or a step.")]
+Dialect = Annotated[
+    list[str] | None, typer.Argument(metavar="KEY=VALUE", help="How a table is written, such as data.day_first=true.")
+]
+
+
+def evaluate_command(
+    run: RunArgument,
+    source: Annotated[
+        str | None, typer.Argument(metavar="INPUT", help="New labelled data, in place of a split.")
+    ] = None,
+    overrides: Dialect = None,
+    split: Annotated[str | None, typer.Option(help="test (the default, if there is one), validation or train.")] = None,
+    checkpoint: Checkpoint = "best",
+    as_json: Annotated[bool, typer.Option("--json", help="Print the metrics as JSON.")] = False,
+    debug: Debug = False,
+) -> None:
+    """Score a run on a split, or on new labelled data."""
+    with reporting_errors():
+        from runner.display.console import results_console
+        from runner.display.terminal.evaluation import print_evaluation
+        from runner.inference.evaluate import evaluate
+        from runner.rundir.atomic import strict_json
+
+        path, settings = path_and_overrides(source, overrides)
+        with _opened(run, checkpoint) as (trained, reporter):
+            evaluation = evaluate(trained, path, split, settings, reporter)
+        if as_json:
+            print(strict_json(evaluation.metrics, indent=2))
+        else:
+            print_evaluation(results_console(), evaluation)
+
+
+def predict_command(
+    run: RunArgument,
+    source: Annotated[
+        Path, typer.Argument(metavar="INPUT", help="A table, .npy or .npz, an image, or a folder of them.")
+    ],
+    overrides: Dialect = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="A .csv, .tsv or .npz. Default: standard output."),
+    ] = None,
+    keep: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Copy this column too; repeatable.")] = None,
+    checkpoint: Checkpoint = "best",
+    debug: Debug = False,
+) -> None:
+    """Predict for new data: CSV, with a row for each row."""
+    with reporting_errors():
+        from runner.inference.inputs import read_input
+        from runner.inference.predict import write_csv, write_predictions
+
+        if output and output.resolve() == source.resolve():
+            raise UsageError(f"--output {output} is the input. Choose another name; --keep copies columns.")
+        if output and output.suffix.lower() not in (".csv", ".tsv", ".txt", ".npz"):
+            raise UsageError(f"--output {output}: the name must end in .csv, .tsv or .npz.")
+        results = sys.stdout
+        with _opened(run, checkpoint) as (trained, reporter):
+            new = read_input(source, trained.spec, with_targets=False, keep=keep or (), overrides=overrides or ())
+            for note in new.notes:
+                reporter.note(note)
+            if output:
+                reporter.stage("Predicting")
+                write_predictions(trained, new, output)
+                reporter.note(f"Wrote {len(new.split):,} predictions to {output}.")
+            else:
+                write_csv(trained, new, results)
+
+
+def export_command(
+    run: RunArgument,
+    output: Annotated[Path, typer.Argument(metavar="OUTPUT", help="NAME.keras, or else a folder for a SavedModel.")],
+    checkpoint: Checkpoint = "best",
+    debug: Debug = False,
+) -> None:
+    """Write a model that runs without runner."""
+    with reporting_errors():
+        from runner.display.console import results_console, say
+
+        if output.exists() and not (output.is_dir() and output.suffix != ".keras" and not any(output.iterdir())):
+            raise UsageError(f"{output} already exists, and is left as it is. Choose another name.")
+        if output.suffix.lower() in (".h5", ".hdf5", ".onnx", ".tflite", ".pb", ".pt"):
+            raise UsageError(f"{output}: the formats are NAME.keras, and a folder for a SavedModel.")
+        with _opened(run, checkpoint) as (trained, reporter):
+            reporter.stage("Exporting")
+            trained.model  # noqa: B018  (loads TensorFlow quietly, before the import below would)
+            from runner.inference.export.formats import export
+
+            inputs = export(trained, output)
+        lines = "".join(f"\n  {name}: {kind}" for name, kind in inputs.items())
+        say(results_console(), f"Wrote {output}, from step {trained.checkpoint.step:,}. It takes:{lines}")
+
+
+@contextmanager
+def _opened(run: Path, checkpoint: str) -> Iterator[tuple[Trained, Reporter]]:
+    from runner.display.console import progress_console
+    from runner.display.live.panel import make_reporter
+    from runner.inference.trained import Trained
+    from runner.rundir.folder import RunFolder
+
+    # What a plugin prints is no part of the result.
+    with redirect_stdout(sys.stderr), closing(make_reporter(progress_console(), quiet=False)) as reporter:
+        yield Trained(RunFolder(run), checkpoint), reporter

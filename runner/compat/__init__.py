@@ -1,0 +1,1 @@
+"""All code that depends on private parts of Keras or TensorFlow."""

@@ -1,0 +1,23 @@
+"""The `plugins` key of a config."""
+
+from pathlib import Path
+
+from runner.config.document import Document
+from runner.errors import bad_setting
+from runner.plugins.snapshot import Snapshot
+
+
+def snapshot_plugins(document: Document) -> Snapshot:
+    """Read the source of the plugins that a config names, without importing them."""
+    listed = document.values.get("plugins") or []
+    snapshot = Snapshot()
+    for index, entry in enumerate(listed if isinstance(listed, list) else [listed]):
+        path = ("plugins", index)
+        if not isinstance(entry, str):
+            raise bad_setting(path, "a plugin is a .py file, or the name of an importable module.")
+        place = document.place(path)
+        if entry.endswith(".py") or "/" in entry:
+            snapshot.add_file(place.resolve(entry), path)
+        else:
+            snapshot.add_importable(entry, [place.folder, Path.cwd()], path)
+    return snapshot

@@ -1,0 +1,110 @@
+"""Reports as one HTML file each, with no script and nothing to fetch."""
+
+import re
+import shlex
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+from runner.config import yaml_io
+from runner.config.values import flatten, show
+from runner.display import formats
+from runner.display.console import safe
+from runner.display.plots import canvas
+from runner.display.plots.runs import draw_comparison, draw_run
+from runner.display.plots.sweeps import draw_sweep
+from runner.display.terminal import comparison as comparing
+from runner.display.terminal import report, sweep
+from runner.display.terminal.boards import Board, Row
+from runner.display.terminal.summary import headline, results
+from runner.results.comparison import Comparison
+from runner.results.summary import Summary
+from runner.version import __version__
+
+_MOST_ROWS = 1000
+
+
+def run_page(summary: Summary) -> bytes:
+    facts = [*results(summary).items(), *report.facts(summary).items()]
+    facts += [("inexact", cause) for cause in summary["inexact"]]
+    events = [Row([f"{step:,}", text]) for step, text in report.timeline(summary, _MOST_ROWS)]
+    return _page(
+        lambda: draw_run(summary),
+        title=headline(summary)[0].plain,
+        facts=[("reason", summary["stop_reason"])] * bool(summary["stop_reason"]) + facts,
+        tables={"Events": Board(["step", "event"], ("event",), [], events), "History": _history(summary)},
+        sources={summary["name"]: _source(summary)},
+    )
+
+
+def sweep_page(summary: Summary) -> bytes:
+    return _page(
+        lambda: draw_sweep(summary),
+        title=sweep.headline(summary).plain,
+        facts=[*sweep.facts(summary).items(), *sweep.failures(summary)],
+        tables={"Ranking": sweep.board_of(summary, sweep.ranked(summary))} if summary["trials"] else {},
+        sources={summary["name"]: _source(summary)},
+    )
+
+
+def comparison_page(comparison: Comparison) -> bytes:
+    remarks = [("warning", each) for each in comparison.warnings]
+    return _page(
+        lambda: draw_comparison(comparison),
+        title=comparing.heading(comparison),
+        facts=remarks + [("left out", each) for each in comparison.unreadable.values()],
+        tables={"Ranking": comparing.board_of(comparison)},
+        sources={str(run.path): _source(run.summary) for run in comparison.runs},
+    )
+
+
+def _page(drawing: canvas.Drawing, **content: Any) -> bytes:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("runner.display", "html"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: value if isinstance(value, Markup) else safe(value),
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = environment.get_template("report.html").render(picture=_inline(drawing), version=__version__, **content)
+    return page.encode(errors="replace")
+
+
+def _inline(drawing: canvas.Drawing) -> Markup:
+    """matplotlib has escaped the texts in it. Inside HTML it needs neither its prologue nor its namespaces."""
+
+    def untitled() -> Figure:
+        figure = drawing()
+        figure.suptitle("")  # the page has the same heading
+        return figure
+
+    svg = canvas.render(untitled, "svg").decode()
+    tag, _, rest = svg[svg.index("<svg") :].partition(">")
+    return Markup(re.sub(r' xmlns(:\w+)?="[^"]*"', "", tag) + ">" + rest)
+
+
+def _history(summary: Summary) -> Board:
+    """A long one is thinned evenly, and keeps its best and last rows."""
+    history, best_step = summary["history"], (summary["best"] or {}).get("step")
+    names = list(dict.fromkeys(name for row in history for name in formats.metrics_of(row)))
+    stride, rows = len(history) // _MOST_ROWS + 1, []
+    for index, row in enumerate(history):
+        if index % stride == 0 or row["step"] in (best_step, history[-1]["step"]):
+            values = (formats.number(row.get(name)) for name in names)
+            after = [formats.rate(row.get("learning_rate")), formats.duration(row.get("seconds") or 0)]
+            cells = [str(row.get("epoch")), f"{row['step']:,}", *values, *after]
+            rows.append(Row(cells, style="bold" if row["step"] == best_step else ""))
+    return Board(["epoch", "step", *names, "rate", "time"], (), [], rows)
+
+
+def _source(summary: Summary) -> dict[str, Any]:
+    origin = summary["provenance"] | {"command": shlex.join(summary["provenance"]["command"])}
+    origin.pop("data_fingerprint", None)
+    splits = summary["provenance"].get("data_fingerprint", {}).get("splits", {})
+    facts = flatten(origin | {"data": {name: digest[:16] for name, digest in splits.items()}})
+    facts |= {"weights_sha256": summary.get("weights_sha256")}
+    shown = [(key, show(value)) for key, value in facts.items() if value not in (None, [], {}, "")]
+    return {"config": yaml_io.dump(summary["config"]), "provenance": shown}

@@ -1,0 +1,1 @@
+"""What is shown while a run or a sweep trains."""

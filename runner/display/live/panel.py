@@ -1,0 +1,190 @@
+"""The live view of a run in a terminal."""
+
+import sys
+import time
+from collections import deque
+
+from rich import box
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.panel import Panel
+from rich.progress_bar import ProgressBar
+from rich.spinner import Spinner
+from rich.table import Table
+from rich.text import Text
+
+from runner.display import formats
+from runner.display.console import safe
+from runner.display.live.reporter import PlainReporter, Plan, Position, Reporter, Row
+from runner.display.terminal import curves
+
+_REFRESH_SECONDS = 0.5  # drawing takes a core from training for several milliseconds
+_SPEED_WINDOW = 20  # positions, so about ten seconds
+_EVENTS_SHOWN = 3
+_MAX_WIDTH = 120
+_CURVE_POINTS = 512
+
+
+def make_reporter(console: Console, quiet: bool) -> Reporter:
+    if quiet:
+        return Reporter(console)
+    return LiveReporter(console) if console.is_interactive else PlainReporter(console)
+
+
+class _Series:
+    """One metric's curve in bounded memory, however long the run."""
+
+    def __init__(self) -> None:
+        self.points: curves.Points = []
+        self._seen, self._stride = 0, 1
+
+    def add(self, step: int, value: float) -> None:
+        if self._seen % self._stride:  # the newest point stands in only until the next comes
+            self.points.pop()
+        self.points.append((step, value))
+        self._seen += 1
+        if len(self.points) >= _CURVE_POINTS and self._seen % self._stride == 0:
+            self.points, self._stride, self._seen = self.points[1::2], self._stride * 2, 0
+
+
+class LiveReporter(PlainReporter):
+    def __init__(self, console: Console) -> None:
+        super().__init__(console)
+        self.plan: Plan | None = None
+        self.positions: deque[Position] = deque(maxlen=_SPEED_WINDOW)
+        self.latest: Row = {}
+        self.best: Row | None = None
+        self.best_row: Row = {}
+        self.series: dict[str, _Series] = {}
+        self.events: deque[tuple[int, str]] = deque(maxlen=_EVENTS_SHOWN)
+        self.activity = ""
+        self._spinner = Spinner("dots", style="cyan")
+        self._shown_at = 0.0
+        self._live = Live(
+            console=console,
+            get_renderable=self.render,
+            refresh_per_second=1 / _REFRESH_SECONDS,
+            redirect_stdout=sys.stdout.isatty(),  # a hook's prints then scroll above the panel
+            redirect_stderr=True,
+        )
+
+    def stage(self, name: str) -> None:
+        self.activity = name
+        self._live.start(refresh=True)
+
+    def begin(self, plan: Plan, best: Row | None) -> None:
+        self.activity = ""
+        super().begin(plan, best)
+        for row in plan.log.get("validation", []):
+            self.validated(row, best)
+        self.events.extend((event["step"], event["text"]) for event in plan.log.get("event", []))
+        self.plan = plan
+
+    def wants_position(self) -> bool:
+        return time.monotonic() - self._shown_at >= _REFRESH_SECONDS
+
+    def advance(self, position: Position) -> None:
+        self.positions.append(position)
+        self._shown_at = time.monotonic()
+
+    def validated(self, row: Row, best: Row | None) -> None:
+        self.latest, self.best = row, best
+        if best and best["step"] == row["step"]:
+            self.best_row = row
+        for name in formats.metrics_of(row):
+            for step, value in curves.points([row], name):
+                self.series.setdefault(name, _Series()).add(int(step), value)
+
+    def event(self, step: int, text: str) -> None:
+        self.events.append((step, text))
+
+    def rewind(self, step: int) -> None:
+        self.positions.clear()
+        for series in self.series.values():
+            series.points = [point for point in series.points if point[0] <= step] or series.points[:1]
+
+    def close(self) -> None:
+        self.activity = ""
+        self._live.transient = not self.positions
+        self._live.stop()
+
+    def render(self) -> RenderableType:
+        """Called from the display's own thread, so it works on copies of what the loop appends to."""
+        self._spinner.update(text=Text(self.activity, "dim"))
+        positions = list(self.positions)
+        if self.plan is None or not positions:
+            return self._spinner if self.activity else Text()
+        width = min(self.console.width - 2, _MAX_WIDTH)  # room for an echoed ^C, whose wrapping would tear the panel
+        parts = [self._progress(self.plan, positions), Text(), self._metrics(self.plan, positions[-1], width)]
+        parts += [Text(), self._gauges(positions[-1])]
+        parts += [
+            Text.assemble((f"step {step:,}  ", "dim"), safe(text), no_wrap=True) for step, text in list(self.events)
+        ]
+        title = Text(safe(self.plan.config["name"]), "bold")
+        subtitle = Text(self.activity, "dim") if self.activity else None
+        return Panel(
+            Group(*parts),
+            box.ROUNDED,
+            title=title,
+            title_align="left",
+            subtitle=subtitle,
+            width=width,
+            border_style="dim",
+        )
+
+    def _progress(self, plan: Plan, positions: list[Position]) -> RenderableType:
+        first, now = positions[0], positions[-1]
+        epochs = plan.config["training"]["epochs"]
+        elapsed = now.seconds - first.seconds
+        bar = Table.grid(padding=(0, 2), expand=True)
+        for ratio in (None, 1, None):
+            bar.add_column(no_wrap=True, ratio=ratio)
+        bar.add_row(
+            Text(f"epoch {now.epoch}" + (f"/{epochs}" if epochs else ""), "bold"),
+            ProgressBar(now.total_steps, now.step, complete_style="cyan", finished_style="green"),
+            f"step {now.step:,}" + (f"/{now.total_steps:,}" if now.total_steps else ""),
+        )
+        facts = [f"{formats.duration(now.seconds)} elapsed"]
+        if elapsed > 0 and now.step > first.step:
+            if now.total_steps and not now.final:
+                facts.append(
+                    f"{formats.duration((now.total_steps - now.step) * elapsed / (now.step - first.step))} left"
+                )
+            facts.append(f"{(now.examples - first.examples) / elapsed:,.0f} examples/s")
+        return Group(bar, Text(" · ".join(facts), "dim"))
+
+    def _metrics(self, plan: Plan, position: Position, width: int) -> RenderableType:
+        current = formats.metrics_of(self.latest) | position.means
+        names = list(dict.fromkeys(name.removeprefix("val_") for name in (*plan.metrics, *current)))
+        monitor = plan.config["training"]["monitor"]
+        table = Table(box=None, pad_edge=False, header_style="dim")
+        table.add_column(no_wrap=True, max_width=24)
+        for title in ("train", "validation", f"at best (epoch {self.best['epoch']})" if self.best else "at best"):
+            table.add_column(title, justify="right", no_wrap=True, min_width=8)
+        table.add_column(no_wrap=True)
+        curve_width = max(8, width - min(24, max(map(len, names), default=4)) - 53)
+        for name in names:
+            shown = name if name == monitor or f"val_{name}" not in current else f"val_{name}"
+            values = [value for _, value in list(self.series.get(shown, _Series()).points)]
+            table.add_row(
+                Text(safe(name), "bold" if shown == monitor else ""),
+                Text(formats.number(current.get(name)), curves.TRAINING_STYLE),
+                Text(formats.number(current.get(f"val_{name}")), curves.VALIDATION_STYLE),
+                Text(formats.number(self.best_row.get(shown)), "bold green" if shown == monitor else ""),
+                Text(
+                    curves.sparkline(values, curve_width),
+                    curves.TRAINING_STYLE if shown == name else curves.VALIDATION_STYLE,
+                ),
+            )
+        return table
+
+    def _gauges(self, position: Position) -> Text:
+        text = Text.assemble(("rate ", "dim"), formats.rate(position.learning_rate))
+        for label, used, total in position.gauges:
+            cells = int(min(total, 10)) or 1
+            filled = min(cells, int(cells * used / total)) if total else 0
+            text.append(f"   {safe(label)} ", "dim").append("●" * filled, "yellow").append(
+                "○" * (cells - filled), "dim"
+            )
+            text.append(f" {used:g}/{total:g}")
+        return text

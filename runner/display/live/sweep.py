@@ -1,0 +1,93 @@
+"""How a sweep tells the user what it is doing: a live leaderboard in a terminal, or else a line per trial."""
+
+import time
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.spinner import Spinner
+from rich.text import Text
+
+from runner.display import formats
+from runner.display.console import say
+from runner.display.live.reporter import Reporter, fact_line
+from runner.display.terminal import boards, sweep
+from runner.results.summary import Summary
+from runner.results.sweep_summary import summarize_sweep
+from runner.rundir.sweep_folder import SweepFolder
+
+_REFRESH_SECONDS = 0.5
+_LEADERS = 10
+
+
+def leaderboard(summary: Summary, console: Console) -> RenderableType:
+    """The leaders, as many as the terminal's height allows, and below them the trials under way."""
+    trials = sweep.ranked(summary)
+    running = [trial for trial in trials if trial["status"] == "running"]
+    ended = [trial for trial in trials if trial["status"] != "running"]
+    lines: list[Text] = []
+    for count in range(_LEADERS if trials else -1, -1, -1):
+        lines = boards.lines(sweep.board_of(summary, ended[:count] + running), console)
+        if len(lines) <= console.height - 5:
+            break
+    bar = ProgressBar(summary["total"], summary["finished"], min(console.width - 2, 78), complete_style="cyan")
+    return Group(sweep.headline(summary), bar, Text(), *lines)
+
+
+class SweepReporter(Reporter):
+    def __init__(self, console: Console, quiet: bool) -> None:
+        super().__init__(console)
+        self.quiet = quiet
+        self._sweep: SweepFolder | None = None
+        self._board: RenderableType = Group()
+        self._activity = ""
+        self._spinner = Spinner("dots", style="cyan")
+        self._read_at = 0.0
+        self._live: Live | None = None
+        if console.is_interactive and not quiet:
+            self._live = Live(console=console, get_renderable=self._render, transient=True, redirect_stdout=False)
+
+    def note(self, message: str) -> None:
+        if not self.quiet and self._is_new(message):
+            say(self.console, message)
+
+    def output(self, line: str) -> None:
+        """What a worker has printed."""
+        say(self.console, line)
+
+    def stage(self, name: str) -> None:
+        self._activity = name
+        if self._live:
+            self._live.start(refresh=True)
+
+    def open(self, folder: SweepFolder, jobs: int) -> None:
+        self._sweep, self._activity = folder, ""
+        if not self.quiet:
+            summary = summarize_sweep(folder)
+            trials = f"{summary['total']:,}, {jobs} at a time, on {formats.count(summary['threads'], 'thread')} each"
+            facts = {"search": sweep.facts(summary)["search"], "trials": trials, "folder": str(folder.shown)}
+            for label, value in facts.items():
+                self.console.print(fact_line(label, value), soft_wrap=True)
+
+    def refresh(self) -> None:
+        if self._live and self._sweep and time.monotonic() - self._read_at >= _REFRESH_SECONDS:
+            self._board = leaderboard(summarize_sweep(self._sweep), self.console)
+            self._read_at = time.monotonic()
+
+    def finished(self, number: int) -> None:
+        if not self._sweep:
+            return
+        summary = summarize_sweep(self._sweep)
+        trial = summary["trials"][number]
+        if trial["status"] == "failed":
+            self.warn(f"Trial {number} failed, and the sweep goes on: {trial['reason']}")
+        if not self._live and not self.quiet:
+            say(self.console, f"{summary['finished']}/{summary['total']}  {sweep.trial_line(trial, summary)}")
+
+    def close(self) -> None:
+        if self._live:
+            self._live.stop()
+
+    def _render(self) -> RenderableType:
+        self._spinner.update(text=Text(self._activity, "dim"))
+        return Group(self._board, self._spinner) if self._activity else self._board

@@ -1,0 +1,43 @@
+"""What `runner find-lr` prints."""
+
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from runner.display import formats
+from runner.display.console import safe
+from runner.display.live.reporter import fact_line
+from runner.display.terminal import curves
+
+_CHART_HEIGHT = 12
+
+
+def print_range_test(console: Console, test: dict[str, Any], arguments: Sequence[str]) -> None:
+    if test["curve"]:
+        ceiling = loss_ceiling(test)
+        found = [(each["learning_rate"], min(each["smoothed"], ceiling)) for each in test["curve"]]
+        series = {"loss, smoothed": (found, curves.TRAINING_STYLE)}
+        if rate := test["suggested"]:
+            series["suggested"] = ([(rate, min(y for _, y in found)), (rate, max(y for _, y in found))], "green")
+        console.print(curves.chart(series, max(24, min(console.width, 120)), _CHART_HEIGHT, over_rates=True))
+        console.print()
+    if test["suggested"] is None:
+        return
+    command = shlex.join(["runner", "train", *arguments, f"optimizer.learning_rate={test['suggested']:g}"])
+    basis = f"for {test['optimizer']}; the loss was lowest at {test['lowest_at']:.2g}"
+    for label, value in (
+        ("suggested", Text.assemble((formats.rate(test["suggested"]), "bold green"), f" {basis}")),
+        ("config", formats.rate(test["configured"])),
+        ("train", Text(safe(command), "cyan")),
+    ):
+        console.print(fact_line(label, value), soft_wrap=True)
+
+
+def loss_ceiling(test: dict[str, Any]) -> float:
+    """The explosion at the end would flatten the fall, which is what there is to see."""
+    smoothed = [each["smoothed"] for each in test["curve"]]
+    fall = smoothed[0] - min(smoothed)
+    return float(smoothed[0] + fall / 2 if test["suggested"] else max(smoothed))

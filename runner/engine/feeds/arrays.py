@@ -1,0 +1,169 @@
+"""Feeding arrays, from memory or from disk."""
+
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from runner.config.schema import MAX_STEPS_PER_CALL
+from runner.data.splits import ArraySplit, Indices, Share, Tree, epoch_order, for_tensorflow, is_aligned, map_tree
+from runner.engine.feeds.base import Feed
+from runner.engine.step_results import StepResults
+from runner.engine.steps.traced_step import TracedStep, repeat_step
+
+_BLOCK_BYTES = 2**25
+_BLOCK_ROWS = 8192
+
+
+class ArrayFeed(Feed):
+    """Holds the split in tensors. A call gets a matrix of row numbers, with a line for each step."""
+
+    def __init__(self, split: ArraySplit, batch_size: int, seed: int | None, share: Share) -> None:
+        self.split, self.seed, self.share = split, seed, share
+        self.resize(batch_size)
+        sample = _tensors(split.take(slice(1)))
+        self.row_spec = map_tree(lambda leaf: tf.TensorSpec((None, *leaf.shape[1:]), leaf.dtype), sample)
+        self.batch_spec = self.row_spec
+        if seed is not None and not self.remainder:  # a known size makes for a leaner graph
+            self.batch_spec = map_tree(lambda spec: tf.TensorSpec((self.width, *spec.shape[1:]), spec.dtype), sample)
+        self._whole: Tree | None = None
+
+    def resize(self, batch_size: int) -> None:
+        self.batch_size = batch_size
+        self.width = self.share.size(batch_size)  # this process's rows of a full batch
+        self.full_batches, self.remainder = divmod(len(self.split), batch_size)
+        self.length = self.full_batches + bool(self.remainder)
+
+    def attach(self, step: TracedStep, mode: str, most_steps: int = MAX_STEPS_PER_CALL) -> None:
+        self.step = step
+        # Not the steps per call: every setting of that must run the very same compiled program.
+        self.capacity = max(1, min(most_steps, self.full_batches))
+        self.call = self.short_call = self._compiled(step, mode)
+        if mode == "xla" and self.remainder and self.full_batches:  # one step an epoch isn't worth a second compile
+            self.short_call = self._compiled(step, "graph")
+
+    def reuse(self, other: "ArrayFeed") -> None:
+        """Use the compiled call of a feed with the same layout."""
+        self.resize(other.batch_size)
+        self.step, self.call, self.short_call = other.step, other.call, other.short_call
+        self.capacity = max(1, min(MAX_STEPS_PER_CALL, self.full_batches))
+
+    def warm_up(self) -> None:
+        self.seek(1, 0)
+        rows = self._rows_for(0)[0]
+        if self.full_batches:
+            _call(self.call, rows, np.zeros((self.capacity, self.width), np.int32), [])
+        if self.remainder:
+            _call(self.short_call, rows, np.zeros((1, self.share.size(self.remainder)), np.int32), [])
+
+    def seek(self, epoch: int, batch: int) -> None:
+        self.epoch, self.batch = epoch, batch
+        self.order = self._order(epoch)
+
+    def run(self, rates: list[float]) -> StepResults:
+        rows, positions = self._rows_for(self.batch)
+        if self.batch < self.full_batches:
+            count = min(len(rates), self.capacity, self.full_batches - self.batch, len(positions) // self.width)
+            indices = np.zeros((self.capacity, self.width), np.int32)
+            indices[:count] = positions[: count * self.width].reshape(count, -1)
+            results = _call(self.call, rows, indices, rates[:count])
+        else:  # the last, short batch has another shape, and so a call of its own
+            results = _call(self.short_call, rows, positions[None].astype(np.int32), rates[:1])
+        readings = self.step.unpack(*results)
+        self.batch += len(readings)
+        return readings
+
+    def peek(self) -> Tree:
+        return _tensors(self.split.take(slice(self.width)))
+
+    @property
+    def exhausted(self) -> bool:
+        return self.batch == self.length
+
+    def _compiled(self, step: TracedStep, mode: str) -> Any:
+        def call(rows: Tree, indices: Any, rates: Any, count: Any) -> Any:
+            def run_next(index: Any, cursor: Any) -> Any:
+                chosen = tf.gather(indices, index)
+                return step(map_tree(lambda leaf: tf.gather(leaf, chosen), rows), tf.gather(rates, index)), cursor
+
+            size = tf.shape(indices)[0] if mode == "xla" else None
+            return repeat_step(step, run_next, lambda cursor: True, (), count, size)[1]
+
+        if mode == "eager":
+            return call
+        width = next(iter(self.batch_spec["x"].values())).shape[0]
+        others = tf.TensorSpec((None, width), tf.int32), tf.TensorSpec([None]), tf.TensorSpec((), tf.int32)
+        compiled = tf.function(call, autograph=False, jit_compile=mode == "xla")
+        return compiled.get_concrete_function(self.row_spec, *others)
+
+    def _order(self, epoch: int) -> Indices:
+        """This process's rows of each batch, one batch after another."""
+        order = np.arange(len(self.split)) if self.seed is None else epoch_order(len(self.split), self.seed, epoch)
+        full, short = np.split(order, [self.full_batches * self.batch_size])
+        ours = full.reshape(-1, self.batch_size)[:, self.share.of(self.batch_size)]
+        return np.concatenate([ours.ravel(), short[self.share.of(self.remainder)]])
+
+    def _rows_for(self, batch: int) -> tuple[Tree, Indices]:
+        """Tensors that hold this batch, and where in them it and the following ones are."""
+        on_gpu = bool(tf.config.get_visible_devices("GPU"))
+        in_place = self.split.is_in_memory and not on_gpu
+        if self._whole is None and in_place:
+            self._whole = map_tree(_without_copy, self.split.arrays)
+        elif self._whole is None:  # tf.identity moves it to the GPU, if there is one
+            self._whole = map_tree(tf.identity, _tensors(self.split.take(slice(None))))
+        positions = self.order[batch * self.width : (batch + self.capacity) * self.width]
+        return self._whole, self.split.rows[positions] if in_place else positions
+
+
+class BlockFeed(ArrayFeed):
+    """For data that stays on disk: holds one block of batches, while a thread reads the next."""
+
+    def __init__(self, split: ArraySplit, batch_size: int, seed: int | None, share: Share) -> None:
+        super().__init__(split, batch_size, seed, share)
+        self._reader = ThreadPoolExecutor(1, "prefetch")
+        self._blocks: dict[tuple[int, int], Future[Tree]] = {}
+
+    def close(self) -> None:
+        self._reader.shutdown(cancel_futures=True)
+
+    def _rows_for(self, batch: int) -> tuple[Tree, Indices]:
+        batches = max(1, min(_BLOCK_ROWS, _BLOCK_BYTES // self.split.row_bytes) // self.batch_size)
+        first, size = batch - batch % batches, batches * self.width
+        start = first * self.width
+        following = (self.epoch, start + size)
+        if first + batches >= self.full_batches + bool(self.remainder):
+            following = (self.epoch + (self.seed is not None), 0)
+        keys = dict.fromkeys([(self.epoch, start), following])
+        self._blocks = {key: self._blocks.get(key) or self._read(*key, size) for key in keys}
+        started = time.perf_counter()
+        block = self._blocks[self.epoch, start].result()
+        self.waited += time.perf_counter() - started
+        return block, np.arange((batch - first) * self.width, min(size, len(self.order) - start))
+
+    def _read(self, epoch: int, start: int, size: int) -> Future[Tree]:
+        order = self.order if epoch == self.epoch else self._order(epoch)
+        positions = order[start : start + size] if start < len(order) else order[:1]  # it may have no share of the last
+
+        def filled(leaf: Any) -> Any:
+            """XLA would compile again for a shorter last block."""
+            missing = size - len(leaf)
+            return np.concatenate([leaf, np.zeros((missing, *leaf.shape[1:]), leaf.dtype)]) if missing else leaf
+
+        return self._reader.submit(lambda: _tensors(map_tree(filled, self.split.take(positions))))
+
+
+def _call(compiled: Any, rows: Tree, indices: Any, rates: list[float]) -> Any:
+    padded = np.zeros(len(indices), np.float32)
+    padded[: len(rates)] = rates
+    return compiled(rows, tf.constant(indices), tf.constant(padded), tf.constant(len(rates)))
+
+
+def _tensors(tree: Tree) -> Tree:
+    return map_tree(tf.constant, tree)
+
+
+def _without_copy(leaf: Any) -> Any:
+    array = for_tensorflow(leaf)
+    return tf.experimental.dlpack.from_dlpack(array.__dlpack__()) if is_aligned(array) else tf.constant(array)

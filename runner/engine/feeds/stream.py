@@ -1,0 +1,83 @@
+"""Feeding a tf.data pipeline."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from runner.config.schema import MAX_STEPS_PER_CALL
+from runner.data.splits import Share, StreamSplit, Tree, epoch_seed, leaves, map_tree
+from runner.data.stream_splits import PROBE_SEED
+from runner.engine import compilation
+from runner.engine.feeds.base import Feed
+from runner.engine.step_results import StepResults
+from runner.engine.steps.traced_step import TracedStep, repeat_step
+from runner.errors import DataError
+
+
+class StreamFeed(Feed):
+    """Reads one batch ahead, so that an epoch's end is known at its last step, not one later."""
+
+    def __init__(self, split: StreamSplit, seed: int | None, share: Share) -> None:
+        self.split, self.seed, self.share = split, seed, share
+        self.length = split.length
+        self.batch_spec = self._batches(PROBE_SEED).element_spec
+
+    def attach(self, step: TracedStep, mode: str, most_steps: int = MAX_STEPS_PER_CALL) -> None:
+        # XLA can't read from an iterator, so only the step inside the loop is compiled with it.
+        inner = tf.function(step.__call__, autograph=False, jit_compile=True) if mode == "xla" else step
+
+        def call(iterator: Any, ahead: Any, rates: Any) -> Any:
+            def run_next(index: Any, cursor: Any) -> Any:
+                ahead, waited = cursor
+                results = inner(ahead.get_value(), tf.gather(rates, index))
+                ahead = iterator.get_next_as_optional()
+                return results, (ahead, waited + _lag(ahead.has_value(), behind=results[1]))
+
+            start = ahead, tf.zeros((), tf.float64)
+            return repeat_step(step, run_next, lambda cursor: cursor[0].has_value(), start, tf.size(rates))
+
+        self.step = step
+        signature = tf.data.IteratorSpec(self.batch_spec), tf.OptionalSpec(self.batch_spec), tf.TensorSpec([None])
+        self.call = call if mode == "eager" else tf.function(call, signature, autograph=False)
+
+    def warm_up(self) -> None:
+        self.seek(1, 0)
+        self.call(self.iterator, self.ahead, tf.zeros([0]))
+
+    def seek(self, epoch: int, batch: int) -> None:
+        seed = PROBE_SEED if self.seed is None else epoch_seed(self.seed, epoch)
+        self.iterator = iter(self._batches(seed).skip(batch))
+        self.ahead = self.iterator.get_next_as_optional()
+        if self.exhausted:
+            raise DataError(f"A tf.data split has no batch {batch + 1} in epoch {epoch}. Can it be read only once?")
+
+    def run(self, rates: list[float]) -> StepResults:
+        (self.ahead, waited), results = self.call(self.iterator, self.ahead, tf.constant(rates, tf.float32))
+        self.waited += float(waited)
+        return self.step.unpack(*results)
+
+    def peek(self) -> Tree:
+        batch: Tree = next(iter(self._batches(PROBE_SEED)))
+        return batch
+
+    @property
+    def exhausted(self) -> bool:
+        return not self.ahead.has_value()
+
+    def _batches(self, seed: int) -> Any:
+        def our_rows(batch: Tree) -> Tree:
+            rows = self.share.of(tf.shape(leaves(batch)[0])[0])
+            return map_tree(lambda leaf: leaf[rows], batch)
+
+        batches = self.split.batches(seed)
+        return batches if self.share.is_all else batches.map(tf.autograph.experimental.do_not_convert(our_rows))
+
+
+def _lag(ready: Any, behind: Any) -> Any:
+    """How much later one tensor is ready than another. The next batch is read while the step runs."""
+    if compilation.is_deterministic():  # which forbids reading the clock
+        return 0.0
+    with tf.control_dependencies([behind]):
+        first = tf.timestamp()
+    with tf.control_dependencies([ready, first]):
+        return tf.timestamp() - first

@@ -1,0 +1,111 @@
+"""Starting from the weights of another run, or of a .keras file."""
+
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from runner.compat.layers import model_variables, normalizers, refresh_constants, same_digests, vocabulary_digests
+from runner.config.schema import TrainingSettings
+from runner.data.spec import DataSpec
+from runner.engine.weights import as_numbers, assign_all, fits, weights_for_use
+from runner.errors import RunnerError, bad_setting, first_lines, suggest
+from runner.results.summary import checkpoint_step
+from runner.rundir.checkpoints import Checkpoint
+from runner.rundir.folder import RunFolder
+
+Layers = dict[str, dict[str, Any]]  # a layer's path, then the name of each of its weights
+_PATH = ("training", "init_from")
+
+
+def set_first_weights(
+    model: keras.Model, spec: DataSpec, training: TrainingSettings, resumed: Checkpoint | None
+) -> None:
+    """A resume restores its weights later. Only those that a trace turns into constants are needed now."""
+    variables = model_variables(model)
+    if resumed is None and training.init_from:
+        _copy_weights(model, spec, training.init_from, training.init_skip)
+    elif resumed and normalizers(model) and fits(variables, resumed.arrays["model"]):
+        assign_all(variables, resumed.arrays["model"], "model")
+    refresh_constants(model)
+
+
+def _copy_weights(model: keras.Model, spec: DataSpec, source: Path, skip: list[str]) -> None:
+    """Layers are paired in order, once those in `skip` are taken out on both sides."""
+    ours, (theirs, their_spec, vocabularies) = _layers_of(model), _read(source)
+    if not skip and not same_digests(vocabulary_digests(model), vocabularies):
+        raise bad_setting(
+            _PATH, f"{source} has another vocabulary. List the layer that reads it in training.init_skip."
+        )
+    if their_spec and ours:
+        _require_same_meaning(spec, their_spec, list(ours), skip)
+    names = [part for path in (*ours, *theirs) for part in path.split("/")]
+    for index, name in enumerate(skip):
+        if name not in names:
+            advice = suggest(name, dict.fromkeys(names))
+            raise bad_setting(("training", "init_skip", index), f"no layer with weights is called {name!r}. {advice}")
+    ours, theirs = (
+        {path: each for path, each in side.items() if not set(path.split("/")) & set(skip)} for side in (ours, theirs)
+    )
+    fix = "To leave a layer as it is built, list it in training.init_skip."
+    for (path, weights), (their_path, values) in zip(ours.items(), theirs.items(), strict=False):
+        if _shapes(weights) != _shapes(values):
+            found = f"{their_path!r} in {source} has {_shapes(values)}"
+            raise bad_setting(_PATH, f"the layer {path!r} has {_shapes(weights)}, but {found}. {fix}")
+        for name, weight in weights.items():
+            weight.assign(values[name])
+    if extra := list(ours)[len(theirs) :] or list(theirs)[len(ours) :]:
+        raise bad_setting(_PATH, f"the layer {extra[0]!r} has no counterpart in the other model. {fix}")
+
+
+def _require_same_meaning(ours: DataSpec, theirs: DataSpec, layers: list[str], skip: list[str]) -> None:
+    """Weights of the right shape are still wrong if their columns stand for other things."""
+    differing = {
+        "encodes other columns or categories, or has them in another order": (_table_layout, layers[0]),
+        "has other classes, or has them in another order": (lambda spec: spec.classes, layers[-1]),
+    }
+    for cause, (meaning, layer) in differing.items():
+        sides = meaning(ours), meaning(theirs)
+        if all(sides) and sides[0] != sides[1] and not set(layer.split("/")) & set(skip):
+            raise bad_setting(_PATH, f"that run {cause}. List {layer.rpartition('/')[2]!r} in training.init_skip.")
+
+
+def _table_layout(spec: DataSpec) -> list[Any]:
+    features = spec.preprocessing.get("table", {}).get("encoder", {}).get("features", [])
+    return [(f["column"], f["categories"], f["cycles"], (f["scaler"] or {}).get("marks_missing")) for f in features]
+
+
+def _shapes(weights: dict[str, Any]) -> dict[str, tuple[int, ...]]:
+    return {name: tuple(weight.shape) for name, weight in weights.items()}
+
+
+def _by_layer(weights: list[tuple[str, Any]]) -> Layers:
+    layers: Layers = {}
+    for path, value in weights:
+        layer, _, name = path.rpartition("/")
+        while name in layers.get(layer, {}):  # nested models can repeat a path
+            layer += "'"
+        layers.setdefault(layer, {})[name] = value
+    return layers
+
+
+def _layers_of(model: keras.Model) -> Layers:
+    """In the order of `variables`, which unlike that of `weights` is the checkpoint's."""
+    weights = {id(weight) for weight in model.weights}
+    return _by_layer([(each.path, each) for each in model.variables if id(each) in weights])
+
+
+def _read(source: Path) -> tuple[Layers, DataSpec | None, list[Any]]:
+    """The weights, what the data was if that is known, and the digests of the vocabularies."""
+    try:
+        if source.suffix == ".keras":
+            model = keras.saving.load_model(source, compile=False)
+            return _layers_of(model), None, vocabulary_digests(model)
+        folder = RunFolder(source)
+        record = folder.read_record()
+        best = folder.checkpoints.load(checkpoint_step(folder, "best"))
+    except (RunnerError, ValueError, TypeError, OSError) as error:
+        raise bad_setting(_PATH, first_lines(error)) from error
+    named = zip(record.weight_names, weights_for_use(best), strict=True)
+    layers = _by_layer([(name, as_numbers(array)) for name, array in named if name])
+    return layers, DataSpec.from_json(record.data_spec), best.arrays.get("vocabulary", [])

@@ -1,0 +1,39 @@
+"""Refusing a hook's changes that the compiled step would ignore."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import keras
+
+from runner.compat.layers import normalizers, vocabulary_layers
+from runner.errors import RunnerError
+
+
+class MutationCheck:
+    def __init__(self, model: keras.Model, optimizer: Any) -> None:
+        self.model, self.optimizer = model, optimizer
+        self._normalizers, self._lookups = normalizers(model), vocabulary_layers(model)
+
+    @contextmanager
+    def watching(self, who: str) -> Iterator[None]:
+        rate, trained, constants = self._rate(), self.model.trainable_weights, self._constants()
+        yield
+        if self._rate() != rate:
+            fix = "Use context.scale_learning_rate"
+            raise RunnerError(f"{who} set the optimizer's rate, which each step sets anew. {fix}.")
+        if not _same_objects(self.model.trainable_weights, trained):
+            fix = "Train in two runs instead, the second with training.init_from"
+            raise RunnerError(f"{who} froze or unfroze layers, which a compiled step can't follow. {fix}.")
+        if not _same_objects(self._constants(), constants):
+            raise RunnerError(f"{who} adapted a layer, which a compiled step can't follow. Adapt it where it is made.")
+
+    def _rate(self) -> float:
+        return float(self.optimizer.learning_rate.numpy())
+
+    def _constants(self) -> list[Any]:
+        return [*(layer.lookup_table for layer in self._lookups), *(layer.mean for layer in self._normalizers)]
+
+
+def _same_objects(now: list[Any], before: list[Any]) -> bool:
+    return list(map(id, now)) == list(map(id, before))

@@ -1,0 +1,119 @@
+"""Metrics that Keras lacks, or computes otherwise than scikit-learn. Each keeps one array of sums in double precision.
+
+All take a row for each example and a column for each class, label or value.
+"""
+
+from typing import Any, Literal
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+Average = Literal["macro", "micro", "weighted"]
+_divide = tf.math.divide_no_nan
+
+
+class Accumulator(keras.metrics.Metric):
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        self.sums = self.add_variable(shape, "zeros", dtype="float64", name="sums")
+
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+        labels, predictions = tf.cast(y_true, tf.float64), tf.cast(y_pred, tf.float64)
+        weights = tf.ones_like(labels[:, 0]) if sample_weight is None else tf.cast(sample_weight, tf.float64)
+        self.sums.value.assign_add(self.count(labels, predictions, tf.reshape(weights, (tf.shape(labels)[0], -1))))
+
+    def count(self, labels: Any, predictions: Any, weights: Any) -> Any:
+        raise NotImplementedError
+
+
+class ConfusionScore(Accumulator):
+    """Precision, recall or F-beta. Without a threshold, the likeliest class is the prediction."""
+
+    def __init__(self, kind: str, columns: int, threshold: float | None, average: Average, beta: float) -> None:
+        super().__init__((3, columns))
+        self.kind, self.threshold, self.average, self.beta = kind, threshold, average, beta
+
+    def count(self, labels: Any, predictions: Any, weights: Any) -> Any:
+        if self.threshold is None:
+            chosen = tf.one_hot(tf.argmax(predictions, -1), predictions.shape[-1], dtype=tf.float64)
+        else:
+            chosen = tf.cast(predictions > self.threshold, tf.float64)
+        return tf.reduce_sum(tf.stack([chosen * labels, chosen, labels]) * weights, axis=1)
+
+    def result(self) -> Any:
+        sums = tf.reduce_sum(self.sums.value, 1, keepdims=True) if self.average == "micro" else self.sums.value
+        hits, predicted, actual = tf.unstack(sums)
+        if self.kind == "f":
+            scores = _divide((1 + self.beta**2) * hits, self.beta**2 * actual + predicted)
+        else:
+            scores = _divide(hits, predicted if self.kind == "precision" else actual)
+        if self.average == "weighted":
+            shares = actual
+        else:  # like scikit-learn, leave out a class, but not a label, that neither occurs nor is predicted
+            shares = tf.cast(actual + predicted > 0, tf.float64) if self.threshold is None else tf.ones_like(actual)
+        return _divide(tf.reduce_sum(scores * shares), tf.reduce_sum(shares))
+
+
+class BinnedAuc(Accumulator):
+    """The area under the ROC curve, for training, where keeping every prediction would bloat the checkpoints.
+
+    The bins are even in the log-odds, since a trained model's probabilities crowd against 0 and 1.
+    """
+
+    BINS = 1024
+    LIMIT = 16.0
+
+    def __init__(self, columns: int) -> None:
+        super().__init__((columns * self.BINS, 2))
+        self.columns = columns
+
+    def count(self, labels: Any, predictions: Any, weights: Any) -> Any:
+        odds = tf.clip_by_value(tf.math.log(predictions) - tf.math.log1p(-predictions), -self.LIMIT, self.LIMIT)
+        bins = tf.clip_by_value(tf.cast((odds / self.LIMIT + 1) / 2 * self.BINS, tf.int32), 0, self.BINS - 1)
+        counts = tf.stack([(1 - labels) * weights, labels * weights], -1)
+        return tf.math.unsorted_segment_sum(counts, bins + tf.range(self.columns) * self.BINS, self.columns * self.BINS)
+
+    def result(self) -> Any:
+        negatives, positives = tf.unstack(tf.reshape(self.sums.value, (self.columns, self.BINS, 2)), axis=-1)
+        ranked_right = tf.reduce_sum(positives * (tf.cumsum(negatives, 1) - negatives / 2), 1)
+        pairs = tf.reduce_sum(negatives, 1) * tf.reduce_sum(positives, 1)
+        return tf.reduce_sum(_divide(ranked_right, pairs)) / tf.reduce_sum(tf.cast(pairs > 0, tf.float64))
+
+
+def exact_auc(labels: Any, scores: Any, weights: Any) -> float:
+    """The mean over the classes that have both positive and negative examples, each against the rest."""
+    from sklearn.metrics import roc_auc_score
+
+    if not np.isfinite(scores).all():
+        return float("nan")
+    weights = np.broadcast_to(weights.reshape(len(labels), -1), labels.shape)
+    areas = [
+        roc_auc_score(column, ranking, sample_weight=weight)
+        for column, ranking, weight in zip(labels.T, scores.T, weights.T, strict=True)
+        if len(np.unique(column[weight > 0])) == 2
+    ]
+    return float(np.mean(areas)) if areas else float("nan")
+
+
+class MomentScore(Accumulator):
+    """R², RMSE or a correlation. In single precision, a large mean would swallow the variance."""
+
+    def __init__(self, kind: str, columns: int) -> None:
+        super().__init__((7, columns))
+        self.kind = kind
+
+    def count(self, labels: Any, predictions: Any, weights: Any) -> Any:
+        y, p = labels, predictions
+        return tf.reduce_sum(tf.stack([tf.ones_like(y), y, p, y * y, p * p, y * p, (y - p) ** 2]) * weights, axis=1)
+
+    def result(self) -> Any:
+        _, y, p, yy, pp, yp, error = tf.unstack(self.sums.value / self.sums.value[0])
+        if self.kind == "rmse":
+            return tf.sqrt(tf.reduce_mean(error))
+        spread_y, spread_p, covariance = yy - y * y, pp - p * p, yp - y * p
+        if self.kind == "r2":
+            return tf.reduce_mean(tf.where(spread_y > 0, 1 - error / spread_y, tf.cast(error == 0, tf.float64)))
+        if self.kind == "pearson":
+            return tf.reduce_mean(covariance / tf.sqrt(spread_y * spread_p))
+        return tf.reduce_mean(2 * covariance / (spread_y + spread_p + (y - p) ** 2))

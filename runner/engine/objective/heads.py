@@ -1,0 +1,131 @@
+"""A head is one target with its loss and metrics. This module reads them from the config."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from runner.config.checking import Checker
+from runner.config.schema import Config, Mode, Named
+from runner.data.prepare import PreparedData
+from runner.data.spec import UNNAMED, DataSpec, Target, unnamed
+from runner.data.splits import ArraySplit
+from runner.data.stream_splits import all_labels
+from runner.engine.objective.lookup import Request
+from runner.engine.objective.losses import MeanMetric, default_loss, make_loss
+from runner.engine.objective.metrics import Metric, StatefulMetric, default_metrics, make_metric
+from runner.errors import KeyPath, bad_setting, suggest
+from runner.models.keras_objects import split_name
+from runner.plugins.names import name_key
+
+NO_LOSS = "none"
+RESERVED = ("loss", "step", "epoch", "seconds", "learning_rate", "kind", "rows", "weight", "outputs")
+
+
+@dataclass
+class Head:
+    name: str
+    target: Target
+    gives_logits: bool
+    loss: MeanMetric | None = None
+    loss_weight: float = 1.0
+    class_weights: list[float] | None = None
+    metrics: dict[str, Metric] = field(default_factory=dict)
+    requests: dict[str, Request] = field(default_factory=dict)
+    modes: dict[str, Mode] = field(default_factory=dict)
+
+    def label(self, name: str) -> str:
+        return f"{self.name}_{name}" if self.name else name
+
+    @property
+    def running(self) -> dict[str, StatefulMetric]:
+        return {name: metric for name, metric in self.metrics.items() if isinstance(metric, StatefulMetric)}
+
+
+def make_heads(config: Config, spec: DataSpec) -> list[Head]:
+    """Fills in the config's loss and metrics."""
+    training, targets = config.training, spec.targets
+    checker = Checker(config.document, print)
+    losses = _by_target(training.loss, targets, ("training", "loss"))
+    metrics = _by_target(training.metrics, targets, ("training", "metrics"))
+    heads, loss_entries, metric_entries = [], {}, {}
+    for name, target in targets.items():
+        head = Head(name, target, config.model.output == "logits")
+        loss_entries[name] = _add_loss(head, *losses[name], checker)
+        metric_entries[name] = _add_metrics(head, *metrics[name], checker)
+        heads.append(head)
+    training.loss, training.metrics = unnamed(loss_entries), unnamed(metric_entries)
+    _add_loss_weights(heads, training.loss_weights or {})
+    return heads
+
+
+def _by_target(setting: Any, targets: Mapping[str, Target], path: KeyPath) -> dict[str, tuple[Any, KeyPath]]:
+    """A setting for each target with its place, whether given once or in a mapping by target."""
+    is_one_entry = isinstance(setting, dict) and "name" in setting and "name" not in targets
+    if not isinstance(setting, dict) or is_one_entry or UNNAMED in targets:
+        return dict.fromkeys(targets, (setting, path))
+    for name in setting:
+        if name not in targets:
+            raise bad_setting((*path, name), f"the data has no such target. {suggest(name, targets)}")
+    return {name: (setting.get(name), (*path, name)) for name in targets}
+
+
+def _request(head: Head, entry: Named, path: KeyPath, checker: Checker) -> Request:
+    return Request(*split_name(entry, path), path, head.target, head.gives_logits, checker)
+
+
+def _add_loss(head: Head, entry: Named | None, path: KeyPath, checker: Checker) -> Named | None:
+    entry = entry or default_loss(head.target)
+    if entry is not None and not (isinstance(entry, str) and name_key(entry) == NO_LOSS):
+        head.loss = make_loss(_request(head, entry, path, checker))
+    return entry
+
+
+def _add_metrics(head: Head, given: Any, path: KeyPath, checker: Checker) -> list[Named]:
+    entries = default_metrics(head.target) if given is None else given if isinstance(given, list) else [given]
+    for index, entry in enumerate(entries):
+        request = _request(head, entry, (*path, index), checker)
+        label = head.label(str(request.settings.pop("label", request.name)))
+        if label in head.metrics or label in RESERVED or label.startswith(("val_", "test_", "_")):
+            raise bad_setting(request.path, f"the name {label!r} is taken. Give the metric a `label`.")
+        head.metrics[label], mode = make_metric(request)
+        head.requests[label] = request
+        if mode:
+            head.modes[label] = mode
+    return list(entries)
+
+
+def _add_loss_weights(heads: list[Head], weights: dict[str, float]) -> None:
+    by_name = {head.name: head for head in heads if head.name and head.loss}
+    for name, weight in weights.items():
+        if name not in by_name:
+            raise bad_setting(("training", "loss_weights", name), f"no target has that name. {suggest(name, by_name)}")
+        by_name[name].loss_weight = weight
+
+
+def add_class_weights(heads: list[Head], setting: str | dict[str, float], data: PreparedData) -> None:
+    path = ("training", "class_weights")
+    classifiers = [head for head in heads if head.target.task == "classification"]
+    if not classifiers or (len(classifiers) > 1 and setting != "balanced"):
+        raise bad_setting(path, f"needs one classification target, but the data has {len(classifiers)}.")
+    for head in classifiers:
+        names = [str(label) for label in head.target.classes or ()]
+        if isinstance(setting, str):
+            counts = _class_counts(data, head.name, len(names))
+            head.class_weights = (counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)).tolist()
+            continue
+        spellings = {name.lower(): name for name in names} | {name: name for name in names}
+        for label in setting:
+            if label not in spellings:
+                raise bad_setting((*path, label), f"there is no such class. {suggest(label, names)}")
+        given = {spellings[label]: weight for label, weight in setting.items()}
+        head.class_weights = [given.get(name, 1.0) for name in names]
+
+
+def _class_counts(data: PreparedData, target: str, classes: int) -> Any:
+    train = data.splits["train"]
+    if not isinstance(train, ArraySplit) and train.endless:
+        raise bad_setting(("training", "class_weights"), "can't be balanced on data that never ends. Give a mapping.")
+    batches = [train.labels(target)] if isinstance(train, ArraySplit) else all_labels(train, target)
+    return sum(np.bincount(labels[labels >= 0].astype(int), minlength=classes) for labels in batches)

@@ -1,0 +1,83 @@
+"""What losses and metrics share: finding one by name, and setting it up for the model's kind of output."""
+
+import functools
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from runner.config.checking import Checker
+from runner.data.spec import Target
+from runner.engine.objective.label_formats import LabelFormat, format_of, takes_logits
+from runner.errors import KeyPath, bad_setting, suggest
+from runner.models.keras_objects import check_settings, construct
+from runner.plugins.names import find_name, snake_case
+from runner.plugins.registry import Component, Registry
+from runner.plugins.signatures import read_signature
+
+ALIASES = {
+    "mse": "MeanSquaredError",
+    "mae": "MeanAbsoluteError",
+    "mape": "MeanAbsolutePercentageError",
+    "msle": "MeanSquaredLogarithmicError",
+    "bce": "BinaryCrossentropy",
+    "kld": "KLDivergence",
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    """One entry of `training.loss` or `training.metrics`."""
+
+    name: str
+    settings: dict[str, Any]
+    path: KeyPath
+    target: Target
+    gives_logits: bool
+    checker: Checker
+
+    def refuse(self, cause: str) -> Exception:
+        return bad_setting(self.path, f"{self.name} {cause}.")
+
+    def unknown(self, kind: str, registry: Registry, others: list[str]) -> Exception:
+        known = [*registry.names(), *(name if name.islower() else snake_case(name) for name in others)]
+        return bad_setting(self.path, f"there is no {kind} {self.name!r}. {suggest(self.name, dict.fromkeys(known))}")
+
+
+def keras_class(name: str, classes: Mapping[str, type]) -> type | None:
+    match = find_name(ALIASES.get(name.lower(), name), classes)
+    return classes[match] if match else None
+
+
+def make_keras_object(kind: type, request: Request, **defaults: Any) -> Any:
+    signature = read_signature(kind).without("name", "dtype", "reduction", "fn")
+    if request.target.activation and "from_logits" in signature.parameters and kind.__name__ != "AUC":
+        defaults["from_logits"] = request.gives_logits
+    given = {key: value for key, value in defaults.items() if key in signature.parameters} | request.settings
+    settings = check_settings(signature, given, request.path, request.name)
+    if request.target.activation and settings.get("from_logits", request.gives_logits) != request.gives_logits:
+        raise request.refuse("has a from_logits that contradicts model.output. Leave it out: it is set to match")
+    # The IoU metrics count in integers otherwise, and so round sample weights down.
+    return construct(kind, settings | ({"dtype": "float32"} if "IoU" in kind.__name__ else {}), request.path)
+
+
+def make_registered(component: Component, request: Request) -> Any:
+    settings = request.checker.section(component.signature, request.settings, request.path, component.name)
+    if component.supplied:
+        return functools.partial(component.target, **settings)
+    made = component.target(**settings)
+    if not callable(made) or inspect.isclass(made):
+        raise request.refuse(f"must give a function of labels and outputs, or a Keras {component.kind}, not {made!r}")
+    return made
+
+
+def format_for(instance: Any, request: Request) -> tuple[LabelFormat, bool]:
+    """The form that the object takes, and whether it takes logits. Refuses what makes no sense for the task."""
+    form, logits, task = format_of(instance), takes_logits(instance), request.target.task
+    if type(instance).__name__ == "KLDivergence" and task == "classification":
+        form = LabelFormat.CATEGORICAL
+    if form in (LabelFormat.SPARSE, LabelFormat.CATEGORICAL) and task in ("regression", "multilabel"):
+        raise request.refuse(f"is for one class among several, but the task is {task}")
+    if logits and request.target.activation and not request.gives_logits:
+        raise request.refuse("takes raw scores, but model.output is probabilities")
+    return form, logits

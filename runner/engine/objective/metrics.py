@@ -1,0 +1,164 @@
+"""Metrics by name, each giving the value that its name promises for the task at hand."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from runner.config.schema import Fraction, Mode, Positive
+from runner.data.spec import Target
+from runner.engine.objective.accumulators import Accumulator, Average, BinnedAuc, ConfusionScore, MomentScore
+from runner.engine.objective.label_formats import LabelFormat, TargetBatch, spread
+from runner.engine.objective.lookup import ALIASES, Request, format_for, keras_class, make_keras_object, make_registered
+from runner.engine.objective.losses import MeanMetric, is_loss, make_loss
+from runner.models.keras_objects import check_settings, classes_in
+from runner.plugins.names import name_key
+from runner.plugins.registry import METRICS
+from runner.plugins.signatures import Parameter, Signature
+
+KERAS_METRICS = classes_in(keras.metrics, keras.metrics.Metric, but=("Mean", "Sum", "MeanMetricWrapper"))
+_SHORT_NAMES = {"f1": "F1Score", "fbeta": "FBetaScore", "r2": "R2Score", "rmse": "RootMeanSquaredError"}
+_CONFUSION = {"Precision": "precision", "Recall": "recall", "F1Score": "f", "FBetaScore": "f"}
+_MOMENTS = {
+    "R2Score": "r2",
+    "RootMeanSquaredError": "rmse",
+    "PearsonCorrelation": "pearson",
+    "ConcordanceCorrelation": "concordance",
+}
+_FOR_CLASSIFIERS = (
+    "Accuracy",
+    "AUC",
+    "Precision",
+    "Recall",
+    "F1",
+    "FBeta",
+    "Positives",
+    "Negatives",
+    "IoU",
+    "Sensitiv",
+)
+_LOWER_IS_BETTER = ("Error", "Crossentropy", "Hinge", "Divergence", "Poisson", "False")
+
+
+@dataclass(frozen=True)
+class StatefulMetric:
+    """A metric that is no mean over rows, such as AUC, and so keeps its state in variables."""
+
+    metric: Any
+    form: LabelFormat
+    logits: bool = False
+
+    def update(self, scored: TargetBatch) -> None:
+        if self.form is LabelFormat.NATIVE or scored.target.task == "custom":
+            weights = {} if scored.weights is None else {"sample_weight": scored.weights}
+            self.metric.update_state(*scored.in_format(self.form, self.logits), **weights)
+            return
+        labels, scores, weights = self.table(scored)
+        if weights is not None and self.form is LabelFormat.ELEMENTWISE and not isinstance(self.metric, Accumulator):
+            weights = spread(weights, labels)
+        self.metric.update_state(labels, scores, sample_weight=weights)
+
+    def table(self, scored: TargetBatch) -> tuple[Any, Any, Any]:
+        """Labels, scores and weights, with each position as a row."""
+        labels, scores = scored.in_format(self.form, self.logits)
+        columns = scored.target.outputs
+        if scored.weights is not None and scores.shape[-1] == 1 and columns > 1:  # a weight for each value
+            labels, scores, weights = (tf.reshape(each, [-1, columns]) for each in (labels, scores, scored.weights))
+            return labels, scores, weights
+        positions = labels if self.form in (LabelFormat.SPARSE, LabelFormat.DECIDED) else labels[..., 0]
+        weights = None if scored.weights is None else tf.reshape(spread(scored.weights, positions), [-1])
+        labels, scores = (tf.reshape(each, [-1, *each.shape[positions.shape.rank :]]) for each in (labels, scores))
+        return labels, scores, weights
+
+
+Metric = MeanMetric | StatefulMetric
+
+
+def default_metrics(target: Target) -> list[str]:
+    return ["accuracy"] if target.activation else ["mae", "rmse", "r2"] if target.task == "regression" else []
+
+
+def make_metric(request: Request) -> tuple[Metric, Mode | None]:
+    """The metric, and which direction is better if that is known."""
+    if component := METRICS.find(request.name):
+        made = make_registered(component, request)
+        if isinstance(made, keras.metrics.Metric):
+            return _from_keras(made, request), direction_of(made)
+        return MeanMetric(made, LabelFormat.NATIVE, False, False), None
+    if name_key(request.name) in ("accuracy", "acc"):
+        return _accuracy(request), "max"
+    kind = keras_class(_SHORT_NAMES.get(name_key(request.name), request.name), KERAS_METRICS)
+    if kind is None:
+        if is_loss(request.name):
+            return make_loss(request), "min"
+        raise request.unknown("metric", METRICS, [*_SHORT_NAMES, *ALIASES, *KERAS_METRICS])
+    if request.target.task == "regression" and any(word in kind.__name__ for word in _FOR_CLASSIFIERS):
+        raise request.refuse("is for classifiers, but the task is regression")
+    mode: Mode = "min" if any(word in kind.__name__ for word in _LOWER_IS_BETTER) else "max"
+    tally = _tally(kind.__name__, request) if request.target.task != "custom" else None
+    if tally is not None:
+        return StatefulMetric(tally, LabelFormat.ELEMENTWISE), mode
+    return _from_keras(make_keras_object(kind, request, **_keras_defaults(request.target)), request), mode
+
+
+def direction_of(metric: Any) -> Mode | None:
+    directions: dict[Any, Mode] = {"up": "max", "down": "min"}
+    return directions.get(getattr(metric, "_direction", None))  # what Keras's own callbacks go by
+
+
+def _keras_defaults(target: Target) -> dict[str, Any]:
+    if not target.activation:
+        return {"average": "macro"}
+    defaults = {"num_classes": target.outputs if target.is_multiclass else 2, "average": "macro"}
+    return defaults | ({"multi_label": True, "num_labels": target.outputs} if target.outputs > 1 else {})
+
+
+def _from_keras(metric: Any, request: Request) -> Metric:
+    form, logits = format_for(metric, request)
+    wrapper = keras.metrics.MeanMetricWrapper
+    if all(getattr(type(metric), name) is getattr(wrapper, name) for name in ("update_state", "result")):
+        # Its function alone needs no variables, and lets us weight positions rightly.
+        function = functools.partial(metric._fn, **metric._fn_kwargs)
+        return MeanMetric(function, form, logits, type(metric) in KERAS_METRICS.values())
+    return StatefulMetric(metric, form, logits)
+
+
+def _accuracy(request: Request) -> MeanMetric:
+    check_settings(Signature(), request.settings, request.path, request.name)
+    if request.target.task == "regression":
+        raise request.refuse("is for classifiers, but the task is regression")
+    if request.target.task == "custom":
+        return MeanMetric(_accuracy_by_shape, LabelFormat.NATIVE, False, True)
+    return MeanMetric(tf.equal, LabelFormat.DECIDED, False, True)
+
+
+def _accuracy_by_shape(labels: Any, output: Any) -> Any:
+    """Keras's reading of "accuracy", where nothing is known about the task."""
+    if output.shape[-1] == 1 or output.shape.rank == 1:
+        return keras.metrics.binary_accuracy(labels, output)
+    if labels.shape.rank < output.shape.rank or labels.shape[-1] == 1:
+        return keras.metrics.sparse_categorical_accuracy(labels, output)
+    return keras.metrics.categorical_accuracy(labels, output)
+
+
+def _tally(kind: str, request: Request) -> Any:
+    """Our own version of a Keras metric, unless the settings are those of Keras's."""
+    target = request.target
+    if kind in _CONFUSION and not {"thresholds", "top_k", "class_id"} & set(request.settings):
+        parameters = {"average": Parameter(Average, "macro")}
+        if not target.is_multiclass:
+            parameters["threshold"] = Parameter(Fraction, 0.5)
+        if kind == "FBetaScore":
+            parameters["beta"] = Parameter(Positive, 1.0)
+        settings = request.checker.section(Signature(parameters), request.settings, request.path, request.name)
+        if target.is_binary and "average" in request.settings:
+            raise request.refuse("takes no average with two classes: it is that of the positive class")
+        threshold, beta = settings.get("threshold"), settings.get("beta", 1.0)
+        return ConfusionScore(_CONFUSION[kind], target.outputs, threshold, settings["average"], beta)
+    if request.settings:
+        return None
+    if kind == "AUC":
+        return BinnedAuc(target.outputs)
+    return MomentScore(_MOMENTS[kind], target.outputs) if kind in _MOMENTS else None

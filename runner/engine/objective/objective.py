@@ -1,0 +1,216 @@
+"""Scoring a batch: the losses and metrics of all heads, for our own step and for a model's."""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from runner.data.spec import UNNAMED, for_target, unnamed
+from runner.engine.objective.accumulators import BinnedAuc
+from runner.engine.objective.heads import Head
+from runner.engine.objective.label_formats import TargetBatch, Term, score
+from runner.engine.objective.losses import MeanMetric
+from runner.engine.objective.metrics import StatefulMetric
+from runner.engine.step_results import Means
+from runner.errors import bad_setting
+
+PENALTY = "_penalty"  # what the loss holds beyond the heads' own
+
+
+@dataclass
+class StepLog:
+    """What one step has measured, filled in while it is traced."""
+
+    rows: Any
+    training: bool
+    terms: dict[str, Term] = field(default_factory=dict)
+    fetched: dict[str, Any] = field(default_factory=dict)
+    arrays: dict[str, Any] = field(default_factory=dict)
+    running: dict[str, Any] = field(default_factory=dict)  # the metrics with state that the step updates
+    exact: list[str] = field(default_factory=list)  # the metrics that are computed from all predictions
+    losses: dict[str, Term] = field(default_factory=dict)  # by head
+    measured: set[str] = field(default_factory=set)  # the heads whose metrics were fed
+    metric_weights: dict[str, Any] = field(default_factory=dict)  # by head: its weights without the class weights
+    loss: Any = None
+    row_by_row: bool = True
+    model_feeds_metrics: bool = False  # as the step is the model's own
+    results: list[tuple[Any, Any]] = field(default_factory=list)  # each value that one of its metrics gave, with that
+    updated: list[Any] = field(default_factory=list)  # the metrics of its own that it has updated
+
+    @property
+    def loss_weight(self) -> Any:
+        """One head's loss is weighted like its entries, and any other by rows."""
+        return next(iter(self.losses.values()))[1] if len(self.losses) == 1 else self.rows
+
+    def names(self) -> list[str]:
+        return [name for name in (*self.terms, *self.running, *self.exact) if not name.startswith("_")]
+
+    def add_mean(self, name: str, value: Any, weight: Any = None) -> None:
+        weight = self.rows if weight is None else weight
+        self.terms[name] = (tf.cast(value, tf.float32) * weight, weight)
+
+
+class Objective:
+    def __init__(self, heads: list[Head]) -> None:
+        self.heads = heads
+        self.twins: dict[str, StatefulMetric] = {}  # second copies of running metrics, for their value on one batch
+        self._own = threading.local()  # several replicas are traced in turns, each in its thread
+
+    @property
+    def sheet(self) -> StepLog:
+        return vars(self._own).setdefault("sheet", StepLog(None, False))  # type: ignore[no-any-return]
+
+    def begin(self, rows: Any, training: bool) -> None:
+        self._own.sheet = StepLog(rows, training)
+
+    def head_loss(self, head: Head, labels: Any, output: Any, weights: Any) -> Any:
+        assert head.loss is not None
+        scored = self._score(head, labels, output, weights)
+        if head.loss.needs_units:
+            scored = scored.in_units()
+        if head.class_weights and self.sheet.training and not self.sheet.model_feeds_metrics:
+            scored = scored.weighted_by(tf.gather(head.class_weights, scored.labels))
+        term = self.sheet.losses[head.name] = self._total(head.loss, scored)
+        return tf.math.divide_no_nan(*term)
+
+    def measure(self, head: Head, labels: Any, output: Any, weights: Any) -> None:
+        self.sheet.measured.add(head.name)
+        if not head.metrics:
+            return
+        scored = self._score(head, labels, output, weights).in_units()
+        for name, metric in head.metrics.items():
+            if isinstance(metric, MeanMetric):
+                self.sheet.terms[name] = self._total(metric, scored)
+            elif isinstance(metric.metric, BinnedAuc) and not self.sheet.training:
+                self._keep_predictions(name, metric, scored)
+            else:
+                metric.update(scored)
+                self.sheet.running[name] = metric.metric
+                self.sheet.row_by_row &= type(metric.metric).__module__.startswith(("keras.", "runner."))
+            if name in self.twins and self.sheet.training:
+                self.twins[name].metric.reset_state()
+                self.twins[name].update(scored)
+                self.sheet.fetched[name] = self.twins[name].metric.result()
+
+    def record_loss(self, loss: Any) -> None:
+        """Several heads differ in the weight of their entries, so each one's loss is kept apart."""
+        sheet = self.sheet
+        sheet.loss = loss = tf.cast(loss, tf.float32)
+        sheet.add_mean("loss", loss, sheet.loss_weight)
+        if len(sheet.losses) > 1:
+            for head in (head for head in self.heads if head.name in sheet.losses):
+                sheet.terms[head.label("loss")] = sheet.losses[head.name]
+                loss -= head.loss_weight * tf.math.divide_no_nan(*sheet.losses[head.name])
+            sheet.add_mean(PENALTY, loss)
+
+    def report(
+        self, means: Means, running: Mapping[str, Any], more: Mapping[str, float] | None = None
+    ) -> dict[str, float]:
+        """The metrics, from the means of the terms and from the metrics that keep their own state."""
+        values = {name: mean.total / mean.weight for name, mean in means.items() if mean.weight}
+        if PENALTY in values:
+            parts = (head.loss_weight * values.get(head.label("loss"), 0.0) for head in self.heads)
+            values["loss"] = values.pop(PENALTY) + sum(parts)
+        values |= {name: float(metric.result()) for name, metric in running.items()} | dict(more or {})
+        return {name: values[name] for name in self.in_order(list(values))}
+
+    def in_order(self, names: list[str]) -> list[str]:
+        """The loss, then the metrics as the config lists them, then the rest."""
+        listed = ["loss", *(name for head in self.heads for name in head.metrics)]
+        return [name for name in dict.fromkeys((*listed, *names)) if name in names]
+
+    def keras_losses(self) -> dict[str, Any]:
+        """Arguments for `compile`, so that the model's own code reaches the configured losses."""
+        heads = [head for head in self.heads if head.loss]
+        if not heads:
+            return {}
+        weights = None if heads[0].name == UNNAMED else {head.name: head.loss_weight for head in heads}
+        return {"loss": unnamed({head.name: _HeadLoss(self, head) for head in heads}), "loss_weights": weights}
+
+    def keras_metrics(self) -> dict[str, Any]:
+        adapters = {head.name: [_HeadMetrics(self, head)] for head in self.heads if head.metrics}
+        return {"weighted_metrics": unnamed(adapters)} if adapters else {}
+
+    def _total(self, formula: MeanMetric, scored: TargetBatch) -> Term:
+        self.sheet.row_by_row &= formula.row_by_row
+        return formula.total(scored, self.sheet.rows)
+
+    def _score(self, head: Head, labels: Any, output: Any, weights: Any) -> TargetBatch:
+        if labels is None:
+            raise bad_setting(("training", "loss"), "a loss or a metric is set, but the data has no targets.")
+        if head.target.task != "custom":
+            output, *others = tf.nest.flatten(output)
+            if others:
+                raise bad_setting(("model",), "the model gives several outputs, but the data has one target.")
+            _require_output_kind(head, output)
+        return score(head.target, head.gives_logits, labels, output, weights)
+
+    def _keep_predictions(self, name: str, metric: StatefulMetric, scored: TargetBatch) -> None:
+        """An exact AUC needs them all. Logits rank one class as well as probabilities, and never saturate."""
+        labels, scores, weights = StatefulMetric(None, metric.form, not scored.target.is_multiclass).table(scored)
+        weights = tf.ones_like(labels[:, 0]) if weights is None else weights
+        self.sheet.exact.append(name)
+        self.sheet.arrays |= {f"{name}/labels": labels, f"{name}/scores": scores, f"{name}/weights": weights}
+
+
+def output_for(target: str, outputs: Any, model: keras.Model) -> Any:
+    if target == UNNAMED:
+        first, *others = tf.nest.flatten(outputs)
+        return outputs if others else first
+    if isinstance(outputs, list | tuple):
+        outputs = dict(zip(getattr(model, "output_names", None) or (), outputs, strict=False))
+    found = for_target(outputs, target) if isinstance(outputs, Mapping) else None
+    if found is None:
+        raise bad_setting(("model",), f"the model has no output {target!r}. Return a dict with the targets' names.")
+    return found
+
+
+def _require_output_kind(head: Head, output: Any) -> None:
+    """A softmax that is taken for logits still trains, only worse, so it must be caught here."""
+    wanted = head.target.activation
+    if wanted is None:
+        return
+    found = _final_operation(output)
+    path = ("model", "output")
+    if found in ("softmax", "sigmoid") and head.gives_logits:
+        fix = f"Remove the {found}" + (", or set `output: probabilities`." if found == wanted else ".")
+        raise bad_setting(path, f"the model ends in a {found}, but is taken to give logits. {fix}")
+    if not head.gives_logits and found in ("softmax", "sigmoid", "biasadd", "matmul") and found != wanted:
+        raise bad_setting(path, f"is probabilities, so for {head.target.describe()} the model must end in a {wanted}.")
+
+
+def _final_operation(output: Any) -> str | None:
+    if tf.executing_eagerly():
+        return None  # the step is traced once in eager mode too
+    operation = output.op
+    while operation.type in ("Identity", "Cast", "Reshape", "Squeeze", "ExpandDims", "EnsureShape"):
+        operation = operation.inputs[0].op
+    return str(operation.type).lower()
+
+
+class _HeadLoss(keras.losses.Loss):
+    def __init__(self, objective: Objective, head: Head) -> None:
+        super().__init__(name=head.label("loss"))
+        self.objective, self.head = objective, head
+
+    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
+        return self.objective.head_loss(self.head, y_true, y_pred, sample_weight)
+
+
+class _HeadMetrics(keras.metrics.Metric):
+    """Passes what a model's own step feeds to its compiled metrics on to ours, which are read elsewhere."""
+
+    def __init__(self, objective: Objective, head: Head) -> None:
+        super().__init__(name=head.label("configured_metrics"))
+        self.objective, self.head = objective, head
+
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+        if self.objective.sheet.model_feeds_metrics:
+            weights = self.objective.sheet.metric_weights.get(self.head.name, sample_weight)
+            self.objective.measure(self.head, y_true, y_pred, weights)
+
+    def result(self) -> dict[str, Any]:
+        return {}

@@ -1,0 +1,1 @@
+"""StatefulMetric a step on several devices."""

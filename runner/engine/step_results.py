@@ -1,0 +1,35 @@
+"""What the steps of a compiled call measured."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runner.hooks.running_mean import RunningMean
+
+Means = dict[str, RunningMean]
+
+
+@dataclass
+class StepResults:
+    """Each array has an entry per step. A value is its total over its weight, so that means can be exact."""
+
+    rows: NDArray[np.float64]
+    totals: dict[str, NDArray[np.float64]]
+    weights: dict[str, NDArray[np.float64]]
+    fetched: dict[str, NDArray[np.float64]] = field(default_factory=dict)  # asked for by hooks; not in the history
+    arrays: dict[str, list[NDArray[Any]]] = field(default_factory=dict)
+    finite: bool = True  # false if the last step left a non-finite loss or weight
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def values(self) -> dict[str, NDArray[np.float64]]:
+        """NaN for a step that gave a value no weight."""
+        with np.errstate(all="ignore"):
+            return {name: total / self.weights[name] for name, total in self.totals.items()} | self.fetched
+
+    def add_to(self, means: Means) -> None:
+        for name, total in self.totals.items():
+            means.setdefault(name, RunningMean()).add_totals(total, self.weights[name])

@@ -1,0 +1,1 @@
+"""The training and evaluation steps, and tracing them into graphs."""

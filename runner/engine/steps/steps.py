@@ -1,0 +1,186 @@
+"""One training step and one evaluation step, honouring whatever the model overrides."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from runner.config.schema import Named
+from runner.data.spec import UNNAMED, DataSpec, unnamed
+from runner.data.splits import Tree
+from runner.engine.objective.heads import Head
+from runner.engine.objective.label_formats import product
+from runner.engine.objective.objective import Objective, StepLog, output_for
+from runner.engine.replicas.replicas import Replicas
+from runner.engine.steps.trackers import Trackers
+from runner.errors import KeyPath, bad_setting, first_lines
+from runner.models.building import has_forward_pass, overrides
+from runner.models.keras_objects import make_layer
+
+FETCHES = ("gradient_norm", "weight_norm", "outputs")
+_MODEL = ("model", "name")
+
+
+class Steps:
+    def __init__(
+        self, model: keras.Model, optimizer: Any, objective: Objective, spec: DataSpec, augment: list[Any]
+    ) -> None:
+        self.model = model
+        self.optimizer = optimizer
+        self.objective = objective
+        self.spec = spec
+        self.augment = augment
+        self.fetches: set[str] = set()
+        self.replicas: Replicas | None = None
+        self.own_train_step = overrides(model, "train_step")
+        self.own_test_step = overrides(model, "test_step")
+        self.own_loss = overrides(model, "compute_loss")
+        self.trackers = Trackers(model, objective)
+        self._compile()
+
+    def train(self, batch: Tree, rate: Any) -> StepLog:
+        self.optimizer.learning_rate = rate
+        x, y, weights = self._begin(batch, training=True)
+        with self.trackers.watching():
+            if self.own_train_step:
+                self._run_own_train_step(x, y, batch)
+            else:
+                self._run_train_step(x, y, weights)
+        if "weight_norm" in self.fetches:
+            self.objective.sheet.fetched["weight_norm"] = _norm([each.value for each in self.model.trainable_weights])
+        return self.objective.sheet
+
+    def evaluate(self, batch: Tree, rate: Any) -> StepLog:
+        x, y, weights = self._begin(batch, training=False)
+        if not (self.own_test_step or has_forward_pass(self.model)):
+            fix = "Add a test_step, or set data.validation_fraction and data.test_fraction to 0"
+            raise bad_setting(_MODEL, f"the model has neither call nor test_step, so it can't be scored. {fix}.")
+        with self.trackers.watching():
+            if self.own_test_step:
+                self._run_own_step("test_step", x, y, weights)
+            else:
+                outputs = self.model(x, training=False)
+                self.objective.record_loss(self._loss(x, y, outputs, weights))
+                self._measure(x, y, outputs, weights)
+        return self.objective.sheet
+
+    def _compile(self) -> None:
+        """Give the model what its own methods expect to find on it."""
+        own_step = self.own_train_step or self.own_test_step
+        losses = self.objective.keras_losses() if own_step or self.own_loss else {}
+        metrics = self.objective.keras_metrics() if own_step else {}
+        try:
+            self.model.compile(optimizer=self.optimizer, jit_compile=False, auto_scale_loss=False, **losses, **metrics)
+        except TypeError as error:
+            if not overrides(self.model, "compile"):
+                raise
+            cause = f"the model's own compile() doesn't take Keras's arguments ({first_lines(error)})"
+            raise bad_setting(_MODEL, f"{cause}. Make further optimizers in __init__; they are checkpointed.") from None
+
+    def _begin(self, batch: Tree, training: bool) -> tuple[Any, Any, Any]:
+        inputs = batch["x"]
+        rows = tf.cast(tf.shape(next(iter(inputs.values())))[0], tf.float32)
+        self.objective.begin(rows, training)
+        if self.spec.scale is not None:
+            inputs = {name: tf.cast(x, tf.float32) * self.spec.scale for name, x in inputs.items()}
+        # Here rather than in a pipeline, where prefetching would run the layers' seeds ahead of the step.
+        for layer in self.augment if training else ():
+            inputs = {name: layer(x, training=True) for name, x in inputs.items()}
+        return unnamed(inputs), unnamed(batch["y"]) if batch["y"] else None, unnamed(batch["w"]) if batch["w"] else None
+
+    def _run_train_step(self, x: Any, y: Any, weights: Any) -> None:
+        sheet = self.objective.sheet
+        with tf.GradientTape() as tape:
+            outputs = self.model(x, training=True)
+            loss = self._loss(x, y, outputs, weights)
+            scaled = self.optimizer.scale_loss(loss)
+        variables = self.model.trainable_weights
+        gradients = tape.gradient(scaled, variables)
+        if all(gradient is None for gradient in gradients):
+            raise bad_setting(_MODEL, "the loss depends on no trainable weight, so there is nothing to train.")
+        if "outputs" in self.fetches:
+            named = outputs if isinstance(outputs, Mapping) else dict(enumerate(tf.nest.flatten(outputs)))
+            sheet.arrays |= {f"outputs/{name}": each for name, each in named.items()}
+        self.objective.record_loss(loss)
+        self._measure(x, y, outputs, weights)
+        if "gradient_norm" in self.fetches:
+            whole = self.replicas.combined(gradients) if self.replicas else gradients
+            sheet.fetched["gradient_norm"] = _norm(whole) / self.optimizer.scale_loss(tf.ones(()))
+        self.optimizer.apply(gradients, variables)
+
+    def _loss(self, x: Any, y: Any, outputs: Any, weights: Any) -> Any:
+        sheet = self.objective.sheet
+        if self.own_loss:
+            sheet.row_by_row = False
+            takes_training = "training" in inspect.signature(self.model.compute_loss).parameters
+            return self.model.compute_loss(
+                x, y, outputs, weights, **({"training": sheet.training} if takes_training else {})
+            )
+        added = self.model.losses
+        sheet.row_by_row &= len(added) == sum(each.regularizer is not None for each in self.model.trainable_weights)
+        parts = [tf.reduce_sum(tf.cast(each, tf.float32)) for each in added]
+        heads = [head for head in self.objective.heads if head.loss]
+        for head in heads:
+            loss = self.objective.head_loss(head, *self._parts_for(head, y, outputs, weights))
+            if self.replicas and sheet.training and len(heads) > 1:
+                sheet.losses[head.name] = self.replicas.balanced(sheet.losses[head.name])
+                loss = tf.math.divide_no_nan(*sheet.losses[head.name])
+            parts.append(loss if head.loss_weight == 1 else head.loss_weight * loss)
+        if not sheet.losses and sheet.row_by_row:
+            cause = "The model's train_step needs a test_step beside it" if self.own_train_step else "Name one"
+            raise bad_setting(("training", "loss"), f"there is no loss, and the model adds none. {cause}.")
+        return sum(parts[1:], parts[0])
+
+    def _parts_for(self, head: Head, y: Any, outputs: Any, weights: Any) -> tuple[Any, Any, Any]:
+        if head.name == UNNAMED:
+            return y, outputs, weights
+        return y[head.name], output_for(head.name, outputs, self.model), (weights or {}).get(head.name)
+
+    def _measure(self, x: Any, y: Any, outputs: Any, weights: Any) -> None:
+        for head in (head for head in self.objective.heads if head.metrics):
+            self.objective.measure(head, *self._parts_for(head, y, outputs, weights))
+        if overrides(self.model, "compute_metrics"):
+            self.trackers.take_logs(self.objective.sheet, self.model.compute_metrics(x, y, outputs, weights))
+        else:
+            self.trackers.take_updated(self.objective.sheet)
+
+    def _run_own_train_step(self, x: Any, y: Any, batch: Tree) -> None:
+        """It gets class weights as sample weights, as it does from `fit`."""
+        weights, plain = dict(batch["w"]), self.objective.sheet.metric_weights
+        for head in (head for head in self.objective.heads if head.class_weights):
+            labels = tf.maximum(tf.cast(batch["y"][head.name], tf.int32), 0)
+            plain[head.name] = weights.get(head.name)
+            weights[head.name] = product(plain[head.name], tf.gather(head.class_weights, labels))
+        ignored = bad_setting(
+            ("training", "class_weights"), "the model's train_step doesn't use them. They come as (x, y, weights)."
+        )
+        try:
+            self._run_own_step("train_step", x, y, unnamed(weights) if weights else None)
+        except ValueError as error:
+            if plain and "too many values to unpack" in str(error):
+                raise ignored from None
+            raise
+        if not tf.executing_eagerly() and not all(weights[name].consumers() for name in plain):
+            raise ignored
+
+    def _run_own_step(self, method: str, x: Any, y: Any, weights: Any) -> None:
+        self.objective.sheet.model_feeds_metrics = True
+        logs = getattr(self.model, method)(keras.utils.pack_x_y_sample_weight(x, y, weights))
+        if not isinstance(logs, Mapping) or "loss" not in logs:
+            raise bad_setting(_MODEL, f"the model's {method} must return a dict with a 'loss'.")
+        self.objective.record_loss(tf.reduce_mean(logs["loss"]))
+        self.trackers.take_logs(self.objective.sheet, logs)
+
+
+def augmentation(entry: Named, path: KeyPath, spec: DataSpec) -> Any:
+    """Keras's colour layers assume pixels up to 255, and would silently wash out or clip any others."""
+    return make_layer(entry, path, value_range=(0.0, 255 * spec.scale)) if spec.scale else make_layer(entry, path)
+
+
+def _norm(tensors: list[Any]) -> Any:
+    """Sparse gradients are made dense first, since a row can occur in them more than once."""
+    return tf.linalg.global_norm(
+        [tf.cast(tf.convert_to_tensor(each), tf.float32) for each in tensors if each is not None]
+    )

@@ -1,0 +1,117 @@
+"""A step as a function of flat tensors, traced once, and what its graph reveals."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.distribute.distribute_utils import value_container  # public only on a strategy at hand
+
+from runner.data.splits import Tree
+from runner.engine.objective.objective import StepLog
+from runner.engine.replicas.strategies import copies
+from runner.engine.step_results import StepResults
+
+_RANDOM = ("Random", "TruncatedNormal", "ParameterizedTruncatedNormal", "Multinomial", "SampleDistorted", "Fractional")
+
+
+class TracedStep:
+    """Called with a batch and a rate, gives a vector of numbers, whether all is still finite, and some arrays."""
+
+    def __init__(
+        self, step: Callable[[Tree, Any], StepLog], batch_spec: Tree, watched: Callable[[], list[Any]], eager: bool
+    ) -> None:
+        self._step = step
+        self._watched = watched
+        self._eager = eager
+        self.graph: Any = None
+        self.operations: set[str] = set()  # but for those of dropout
+        self.has_dropout = False
+        self.batch_spec = batch_spec
+
+    def trace(self) -> None:
+        self._function = tf.function(self._packed, autograph=False)
+        self._concrete = self._function.get_concrete_function(self.batch_spec, tf.TensorSpec((), tf.float32))
+        self.graph = self._concrete.graph
+        definition = self.graph.as_graph_def()
+        nodes = [*definition.node, *(node for function in definition.library.function for node in function.node_def)]
+        self.has_dropout = any("stateless_dropout" in node.name for node in nodes)
+        self.operations = {node.op for node in nodes if "stateless_dropout" not in node.name}
+
+    def __call__(self, batch: Tree, rate: Any) -> tuple[Any, Any, list[Any]]:
+        return self._packed(batch, rate) if self._eager else self._concrete(batch, rate)
+
+    @property
+    def width(self) -> int:
+        return 1 + 2 * len(self.sheet.terms) + len(self.sheet.fetched)
+
+    @property
+    def captured_variables(self) -> list[Any]:
+        """In the order of their first use. The graph's own list comes from a set, and differs between runs."""
+        if self.graph is None:
+            return []
+        whole = map(value_container, self.graph.variables)  # a replica's copy stands for its mirrored variable
+        by_handle = {id(copy.handle): variable for variable in whole for copy in copies(variable)}
+        return [by_handle[id(handle)] for handle in self.graph.external_captures if id(handle) in by_handle]
+
+    @property
+    def unseeded_operations(self) -> list[str]:
+        """Random operations whose state lives in a kernel, out of any checkpoint's reach."""
+        return sorted(op for op in self.operations if op.startswith(_RANDOM) or op.endswith("CandidateSampler"))
+
+    def unpack(self, count: Any, finite: Any, table: Any, arrays: list[tuple[Any, Any]]) -> StepResults:
+        columns = iter(table.numpy()[: int(count)].astype(np.float64).T)
+        readings = StepResults(next(columns), {}, {}, finite=bool(finite))
+        for name in self.sheet.terms:
+            readings.totals[name], readings.weights[name] = next(columns), next(columns)
+        readings.fetched = dict(zip(self.sheet.fetched, columns, strict=True))
+        for name, (flat, shapes) in zip(self.sheet.arrays, arrays, strict=True):
+            shapes = shapes.numpy()[: int(count)]
+            pieces = np.split(flat.numpy(), np.cumsum(shapes.prod(axis=1)))
+            readings.arrays[name] = [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=False)]
+        return readings
+
+    def _packed(self, batch: Tree, rate: Any) -> tuple[Any, Any, list[Any]]:
+        sheet = self.sheet = self._step(batch, rate)
+        numbers = [sheet.rows, *(part for term in sheet.terms.values() for part in term), *sheet.fetched.values()]
+        vector = tf.stack([tf.reshape(tf.cast(number, tf.float32), ()) for number in numbers])
+        finite = tf.constant(True)
+        if sheet.training:  # one sum is non-finite if any of its parts is
+            sums = [tf.reduce_sum(tf.cast(variable, tf.float32)) for variable in self._watched()]
+            finite = tf.math.is_finite(tf.add_n([sheet.loss, *sums]))
+        return vector, finite, [tf.cast(array, tf.float32) for array in sheet.arrays.values()]
+
+
+def repeat_step(
+    step: TracedStep,
+    run_next: Callable[[Any, Any], tuple[tuple[Any, Any, list[Any]], Any]],
+    has_next: Callable[[Any], Any],
+    cursor: Any,
+    count: Any,
+    fixed_size: Any = None,
+) -> tuple[Any, tuple[Any, ...]]:
+    """Run up to `count` steps, and stop after one that isn't finite. Returns the cursor, and what `unpack` takes.
+
+    The count is a tensor and the loop is a `while`: under XLA, `tf.range(count)` would compile anew for each count.
+    XLA needs buffers of a `fixed_size`.
+    """
+    size = {"size": 0, "dynamic_size": True} if fixed_size is None else {"size": fixed_size}
+
+    def buffer(dtype: Any, shape: list[int | None]) -> Any:
+        return tf.TensorArray(dtype, element_shape=shape, infer_shape=False, clear_after_read=False, **size)
+
+    def go_on(index: Any, finite: Any, cursor: Any, *_: Any) -> Any:
+        return (index < count) & finite & has_next(cursor)
+
+    def body(index: Any, _: Any, cursor: Any, table: Any, buffers: list[Any]) -> tuple[Any, ...]:
+        (vector, finite, arrays), cursor = run_next(index, cursor)
+        buffers = [
+            (flat.write(index, tf.reshape(array, [-1])), shapes.write(index, tf.shape(array)))
+            for (flat, shapes), array in zip(buffers, arrays, strict=True)
+        ]
+        return index + 1, finite, cursor, table.write(index, vector), buffers
+
+    buffers = [(buffer(tf.float32, [None]), buffer(tf.int32, [each.shape.rank])) for each in step.sheet.arrays.values()]
+    start = (tf.constant(0), tf.constant(True), cursor, buffer(tf.float32, [step.width]), buffers)
+    done, finite, cursor, table, buffers = tf.while_loop(go_on, body, start, parallel_iterations=1)
+    return cursor, (done, finite, table.stack(), [(flat.concat(), shapes.stack()) for flat, shapes in buffers])

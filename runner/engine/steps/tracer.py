@@ -1,0 +1,65 @@
+"""Tracing a step for a feed, and saying what is wrong if that fails."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from runner.config.schema import Config
+from runner.data.splits import Tree
+from runner.engine.feeds.base import Feed
+from runner.engine.objective.objective import StepLog
+from runner.engine.replicas.replicas import Replicas
+from runner.engine.replicas.strategies import mirroring
+from runner.engine.steps.traced_step import TracedStep
+from runner.engine.variables import preserved
+from runner.errors import RunnerError, bad_setting, first_lines
+from runner.models.building import dtype_policy
+from runner.plugins.user_code import is_users_fault
+
+
+@dataclass
+class Tracer:
+    config: Config
+    model: keras.Model
+    optimizer: Any
+    seeds: list[Any]  # beyond the model's own
+    note: Callable[[str], None]
+    replicas: Replicas | None = None
+
+    @property
+    def eager(self) -> bool:
+        return self.config.training.compile == "eager"
+
+    def trace(self, function: Callable[[Tree, Any], StepLog], feed: Feed) -> TracedStep:
+        replicas = self.replicas
+        function = replicas.replicated(function) if replicas else function
+        step = TracedStep(function, feed.batch_spec, self._watched_weights, self.eager)
+        with dtype_policy(self.config.training.dtype_policy), mirroring(replicas and replicas.strategy):
+            try:
+                step.trace()  # also in eager mode: only a trace finds every variable
+            except RunnerError:
+                raise
+            except Exception as error:
+                if self.eager:
+                    self._run_untraced(step, feed)
+                elif is_users_fault(error) or not isinstance(error, ValueError | TypeError | NotImplementedError):
+                    raise
+                else:
+                    raise bad_setting(("model",), f"the model doesn't fit the data: {first_lines(error)}") from error
+        return step
+
+    def _run_untraced(self, step: TracedStep, feed: Feed) -> None:
+        """Learn what a step measures by running it once, and then undo that."""
+        everything = [*self.model.variables, *(self.optimizer.variables if self.optimizer else ())]
+        with preserved([each.value for each in everything] + self.seeds):
+            step(feed.peek(), tf.zeros(()))
+        for metric in step.sheet.running.values():
+            metric.reset_state()
+        self.note("The step can't be traced, so checkpoints hold only the variables that Keras tracks.")
+
+    def _watched_weights(self) -> list[Any]:
+        """Not embeddings: a step touches few of their rows. A bad row shows in the loss, and in any save."""
+        return [each.value for each in self.model.trainable_weights if each.name != "embeddings"]

@@ -1,0 +1,91 @@
+"""The metrics that a model keeps and updates itself."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from runner.engine.objective.objective import Objective, StepLog
+
+
+class Trackers:
+    """Keras's trackers give running means. Emptied after every step, they give the step's own values."""
+
+    def __init__(self, model: keras.Model, objective: Objective) -> None:
+        self.model, self.objective = model, objective
+        self._watchers = 0  # the replicas that are being traced
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """A step may return a metric's value under any key, and may return one that only another step updates."""
+        if not self._watchers:
+            self._watched = list({id(metric): metric for metric in self.model.metrics}.values())
+            for metric in self._watched:
+                vars(metric).update(self._spies(metric))
+        self._watchers += 1
+        try:
+            yield
+        finally:
+            self._watchers -= 1
+            for metric in () if self._watchers else self._watched:
+                del vars(metric)["result"], vars(metric)["update_state"]
+
+    def take_logs(self, sheet: StepLog, logs: Mapping[str, Any]) -> None:
+        sheet.row_by_row = False
+        for name, value in _flat(logs).items():
+            metric = next((metric for result, metric in sheet.results if result is value), None)
+            if name in sheet.terms or name in sheet.running or (metric is not None and not self._was_updated(metric)):
+                continue
+            if metric is None or _is_mean(metric):
+                sheet.add_mean(name, tf.reduce_mean(tf.cast(value, tf.float32)))
+            else:
+                sheet.running[name] = metric
+        self._empty(sheet)
+
+    def take_updated(self, sheet: StepLog) -> None:
+        """Report the metrics that the model's layers, or its compute_loss, have updated."""
+        for metric in filter(self._was_updated, self.model.metrics):
+            if metric.name in sheet.terms or not metric.variables:
+                continue
+            sheet.row_by_row = False
+            if _is_mean(metric):
+                sheet.terms[metric.name] = tuple(tf.cast(each, tf.float32) * 1 for each in (metric.total, metric.count))
+            else:
+                sheet.running[metric.name] = metric
+        if not sheet.row_by_row:
+            self._empty(sheet)
+
+    def _spies(self, metric: Any) -> dict[str, Callable[..., Any]]:
+        own_result, own_update = metric.result, metric.update_state
+
+        def result() -> Any:
+            value = own_result()
+            self.objective.sheet.results.append((value, metric))
+            return value
+
+        def update_state(*arguments: Any, **settings: Any) -> Any:
+            self.objective.sheet.updated.append(metric)
+            return own_update(*arguments, **settings)
+
+        return {"result": result, "update_state": update_state}
+
+    def _was_updated(self, metric: Any) -> bool:
+        return any(metric is each for each in self.objective.sheet.updated)
+
+    def _empty(self, sheet: StepLog) -> None:
+        for metric in filter(self._was_updated, self.model.metrics):
+            if not any(metric is each for each in sheet.running.values()):
+                metric.reset_state()
+
+
+def _is_mean(metric: Any) -> bool:
+    return isinstance(metric, keras.metrics.Mean) and type(metric).result is keras.metrics.Mean.result
+
+
+def _flat(logs: Mapping[str, Any]) -> dict[str, Any]:
+    flat = {}
+    for name, value in logs.items():
+        flat.update(_flat(value) if isinstance(value, Mapping) else {name: value})
+    return flat

@@ -1,0 +1,121 @@
+"""Every variable of a run, in an order that is the same in every process."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras.src.random.seed_generator import global_seed_generator  # no public way leads to it
+
+from runner.compat.layers import model_variables, vocabulary_digests
+from runner.data.splits import Share
+from runner.engine.optimizers import moving_averages
+from runner.engine.replicas.strategies import copies
+from runner.engine.weights import assign_all, read_all, require_same_vocabularies
+from runner.rundir.checkpoints import Arrays
+
+_SEED_DISTANCE = 1_000_003  # between the seeds of one replica and the next
+
+
+class Variables:
+    """Keyed by position, since Keras's names depend on what was built before."""
+
+    def __init__(
+        self,
+        model: keras.Model,
+        optimizer: Any,
+        tallies: list[Any],
+        others: Iterable[Any],
+        scratch: Iterable[Any],
+        share: Share,
+    ) -> None:
+        self.share = share
+        self.tallies = _raw(tallies)  # of the metrics; the first replica holds their sums
+        self.groups = {"model": _raw(model_variables(model)), "optimizer": _raw(optimizer.variables)}
+        seen = {id(each) for each in (*self.groups["model"], *self.groups["optimizer"], *_raw(scratch))}
+        self.groups["other"] = list(
+            {id(each): each for each in _raw([*tallies, *others]) if id(each) not in seen}.values()
+        )
+        self.seeds = [each for group in self.groups.values() for each in group if _is_seed(each)]
+        self._averages = [tuple(_raw(pair)) for pair in moving_averages(optimizer)]
+        weights = {id(weight) for weight in model.weights}
+        self.weight_names = [each.path if id(each) in weights else None for each in model_variables(model)]
+        alike = {id(each) for each in _raw(model.weights) if each.dtype.is_floating} | set(
+            map(id, self.groups["optimizer"])
+        )
+        self._apart = [each for group in self.groups.values() for each in group if id(each) not in alike]
+        self._vocabularies = vocabulary_digests(model)
+
+    def read(self) -> Arrays:
+        return {group: read_all(each) for group, each in self.groups.items()} | {"vocabulary": self._vocabularies}
+
+    def read_replicas(self) -> Arrays:
+        """What each replica has of its own, such as its seeds. The first one's is in the other groups."""
+        replicas = enumerate(range(self.share.first, self.share.first + self.share.count))
+        return {_group(index): read_all([copies(v)[copy] for v in self._apart]) for copy, index in replicas if index}
+
+    def write(self, arrays: Arrays) -> None:
+        require_same_vocabularies(self._vocabularies, arrays)
+        for group, variables in self.groups.items():
+            assign_all(variables, arrays.get(group, []), group)
+        if self.share.total > 1:
+            self.set_apart(arrays)
+
+    def set_apart(self, arrays: Arrays) -> None:
+        """Give each replica what it had of its own. One that the checkpoint lacks starts from the first one's."""
+        for copy, index in enumerate(range(self.share.first, self.share.first + self.share.count)):
+            if _group(index) in arrays:
+                assign_all([copies(each)[copy] for each in self._apart], arrays[_group(index)], _group(index))
+            elif index:
+                for seed in (copies(each)[copy] for each in self.seeds):
+                    seed.assign_add(tf.cast(tf.one_hot(0, seed.shape[0], index * _SEED_DISTANCE), seed.dtype))
+                for tally in (copies(each)[copy] for each in self.tallies):
+                    tally.assign(tf.zeros_like(tally))
+
+    def average_positions(self) -> list[tuple[int, int]]:
+        """For each averaged weight, its position in "model" and its average's in "optimizer"."""
+        model, optimizer = ({id(v): i for i, v in enumerate(self.groups[name])} for name in ("model", "optimizer"))
+        return [(model[id(weight)], optimizer[id(average)]) for weight, average in self._averages]
+
+    def weights_are_finite(self, arrays: Arrays) -> bool:
+        pairs = zip(self.groups["model"], arrays["model"], strict=True)
+        watched = (array for variable, array in pairs if variable.trainable and array.dtype.kind == "f")
+        return all(np.isfinite(array).all() for array in watched)
+
+    @contextmanager
+    def averaged(self) -> Iterator[None]:
+        with preserved([weight for weight, _ in self._averages]):
+            for weight, average in self._averages:
+                weight.assign(average)
+            yield
+
+
+@contextmanager
+def preserved(variables: list[Any]) -> Iterator[None]:
+    variables = [copy for variable in variables for copy in copies(variable)]
+    values = [variable.read_value() for variable in variables]
+    try:
+        yield
+    finally:
+        for variable, value in zip(variables, values, strict=True):
+            variable.assign(value, read_value=False)
+
+
+def global_seed_variables() -> list[Any]:
+    """The state behind keras.random calls that are given no seed."""
+    return [global_seed_generator().state.value]
+
+
+def _group(replica: int) -> str:
+    return f"replica-{replica}"
+
+
+def _raw(variables: Iterable[Any]) -> list[Any]:
+    return [each.value if isinstance(each, keras.Variable) else each for each in variables]
+
+
+def _is_seed(variable: Any) -> bool:
+    """The state of a keras.random.SeedGenerator, or of a tf.random.Generator."""
+    return "seed_generator_state" in variable.name or "StateVar" in variable.name

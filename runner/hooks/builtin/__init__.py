@@ -1,0 +1,21 @@
+"""The built-in hooks, a file each. Importing the package registers them."""
+
+from runner.hooks.builtin import (
+    checkpoint,
+    early_stopping,
+    lr_decay,
+    recover_divergence,
+    stop_at_target,
+    tensorboard,
+    time_limit,
+)
+
+__all__ = [
+    "checkpoint",
+    "early_stopping",
+    "lr_decay",
+    "recover_divergence",
+    "stop_at_target",
+    "tensorboard",
+    "time_limit",
+]

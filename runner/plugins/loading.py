@@ -1,0 +1,96 @@
+"""Importing plugins from a snapshot, so that edits to the originals never reach a run."""
+
+import importlib
+import importlib.abc
+import linecache
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+from runner.plugins.registry import REGISTRIES, Component
+from runner.plugins.snapshot import Snapshot
+
+
+class _SnapshotFinder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """Serves the snapshot's modules ahead of everything on `sys.path`."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        module = self.snapshot.modules.get(name)
+        if module is None:
+            return None
+        # `__file__` stays the original's, so that files kept beside a plugin are still found.
+        spec = ModuleSpec(name, self, origin=str(module.original))
+        spec.has_location = True
+        if module.is_package:
+            folder = module.original.parent if module.original.suffix == ".py" else module.original
+            spec.submodule_search_locations = [str(folder)]
+        return spec
+
+    def exec_module(self, module: ModuleType) -> None:
+        source = self.snapshot.modules[module.__name__]
+        is_current = source.original.is_file() and not source.is_edited()
+        shown = str(source.original if is_current else source.copy or source.original)
+        linecache.checkcache(shown)
+        exec(compile(source.source, shown, "exec", dont_inherit=True), vars(module))
+
+
+class _LateFinder(_SnapshotFinder):
+    """The last resort: adds a neighbour that is imported by a computed name, which reading the source can't reveal."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if path is None and any((root / f"{name}.py").is_file() for root in self.snapshot.roots()):
+            self.snapshot.follow(name, self.snapshot.roots())
+        return super().find_spec(name, path)
+
+
+class _Loaded:
+    """The plugins in force. They stay until the next ones are loaded, since a returned model may still need them."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.finders = (_SnapshotFinder(snapshot), _LateFinder(snapshot))
+        # What the calling program imported under the same names comes back afterwards.
+        self.displaced_modules = {name: sys.modules.pop(name) for name in snapshot.modules if name in sys.modules}
+        self.displaced_components = self._unregister()
+        sys.meta_path.insert(0, self.finders[0])
+        sys.meta_path.append(self.finders[1])
+
+    def unload(self) -> None:
+        for finder in self.finders:
+            sys.meta_path.remove(finder)
+        self._unregister()
+        for name in self.snapshot.modules:
+            sys.modules.pop(name, None)
+        sys.modules.update(self.displaced_modules)
+        for components, key, component in self.displaced_components:
+            components.setdefault(key, component)
+
+    def _unregister(self) -> list[tuple[dict[str, Component], str, Component]]:
+        modules = self.snapshot.modules
+        files = {str(file) for module in modules.values() for file in (module.original, module.copy)}
+        return [
+            (registry.components, key, registry.components.pop(key))
+            for registry in REGISTRIES
+            for key, component in list(registry.components.items())
+            if component.file in files
+        ]
+
+
+_loaded: list[_Loaded] = []
+
+
+def unload_plugins() -> None:
+    while _loaded:
+        _loaded.pop().unload()
+
+
+def load_plugins(snapshot: Snapshot) -> None:
+    unload_plugins()
+    if snapshot.entries:
+        _loaded.append(_Loaded(snapshot))
+        for name in snapshot.entries:
+            importlib.import_module(name)

@@ -1,0 +1,117 @@
+"""The names under which models, data sources, hooks, losses and metrics are known."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar, overload
+
+from runner.errors import ConfigError, KeyPath, SettingError, dotted, suggest
+from runner.plugins.names import name_key, snake_case
+from runner.plugins.signatures import REQUIRED, Signature, read_signature
+
+Target = TypeVar("Target", bound=Callable[..., Any])
+
+
+@dataclass
+class Component:
+    kind: str
+    name: str
+    target: Callable[..., Any]
+    file: str  # where it was registered
+    line: int
+
+    @property
+    def built_in(self) -> bool:
+        return self.target.__module__.startswith("runner.")
+
+    @property
+    def summary(self) -> str:
+        return inspect.cleandoc(self.target.__doc__ or "").partition("\n")[0]
+
+    @cached_property
+    def supplied(self) -> tuple[str, ...]:
+        """The parameters that the runner passes itself, and a config therefore can't."""
+        parameters = read_signature(self.target).parameters
+        if self.kind in ("loss", "metric"):
+            # Either a function of labels and outputs, or something that returns one.
+            leading = [name for name, parameter in parameters.items() if parameter.default is REQUIRED][:2]
+            settings = any(parameters[name].annotation in (int, float, str, bool, Path) for name in leading)
+            return tuple(leading) if len(leading) == 2 and not settings and not inspect.isclass(self.target) else ()
+        supplied_type = {"model": "DataSpec", "data": "Splitter"}.get(self.kind)
+        return tuple(
+            name
+            for name, parameter in parameters.items()
+            if getattr(parameter.annotation, "__name__", "") == supplied_type or (self.kind, name) == ("model", "spec")
+        )
+
+    @cached_property
+    def signature(self) -> Signature:
+        return read_signature(self.target).without(*self.supplied, "name")
+
+
+class Registry:
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+        self.components: dict[str, Component] = {}
+
+    @overload
+    def register(self, name: str | None = None) -> Callable[[Target], Target]: ...
+    @overload
+    def register(self, name: Target) -> Target: ...
+    def register(self, name: Any = None) -> Any:
+        """A decorator that makes a function or a class available to configs.
+
+        Without a name it uses the function's or class's own, in snake case.
+        """
+        caller = inspect.stack(0)[1]
+
+        def decorate(target: Target) -> Target:
+            chosen = name if isinstance(name, str) else snake_case(target.__name__)
+            self._add(Component(self.kind, chosen, target, caller.filename, caller.lineno))
+            return target
+
+        return decorate(name) if callable(name) else decorate
+
+    def _add(self, new: Component) -> None:
+        old = self.components.get(name_key(new.name))
+        if old and not _is_redefinition(old, new):
+            first = "as a built-in " if old.built_in else ""
+            raise ConfigError(
+                f"{new.file}:{new.line}: the {self.kind} {new.name!r} is already registered {first}"
+                f"at {old.file}:{old.line}. Give one of them another name."
+            )
+        self.components[name_key(new.name)] = new
+
+    def names(self) -> list[str]:
+        return sorted(component.name for component in self.components.values())
+
+    def find(self, name: str) -> Component | None:
+        return self.components.get(name_key(name))
+
+    def get(self, name: str, path: KeyPath) -> Component:
+        if component := self.find(name):
+            return component
+        cause = f"there is no {self.kind} {name!r}. {suggest(name, self.names())}"
+        raise SettingError(path, f"{dotted(path)}: {cause} Your own needs its file under `plugins`.")
+
+
+def _is_redefinition(old: Component, new: Component) -> bool:
+    """A notebook cell run again, or a module imported again, rather than two things with one name."""
+    same = all(getattr(old.target, part) == getattr(new.target, part) for part in ("__module__", "__qualname__"))
+    return same or old.target.__module__ == new.target.__module__ == "__main__"
+
+
+MODELS = Registry("model")
+DATA = Registry("data")
+HOOKS = Registry("hook")
+LOSSES = Registry("loss")
+METRICS = Registry("metric")
+REGISTRIES = (DATA, MODELS, HOOKS, LOSSES, METRICS)
+
+register_model = MODELS.register
+register_data = DATA.register
+register_hook = HOOKS.register
+register_loss = LOSSES.register
+register_metric = METRICS.register

@@ -1,0 +1,179 @@
+"""Runs side by side: ranked, grouped by seed, and told apart by the settings that differ."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from runner.config.values import flatten
+from runner.errors import RunnerError, UsageError
+from runner.results.summary import Summary, summarize
+from runner.results.sweep_summary import mean_and_spread, metric_at_best
+from runner.rundir.folder import RunFolder
+from runner.rundir.sweep_folder import SweepFolder
+
+_SCALARS = ("name", "status", "step", "seconds", "test", "seconds_to_target", "steps_to_target")
+
+
+@dataclass
+class Entry:
+    path: Path
+    summary: Summary
+    settings: dict[str, Any]  # by dotted key, without the name and the seed
+    seed: int
+    best: float | None = None  # of the comparison's metric
+
+
+@dataclass
+class Group:
+    """Runs that differ in nothing but their seed, best first."""
+
+    runs: list[Entry]
+
+    def best(self) -> tuple[float | None, float | None]:
+        return mean_and_spread([run.best for run in self.runs])
+
+    def test(self, metric: str) -> tuple[float | None, float | None]:
+        return mean_and_spread([(run.summary["test"] or {}).get(metric) for run in self.runs])
+
+
+@dataclass
+class Comparison:
+    monitor: str
+    mode: str
+    groups: list[Group]  # best first
+    keys: list[str]  # the settings that differ
+    unreadable: dict[str, str]
+    warnings: list[str]
+
+    @property
+    def runs(self) -> list[Entry]:
+        return [run for group in self.groups for run in group.runs]
+
+    @property
+    def test_metrics(self) -> list[str]:
+        return list(dict.fromkeys(name for run in self.runs for name in run.summary["test"] or ()))
+
+    def settings_of(self, run: Entry) -> dict[str, Any]:
+        return {key: run.settings.get(key) for key in self.keys}
+
+    def to_json(self) -> dict[str, Any]:
+        ranked = list(enumerate(self.groups, start=1))
+        return {
+            "monitor": self.monitor,
+            "mode": self.mode,
+            "settings": self.keys,
+            "runs": [{"rank": rank} | self._run_to_json(run) for rank, group in ranked for run in group.runs],
+            "groups": [{"rank": rank} | self._group_to_json(group) for rank, group in ranked],
+            "unreadable": [{"path": path, "error": error} for path, error in self.unreadable.items()],
+        }
+
+    def _run_to_json(self, run: Entry) -> dict[str, Any]:
+        found = {"path": str(run.path), "seed": run.seed, "best": run.best, "settings": self.settings_of(run)}
+        return found | {name: run.summary[name] for name in _SCALARS}
+
+    def _group_to_json(self, group: Group) -> dict[str, Any]:
+        def named(pair: tuple[float | None, float | None]) -> dict[str, float | None]:
+            return {"mean": pair[0], "spread": pair[1]}
+
+        return {
+            "paths": [str(run.path) for run in group.runs],
+            "seeds": [run.seed for run in group.runs],
+            "settings": self.settings_of(group.runs[0]),
+            "best": named(group.best()),
+            "test": {metric: named(group.test(metric)) for metric in self.test_metrics},
+        }
+
+
+def compare(paths: Sequence[Path]) -> Comparison:
+    entries, unreadable = [], {}
+    for path in _each_once(run for given in paths for run in _runs_in(given)):
+        try:
+            entries.append(_read(path))
+        except RunnerError as error:
+            unreadable[str(path)] = str(error)
+        except (OSError, LookupError, TypeError, AttributeError, ValueError) as error:
+            unreadable[str(path)] = f"Can't read {path}: it is damaged ({type(error).__name__}: {error})."
+    if not entries:
+        raise UsageError("\n".join(["There is no run to compare.", *unreadable.values()]))
+    monitors = Counter((entry.summary["monitor"], entry.summary["mode"]) for entry in entries)
+    monitor, mode = monitors.most_common(1)[0][0]
+    for entry in entries:
+        entry.best = metric_at_best(entry.summary, monitor)
+    warnings = _warnings(entries, monitor)
+    return Comparison(monitor, mode, _ranked_groups(entries, mode), _differing(entries), unreadable, warnings)
+
+
+def _runs_in(path: Path) -> list[Path]:
+    """A sweep stands for its trials, and any other folder for the runs and sweeps directly in it."""
+    if RunFolder(path).holds_run():
+        return [path]
+    if SweepFolder(path).holds_sweep():
+        records = [*path.glob("trials/*/run.json"), *path.glob("trials/*/seed-*/run.json")]
+    else:
+        records = [*path.glob("*/run.json"), *path.glob("*/sweep.json")]
+    return [run for record in sorted(records) for run in _runs_in(record.parent)] or [path]
+
+
+def _each_once(paths: Iterator[Path]) -> list[Path]:
+    return list({path.resolve(): path for path in paths}.values())
+
+
+def _read(path: Path) -> Entry:
+    folder = RunFolder(path)
+    summary = summarize(folder)
+    settings = flatten(summary["config"])
+    del settings["name"]
+    if sources := sorted(folder.source.rglob("*.py")):  # the same config on edited code is another experiment
+        settings["plugins.code"] = hashlib.sha256(b"\0".join(map(Path.read_bytes, sources))).hexdigest()[:8]
+    if summary["changes"]:  # and so is the same config, reached by a change halfway
+        settings["changed_at_steps"] = sorted({change["step"] for change in summary["changes"]})
+    return Entry(path, summary, settings, settings.pop("seed"))
+
+
+def _data_of(entry: Entry) -> str:
+    return json.dumps(entry.summary["provenance"]["data_fingerprint"], sort_keys=True)
+
+
+def _ranked_groups(entries: list[Entry], mode: str) -> list[Group]:
+    def worse(value: float | None) -> tuple[bool, float]:
+        return value is None, (value or 0) * (1 if mode == "min" else -1)
+
+    groups: dict[tuple[str, int], Group] = {}
+    repeats: Counter[tuple[str, int]] = Counter()  # a seed that is run again is no further sample
+    for entry in sorted(entries, key=lambda entry: worse(entry.best)):
+        alike = json.dumps(entry.settings, sort_keys=True) + _data_of(entry)
+        groups.setdefault((alike, repeats[alike, entry.seed]), Group([])).runs.append(entry)
+        repeats[alike, entry.seed] += 1
+    return sorted(groups.values(), key=lambda group: worse(group.best()[0]))
+
+
+def _differing(entries: list[Entry]) -> list[str]:
+    """A setting that some runs lack only because they use another component is explained by that one's name."""
+    keys = []
+    for key in dict.fromkeys(key for entry in entries for key in entry.settings):
+        having = [entry for entry in entries if key in entry.settings]
+        varies = any(entry.settings[key] != having[0].settings[key] for entry in having)
+        names = {_component_of(key, entry) for entry in having}
+        if varies or any(key not in entry.settings and _component_of(key, entry) in names for entry in entries):
+            keys.append(key)
+    return keys
+
+
+def _component_of(key: str, entry: Entry) -> tuple[str, ...]:
+    """The names of the components that the key lies within."""
+    parts = key.split(".")
+    owners = (".".join([*parts[:depth], "name"]) for depth in range(1, len(parts)))
+    return tuple(str(entry.settings.get(owner)) for owner in owners if owner != key)
+
+
+def _warnings(entries: list[Entry], monitor: str) -> list[str]:
+    warnings = []
+    if others := sorted({entry.summary["monitor"] for entry in entries} - {monitor}):
+        warnings.append(f"Some runs monitor {', '.join(others)}. All are ranked by {monitor} at their best checkpoint.")
+    if len(set(map(_data_of, entries))) > 1:
+        warnings.append("The runs differ in their data, so their scores may not be comparable.")
+    return warnings

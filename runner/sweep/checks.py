@@ -1,0 +1,153 @@
+"""Checking a search space before its first trial."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from runner.config.checking import Checker
+from runner.config.document import Document
+from runner.config.schema import Config
+from runner.config.sections import check_config, check_hooks, check_structure
+from runner.config.space import Point, probes
+from runner.config.sweep import TO_TARGET, Sweep
+from runner.config.values import show
+from runner.errors import ConfigError, bad_setting, suggest
+from runner.plugins.snapshot import Snapshot
+from runner.plugins.user_code import is_users_fault
+from runner.sweep.executor.worker_process import Link
+from runner.training import hook_setup
+from runner.training.setup import Experiment, load_config, prepare
+
+_MOST_PROBES = 128
+_MOST_MODELS = 32
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What only a built model and a loaded TensorFlow can tell."""
+
+    objective: str
+    mode: str
+    threads: int
+    onednn: bool
+    accelerators: list[str]
+    checked: dict[str, Any]
+    plugins: Snapshot  # with the modules that they turned out to import
+
+
+def check_without_tensorflow(sweep: Sweep, note: Callable[[str], None]) -> None:
+    for point in probes(sweep.space, _MOST_PROBES):
+        with _at(sweep, point) as document:
+            check_structure(document, note)
+            hooks = check_hooks(document, note, known_only=True)
+            hook_setup.make_hooks({label: hook for label, hook in hooks.items() if hook.component.built_in})
+
+
+@dataclass(frozen=True)
+class CheckSpace:
+    """Builds one point in full, and of the others all that is quick to build."""
+
+    sweep: Sweep
+    plugins: Snapshot
+
+    def __call__(self, link: Link) -> Findings:
+        points = list(probes(self.sweep.space, _MOST_PROBES))
+        load_config(self.sweep.document_at(points[0]), self.plugins, "", link)
+        for point in points:
+            with _at(self.sweep, point) as document:
+                self._check_settings(check_config(document, [], "", link.note), link)
+        # A plugin that raises at some values fails those trials only, so the next point stands in.
+        for point in points:
+            try:
+                return self._check_built(point, points, link)
+            except Exception as error:
+                if not is_users_fault(error) or point is points[:_MOST_MODELS][-1]:
+                    raise
+        raise AssertionError("a space has a point")
+
+    def _check_settings(self, config: Config, link: Link) -> None:
+        from runner.engine.optimizers import make_optimizer
+
+        make_optimizer(config, Checker(config.document, link.note))
+        objective = self.sweep.settings.objective
+        targets = [hook for hook in config.hooks.values() if hook.component.name == "stop_at_target"]
+        if objective in TO_TARGET and not targets and all(hook.component.built_in for hook in config.hooks.values()):
+            example = "hooks.stop_at_target: {metric: val_accuracy, target: 0.95}"
+            raise bad_setting(("sweep", "objective"), f"{objective} needs a target, such as `{example}`.")
+
+    def _check_built(self, point: Point, points: list[Point], link: Link) -> Findings:
+        with _at(self.sweep, point) as document:
+            config = check_config(document, [], "", link.note)
+            with prepare(config, link, ()) as experiment:
+                objective, mode = self._objective(experiment, link)
+        self._check_models(experiment, document, points, link)
+        checked = {"point": point, "data_fingerprint": experiment.data.fingerprint.to_json()}
+        threads, onednn = int(config.training.threads), bool(config.training.onednn)
+        return Findings(objective, mode, threads, onednn, experiment.engine.accelerators, checked, self.plugins)
+
+    def _check_models(self, built: Experiment, first: Document, points: list[Point], link: Link) -> None:
+        """Keras checks the names of layers, activations, losses and metrics only when it makes them."""
+        from runner.engine.objective.heads import make_heads
+        from runner.models.building import build_model
+
+        seen = {show(first.values["model"])}
+        for point in points:
+            with _at(self.sweep, point) as document, _leaving_users_errors_to_the_trial():
+                config, model = check_config(document, [], "", link.note), show(document.values["model"])
+                if document.values["data"] == first.values["data"] and config.model == built.config.model:
+                    make_heads(config, built.data.spec)
+                    if model not in seen and len(seen) < _MOST_MODELS:
+                        seen.add(model)
+                        build_model(config.architecture, built.data.spec, config.training.dtype_policy)
+
+    def _objective(self, experiment: Experiment, link: Link) -> tuple[str, str]:
+        settings, training, names = self.sweep.settings, experiment.config.training, experiment.names
+        path, objective = ("sweep", "objective"), settings.objective or str(training.monitor)
+        if objective in TO_TARGET:
+            return objective, "min"
+        known = (*names.validation, *names.training)
+        mode = settings.mode or (training.mode if objective == training.monitor else names.modes.get(objective))
+        if objective not in known and not (names.open_ended and mode):
+            raise bad_setting(path, f"a run has no metric {objective!r}. {suggest(objective, (*known, *TO_TARGET))}")
+        if mode is None:
+            raise bad_setting(path, f"it is unknown whether a higher {objective} is better. Set sweep.mode.")
+        if objective in names.training:
+            link.warn(f"{objective} is measured on the training data, so the sweep will favour what overfits.")
+        return objective, mode
+
+
+@dataclass(frozen=True)
+class CheckData:
+    """Before a launch joins. Without the sweep's data, it would fail every trial that is left, or skew them."""
+
+    document: Document
+    plugins: Snapshot
+    began_with: dict[str, Any]
+
+    def __call__(self, link: Link) -> None:
+        from runner.data.prepare import prepare_data
+
+        with self.document.placing_errors():
+            prepare_data(load_config(self.document, self.plugins, "", link)).fingerprint.require_same(self.began_with)
+
+
+@contextmanager
+def _at(sweep: Sweep, point: Point) -> Iterator[Document]:
+    """A mistake may lie in the combination, so its message says which point it was."""
+    document = sweep.document_at(point)
+    try:
+        with document.placing_errors():
+            yield document
+    except ConfigError as error:
+        values = " ".join(f"{key}={show(value)}" for key, value in point.items())
+        raise ConfigError(f"{error}\nFound while checking the trial with {values}") from error
+
+
+@contextmanager
+def _leaving_users_errors_to_the_trial() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, ConfigError) and not is_users_fault(error):
+            raise

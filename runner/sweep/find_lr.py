@@ -1,0 +1,92 @@
+"""The range test: train briefly while the rate rises, and see where the loss falls."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runner.config.compose import compose
+from runner.config.plugin_list import snapshot_plugins
+from runner.display.live.reporter import Reporter
+from runner.training.setup import load_config, prepare
+
+if TYPE_CHECKING:
+    from runner.engine.engine import Engine
+
+_STEPS_PER_CALL = 5
+_WINDOW = 0.25  # the width of the smoothing, in decades of the rate
+_BELOW_LOWEST = 10  # at the lowest loss, the rate is already too high to train on
+_LEAST_FALL = 6  # standard errors
+
+
+def find_rate(
+    config: Path, overrides: Sequence[str], low: float, high: float, steps: int, reporter: Reporter
+) -> dict[str, Any]:
+    """No hook is called and no schedule applied, and nothing is written."""
+    document = compose(config, overrides)
+    document.values.pop("sweep", None)
+    with document.placing_errors():
+        checked = load_config(document, snapshot_plugins(document), config.stem, reporter)
+        with prepare(checked, reporter, ()) as experiment:
+            reporter.stage("Raising the rate")
+            rates = np.geomspace(low, high, steps).tolist()
+            losses = _losses_at(experiment.engine, rates)
+    about = {"name": checked.name, "optimizer": checked.optimizer["name"], "configured": checked.rate.learning_rate}
+    return about | read_curve(rates[: len(losses)], losses)
+
+
+def read_curve(rates: list[float], losses: list[float]) -> dict[str, Any]:
+    """`suggested` is None if the loss never clearly fell. A step that gave no loss is left out."""
+    known = np.isfinite(losses)
+    x, y = np.log10(rates)[known], np.array(losses)[known]
+    weights = np.exp(-0.5 * ((x[:, None] - x[None, :]) / (_WINDOW / 2)) ** 2)  # centred, so the curve doesn't lag
+    smooth = weights @ y / weights.sum(axis=1)
+    curve = [
+        {"learning_rate": rate, "loss": loss, "smoothed": smoothed}
+        for rate, loss, smoothed in zip(np.array(rates)[known].tolist(), y.tolist(), smooth.tolist(), strict=True)
+    ]
+    found: dict[str, Any] = {"suggested": None, "lowest_at": None, "still_falling": False, "curve": curve}
+    lowest = int(np.argmin(smooth)) if curve else 0
+    if lowest < 3 or not _is_clear_fall(y, lowest, weights[lowest] / weights[lowest].sum()):
+        return found
+    lowest_at = curve[lowest]["learning_rate"]
+    suggested = float(f"{lowest_at / _BELOW_LOWEST:.2g}")
+    return found | {"suggested": suggested, "lowest_at": lowest_at, "still_falling": lowest == len(curve) - 1}
+
+
+def _is_clear_fall(losses: NDArray[np.float64], lowest: int, shares: NDArray[np.float64]) -> bool:
+    """From the first losses to the mean that `shares` takes around the lowest. Noise alone has a lowest point too."""
+    first = losses[: lowest // 3]
+    noise = np.median(np.abs(np.diff(losses[: max(lowest, len(losses) // 2)])))  # about one batch's deviation
+    standard_error = noise * math.sqrt(1 / len(first) + shares @ shares)
+    return bool(first.mean() - shares @ losses > _LEAST_FALL * standard_error)
+
+
+def _losses_at(engine: Engine, rates: list[float]) -> list[float]:
+    """The loss of each step, until it explodes."""
+    losses: list[float] = []
+    epoch = 1
+    engine.seek(epoch, 0)
+    while len(losses) < len(rates):
+        if engine.feed.exhausted:
+            epoch += 1
+            engine.seek(epoch, 0)
+        readings = engine.train(rates[len(losses) : len(losses) + _STEPS_PER_CALL])
+        for loss in readings.values()["loss"].tolist():
+            if _has_exploded(losses, loss):
+                return losses
+            losses.append(loss)
+        if not readings.finite:
+            break
+    return losses
+
+
+def _has_exploded(before: list[float], loss: float) -> bool:
+    """Measured against the worst of the first batches, since single ones can be far from the mean."""
+    first = [value for value in before[:20] if math.isfinite(value)]
+    return len(first) > 5 and loss > max(first) + 3 * max(map(abs, first))

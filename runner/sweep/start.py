@@ -1,0 +1,182 @@
+"""Starting a sweep, and joining one that exists."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from runner import runtime
+from runner.config.compose import Composed, compose
+from runner.config.document import Document
+from runner.config.plugin_list import snapshot_plugins
+from runner.config.sections import check_structure
+from runner.config.space import probes
+from runner.config.stored_document import freeze, thaw
+from runner.config.sweep import Sweep, read_sweep
+from runner.config.values import differences, show, to_plain
+from runner.display.live.sweep import SweepReporter
+from runner.errors import UsageError
+from runner.pausing import Pause
+from runner.plugins.snapshot import Snapshot
+from runner.rundir import provenance
+from runner.rundir.folder import RunFolder
+from runner.rundir.sweep_folder import SweepFolder, SweepRecord
+from runner.sweep.checks import CheckData, CheckSpace, Findings, check_without_tensorflow
+from runner.sweep.coordinator import Coordinator
+from runner.sweep.executor.pool import Pool
+from runner.sweep.executor.worker_process import Setup
+from runner.sweep.journal import Journal
+from runner.sweep.study import Study
+from runner.training.changes import overridden_keys
+
+_TRIALS = "sweep.trials"
+
+
+@dataclass
+class SweepLaunch:
+    """What belongs to one invocation rather than to the sweep."""
+
+    reporter: SweepReporter
+    command: list[str]
+    jobs: int | None = None  # default: 1, or as many as the sweep began with
+    pause: Pause = field(default_factory=Pause)
+    debug: bool = False
+
+
+def start(
+    config: Path, overrides: Sequence[str], run_dir: Path | None, launch: SweepLaunch, *, or_join: bool = False
+) -> SweepFolder:
+    document = compose(config, overrides)
+    if run_dir and or_join and SweepFolder(run_dir).holds_sweep():
+        _require_same_config(SweepFolder(run_dir), document)
+        return join(SweepFolder(run_dir), (), launch)
+    if run_dir:
+        SweepFolder(run_dir).require_unused()
+    with document.placing_errors():
+        sweep, plugins = read_sweep(document), snapshot_plugins(document)
+    check_without_tensorflow(sweep, launch.reporter.note)
+    jobs = min(launch.jobs or 1, sweep.total)
+    with closing(Pool(jobs, _first_setup(sweep, jobs, launch.debug), launch.reporter)) as pool:
+        launch.reporter.stage("Checking the search space")
+        pool.warm_up(jobs)
+        findings: Findings = pool.call(CheckSpace(sweep, plugins))
+        record = _new_record(str(document.values.get("name") or config.stem), sweep, findings, jobs, launch)
+        folder = SweepFolder(run_dir or RunFolder.make_fresh(record.name).shown)
+        if _create(folder, record, findings.plugins, or_join):
+            _work(folder, record, sweep, pool, launch, check_data=False)
+            return folder
+    return start(config, overrides, run_dir, launch, or_join=True)  # another machine was quicker
+
+
+def join(folder: SweepFolder, overrides: Sequence[str], launch: SweepLaunch) -> SweepFolder:
+    """Continue from the sweep's own copies of the config and the plugins, alone or beside other launches."""
+    if overrides:
+        _change_total(folder, overrides)
+    record = folder.read_record()
+    if edited := Snapshot.read(folder.source).edited():
+        launch.reporter.warn(f"{', '.join(map(str, edited))} has been edited. The sweep keeps its own copy.")
+    setup = Setup(record.threads, record.onednn, launch.debug)
+    with closing(Pool(launch.jobs or record.jobs, setup, launch.reporter)) as pool:
+        _work(folder, record, read_sweep(thaw(record.document)), pool, launch, check_data=True)
+    return folder
+
+
+def _work(
+    folder: SweepFolder, record: SweepRecord, sweep: Sweep, pool: Pool, launch: SweepLaunch, check_data: bool
+) -> None:
+    study, reporter = Study(folder, record, sweep), launch.reporter
+    if study.is_finished():
+        reporter.note("Nothing was trained: every trial has finished.")
+        return
+    coordinator = Coordinator(study, sweep, pool, reporter, launch.pause, launch.command)
+    with launch.pause.catching_signals(), study.taking_part():
+        if check_data:
+            reporter.stage("Checking the data")
+            pool.warm_up(record.total - sum(trial.status != "running" for trial in folder.read_trials()))
+            document = coordinator.document_at(record.checked["point"], {})
+            check = CheckData(document, Snapshot.read(folder.source), record.checked["data_fingerprint"])
+            pool.call(check, launch.pause.is_urgent)
+        _warn_of_crowding(record, pool.size, reporter)
+        if record.total < (sweep.settings.trials or 0):
+            reporter.note(f"The space has only {record.total} points, and none is tried twice.")
+        reporter.open(folder, pool.size)
+        coordinator.run()
+
+
+def _first_setup(sweep: Sweep, jobs: int, debug: bool) -> Setup:
+    """The thread count changes the last bits, so it is settled once, and kept whatever a later --jobs says."""
+    training = check_structure(sweep.document_at(next(probes(sweep.space, 1))), lambda note: None)
+    threads = max(1, runtime.usable_cores() // jobs) if training.threads == "auto" else training.threads
+    return Setup(threads, training.onednn, debug)
+
+
+def _new_record(name: str, sweep: Sweep, findings: Findings, jobs: int, launch: SweepLaunch) -> SweepRecord:
+    origin = {
+        "created": provenance.now(),
+        "command": launch.command,
+        "versions": provenance.versions(),
+        "hardware": provenance.hardware(findings.accelerators),
+        "git": provenance.git_state(sweep.document.place(()).folder)[0],
+    }
+    return SweepRecord(
+        name=name,
+        method=str(sweep.settings.method),
+        total=sweep.total,
+        seeds=sweep.settings.seeds,
+        objective=findings.objective,
+        mode=findings.mode,
+        prune=sweep.settings.prune,
+        jobs=jobs,
+        threads=findings.threads,
+        onednn=findings.onednn,
+        provenance=origin,
+        checked=findings.checked,
+        document=freeze(sweep.document),
+    )
+
+
+def _create(folder: SweepFolder, record: SweepRecord, plugins: Snapshot, or_join: bool) -> bool:
+    """Write sweep.json last: the folder is a sweep from then on. False if it already is one, and may be joined."""
+    with Journal(folder).locked():
+        if or_join and folder.holds_sweep():
+            return False
+        folder.require_unused()
+        shutil.rmtree(folder.source, ignore_errors=True)
+        RunFolder(folder.path).write_source(plugins.files())
+        folder.write_record(record)
+    return True
+
+
+def _require_same_config(folder: SweepFolder, document: Document) -> None:
+    found = differences(folder.read_record().document["values"], to_plain(document.values))
+    if _TRIALS in found and found[_TRIALS][1] and found[_TRIALS][1] < (found[_TRIALS][0] or 0):
+        del found[_TRIALS]  # a scheduler repeats its line after the sweep was extended
+    if found:
+        lines = "".join(f"\n  {key}: was {show(old)}, now {show(new)}" for key, (old, new) in found.items())
+        fix = f"To continue it as it began, use `runner resume {folder.shown}`. To start anew, choose another folder."
+        raise UsageError(f"The sweep in {folder.shown} began with another config:{lines}\n{fix}")
+
+
+def _change_total(folder: SweepFolder, overrides: Sequence[str]) -> None:
+    if others := [key for key in overridden_keys(overrides) if key != _TRIALS]:
+        raise UsageError(f"{others[0]} can't change in a sweep, whose trials must be comparable. Only {_TRIALS} can.")
+    with Journal(folder).locked():
+        record = folder.read_record()
+        if record.method == "grid":
+            raise UsageError(f"{_TRIALS} can be changed only in a search by random or tpe, and this is a grid.")
+        document = compose(Composed(thaw(record.document)), [f"sweep.method={record.method}", *overrides])
+        with document.placing_errors():
+            sweep = read_sweep(document)
+        if sweep.total < (begun := len(folder.read_trials())):
+            raise UsageError(f"{_TRIALS}: {begun} trials have already begun.")
+        record.total = sweep.total
+        record.document["values"]["sweep"]["trials"] = sweep.settings.trials
+        folder.write_record(record)
+
+
+def _warn_of_crowding(record: SweepRecord, jobs: int, reporter: SweepReporter) -> None:
+    if record.objective == "seconds_to_target" and jobs > 1:
+        reporter.warn("Trials that run side by side slow each other down. Time with --jobs 1, or use steps_to_target.")
+    if jobs > 1 and jobs * record.threads > (cores := runtime.usable_cores()):
+        reporter.warn(f"{jobs} jobs need {jobs * record.threads} cores, and there are {cores}. Fewer may be faster.")

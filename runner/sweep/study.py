@@ -1,0 +1,159 @@
+"""A sweep's trials in an Optuna study, which any number of launches share."""
+
+import copy
+import math
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import optuna
+from optuna.study import StudyDirection
+from optuna.trial import TrialState
+
+from runner.config.sweep import Sweep
+from runner.errors import RunnerError
+from runner.results.sweep_summary import ranking
+from runner.rundir.atomic import write_atomically
+from runner.rundir.lock import hold_lock, is_held
+from runner.rundir.sweep_folder import SweepFolder, SweepRecord, Trial
+from runner.sweep.journal import Journal
+from runner.sweep.sampling import Sampler
+
+STUDY_NAME = "sweep"
+_MISSED_TARGET = 1e12  # for each seed: more than any number of seconds or steps
+_PRUNER = optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=2)
+
+
+class Study:
+    """One launch's view. Optuna can't tell a running trial from a killed one, so each trial names its launch."""
+
+    def __init__(self, folder: SweepFolder, record: SweepRecord, sweep: Sweep) -> None:
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        self.folder, self.record = folder, record
+        self.launch = uuid.uuid4().hex[:12]
+        self._journal = Journal(folder)
+        direction = StudyDirection.MINIMIZE if record.mode == "min" else StudyDirection.MAXIMIZE
+        self._sampler = Sampler(sweep, direction)
+        with self._journal.locked():
+            self._storage = self._journal.open()
+            self._study = optuna.create_study(
+                storage=self._storage, study_name=STUDY_NAME, direction=direction, load_if_exists=True
+            )
+            self._study_id = self._storage.get_study_id_from_name(STUDY_NAME)
+            if not self._trials() and (folder.path / "trials").exists():
+                raise RunnerError(f"{folder.shown} has trials, but its journal.log is lost. Start a new sweep.")
+            self._publish()
+
+    @contextmanager
+    def taking_part(self) -> Iterator[None]:
+        """The launch's lock tells others that its trials are in hand."""
+        mine = self.folder.launches / self.launch
+        with ExitStack() as held:
+            with self._journal.locked():
+                self._forget_dead_launches()
+                mine.mkdir()
+                held.callback(shutil.rmtree, mine, ignore_errors=True)
+                held.enter_context(hold_lock(mine))
+            yield
+
+    def is_finished(self) -> bool:
+        with self._journal.locked():
+            return sum(trial.status != "running" for trial in self._trials()) >= self._total()
+
+    def take(self) -> Trial | None:
+        """An interrupted trial or else a new one, which is this launch's from now on."""
+        with self._journal.locked():
+            if trial := self._abandoned():
+                trial.launch = self.launch
+                self._store(trial)
+            elif len(self._trials()) < self._total():
+                trial = self._add()
+            else:
+                return None
+            self._publish()
+            return trial
+
+    def should_prune(self, trial: Trial, validation: int, value: float) -> bool:
+        with self._journal.locked():
+            self._storage.set_trial_intermediate_value(self._id(trial), validation, value)
+            frozen = copy.copy(self._storage.get_trial(self._id(trial)))
+            # After a kill, the journal may be ahead of the run's checkpoint.
+            reports = frozen.intermediate_values
+            frozen.intermediate_values = {each: reports[each] for each in reports if each <= validation}
+            return _PRUNER.prune(self._study, frozen)
+
+    def finish(self, trial: Trial) -> None:
+        with self._journal.locked():
+            if self._trials()[trial.number].launch != self.launch:  # taken over, as this one seemed dead
+                return
+            self._store(trial)
+            state = {"failed": TrialState.FAIL, "pruned": TrialState.PRUNED}.get(trial.status, TrialState.COMPLETE)
+            self._study.tell(trial.number, self._score(trial) if state == TrialState.COMPLETE else None, state)
+            self._publish()
+
+    def _total(self) -> int:
+        """Read anew, since another launch may have raised it."""
+        return self.folder.read_record().total
+
+    def _trials(self) -> list[Trial]:
+        """A trial's result is written before its state, and counts only with it."""
+        return [
+            Trial(**each.user_attrs["trial"] | ({} if each.state.is_finished() else {"status": "running"}))
+            for each in self._study.get_trials(deepcopy=False)
+        ]
+
+    def _abandoned(self) -> Trial | None:
+        alive = self.folder.launch_states()
+        for trial in self._trials():
+            if trial.status == "running" and not alive.get(trial.launch):
+                runs = self.folder.runs(trial.number, self.record.seeds)
+                if not any(is_held(run.path) for run in runs):  # a worker outlives its launch by a moment
+                    return Trial(trial.number, trial.parameters, trial.launch)
+        return None
+
+    def _add(self) -> Trial:
+        earlier = self._study.get_trials(deepcopy=False)
+        trial = Trial(len(earlier), self._sampler.next_point(earlier), self.launch)
+        self._study.add_trial(
+            optuna.trial.create_trial(
+                state=TrialState.RUNNING,
+                params=self._sampler.encode(trial.parameters),
+                distributions=self._sampler.distributions,
+                user_attrs={"trial": copy.deepcopy(vars(trial))},
+            )
+        )
+        return trial
+
+    def _id(self, trial: Trial) -> int:
+        return self._storage.get_trial_id_from_study_id_trial_number(self._study_id, trial.number)
+
+    def _store(self, trial: Trial) -> None:
+        self._storage.set_trial_user_attr(self._id(trial), "trial", copy.deepcopy(vars(trial)))
+
+    def _score(self, trial: Trial) -> float:
+        """One number in the order of the ranking. TPE would pass over a failure, and so return to what diverges."""
+        if trial.value is None:
+            return math.inf if self.record.mode == "min" else -math.inf
+        return trial.value + _MISSED_TARGET * trial.values.count(None)
+
+    def _forget_dead_launches(self) -> None:
+        for name, is_alive in self.folder.launch_states().items():
+            if not is_alive:
+                shutil.rmtree(self.folder.launches / name, ignore_errors=True)
+
+    def _publish(self) -> None:
+        """Write what readers see. Both files follow from the journal, so a kill before this loses nothing."""
+        trials = self._trials()
+        for best in ranking(trials, self.record.mode)[:1]:
+            self._write_best(best)
+        self.folder.write_trials(trials)
+
+    def _write_best(self, best: Trial) -> None:
+        """The run's config names its plugins in source/, where the sweep has the same copies."""
+        config_file = self.folder.runs(best.number, self.record.seeds)[0].config_file
+        if config_file.is_file():
+            header = f"# Trial {best.number}, the best of this sweep.\n".encode()
+            content, file = header + config_file.read_bytes(), self.folder.best_file
+            if not file.exists() or file.read_bytes() != content:
+                write_atomically(file, content)

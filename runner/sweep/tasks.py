@@ -1,0 +1,80 @@
+"""Training one run of a trial, in a worker."""
+
+import errno
+import gc
+from dataclasses import dataclass
+
+from runner.config import yaml_io
+from runner.config.compose import Composed
+from runner.config.document import Document
+from runner.errors import RunnerError
+from runner.results.summary import Summary, summarize
+from runner.results.sweep_summary import metric_at_best
+from runner.rundir.atomic import write_atomically
+from runner.rundir.folder import RunFolder
+from runner.sweep.executor.worker_process import Link, describe
+from runner.sweep.pruning import Pruning, was_pruned
+from runner.training import start
+from runner.training.launch import Launch
+from runner.training.resume import Request, resume
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: str  # completed, pruned, diverged, failed or paused
+    reason: str | None = None
+    value: float | None = None
+    steps: int = 0
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class TrainRun:
+    """Starts the run, continues it or, if it has ended, only reads it."""
+
+    document: Document
+    folder: RunFolder
+    objective: str
+    prune: bool
+    command: list[str]
+
+    def __call__(self, link: Link) -> Outcome:
+        hooks = [Pruning(self.objective, link.should_prune)] if self.prune else []
+        launch = Launch(link, self.command, link.pause, hooks)
+        try:
+            if self.folder.holds_run():
+                resume(self.folder, Request(), launch)
+            else:
+                start.train(Composed(self.document), (), self.folder.path, launch)
+            return self._outcome(summarize(self.folder))
+        except Exception as error:
+            if _is_disk_full(error):  # no fault of this trial, and the same for all that follow
+                raise
+            link.show_traceback()
+            return Outcome("failed", describe(error))
+        finally:
+            gc.collect()  # a model is full of cycles, and its tensors are too few objects to set off a collection
+
+    def _outcome(self, summary: Summary) -> Outcome:
+        status = "completed" if summary["status"] == "stopped" else summary["status"]
+        if was_pruned(summary["stopped_by"]):
+            status = "pruned"
+            self._end_config_at(summary["step"])
+        is_to_target = self.objective.endswith("_to_target")
+        value = summary[self.objective] if is_to_target else metric_at_best(summary, self.objective)
+        reason = None if status == "completed" else summary["stop_reason"]
+        if status == "completed" and value is None and not is_to_target:
+            status, reason = "failed", f"the run's best checkpoint has no finite {self.objective}"
+        return Outcome(status, reason, None if status == "diverged" else value, summary["step"], summary["seconds"])
+
+    def _end_config_at(self, step: int) -> None:
+        """Alone, the run would have nothing to be pruned against, and would go further."""
+        config = self.folder.read_record().config
+        config["training"]["steps"] = step
+        header = "# Every setting of this run. It was pruned, so `steps` ends it where its sweep did.\n"
+        write_atomically(self.folder.config_file, (header + yaml_io.dump(config)).encode())
+
+
+def _is_disk_full(error: Exception) -> bool:
+    cause = error.__cause__ if isinstance(error, RunnerError) else error
+    return isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT)

@@ -1,0 +1,40 @@
+import gc
+import threading
+from contextlib import closing, suppress
+from multiprocessing import Pipe
+
+import pytest
+
+from runner.sweep.executor import pool
+from runner.sweep.executor.worker_process import serve
+from runner.sweep.executor.workers import Worker
+
+
+@pytest.fixture(autouse=True)
+def workers(monkeypatch):
+    """A sweep in this process gets threads for workers, which saves an import of TensorFlow for each."""
+    started = []
+
+    class ThreadWorker(Worker):
+        def __init__(self, setup, show):
+            self.connection, theirs = Pipe()
+            self._first_memory = None
+            self.thread = threading.Thread(target=self.run, args=(theirs,), daemon=True)
+            self.thread.start()
+            self.send(setup)
+            started.append(self)
+
+        def run(self, connection):
+            with closing(connection), suppress(EOFError, ConnectionError, SystemExit):
+                serve(connection)
+
+        def _cause_of_death(self):
+            return "exited"
+
+        def close(self, at_once=False):
+            self.connection.close()
+            self.thread.join()
+
+    monkeypatch.setattr(pool, "Worker", ThreadWorker)
+    yield started
+    gc.unfreeze()
