@@ -1,8 +1,7 @@
-"""Loading TensorFlow quietly, with the settings that can't be changed afterwards."""
+"""Loading TensorFlow quietly with the settings that are fixed at start-up, and the machine's limits."""
 
 import gc
 import logging
-import math
 import os
 import platform
 import sys
@@ -15,16 +14,21 @@ from typing import Literal
 from runner.errors import RunnerError
 
 _ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
+_CONTAINER_MEMORY_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 _show_logs = False
 
 
 def show_tensorflow_logs() -> None:
+    """Let TensorFlow print its own log lines. Call this before `import_tensorflow`."""
     global _show_logs
     _show_logs = True
 
 
 def choose_onednn(setting: Literal["auto"] | bool) -> None:
-    """Takes effect only before the import. oneDNN speeds up convolutions on x86, but changes the last bits."""
+    """Turn oneDNN on or off, unless TensorFlow is already imported. `auto` turns it on for x86.
+
+    It speeds up convolutions, but changes the last bits of the results.
+    """
     if "tensorflow" in sys.modules:
         return
     if setting != "auto":
@@ -34,6 +38,7 @@ def choose_onednn(setting: Literal["auto"] | bool) -> None:
 
 
 def import_tensorflow() -> None:
+    """Import TensorFlow and Keras without their start-up messages, and check that Keras runs on TensorFlow."""
     if "tensorflow" not in sys.modules and "keras" not in sys.modules:
         os.environ["KERAS_BACKEND"] = "tensorflow"
         if not _show_logs:
@@ -52,13 +57,17 @@ def import_tensorflow() -> None:
 
 
 def onednn_in_force() -> bool:
+    """Return whether the imported TensorFlow uses oneDNN."""
     from tensorflow.python.util import _pywrap_util_port  # no public function tells
 
     return bool(_pywrap_util_port.IsMklEnabled())
 
 
 def set_threads(setting: Literal["auto"] | int) -> int:
-    """Takes effect only before the first operation. Returns the count that is really in force."""
+    """Set how many threads one operation uses, and return the number in force.
+
+    TensorFlow ignores the setting once it has run an operation, so the two may differ.
+    """
     import tensorflow as tf
 
     threading = tf.config.threading
@@ -68,22 +77,35 @@ def set_threads(setting: Literal["auto"] | int) -> int:
     return int(threading.get_intra_op_parallelism_threads()) or _visible_cores()
 
 
-def _visible_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def usable_cores() -> int:
-    """A container may see every core of its host, yet be allowed the time of only a few."""
-    try:
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return min(_visible_cores(), math.ceil(int(quota) / int(period)))
-    except (OSError, ValueError):
-        return _visible_cores()
+    """Return how many cores this process may use, within its affinity mask and its container's CPU quota."""
+    import joblib
+
+    return int(joblib.cpu_count())
+
+
+def usable_memory() -> int:
+    """Return the most bytes that this process could get: the machine's memory or its container's limit, plus swap."""
+    import psutil
+
+    limits = [psutil.virtual_memory().total]
+    for file in _CONTAINER_MEMORY_LIMITS:  # psutil reports the host's memory, also inside a container
+        with suppress(OSError, ValueError):  # no such file, or "max"
+            limits.append(int(file.read_text()))
+    return min(limits) + psutil.swap_memory().total
+
+
+def _visible_cores() -> int:
+    """Return the size of the thread pool that TensorFlow makes by default, which ignores a container's quota."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextmanager
 def _never_collected() -> Iterator[None]:
-    """The import makes a million objects that live for good. Searching them for garbage costs a second or two."""
+    """Exempt the objects made in this block from garbage collection.
+
+    TensorFlow's import makes a million permanent objects, and scanning them costs a second or two.
+    """
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -96,7 +118,10 @@ def _never_collected() -> Iterator[None]:
 
 @contextmanager
 def _holding_back_stderr() -> Iterator[None]:
-    """Some start-up lines come from C++ before any log level is read. They are shown only if the import fails."""
+    """Capture file descriptor 2, and show what it got only if the block fails.
+
+    Some start-up lines come from C++ before any log level is read.
+    """
     with tempfile.TemporaryFile() as caught:
         original = os.dup(2)
         os.dup2(caught.fileno(), 2)
