@@ -9,7 +9,7 @@ import pytest
 import runner
 from tests.helpers import cli, resume, timeless, train
 
-FIXTURE = Path(__file__).with_name("format_1")
+FIXTURE = Path(__file__).with_name("format_1") / "digits"
 
 
 @pytest.fixture

@@ -1,0 +1,22 @@
+model:
+  name: mlp
+  units:
+  - 4
+  activation: tanh
+  dropout: 0.1
+optimizer:
+  name: adam
+  learning_rate: 0.01
+training:
+  epochs: 4
+  batch_size: 16
+  log_every_steps: 5
+hooks:
+  lr_decay:
+    every_steps: 7
+  checkpoint:
+    keep: 1
+data:
+  name: table
+  path: data.xlsx
+  target: output

@@ -1,0 +1,19 @@
+model:
+  name: mlp
+  units:
+  - 4
+  activation: tanh
+  dropout: 0.1
+optimizer:
+  name: adam
+  learning_rate: 0.01
+training:
+  epochs: 4
+  batch_size: 256
+  log_every_steps: 4
+hooks:
+  lr_decay:
+    every_steps: 7
+  checkpoint:
+    keep: 1
+data: digits
