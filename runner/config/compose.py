@@ -11,7 +11,7 @@ from typing import Any
 
 from runner.config import yaml_io
 from runner.config.document import Document, Place
-from runner.config.text import decode_text
+from runner.config.text import EncodingError, decode_text
 from runner.config.values import to_plain
 from runner.errors import ConfigError, KeyPath, closest, dotted
 from runner.plugins.names import name_key
@@ -72,8 +72,12 @@ def _from_file(path: Path, asked_at: str) -> Document:
         raise ConfigError(f"{asked_at}can't read {path}: {error.strerror}. {_advice(path)}".strip()) from None
     if len(raw) > MAX_BYTES:
         raise ConfigError(f"{asked_at}{path} is over the limit of {MAX_BYTES:,} bytes for a config.")
+    try:
+        text = decode_text(raw).text
+    except EncodingError as error:
+        raise ConfigError(f"{path}:{error.line}: {error.cause} Save the config as UTF-8.") from None
     folder = path.absolute().parent
-    values, places = yaml_io.parse(decode_text(raw), lambda line: Place(f"{path}:{line}", folder))
+    values, places = yaml_io.parse(text, lambda line: Place(f"{path}:{line}", folder))
     if not isinstance(values, dict | None):
         raise ConfigError(f"{path}:1: a config is a mapping, with lines such as `data: digits` and `model: mlp`.")
     return Document(values or {}, places | {(): Place(str(path), folder)})

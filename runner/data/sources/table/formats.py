@@ -14,7 +14,7 @@ from typing import Any
 
 import polars as pl
 
-from runner.config.text import decode_text
+from runner.config.text import EncodingError, decode_text
 from runner.data.sources.table.dialect import Dialect
 from runner.errors import DataError, bad_setting, first_lines, suggest
 
@@ -51,7 +51,10 @@ def open_table(path: Path, dialect: Dialect) -> list[Grid] | Records:
         return _parquet(raw, path)
     if raw.startswith(_WORKBOOK_MARKS):
         return _sheets(raw, path, dialect.sheet)
-    text = decode_text(raw)
+    try:
+        text = decode_text(raw).text
+    except EncodingError as error:
+        raise DataError(f"{path} is not CSV, TSV, Parquet, JSON Lines or xlsx: {error}") from None
     if "\0" in text[:4096] or not text.strip():
         raise DataError(f"{path} is {'not CSV, TSV, Parquet, JSON Lines or xlsx' if text.strip() else 'empty'}.")
     if text.lstrip()[0] == "{" or "".join(text[:200].split()).startswith("[{"):
