@@ -39,7 +39,7 @@ def check_structure(document: Document, note: Callable[[str], None]) -> Training
     _optimizer(checker)
     for key, registry, common in (("data", DATA, DataSettings), ("model", MODELS, ModelSettings)):
         name = _name_in(_mapping(document.values, (key,)), (key,))
-        if registry.find(name) or not document.has("plugins"):
+        if registry.is_settled(name) or not document.has("plugins"):
             _component_section(checker, key, registry, common)
     check_hooks(document, note, known_only=document.has("plugins"))
     return _training(checker)
@@ -88,7 +88,7 @@ def check_hooks(document: Document, note: Callable[[str], None], *, known_only: 
             continue
         given = {} if switch is True or switch in ("yes", "on") else _mapping(document.values["hooks"], path)
         name = _name_in({"name": label} | given, path)
-        if HOOKS.find(name) or not known_only:
+        if HOOKS.is_settled(name) or not known_only:
             component = HOOKS.get(name, (*path, "name") if "name" in given else path)
             hooks[label] = _hook(Checker(document, note), component, given, path)
     savers = [label for label, hook in hooks.items() if hook.component.name == "checkpoint"]

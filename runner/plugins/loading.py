@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-from runner.plugins.registry import REGISTRIES, Component
+from runner.plugins.registry import REGISTRIES, Component, Registry
 from runner.plugins.snapshot import Snapshot
 
 
@@ -66,18 +66,17 @@ class _Loaded:
         for name in self.snapshot.modules:
             sys.modules.pop(name, None)
         sys.modules.update(self.displaced_modules)
-        for components, key, component in self.displaced_components:
-            components.setdefault(key, component)
+        for registry, component in self.displaced_components:
+            registry.restore(component)
 
-    def _unregister(self) -> list[tuple[dict[str, Component], str, Component]]:
+    def _unregister(self) -> list[tuple[Registry, Component]]:
         modules = self.snapshot.modules
         files = {str(file) for module in modules.values() for file in (module.original, module.copy)}
-        return [
-            (registry.components, key, registry.components.pop(key))
-            for registry in REGISTRIES
-            for key, component in list(registry.components.items())
-            if component.file in files
-        ]
+        registered = [(registry, component) for registry in REGISTRIES for component in registry.components.values()]
+        removed = [(registry, component) for registry, component in registered if component.file in files]
+        for registry, component in removed:
+            registry.remove(component)
+        return removed
 
 
 _loaded: list[_Loaded] = []
