@@ -58,7 +58,8 @@ def typed_rows(rows, seed):
             "sealed": bool(random.integers(2)),
             "started": start,
             "due": start.date() + timedelta(days=int(random.integers(40))),
-            "took": timedelta(hours=[1, 2, 30][row % 3], milliseconds=600 * (row % 2)),
+            "took": timedelta(hours=[1, 2, 30][row % 3]),
+            "lag": timedelta(milliseconds=int(random.integers(4000))),  # short, so that its fraction matters
             "shift": time([6, 14, 22][random.integers(3)], 30),
             "line": ["a", "b", "-", None][row % 4],
             "output": 100 * share + 5 * trace + random.normal(),
