@@ -35,14 +35,17 @@ class SettingError(ConfigError):
 
 
 def bad_setting(path: KeyPath, cause: str) -> SettingError:
+    """Return the error for the key at `path`, with the message "KEY: cause"."""
     return SettingError(path, f"{dotted(path)}: {cause}")
 
 
 def dotted(path: KeyPath) -> str:
+    """Return a key path as users write it, such as `model.layers.0`."""
     return ".".join(map(str, path))
 
 
 def closest(word: str, known: Iterable[str]) -> str | None:
+    """Return the known name that `word` is most likely a misspelling of, or None."""
     by_lower_case = {name.lower(): name for name in known}
     swapped = [name for name in by_lower_case if sorted(name) == sorted(word.lower())]
     matches = difflib.get_close_matches(word.lower(), swapped or by_lower_case, n=1, cutoff=0.65)
@@ -50,7 +53,7 @@ def closest(word: str, known: Iterable[str]) -> str | None:
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known name, or else the whole choice."""
+    """Return a sentence that offers the nearest known name, or else lists the known names."""
     names = list(known)
     if match := closest(word, names):
         return f"Did you mean {match!r}?"
@@ -61,7 +64,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 
 def first_lines(error: BaseException) -> str:
-    """A library's message on one line, without the dump of arguments or graph nodes that Keras and TensorFlow add."""
+    """Return a library's message on one line, without the arguments or graph nodes that Keras and TensorFlow add."""
     text = str(error).replace("\x1b[1m", "").replace("\x1b[0m", "").split("Arguments received by")[0]
     lines = [line for line in text.splitlines() if line.strip() and not line.startswith(("  ", "\t", "Detected at"))]
     return " ".join(" ".join(lines).split())[:600] or type(error).__name__

@@ -1,4 +1,4 @@
-"""Putting one document together from a file, the files that it extends, and overrides."""
+"""Building one document from a file, the files that it extends, and overrides."""
 
 import copy
 import itertools
@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
+from runner.aliases import JsonObject
 from runner.config import yaml_io
-from runner.config.document import Document, Place
+from runner.config.document import Document, Place, walk
 from runner.config.text import EncodingError, decode_text
 from runner.config.values import to_plain
 from runner.errors import ConfigError, KeyPath, closest, dotted
@@ -19,7 +19,9 @@ from runner.plugins.names import name_key
 MAX_BYTES = 1_000_000
 MAX_FILES = 100
 
-ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
+ConfigSource = str | os.PathLike[str] | Mapping[str, object]
+
+Container = JsonObject | list[object]
 
 OVERRIDE_RANK = MAX_FILES + 1
 RANGE_KEYS = ("min", "max", "log", "points", "step")
@@ -27,8 +29,11 @@ RANGE_KEYS = ("min", "max", "log", "points", "step")
 _COMPONENTS: tuple[KeyPath, ...] = (("data",), ("model",), ("optimizer",), ("optimizer", "schedule"))
 
 
-class Composed(dict[str, Any]):
-    """A config that is already put together, for a function that takes a mapping. Its keys keep their places."""
+class Composed(dict[str, object]):
+    """A composed `Document` in the form of a mapping, for functions that take a config.
+
+    `compose` unwraps it, so its errors still name the original files and lines.
+    """
 
     def __init__(self, document: Document) -> None:
         super().__init__(document.values)
@@ -36,20 +41,27 @@ class Composed(dict[str, Any]):
 
 
 def compose(source: ConfigSource, overrides: Sequence[str] = (), *, label: str = "config") -> Document:
-    """Read a file or a mapping. `label` stands in for a file's name in errors about a mapping."""
+    """Read a config, merge in the files that it extends, and apply the overrides.
+
+    Args:
+        source: A YAML file's path, or a mapping of the same shape.
+        overrides: Texts of the form KEY=VALUE.
+        label: What errors call a mapping, in place of a file's name.
+    """
     document = copy.deepcopy(source.document) if isinstance(source, Composed) else _read(source, label)
     for override in overrides:
         _apply_override(document, override)
     return document
 
 
-def assign(document: Document, key: str, value: Any, place: Place) -> None:
+def assign(document: Document, key: str, value: object, place: Place) -> None:
     """Set a dotted key, as an override would."""
-    parent, path = _walk(document, split_key(key), place)
-    _merge(document, parent, path, copy.deepcopy(value), dict.fromkeys(_paths(value, path), place))
+    parent, path = _make_parent(document, split_key(key), place)
+    _merge(document, parent, path, copy.deepcopy(value), {inner: place for inner, _ in walk(value, path)})
 
 
 def split_key(key: str) -> list[str]:
+    """Split a dotted key into its names. `layers[0].units` is the same as `layers.0.units`."""
     return re.sub(r"\[(\d+)\]", r".\1", key.strip()).split(".")
 
 
@@ -57,28 +69,28 @@ def _read(source: ConfigSource, label: str) -> Document:
     top = _from_mapping(source, label) if isinstance(source, Mapping) else _from_file(Path(source), "")
     chain = () if isinstance(source, Mapping) else (Path(source),)
     document = Document({}, {(): top.places[()]})
-    for rank, layer in enumerate(_layers(top, chain, itertools.count(1))):
-        layer.places = {path: replace(place, rank=rank) for path, place in layer.places.items()}
-        for key, value in layer.values.items():
-            _merge(document, document.values, (key,), value, layer.places)
+    for rank, part in enumerate(_with_bases(top, chain, itertools.count(1))):
+        places = {path: replace(place, rank=rank) for path, place in part.places.items()}
+        for key, value in part.values.items():
+            _merge(document, document.values, (key,), value, places)
     return document
 
 
-def _from_file(path: Path, asked_at: str) -> Document:
+def _from_file(path: Path, error_prefix: str) -> Document:
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise ConfigError(f"{asked_at}can't read {path}: {error.strerror}. {_advice(path)}".strip()) from None
+        raise ConfigError(f"{error_prefix}can't read {path}: {error.strerror}. {_advice(path)}".strip()) from None
     if len(raw) > MAX_BYTES:
-        raise ConfigError(f"{asked_at}{path} is over the limit of {MAX_BYTES:,} bytes for a config.")
+        raise ConfigError(f"{error_prefix}{path} is over the limit of {MAX_BYTES:,} bytes for a config.")
     try:
         text = decode_text(raw).text
     except EncodingError as error:
         raise ConfigError(f"{path}:{error.line}: {error.cause} Save the config as UTF-8.") from None
     folder = path.absolute().parent
     values, places = yaml_io.parse(text, lambda line: Place(f"{path}:{line}", folder))
-    if not isinstance(values, dict | None):
+    if values is not None and not isinstance(values, dict):
         raise ConfigError(f"{path}:1: a config is a mapping, with lines such as `data: digits` and `model: mlp`.")
     return Document(values or {}, places | {(): Place(str(path), folder)})
 
@@ -94,61 +106,66 @@ def _advice(path: Path) -> str:
     return "" if path.exists() else "`runner init` writes a config to start from."
 
 
-def _from_mapping(values: Mapping[str, Any], label: str) -> Document:
+def _from_mapping(values: Mapping[str, object], label: str) -> Document:
     try:
         plain = to_plain(values)
     except TypeError as error:
         raise ConfigError(f"{label}: {error}. Register your object under a name, and give the name.") from None
     place = Place(label, Path.cwd())
-    return Document(plain, dict.fromkeys(_paths(plain, ()), place))
+    return Document(plain, {path: place for path, _ in walk(plain)})
 
 
-def _paths(value: Any, path: KeyPath) -> Iterator[KeyPath]:
-    yield path
-    if isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _paths(item, (*path, key))
-
-
-def _layers(document: Document, chain: tuple[Path, ...], files_read: Iterator[int]) -> Iterator[Document]:
-    """The documents to merge, bases first."""
+def _with_bases(document: Document, chain: tuple[Path, ...], files_read: Iterator[int]) -> Iterator[Document]:
+    """Yield the files that the document extends, in the order to merge them, and then the document."""
     bases = document.values.pop("extends", None) or []
     place = document.place(("extends",))
     for base in bases if isinstance(bases, list) else [bases]:
         if not isinstance(base, str):
             raise ConfigError(f"{place.label}: extends takes a file's name, or a list of them.")
-        path = _shortened(place.resolve(base))
+        path = _relative_to_cwd(place.resolve(base))
         if path.resolve() in (earlier.resolve() for earlier in chain):
             raise ConfigError(f"{place.label}: extends goes in a circle: {' -> '.join(map(str, (*chain, path)))}.")
         if next(files_read) > MAX_FILES:
             raise ConfigError(f"{place.label}: extends reads more than {MAX_FILES} files.")
-        yield from _layers(_from_file(path, f"{place.label}: extends: "), (*chain, path), files_read)
+        yield from _with_bases(_from_file(path, f"{place.label}: extends: "), (*chain, path), files_read)
     yield document
 
 
-def _shortened(path: Path) -> Path:
+def _relative_to_cwd(path: Path) -> Path:
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
-def _merge(document: Document, parent: Any, path: KeyPath, value: Any, places: dict[KeyPath, Place]) -> None:
-    """Mappings merge; anything else replaces what was there."""
+def _merge(document: Document, parent: Container, path: KeyPath, value: object, places: dict[KeyPath, Place]) -> None:
+    """Put `value` into `parent` under the last key of `path`. Mappings merge; anything else replaces."""
     if path in _COMPONENTS and isinstance(value, str):
         value, places = {"name": value}, places | {(*path, "name"): places[path]}
-    key: Any = path[-1]
-    old = parent[key] if isinstance(parent, list) else parent.get(key)
+    key = path[-1]
+    old = _child(parent, key)
     if isinstance(parent, dict) and key in parent:
         document.replaced.add(path)
     if key == "name" and _changes_component(path[:-1], old, value):
         document.renamed.add(path[:-1])
     if not isinstance(value, dict):
-        parent[key] = value
-        document.places.update({inner: places[inner] for inner in _paths(value, path)})
+        _set_child(parent, key, value)
+        document.places.update({inner: places[inner] for inner, _ in walk(value, path)})
         return
     if not isinstance(old, dict):
-        parent[key] = {}
+        old = {}
+        _set_child(parent, key, old)
         document.places[path] = places[path]
     for name, item in value.items():
-        _merge(document, parent[key], (*path, name), item, places)
+        _merge(document, old, (*path, name), item, places)
+
+
+def _child(parent: Container, key: str | int) -> object:
+    return parent[int(key)] if isinstance(parent, list) else parent.get(str(key))
+
+
+def _set_child(parent: Container, key: str | int, value: object) -> None:
+    if isinstance(parent, list):
+        parent[int(key)] = value
+    else:
+        parent[str(key)] = value
 
 
 def _changes_component(section: KeyPath, old: object, new: object) -> bool:
@@ -166,34 +183,38 @@ def _apply_override(document: Document, override: str) -> None:
     if names[0] == "extends":
         raise ConfigError(f"{place.label}: extends belongs in a file.")
     value, places = yaml_io.parse(text.strip(), lambda line: place)
-    parent, path = _walk(document, _with_swept_key_whole(names), place)
+    parent, path = _make_parent(document, _join_swept_key(names), place)
     places = {(*path, *inner): inner_place for inner, inner_place in ({(): place} | places).items()}
     _merge(document, parent, path, value, places)
 
 
-def _with_swept_key_whole(names: list[str]) -> list[str]:
-    """In sweep.parameters.optimizer.learning_rate.max, the middle is one key with a dot in it."""
+def _join_swept_key(names: list[str]) -> list[str]:
+    """Join the names that make up a swept key.
+
+    In `sweep.parameters.optimizer.learning_rate.max`, `optimizer.learning_rate` is one key with a dot in it.
+    """
     if names[:2] != ["sweep", "parameters"] or len(names) < 4:
         return names
     end = -1 if names[-1] in RANGE_KEYS else len(names)
     return [*names[:2], ".".join(names[2:end]), *names[end:]]
 
 
-def _walk(document: Document, names: list[str], place: Place) -> tuple[Any, KeyPath]:
-    """The container that holds an override's last key, made if need be, and that key's path."""
-    parent: Any = document.values
+def _make_parent(document: Document, names: list[str], place: Place) -> tuple[Container, KeyPath]:
+    """Return the container of the last key, creating it if need be, and that key's path."""
+    parent: Container = document.values
     path: KeyPath = ()
     for depth, name in enumerate(names, start=1):
         if isinstance(parent, list) and not (name.isdecimal() and int(name) < len(parent)):
             raise ConfigError(f"{place.label}: {dotted(path)} is a list of {len(parent)}, numbered from 0.")
-        key: Any = int(name) if isinstance(parent, list) else name
+        key = int(name) if isinstance(parent, list) else name
         path = (*path, key)
         if depth < len(names):
-            child = parent[key] if isinstance(parent, list) else parent.get(key)
+            child = _child(parent, key)
             if not isinstance(child, dict | list):
                 # A bare name, such as `loss: huber`, grows into a mapping with that name.
-                parent[key] = {"name": child} if isinstance(child, str) else {}
+                child = {"name": child} if isinstance(child, str) else {}
+                _set_child(parent, key, child)
                 document.places[(*path, "name")] = document.places.get(path, place)
                 document.places[path] = place
-            parent = parent[key]
+            parent = child
     return parent, path

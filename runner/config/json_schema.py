@@ -1,9 +1,8 @@
 """A JSON Schema of the config, made from the same signatures that check it."""
 
-from typing import Any
-
 import pydantic
 
+from runner.aliases import JsonObject
 from runner.config.checking import adapter_for
 from runner.config.schema import (
     CadenceSettings,
@@ -20,52 +19,58 @@ from runner.config.sweep import SweepSettings
 from runner.plugins.registry import DATA, HOOKS, LOSSES, METRICS, MODELS, Component, Registry
 from runner.plugins.signatures import REQUIRED, Parameter, Signature, read_signature
 
-Schema = dict[str, Any]
+Schema = JsonObject
 
 
 def config_schema() -> Schema:
-    """Nothing is required, since any key may come from a file that this one extends."""
-    writer = _Writer()
+    """Return the JSON Schema of a config, with the components that are registered now.
+
+    It requires no key, since any may come from a file that this one extends.
+    """
+    builder = _SchemaBuilder()
     texts = {"type": ["string", "array"], "items": {"type": "string"}}
-    optimizer: Schema = writer.section(read_signature(RateSettings)) | {
+    optimizer: Schema = builder.section(read_signature(RateSettings)) | {
         "type": ["object", "string"],
         "additionalProperties": True,
     }
-    optimizer["properties"] |= {"name": {"type": "string"}, "schedule": writer.choice(SCHEDULES, Signature())}
-    training = writer.section(read_signature(TrainingSettings))
-    loss, metric = (writer.choice(registry, _LABEL, closed=False) for registry in (LOSSES, METRICS))
+    optimizer["properties"] |= {"name": {"type": "string"}, "schedule": builder.choice(SCHEDULES, Signature())}
+    training = builder.section(read_signature(TrainingSettings))
+    loss, metric = (builder.choice(registry, _LABEL, closed=False) for registry in (LOSSES, METRICS))
     training["properties"] |= {
         "loss": loss,
         "metrics": {"type": ["array", "string", "object", "null"], "items": metric},
     }
-    schema = writer.section(read_signature(TopSettings))
+    schema = builder.section(read_signature(TopSettings))
     schema["properties"] |= {
         "extends": texts,
         "plugins": texts,
-        "data": writer.choice(DATA, read_signature(DataSettings)),
-        "model": writer.choice(MODELS, read_signature(ModelSettings)),
+        "data": builder.choice(DATA, read_signature(DataSettings)),
+        "model": builder.choice(MODELS, read_signature(ModelSettings)),
         "optimizer": optimizer,
         "training": training,
-        "hooks": writer.hooks(),
-        "sweep": writer.sweep(),
+        "hooks": builder.hooks(),
+        "sweep": builder.sweep(),
     }
     header = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "runner config"}
-    return header | schema | {"patternProperties": {"^x-": {}}, "$defs": writer.definitions}
+    return header | schema | {"patternProperties": {"^x-": {}}, "$defs": builder.definitions}
 
 
 _LABEL = Signature({"label": Parameter(str)})
 
 
-class _Writer:
+class _SchemaBuilder:
+    """Builds the schemas of sections, and collects the definitions that they share."""
+
     def __init__(self) -> None:
         self.definitions: dict[str, Schema] = {}
 
     def section(self, signature: Signature) -> Schema:
+        """Return the schema of a mapping with the signature's keys."""
         properties = {name: self._parameter(parameter) for name, parameter in signature.parameters.items()}
         return {"type": ["object", "null"], "properties": properties, "additionalProperties": signature.open_ended}
 
     def choice(self, registry: Registry, shared: Signature, closed: bool = True) -> Schema:
-        """A section whose `name` decides its other keys. One that isn't closed takes Keras's names too."""
+        """Return the schema of a section whose `name` decides its other keys. Unless `closed`, any name will do."""
         names = {"enum" if closed else "examples": registry.names()}
         cases = [
             {
@@ -78,12 +83,14 @@ class _Writer:
         return {"type": ["object", "string", "null"], "properties": {"name": names}, "allOf": [bare, *cases]}
 
     def hooks(self) -> Schema:
+        """Return the schema of the `hooks` section."""
         shared, switch = read_signature(CadenceSettings), {"type": ["object", "boolean", "null"]}
         by_name = {each.name: self._component(each, shared) | switch for each in HOOKS.components.values()}
         labelled = self.choice(HOOKS, shared) | switch
         return {"type": ["object", "null"], "properties": by_name, "additionalProperties": labelled}
 
     def sweep(self) -> Schema:
+        """Return the schema of the `sweep` section."""
         schema: Schema = self.section(read_signature(SweepSettings))
         choices_or_range = self.section(read_signature(RangeSettings)) | {"type": ["array", "object", "null"]}
         schema["properties"]["parameters"] = {"type": "object", "additionalProperties": choices_or_range}

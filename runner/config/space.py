@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from runner.aliases import JsonObject
 from runner.config import yaml_io
 from runner.config.checking import Checker
 from runner.config.compose import RANGE_KEYS
@@ -19,11 +20,13 @@ from runner.plugins.signatures import read_signature
 MAX_POINTS = 100_000
 
 Finite = Annotated[float, Field(allow_inf_nan=False)]
-Point = dict[str, Any]  # a value for each swept key
+Point = JsonObject  # a value for each swept key
 
 
 @dataclass
 class RangeSettings:
+    """The keys of a range in `sweep.parameters`."""
+
     min: Finite
     max: Finite
     log: bool = False
@@ -33,27 +36,30 @@ class RangeSettings:
 
 @dataclass(frozen=True)
 class Range:
+    """A range of numbers to search."""
+
     low: float
     high: float
     log: bool
-    whole: bool
+    whole: bool  # only whole numbers
     step: float | None
 
-    def values(self) -> list[Any] | None:
-        """All of them, where they can be listed."""
+    def values(self) -> list[float] | None:
+        """Return all the values, or None if the range is continuous or has too many."""
         step = self.step or (1 if self.whole else None)
         if step is None or (self.high - self.low) / step >= MAX_POINTS:
             return None
         return [self.tidy(self.low + index * step) for index in range(round((self.high - self.low) / step) + 1)]
 
-    def spread(self, count: int) -> list[Any]:
-        shares = [index / (count - 1) for index in range(count)]
+    def spread(self, count: int) -> list[float]:
+        """Return `count` evenly spaced values from one end to the other, on a log scale if the range has one."""
+        fractions = [index / (count - 1) for index in range(count)]
         if self.log:
-            return [self.tidy(self.low * (self.high / self.low) ** share) for share in shares]
-        return [self.tidy(self.low + (self.high - self.low) * share) for share in shares]
+            return [self.tidy(self.low * (self.high / self.low) ** fraction) for fraction in fractions]
+        return [self.tidy(self.low + (self.high - self.low) * fraction) for fraction in fractions]
 
     def tidy(self, value: float) -> float:
-        """0.3 rather than 0.30000000000000004."""
+        """Round a value and keep it in the range: 0.3 rather than 0.30000000000000004."""
         return round(value) if self.whole else min(self.high, max(self.low, float(f"{value:.12g}")))
 
 
@@ -61,7 +67,8 @@ Dimension = Range | list[Any]
 Space = Mapping[str, Dimension]
 
 
-def read_dimension(checker: Checker, given: Any, path: KeyPath) -> Dimension:
+def read_dimension(checker: Checker, given: object, path: KeyPath) -> Dimension:
+    """Check one entry of `sweep.parameters`, and return its range or its list of choices."""
     if isinstance(given, list):
         return _distinct(to_plain(given), path)
     if not isinstance(given, dict) or not given.keys() & RANGE_KEYS:
@@ -69,24 +76,26 @@ def read_dimension(checker: Checker, given: Any, path: KeyPath) -> Dimension:
         raise bad_setting(path, f"give a list of choices, or a range such as {{min: 1e-4, max: 0.1}}.{nested}")
     settings = RangeSettings(**checker.section(read_signature(RangeSettings), given, path))
     _check_range(settings, path)
-    # From 0 to 1 is a share. Whoever means only the two ends writes them as a list.
-    is_share = (settings.min, settings.max) == (0, 1)
-    whole = not is_share and all(isinstance(given.get(key), int | None) for key in ("min", "max", "step"))
+    # From 0 to 1 is a fraction. Whoever means only the two ends writes them as a list.
+    is_fraction = (settings.min, settings.max) == (0, 1)
+    whole = not is_fraction and all(isinstance(given.get(key), int | None) for key in ("min", "max", "step"))
     found = Range(settings.min, settings.max, settings.log, whole, settings.step)
     return _distinct(found.spread(settings.points), path) if settings.points else found
 
 
 def values_of(dimension: Dimension) -> list[Any] | None:
+    """Return all the values of a dimension, or None if they can't be listed."""
     return dimension.values() if isinstance(dimension, Range) else dimension
 
 
 def size_of(space: Space) -> float:
-    """The number of different points; infinite with a range of fractions."""
-    return math.prod(len(values) if (values := values_of(each)) else math.inf for each in space.values())
+    """Return the number of different points, which is infinite with a continuous range."""
+    listed = [values_of(dimension) for dimension in space.values()]
+    return math.prod(len(values) if values else math.inf for values in listed)
 
 
 def grid_point(space: Space, number: int) -> Point:
-    """The last key changes fastest."""
+    """Return the point of a grid with this number, counted from 0. The last key changes fastest."""
     point = {}
     for key in reversed(list(space)):
         values = values_of(space[key]) or []
@@ -96,7 +105,10 @@ def grid_point(space: Space, number: int) -> Point:
 
 
 def probes(space: Space, most: int) -> Iterator[Point]:
-    """Points at which a mistake would show: each choice and each end of a range, in all combinations if that is few."""
+    """Yield the points at which to check a space before training: each choice, and each end of a range.
+
+    They come in all combinations if there are at most `most` of those.
+    """
     edges = {key: each.spread(2) if isinstance(each, Range) else each for key, each in space.items()}
     if math.prod(map(len, edges.values())) <= most:
         yield from _combinations(edges)
@@ -110,12 +122,13 @@ def probes(space: Space, most: int) -> Iterator[Point]:
             yield from (first | chosen | {key: value} for value in edges[key][1:most])
 
 
-def chooses_component(key: str, values: Sequence[Any]) -> bool:
+def chooses_component(key: str, values: Sequence[object]) -> bool:
+    """Whether sweeping `key` over `values` can change which component a section names."""
     is_section = key in ("data", "model", "optimizer", "optimizer.schedule")
     return is_section or key.endswith(".name") or any(isinstance(value, dict) for value in values)
 
 
-def _combinations(values: Mapping[str, list[Any]]) -> Iterator[Point]:
+def _combinations(values: Mapping[str, Sequence[object]]) -> Iterator[Point]:
     return (dict(zip(values, each, strict=True)) for each in itertools.product(*values.values()))
 
 
@@ -131,7 +144,7 @@ def _check_range(settings: RangeSettings, path: KeyPath) -> None:
         raise bad_setting(path, f"steps of {settings.step:g} from {settings.min:g} don't land on {settings.max:g}.")
 
 
-def _distinct(values: list[Any], path: KeyPath) -> list[Any]:
+def _distinct(values: Sequence[object], path: KeyPath) -> list[object]:
     if not values:
         raise bad_setting(path, "the list of choices is empty.")
     seen = set()
@@ -139,4 +152,4 @@ def _distinct(values: list[Any], path: KeyPath) -> list[Any]:
         if label in seen:
             raise bad_setting(path, f"{label} comes twice, which would train the same run twice.")
         seen.add(label)
-    return values
+    return list(values)

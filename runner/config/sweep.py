@@ -2,8 +2,9 @@
 
 import copy
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
+from runner.aliases import JsonObject
 from runner.config.checking import Checker
 from runner.config.compose import OVERRIDE_RANK, assign, split_key
 from runner.config.document import Document, Place
@@ -29,7 +30,9 @@ _SWEEP_RANK = OVERRIDE_RANK + 1
 
 @dataclass
 class SweepSettings:
-    parameters: dict[str, Any]
+    """The keys of the `sweep` section."""
+
+    parameters: JsonObject
     method: Annotated[Literal["grid", "random", "tpe"] | None, any_case] = None
     trials: Count | None = None
     seeds: list[Seed] | None = None
@@ -40,17 +43,22 @@ class SweepSettings:
 
 @dataclass
 class Sweep:
+    """A config with a checked `sweep` section."""
+
     document: Document  # with its sweep section
     settings: SweepSettings
     space: Space
 
     @property
     def total(self) -> int:
-        """No point is tried twice, so a small space ends a search early."""
+        """The number of trials. No point is tried twice, so a small space ends a search early."""
         return int(min(self.settings.trials or MAX_POINTS, size_of(self.space)))
 
     def document_at(self, point: Point) -> Document:
-        """The config of one trial. The choice of a component applies first, and an outer key before an inner one."""
+        """Return the config of the trial with these values.
+
+        An outer key applies before an inner one, and the choice of a component before its settings.
+        """
         document = copy.deepcopy(self.document)
         del document.values["sweep"]
         for key in sorted(point, key=lambda key: (len(split_key(key)), not chooses_component(key, [point[key]]))):
@@ -60,6 +68,7 @@ class Sweep:
 
 
 def read_sweep(document: Document) -> Sweep:
+    """Check a config's `sweep` section, and return the search that it describes."""
     given, checker = document.values.get("sweep"), Checker(document, print)
     if not isinstance(given, dict):
         example = "`sweep: {parameters: {optimizer.learning_rate: [0.001, 0.01]}}`"
@@ -95,15 +104,10 @@ def _check_key(document: Document, settings: SweepSettings, key: str) -> None:
         raise bad_setting(path, "trials with different monitors need one sweep.objective to be ranked by.")
     setting: KeyPath = tuple(int(name) if name.isdecimal() else name for name in names)
     overridden = document.places.get(setting)
-    if overridden and overridden.rank == OVERRIDE_RANK and not isinstance(_value_at(document, setting), dict):
-        raise bad_setting(setting, f"is swept, so this has no effect. To fix it, add sweep.parameters.{key}= too.")
-
-
-def _value_at(document: Document, path: KeyPath) -> Any:
-    value: Any = document.values
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
+    if overridden and overridden.rank == OVERRIDE_RANK and not isinstance(document.get(setting), dict):
+        raise bad_setting(
+            setting, f"is swept, so this has no effect. To keep it at one value, add sweep.parameters.{key}= too."
+        )
 
 
 def _check_method(settings: SweepSettings, space: Space) -> None:

@@ -9,9 +9,15 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from runner.aliases import JsonObject
 
-def to_plain(value: Any) -> Any:
-    """Dicts, lists, text, numbers, truth values and None only. Raises TypeError for what has no such form."""
+
+def to_plain(value: object) -> Any:
+    """Convert a value to dicts, lists, text, numbers, booleans and None.
+
+    Raises:
+        TypeError: The value has no such form.
+    """
     if isinstance(value, enum.Enum):
         return to_plain(value.value)
     if value is None or isinstance(value, bool):
@@ -38,8 +44,8 @@ def to_plain(value: Any) -> Any:
     raise TypeError(f"a {type(value).__name__} is not plain data")
 
 
-def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested mappings as one, with dotted keys."""
+def flatten(values: Mapping[str, object], prefix: str = "") -> JsonObject:
+    """Return nested mappings as one mapping with dotted keys."""
     flat = {}
     for key, value in values.items():
         if isinstance(value, Mapping) and value:
@@ -49,13 +55,13 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
-    """The old and the new value of each dotted key that differs; None where one side lacks it."""
+def differences(old: Mapping[str, object], new: Mapping[str, object]) -> dict[str, tuple[Any, Any]]:
+    """Return the old and the new value of each dotted key that differs, with None where one side lacks it."""
     before, after = flatten(old), flatten(new)
     pairs = {key: (before.get(key), after.get(key)) for key in before | after}
     return {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}
 
 
-def show(value: Any) -> str:
-    """A value as it would be typed in a config."""
+def show(value: object) -> str:
+    """Return a value as it would be typed in a config."""
     return value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)

@@ -8,7 +8,7 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import cast
 
 import yaml
 
@@ -17,15 +17,14 @@ from runner.errors import ConfigError, KeyPath
 
 MAX_DEPTH = 50
 MAX_VALUES = 100_000
-_TOO_MANY = f"the config has more than {MAX_VALUES:,} values once its aliases are expanded"
 
 _PLAIN = "?"  # our tag for a scalar with neither quotes nor a tag
 _CORE = "tag:yaml.org,2002:"
 _TAGGED_TYPES = {"int": int, "float": float, "bool": bool, "null": type(None)}
-_WHOLE = r"(0|[1-9](_?\d)*)"
-_INTEGER = re.compile(rf"[-+]?{_WHOLE}", re.ASCII)
-_FLOAT = re.compile(rf"[-+]?({_WHOLE}(\.(\d(_?\d)*)?)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-_WORDS: dict[str, object] = {
+_DIGITS = r"(0|[1-9](_?\d)*)"
+_INTEGER = re.compile(rf"[-+]?{_DIGITS}", re.ASCII)
+_FLOAT = re.compile(rf"[-+]?({_DIGITS}(\.(\d(_?\d)*)?)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_KEYWORDS: dict[str, object] = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL", "None")),
     **dict.fromkeys(("true", "True", "TRUE"), True),
     **dict.fromkeys(("false", "False", "FALSE"), False),
@@ -36,9 +35,9 @@ _WORDS: dict[str, object] = {
 
 
 def read_scalar(text: str) -> object:
-    """The value of an unquoted scalar. Whatever isn't plainly a number, a truth value or null stays text."""
-    if text in _WORDS:
-        return _WORDS[text]
+    """Return the value of an unquoted scalar. Whatever isn't plainly a number, a boolean or null stays text."""
+    if text in _KEYWORDS:
+        return _KEYWORDS[text]
     if len(text) > 100:
         return text
     if _INTEGER.fullmatch(text):
@@ -46,8 +45,13 @@ def read_scalar(text: str) -> object:
     return float(text) if _FLOAT.fullmatch(text) else text
 
 
-def parse(text: str, place_of_line: Callable[[int], Place]) -> tuple[Any, dict[KeyPath, Place]]:
-    """The value of a YAML text, and the place of every key and list item in it."""
+def parse(text: str, place_of_line: Callable[[int], Place]) -> tuple[object, dict[KeyPath, Place]]:
+    """Return the value of a YAML text, and the place of every key and list item in it.
+
+    Args:
+        text: One YAML document.
+        place_of_line: Gives the `Place` for a line's number, counted from 1.
+    """
     # Text pasted from a web page is often indented with no-break spaces, which YAML would take for part of the key.
     text = re.sub(r"(?m)^[- \u00a0]*([\w.-]+:\u00a0+)?", lambda start: start[0].replace("\u00a0", " "), text)
     text = re.sub(r"(?m)[ \t\u00a0]+$", "", text)
@@ -66,11 +70,12 @@ def parse(text: str, place_of_line: Callable[[int], Place]) -> tuple[Any, dict[K
 
 
 def dump_inline(value: object) -> str:
-    """On one line, fit to stand as a key or a value."""
+    """Return a value as one line of YAML, usable as a key or a value."""
     return dump([value], inline=True).strip()[1:-1]
 
 
 def dump(values: object, inline: bool = False) -> str:
+    """Return plain data as YAML that `parse` reads back the same. With `inline`, in brackets on one line."""
     width = math.inf if inline else 120
     text = yaml.dump(
         values, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=width, default_flow_style=inline
@@ -79,12 +84,11 @@ def dump(values: object, inline: bool = False) -> str:
 
 
 def _problem(where: yaml.Node | yaml.Event, cause: str) -> yaml.MarkedYAMLError:
-    mark: Any = where.start_mark
-    return yaml.MarkedYAMLError(problem=cause, problem_mark=mark)
+    return yaml.MarkedYAMLError(problem=cause, problem_mark=cast(yaml.Mark, where.start_mark))
 
 
 def _explain(error: yaml.MarkedYAMLError, text: str) -> tuple[int, str]:
-    """The line to look at, and PyYAML's complaint with the likely fix."""
+    """Return the line to look at, and PyYAML's message with the likely fix."""
     problem, context = str(error.problem), error.context or ""
     mark, advice = error.problem_mark, ""
     if "'\\t'" in problem:
@@ -104,39 +108,45 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> tuple[int, str]:
 
 
 class _Loader(yaml.SafeLoader):
-    depth = 0
-    count = 0  # of the values so far, with each alias standing for all of its own
+    """Parses text into nodes, leaves plain scalars untyped, and enforces the limits without expanding any alias."""
 
     def __init__(self, stream: str) -> None:
         super().__init__(stream)
-        self.sizes: dict[int, int] = {}
+        self.depth = 0
+        self.count = 0  # of the values so far, with each alias standing for all of its own
+        self.sizes: dict[int, int] = {}  # the number of values in each finished node, by its id
 
-    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+    def resolve(self, kind: type[yaml.Node], value: str | None, implicit: tuple[bool, bool]) -> str:
         if kind is yaml.ScalarNode:
             return _PLAIN if implicit[0] else _CORE + "str"
         return _CORE + ("map" if kind is yaml.MappingNode else "seq")
 
-    def compose_node(self, parent: Any, index: Any) -> Any:
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        before, start = self.count, self.peek_event()  # type: ignore[no-untyped-call]
         self.depth += 1
         if self.depth > MAX_DEPTH:
-            raise _problem(self.peek_event(), f"nested more than {MAX_DEPTH} levels deep")  # type: ignore[no-untyped-call]
-        before, start = self.count, self.peek_event()  # type: ignore[no-untyped-call]
+            raise _problem(start, f"nested more than {MAX_DEPTH} levels deep")
         node = super().compose_node(parent, index)
         self.depth -= 1
-        self.count = before + self.sizes.setdefault(id(node), 1 + self.count - before)
-        if self.count > MAX_VALUES:  # known without expanding anything
-            raise _problem(start, _TOO_MANY)
+        if not isinstance(start, yaml.AliasEvent):
+            self.sizes[id(node)] = 1 + self.count - before
+        elif id(node) not in self.sizes:
+            raise _problem(start, "an alias can't refer to itself, or to what contains it")
+        self.count = before + self.sizes[id(node)]
+        if self.count > MAX_VALUES:
+            raise _problem(start, f"the config has more than {MAX_VALUES:,} values once its aliases are expanded")
         return node
 
 
 class _Builder:
+    """Turns nodes into values, and records the place of each."""
+
     def __init__(self, place_of_line: Callable[[int], Place]) -> None:
         self.place_of_line = place_of_line
         self.places: dict[KeyPath, Place] = {}
-        self.count = 0
 
-    def build(self, node: yaml.Node, path: KeyPath, key: yaml.Node | None = None) -> Any:
-        self._count(node, len(path))
+    def build(self, node: yaml.Node, path: KeyPath, key: yaml.Node | None = None) -> object:
+        self._check_depth(node, len(path))
         place = self.place_of_line((key or node).start_mark.line + 1)
         if isinstance(node, yaml.ScalarNode):
             self.places[path] = replace(place, text=node.value)
@@ -149,12 +159,10 @@ class _Builder:
             return {name: self.build(value, (*path, name), key) for name, (key, value) in entries.items()}
         raise self._refuse_tag(node)
 
-    def _count(self, node: yaml.Node, depth: int) -> None:
-        self.count += 1
+    @staticmethod
+    def _check_depth(node: yaml.Node, depth: int) -> None:
         if depth > MAX_DEPTH:
-            raise _problem(node, f"nested more than {MAX_DEPTH} levels deep. Does an alias refer to itself?")
-        if self.count > MAX_VALUES:
-            raise _problem(node, _TOO_MANY)
+            raise _problem(node, f"nested more than {MAX_DEPTH} levels deep once its aliases are expanded")
 
     def _scalar(self, node: yaml.Node) -> object:
         if node.tag == _CORE + "str":
@@ -168,11 +176,11 @@ class _Builder:
         raise self._refuse_tag(node)
 
     def _entries(self, node: yaml.Node, depth: int) -> dict[str, tuple[yaml.Node, yaml.Node]]:
-        """A mapping's keys, which are always text, with `<<` merges applied."""
+        """Return a mapping's key and value nodes by the key's text, with `<<` merges applied."""
         own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
         merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
         for key, value in node.value:
-            self._count(key, depth)
+            self._check_depth(key, depth)
             if not isinstance(key, yaml.ScalarNode):
                 raise _problem(key, "a key must be text, not a list or a mapping")
             if key.value == "<<" and key.tag == _PLAIN:
@@ -193,7 +201,7 @@ class _Builder:
 
 
 class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
+    def ignore_aliases(self, data: object) -> bool:
         return True
 
 
@@ -203,7 +211,7 @@ def _represent_text(dumper: _Dumper, text: str) -> yaml.Node:
     return dumper.represent_scalar(_CORE + "str", text, style=style)
 
 
-def _represent_list(dumper: _Dumper, items: list[Any]) -> yaml.Node:
+def _represent_list(dumper: _Dumper, items: list[object]) -> yaml.Node:
     flat = not any(isinstance(item, dict) for item in items)
     return dumper.represent_sequence(_CORE + "seq", items, flow_style=flat or None)
 

@@ -38,8 +38,8 @@ class _SnapshotFinder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         exec(compile(source.source, shown, "exec", dont_inherit=True), vars(module))
 
 
-class _LateFinder(_SnapshotFinder):
-    """The last resort: adds a neighbour that is imported by a computed name, which reading the source can't reveal."""
+class _FallbackFinder(_SnapshotFinder):
+    """Adds to the snapshot a local module that is imported by a computed name, which the source doesn't show."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if path is None and any((root / f"{name}.py").is_file() for root in self.snapshot.roots()):
@@ -47,12 +47,15 @@ class _LateFinder(_SnapshotFinder):
         return super().find_spec(name, path)
 
 
-class _Loaded:
-    """The plugins in force. They stay until the next ones are loaded, since a returned model may still need them."""
+class _LoadedPlugins:
+    """The plugins that are loaded now.
+
+    They stay until the next ones are loaded, since a returned model may still need them.
+    """
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self.finders = (_SnapshotFinder(snapshot), _LateFinder(snapshot))
+        self.finders = (_SnapshotFinder(snapshot), _FallbackFinder(snapshot))
         # What the calling program imported under the same names comes back afterwards.
         self.displaced_modules = {name: sys.modules.pop(name) for name in snapshot.modules if name in sys.modules}
         self.displaced_components = self._unregister()
@@ -60,6 +63,7 @@ class _Loaded:
         sys.meta_path.append(self.finders[1])
 
     def unload(self) -> None:
+        """Remove the plugins, and bring back the modules and components that they displaced."""
         for finder in self.finders:
             sys.meta_path.remove(finder)
         self._unregister()
@@ -79,17 +83,19 @@ class _Loaded:
         return removed
 
 
-_loaded: list[_Loaded] = []
+_loaded: list[_LoadedPlugins] = []
 
 
 def unload_plugins() -> None:
+    """Remove the modules and components of the loaded plugins, if there are any."""
     while _loaded:
         _loaded.pop().unload()
 
 
 def load_plugins(snapshot: Snapshot) -> None:
+    """Import the snapshot's plugins, in place of those loaded before."""
     unload_plugins()
     if snapshot.entries:
-        _loaded.append(_Loaded(snapshot))
+        _loaded.append(_LoadedPlugins(snapshot))
         for name in snapshot.entries:
             importlib.import_module(name)

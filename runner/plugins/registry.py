@@ -11,7 +11,7 @@ from runner.errors import ConfigError, KeyPath, SettingError, dotted, suggest
 from runner.plugins.names import name_key, snake_case
 from runner.plugins.signatures import REQUIRED, Signature, read_signature
 
-Target = TypeVar("Target", bound=Callable[..., Any])
+Target = TypeVar("Target", bound=Callable[..., object])
 
 # The built-ins of the first release, whose names no user's component can have. This list never grows: any other
 # built-in gives way to a user's component of its name, so that adding one breaks nobody's plugin.
@@ -27,6 +27,8 @@ _RESERVED_NAMES = {
 
 @dataclass
 class Component:
+    """A registered function or class, such as a model or a hook."""
+
     kind: str
     name: str
     target: Callable[..., Any]
@@ -35,6 +37,7 @@ class Component:
 
     @property
     def built_in(self) -> bool:
+        """Whether it is part of this package."""
         return self.target.__module__.startswith("runner.")
 
     @property
@@ -44,6 +47,7 @@ class Component:
 
     @property
     def summary(self) -> str:
+        """The first line of its docstring."""
         return inspect.cleandoc(self.target.__doc__ or "").partition("\n")[0]
 
     @cached_property
@@ -53,8 +57,9 @@ class Component:
         if self.kind in ("loss", "metric"):
             # Either a function of labels and outputs, or something that returns one.
             leading = [name for name, parameter in parameters.items() if parameter.default is REQUIRED][:2]
-            settings = any(parameters[name].annotation in (int, float, str, bool, Path) for name in leading)
-            return tuple(leading) if len(leading) == 2 and not settings and not inspect.isclass(self.target) else ()
+            are_settings = any(parameters[name].annotation in (int, float, str, bool, Path) for name in leading)
+            is_factory = are_settings or len(leading) < 2 or inspect.isclass(self.target)
+            return () if is_factory else tuple(leading)
         supplied_type = {"model": "DataSpec", "data": "Splitter"}.get(self.kind)
         return tuple(
             name
@@ -64,10 +69,13 @@ class Component:
 
     @cached_property
     def signature(self) -> Signature:
+        """The settings that a config can give it."""
         return read_signature(self.target).without(*self.supplied, "name")
 
 
 class Registry:
+    """The components of one kind, by name."""
+
     def __init__(self, kind: str) -> None:
         self.kind = kind
         self.components: dict[str, Component] = {}  # the ones in force, by `name_key`
@@ -77,10 +85,11 @@ class Registry:
     def register(self, name: str | None = None) -> Callable[[Target], Target]: ...
     @overload
     def register(self, name: Target) -> Target: ...
-    def register(self, name: Any = None) -> Any:
-        """A decorator that makes a function or a class available to configs.
+    def register(self, name: str | Target | None = None) -> Target | Callable[[Target], Target]:
+        """Make a function or a class available to configs. Use it as a decorator, with or without arguments.
 
-        Without a name it uses the function's or class's own, in snake case.
+        Args:
+            name: What configs call it. By default, the function's or class's own name in snake case.
         """
         caller = inspect.stack(0)[1]
 
@@ -126,20 +135,23 @@ class Registry:
         return component is not None and not component.can_be_shadowed
 
     def names(self) -> list[str]:
+        """Return the registered names, sorted."""
         return sorted(component.name for component in self.components.values())
 
     def find(self, name: str) -> Component | None:
+        """Return the component of this name, or None."""
         return self.components.get(name_key(name))
 
     def get(self, name: str, path: KeyPath) -> Component:
+        """Return the component of this name, or raise a `SettingError` for the key at `path`."""
         if component := self.find(name):
             return component
         cause = f"there is no {self.kind} {name!r}. {suggest(name, self.names())}"
-        raise SettingError(path, f"{dotted(path)}: {cause} Your own needs its file under `plugins`.")
+        raise SettingError(path, f"{dotted(path)}: {cause} If it is your own, list its file under `plugins`.")
 
 
 def _is_redefinition(old: Component, new: Component) -> bool:
-    """A notebook cell run again, or a module imported again, rather than two things with one name."""
+    """Whether `new` is `old` defined again, as when a notebook cell is rerun or a module is reloaded."""
     same = all(getattr(old.target, part) == getattr(new.target, part) for part in ("__module__", "__qualname__"))
     return same or old.target.__module__ == new.target.__module__ == "__main__"
 

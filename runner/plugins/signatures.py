@@ -8,28 +8,34 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-REQUIRED: Any = inspect.Parameter.empty
+REQUIRED: object = inspect.Parameter.empty  # the default of a parameter that has none
 
 
 @dataclass(frozen=True)
 class Parameter:
-    annotation: Any
+    """A setting's type and default."""
+
+    annotation: object
     default: Any = REQUIRED
 
 
 @dataclass(frozen=True)
 class Signature:
+    """The settings that a component takes, by name. `a | b` has those of both."""
+
     parameters: dict[str, Parameter] = field(default_factory=dict)
     open_ended: bool = False  # a function with **kwargs takes any key
 
     def without(self, *names: str) -> "Signature":
+        """Return a copy that lacks these parameters."""
         return Signature({name: p for name, p in self.parameters.items() if name not in names}, self.open_ended)
 
     def __or__(self, other: "Signature") -> "Signature":
         return Signature(self.parameters | other.parameters, self.open_ended or other.open_ended)
 
 
-def read_signature(target: Callable[..., Any]) -> Signature:
+def read_signature(target: Callable[..., object]) -> Signature:
+    """Return the settings of a function, or of a class's constructor."""
     parameters: dict[str, Parameter] = {}
     open_ended = False
     for function, declared in _declared_parameters(target):
@@ -41,8 +47,11 @@ def read_signature(target: Callable[..., Any]) -> Signature:
     return Signature(parameters, open_ended)
 
 
-def _declared_parameters(target: Callable[..., Any]) -> Iterator[tuple[Any, inspect.Parameter]]:
-    """A class that passes **kwargs on also takes the optional parameters of its parents in the same library."""
+def _declared_parameters(target: Callable[..., object]) -> Iterator[tuple[Callable[..., object], inspect.Parameter]]:
+    """Yield each parameter with the function that declares it.
+
+    A class that passes **kwargs on also takes the optional parameters of its parents in the same library.
+    """
     if not inspect.isclass(target):
         yield from ((target, declared) for declared in inspect.signature(target).parameters.values())
         return
@@ -61,7 +70,7 @@ def _is_from_keras(owner: type) -> bool:
     return owner.__module__.startswith("keras.")
 
 
-def _default(target: Callable[..., Any], declared: inspect.Parameter) -> Any:
+def _default(target: Callable[..., object], declared: inspect.Parameter) -> object:
     if dataclasses.is_dataclass(target):
         for member in dataclasses.fields(target):
             if member.name == declared.name and member.default_factory is not dataclasses.MISSING:
@@ -69,7 +78,7 @@ def _default(target: Callable[..., Any], declared: inspect.Parameter) -> Any:
     return declared.default
 
 
-def _annotation(function: Any, annotation: Any, default: Any) -> Any:
+def _annotation(function: Callable[..., object], annotation: object, default: object) -> object:
     if isinstance(annotation, str):
         function = inspect.unwrap(function)
         namespace = getattr(function, "__globals__", None) or vars(sys.modules[function.__module__])

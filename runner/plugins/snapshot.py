@@ -1,4 +1,4 @@
-"""A frozen copy of the user's plugins and of the local modules that they import."""
+"""Copies of the user's plugins and of the local modules that they import."""
 
 import ast
 import importlib.util
@@ -18,29 +18,36 @@ _RECORDS = ("run.json", "sweep.json")
 
 @dataclass
 class SourceModule:
+    """A module's source as it was read, with the paths of its original and of its stored copy."""
+
     original: Path  # a folder, for a package without an __init__.py
     source: bytes
     copy: Path | None = None
 
     @property
     def is_package(self) -> bool:
+        """Whether other modules can lie inside it."""
         return self.original.name == "__init__.py" or self.original.suffix != ".py"
 
     def file_name(self, name: str) -> str:
+        """Return the relative path of the copy, for a module imported as `name`."""
         return name.replace(".", "/") + ("/__init__.py" if self.is_package else ".py")
 
     def is_edited(self) -> bool:
+        """Whether the original has changed since it was read."""
         return self.original.is_file() and self.original.read_bytes() != self.source
 
 
 @dataclass
 class Snapshot:
+    """The source of a config's plugins, which a run stores and imports in place of the originals."""
+
     entries: list[str] = field(default_factory=list)  # the modules to import, installed ones among them
     modules: dict[str, SourceModule] = field(default_factory=dict)
 
     @classmethod
     def read(cls, folder: Path) -> "Snapshot":
-        """Read what `files` gave, from the folder that it was written to."""
+        """Read a snapshot from the folder that its `files` were written to."""
         if not (folder / MANIFEST).exists():
             return cls()
         try:
@@ -55,7 +62,7 @@ class Snapshot:
         return snapshot
 
     def files(self) -> dict[str, bytes]:
-        """The copies by relative name, the manifest last."""
+        """Return the content of the files to store, by relative path, with the manifest last."""
         if not self.entries:
             return {}
         originals = {name: str(module.original) for name, module in self.modules.items()}
@@ -63,16 +70,17 @@ class Snapshot:
         return {module.file_name(name): module.source for name, module in self.modules.items()} | {MANIFEST: manifest}
 
     def as_listed(self, folder: str) -> list[str]:
-        """The `plugins` of a config that uses the copies in `folder`."""
+        """Return the `plugins` list of a config that uses the copies in `folder`."""
         return [
             f"{folder}/{self.modules[name].file_name(name)}" if name in self.modules else name for name in self.entries
         ]
 
     def edited(self) -> list[Path]:
+        """Return the originals that have changed since they were read."""
         return [module.original for module in self.modules.values() if module.is_edited()]
 
     def reloaded(self) -> "Snapshot":
-        """The same plugins as their originals now stand."""
+        """Return a new snapshot of the same plugins, read from their originals."""
         fresh = Snapshot(self.entries)
         for name in filter(self.modules.__contains__, self.entries):
             original = self.modules[name].original
@@ -84,6 +92,7 @@ class Snapshot:
         return fresh
 
     def roots(self) -> list[Path]:
+        """Return the folders that the plugins are imported from."""
         return [_root(name, self.modules[name].original) for name in self.entries if name in self.modules]
 
     def follow(self, name: str, roots: list[Path]) -> None:
@@ -101,6 +110,7 @@ class Snapshot:
                 raise bad_setting(("plugins",), f"two modules are called {prefix!r}: {known} and {original}.")
 
     def add_file(self, file: Path, path: KeyPath) -> None:
+        """Add a plugin by its file, with the local modules that it imports. `path` is its key, for errors."""
         if not file.is_file() or file.suffix != ".py":
             raise bad_setting(path, f"there is no Python file {file}.")
         for folder in file.parents:  # the config of a run or a sweep names the copies
@@ -120,6 +130,7 @@ class Snapshot:
         self.entries.append(module)
 
     def add_importable(self, name: str, roots: list[Path], path: KeyPath) -> None:
+        """Add a plugin by its module's name, looking in `roots` first. An installed one is listed, not copied."""
         if all(part.isidentifier() for part in name.split(".")):
             self.follow(name, roots)
             top = name.partition(".")[0]
@@ -159,7 +170,7 @@ class Snapshot:
 
 
 def _root(name: str, original: Path) -> Path:
-    """The folder from which the module can be imported by that name."""
+    """Return the folder from which the module can be imported by that name."""
     return original.parents[name.count(".") + (original.name == "__init__.py")]
 
 
@@ -176,7 +187,7 @@ def _find_importable(name: str) -> ModuleSpec | None:
 
 
 def _imported_names(source: bytes, package: str) -> Iterator[str]:
-    """Every module that the source may import, also from inside its functions."""
+    """Yield every module that the source may import, also from inside its functions."""
     try:
         tree = ast.parse(source)
     except SyntaxError:  # reported, with its line, if the module is imported

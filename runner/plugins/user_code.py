@@ -15,6 +15,7 @@ def _library_folders() -> tuple[Path, ...]:
 
 
 def is_user_file(file: str | Path) -> bool:
+    """Whether a source file is the user's own, as opposed to Python's, an installed library's or ours."""
     if str(file).startswith("<"):  # frozen or generated
         return False
     path = Path(file).resolve()
@@ -22,7 +23,7 @@ def is_user_file(file: str | Path) -> bool:
 
 
 def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
-    """The frames of the user's code that we called. Those of a script that called us come before ours and are cut."""
+    """Return the traceback's frames in user code that we called, without those of a script that called us."""
     frames = list(traceback.extract_tb(error.__traceback__))
     package = Path(__file__).resolve().parents[1]
     ours = [index for index, frame in enumerate(frames) if Path(frame.filename).resolve().is_relative_to(package)]
@@ -30,11 +31,12 @@ def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
 
 
 def is_users_fault(error: BaseException) -> bool:
+    """Whether the error was raised in, or passed through, the user's code."""
     return bool(user_frames(error)) or (isinstance(error, SyntaxError) and is_user_file(error.filename or "<"))
 
 
 def user_traceback(error: BaseException) -> str:
-    """The traceback with the user's frames only."""
+    """Return the traceback as text, with the user's frames only."""
     frames = traceback.format_list(user_frames(error))
     message = "".join(traceback.format_exception_only(error)).replace("\x1b[1m", "").replace("\x1b[0m", "")
     return "".join(["Traceback (your code only; --debug shows all):\n", *frames, message]).rstrip()

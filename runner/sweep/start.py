@@ -12,7 +12,7 @@ from runner.config.document import Document
 from runner.config.plugin_list import snapshot_plugins
 from runner.config.sections import check_structure
 from runner.config.space import probes
-from runner.config.stored_document import freeze, thaw
+from runner.config.stored_document import document_from_json, document_to_json
 from runner.config.sweep import Sweep, read_sweep
 from runner.config.values import differences, show, to_plain
 from runner.display.live.sweep import SweepReporter
@@ -78,7 +78,7 @@ def join(folder: SweepFolder, overrides: Sequence[str], launch: SweepLaunch) -> 
         launch.reporter.warn(f"{', '.join(map(str, edited))} has been edited. The sweep keeps its own copy.")
     setup = Setup(record.threads, record.onednn, launch.debug)
     with closing(Pool(launch.jobs or record.jobs, setup, launch.reporter)) as pool:
-        _work(folder, record, read_sweep(thaw(record.document)), pool, launch, check_data=True)
+        _work(folder, record, read_sweep(document_from_json(record.document)), pool, launch, check_data=True)
     return folder
 
 
@@ -132,7 +132,7 @@ def _new_record(name: str, sweep: Sweep, findings: Findings, jobs: int, launch: 
         onednn=findings.onednn,
         provenance=origin,
         checked=findings.checked,
-        document=freeze(sweep.document),
+        document=document_to_json(sweep.document),
     )
 
 
@@ -165,7 +165,7 @@ def _change_total(folder: SweepFolder, overrides: Sequence[str]) -> None:
         record = folder.read_record()
         if record.method == "grid":
             raise UsageError(f"{_TRIALS} can be changed only in a search by random or tpe, and this is a grid.")
-        document = compose(Composed(thaw(record.document)), [f"sweep.method={record.method}", *overrides])
+        document = compose(Composed(document_from_json(record.document)), [f"sweep.method={record.method}", *overrides])
         with document.placing_errors():
             sweep = read_sweep(document)
         if sweep.total < (begun := len(folder.read_trials())):

@@ -11,7 +11,7 @@ import pytest
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from runner.config.compose import compose
-from runner.config.stored_document import freeze
+from runner.config.stored_document import document_to_json
 from runner.config.sweep import read_sweep
 from runner.display.plots.sweeps import draw_sweep
 from runner.rundir.sweep_folder import SweepFolder, SweepRecord, Trial
@@ -29,7 +29,7 @@ def opener(section, folder="sweep", objective="val_loss"):
     """Makes a sweep's folder. Each call of the result is another launch."""
     sweep, folder = read_sweep(compose(config(section))), SweepFolder(Path(folder))
     about = (sweep.settings.method, sweep.total, sweep.settings.seeds, objective, "min", False, 1, 1, True)
-    record = SweepRecord("made-up", *about, {"command": []}, {}, freeze(sweep.document))
+    record = SweepRecord("made-up", *about, {"command": []}, {}, document_to_json(sweep.document))
     folder.path.mkdir()
     folder.write_record(record)
     return lambda: Study(folder, record, sweep)
