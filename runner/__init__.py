@@ -10,6 +10,7 @@ from runner.version import __version__
 
 if TYPE_CHECKING:
     from runner.api import Run, load_run, resume, train
+    from runner.data.preprocessor import NewData, Preprocessor, ReadRequest
     from runner.data.spec import Data, DataSpec
     from runner.errors import ConfigError, DataError, RunnerError
     from runner.hooks.base import Gauge, Hook
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "api": ("Run", "load_run", "resume", "train"),
     "plugins.registry": ("register_data", "register_hook", "register_loss", "register_metric", "register_model"),
+    "data.preprocessor": ("NewData", "Preprocessor", "ReadRequest"),
     "data.spec": ("Data", "DataSpec"),
     "errors": ("ConfigError", "DataError", "RunnerError"),
     "hooks.base": ("Gauge", "Hook"),
@@ -35,9 +37,9 @@ _HOMES = {
 
 __all__ = [
     "Cadence", "CallbackHook", "ConfigError", "Context", "Data", "DataError", "DataSpec", "Gauge", "Hook",
-    "LastMetricHook", "MetricHook", "MetricNames", "PeriodicHook", "ProxyHook", "Run", "RunnerError", "TrainingStats",
-    "__version__", "load_run", "register_data", "register_hook", "register_loss", "register_metric", "register_model",
-    "resume", "train",
+    "LastMetricHook", "MetricHook", "MetricNames", "NewData", "PeriodicHook", "Preprocessor", "ProxyHook",
+    "ReadRequest", "Run", "RunnerError", "TrainingStats", "__version__", "load_run", "register_data", "register_hook",
+    "register_loss", "register_metric", "register_model", "resume", "train",
 ]  # fmt: skip
 
 

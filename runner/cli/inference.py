@@ -75,7 +75,7 @@ def predict_command(
             raise UsageError(f"--output {output}: the name must end in .csv, .tsv or .npz.")
         results = sys.stdout
         with _opened(run, checkpoint) as (trained, reporter):
-            new = read_input(source, trained.spec, with_targets=False, keep=keep or (), overrides=overrides or ())
+            new = read_input(source, trained, with_targets=False, keep=keep or (), overrides=overrides or ())
             for note in new.notes:
                 reporter.note(note)
             if output:
@@ -103,7 +103,7 @@ def export_command(
         with _opened(run, checkpoint) as (trained, reporter):
             reporter.stage("Exporting")
             trained.model  # noqa: B018  (loads TensorFlow quietly, before the import below would)
-            from runner.inference.export.formats import export
+            from runner.inference.export import export
 
             inputs = export(trained, output)
         lines = "".join(f"\n  {name}: {kind}" for name, kind in inputs.items())

@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -193,7 +194,7 @@ def _training(checker: Checker) -> TrainingSettings:
             raise SettingError(("training", key), f"training has no setting {key!r}. Did you mean {home!r}?")
     settings = TrainingSettings(**checker.section(read_signature(TrainingSettings), given, ("training",)))
     if settings.epochs is None and settings.steps is None:
-        settings.epochs = DEFAULT_EPOCHS
+        settings = replace(settings, epochs=DEFAULT_EPOCHS)
     if settings.init_skip and not settings.init_from:
         raise bad_setting(("training", "init_skip"), "has no effect without training.init_from.")
     return settings

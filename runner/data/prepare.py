@@ -10,10 +10,11 @@ from typing import Any, get_args
 
 import numpy as np
 
-from runner.config.schema import Config, Task
+from runner.config.schema import Config, DataSettings, Task
 from runner.config.values import to_plain
 from runner.data.array_splits import array_split, leaf_name, require_same_layout
 from runner.data.fingerprint import Decides, Fingerprint, hash_arrays
+from runner.data.preprocessing import preprocess
 from runner.data.spec import UNNAMED, Data, DataSpec, Input, Target, for_target
 from runner.data.splits import SPLIT_NAMES, ArraySplit, StreamSplit, aligned, leaves
 from runner.data.splitter import Splitter
@@ -28,6 +29,7 @@ class PreparedData:
     splits: dict[str, ArraySplit | StreamSplit]
     spec: DataSpec
     source: Data
+    settings: DataSettings  # the config's, with the task and the fractions that were really used
     fingerprint: Fingerprint = field(default_factory=Fingerprint)
     notes: list[str] = field(default_factory=list)
     inexact: list[str] = field(default_factory=list)
@@ -40,31 +42,36 @@ class PreparedData:
 
 
 def prepare_data(config: Config) -> PreparedData:
-    """Load the source and split it. Fills in the config's task and fractions with those really used."""
+    """Load the config's source, split it, and describe it."""
     started = time.monotonic()
     splitter = Splitter(config.data)
     data = _load(config, splitter)
     is_quick = time.monotonic() - started < _QUICK_SECONDS
     splits = _splits_of(data, config)
-    prepared = PreparedData(splits, DataSpec({}, {}), data, notes=list(data.notes))
+    prepared = PreparedData(splits, DataSpec({}, {}), data, config.data, notes=list(data.notes))
     _fingerprint(prepared, config)
     if is_quick and not config.source.component.built_in:
         _check_source_repeats(prepared, config)
     inputs, targets = _describe(prepared, config)
     if data.scale is not None:
         inputs = {name: replace(each, dtype="float32") for name, each in inputs.items()}
-    prepared.spec = DataSpec(
-        inputs, targets, _info(data), config.model.output, data.scale, to_plain(data.preprocessing)
-    )
+    name = data.preprocessor.name if data.preprocessor else None
+    stored = to_plain(data.preprocessing) | ({name: data.preprocessor.to_json()} if data.preprocessor else {})
+    prepared.spec = DataSpec(inputs, targets, _info(data), config.model.output, data.scale, stored, name)
     if not splitter.used:
         _hold_out(prepared, splitter)
     prepared.notes += splitter.notes
     _fit_targets(prepared)
     _keep_one_copy(prepared)
-    config.data.task = prepared.spec.task
+    prepared.settings = replace(
+        config.data,
+        task=prepared.spec.task,
+        validation_fraction=splitter.used["validation"],
+        test_fraction=splitter.used["test"],
+    )
     if config.model.output == "probabilities" and not any(target.activation for target in targets.values()):
         raise bad_setting(
-            ("model", "output"), f"only a classifier gives probabilities, and the task is {config.data.task}."
+            ("model", "output"), f"only a classifier gives probabilities, and the task is {prepared.spec.task}."
         )
     return prepared
 
@@ -77,7 +84,7 @@ def _load(config: Config, splitter: Splitter) -> Data:
     data = component.target(**dict.fromkeys(component.supplied, splitter), **config.source.parameters)
     if not isinstance(data, Data):
         raise DataError(f"The data source {config.source.component.name!r} must return runner.Data, not {type(data)}.")
-    return data
+    return preprocess(data, splitter)
 
 
 def _splits_of(data: Data, config: Config) -> dict[str, ArraySplit | StreamSplit]:
@@ -118,11 +125,13 @@ def _fingerprint(prepared: PreparedData, config: Config) -> None:
         hashes[name] = hash_arrays([np.array(split.length or -1), *sample])
     given = [value for value in config.source.parameters.values() if isinstance(value, Path) and value.is_file()]
     files = [Path(file) for file in prepared.source.files or given]
-    prepared.fingerprint = Fingerprint.take(files, hashes, _what_decides(prepared))
+    prepared.fingerprint = Fingerprint.take(files, hashes, _what_decides(prepared, files))
 
 
-def _what_decides(prepared: PreparedData) -> Decides:
-    if prepared.source.preprocessing:  # the last bits of fitted features may differ between processors
+def _what_decides(prepared: PreparedData, files: list[Path]) -> Decides:
+    source = prepared.source
+    is_fitted = source.preprocessing or (source.preprocessor and source.preprocessor.learns and files)
+    if is_fitted:  # the last bits of fitted features may differ between processors
         return "files"
     splits = prepared.splits.values()
     is_all_hashed = all(
@@ -226,7 +235,7 @@ def _fit_targets(prepared: PreparedData) -> None:
     for name in train.arrays["y"] if isinstance(train, ArraySplit) else ():
         assert isinstance(train, ArraySplit)
         targets[name] = with_statistics(targets[name], train.labels(name), prepared.source.scale_targets)
-        if targets[name].spread:
+        if targets[name].std:
             for arrays in {id(split.arrays): split.arrays for split in splits}.values():  # held-out splits share theirs
                 arrays["y"][name] = targets[name].standardised(np.asarray(arrays["y"][name], float))
 

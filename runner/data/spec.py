@@ -1,11 +1,19 @@
 """What a data source returns, and what a model is told about it."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
-from typing import Any
+from __future__ import annotations
 
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import pydantic
+
+from runner.aliases import JsonObject, Tensor
 from runner.config.schema import Named, Output, Task
+
+if TYPE_CHECKING:
+    from runner.data.preprocessor import Preprocessor
 
 # (x, y) or (x, y, weights), or a function from the epoch's seed to a tf.data.Dataset of such tuples.
 Split = tuple[Any, ...] | Callable[[int], Any]
@@ -23,6 +31,7 @@ class Data:
     that a resume can name one that changed. `scale` multiplies the inputs and `augment` lists Keras random layers;
     both are applied inside the compiled step, so images can stay in bytes. `scale_targets` has a regression
     learn standardised targets, while metrics and predictions stay in their own units. `notes` are shown to the user.
+    With a `preprocessor`, each split's `x` is raw, and the preprocessor makes the model's inputs from it.
     """
 
     train: Split
@@ -37,7 +46,8 @@ class Data:
     augment: Sequence[Named] = ()
     scale_targets: bool = False
     notes: Sequence[str] = ()
-    preprocessing: Mapping[str, Any] = field(default_factory=dict)  # how a built-in source reads further input
+    preprocessing: Mapping[str, Any] = field(default_factory=dict)  # JSON data that is stored as it is
+    preprocessor: Preprocessor[Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -54,15 +64,32 @@ class Target:
     shape: tuple[int | None, ...]  # without the batch axis
     outputs: int
     classes: tuple[Any, ...] | None = None  # with two, the second is the positive one
-    usual: tuple[float, ...] | None = None  # in training: the commonest class's index, or each value's mean
-    spread: tuple[float, ...] | None = None  # set if the model learns (value - usual) / spread
+    # The best constant prediction for the training split: the commonest class's index, or each value's mean.
+    baseline: Annotated[tuple[int | float, ...] | None, pydantic.Field(alias="usual")] = None
+    # Set if the model learns (value - mean) / std.
+    std: Annotated[tuple[float, ...] | None, pydantic.Field(alias="spread")] = None
+
+    @property
+    def mean(self) -> list[float]:
+        """Each value's mean in the training split of a regression."""
+        return list(self.baseline or ())
+
+    @property
+    def usual(self) -> tuple[float, ...] | None:
+        """`baseline`, under the name that it is stored by."""
+        return self.baseline
+
+    @property
+    def spread(self) -> tuple[float, ...] | None:
+        """`std`, under the name that it is stored by."""
+        return self.std
 
     def in_units(self, values: Any) -> Any:
         """Undo the scaling, on an array or a tensor."""
-        return values if self.spread is None else values * list(self.spread) + list(self.usual or ())
+        return values if self.std is None else values * list(self.std) + self.mean
 
     def standardised(self, values: Any) -> Any:
-        return values if self.spread is None else (values - list(self.usual or ())) / list(self.spread)
+        return values if self.std is None else (values - self.mean) / list(self.std)
 
     @property
     def is_binary(self) -> bool:
@@ -95,7 +122,8 @@ class DataSpec:
     info: dict[str, Any] = field(default_factory=dict)
     output: Output = "logits"  # what a classifier is to give
     scale: float | None = None
-    preprocessing: dict[str, Any] = field(default_factory=dict)
+    preprocessing: dict[str, Any] = field(default_factory=dict)  # the preprocessor's fields, under its name
+    preprocessor: str | None = None
 
     @property
     def input_shape(self) -> Any:
@@ -120,17 +148,32 @@ class DataSpec:
         """The labels, in the order of the model's outputs."""
         return unnamed({name: each.classes and list(each.classes) for name, each in self.targets.items()})
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+    def scale_inputs(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Multiply a batch by the source's `scale`. It happens in the graph, so that pictures can be kept as bytes."""
+        import keras
+
+        if self.scale is None:
+            return inputs
+        return {name: keras.ops.cast(x, "float32") * self.scale for name, x in inputs.items()}
+
+    def keras_inputs(self) -> Tensor | dict[str, Tensor]:
+        """Return a `keras.Input` for each of the model's inputs."""
+        import keras
+
+        inputs = {
+            name: keras.Input(each.shape, dtype=each.dtype, name=name or None) for name, each in self.inputs.items()
+        }
+        return unnamed(inputs)
+
+    def to_json(self) -> JsonObject:
+        """Return the spec as it is stored in run.json."""
+        stored: JsonObject = pydantic.TypeAdapter(DataSpec).dump_python(self, by_alias=True)
+        return stored
 
     @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> "DataSpec":
-        def tuples(fields: Mapping[str, Any]) -> dict[str, Any]:
-            return {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
-
-        inputs = {name: Input(**tuples(each)) for name, each in saved["inputs"].items()}
-        targets = {name: Target(**tuples(each)) for name, each in saved["targets"].items()}
-        return cls(inputs, targets, saved["info"], saved["output"], saved["scale"], saved["preprocessing"])
+    def from_json(cls, saved: Mapping[str, Any]) -> DataSpec:
+        """Rebuild the spec from what `to_json` gave."""
+        return pydantic.TypeAdapter(cls).validate_python(saved)
 
 
 def named(value: Any) -> dict[str, Any]:

@@ -18,12 +18,11 @@ class Splitter:
     """A source that must know its training rows, to fit something on them, takes this as a parameter."""
 
     settings: DataSettings
-    used: bool = False
+    used: dict[str, float] = field(default_factory=dict)  # the fraction of each held-out split, once it is cut
     notes: list[str] = field(default_factory=list)
 
     def fractions(self, brought: Collection[str], divisible: bool = True) -> dict[str, float]:
-        """Fills in the settings with the fractions really used."""
-        self.used = True
+        """Return the share of the rows to hold out for the test and for validation, and remember it in `used`."""
         fractions: dict[str, float] = {}
         for name in ("test", "validation"):
             key = f"{name}_fraction"
@@ -34,7 +33,7 @@ class Splitter:
                 raise bad_setting(("data", key), f"a tf.data split can't be divided. Give Data({name}=...) instead.")
             default = 0.0 if "validation" in brought or not divisible else DEFAULT_FRACTION
             fractions[name] = 0.0 if name in brought else default if asked is None else asked
-            setattr(self.settings, key, fractions[name])
+        self.used = fractions
         return fractions
 
     def divide(

@@ -65,11 +65,11 @@ def with_statistics(target: Target, y: NDArray[Any], scaled: bool) -> Target:
     if target.task == "custom":
         return target
     if target.task == "classification":
-        return replace(target, usual=(int(np.bincount(y[y >= 0]).argmax()),))
+        return replace(target, baseline=(int(np.bincount(y[y >= 0]).argmax()),))
     values = y.reshape(-1, target.outputs)
-    spread = tuple(each or 1.0 for each in values.std(axis=0, dtype=float).tolist())
-    usual = tuple(values.mean(axis=0, dtype=float).tolist())
-    return replace(target, usual=usual, spread=spread if scaled and target.task == "regression" else None)
+    std = tuple(each or 1.0 for each in values.std(axis=0, dtype=float).tolist())
+    mean = tuple(values.mean(axis=0, dtype=float).tolist())
+    return replace(target, baseline=mean, std=std if scaled and target.task == "regression" else None)
 
 
 def describe_numbers(shape: tuple[int | None, ...], task: Task, request: TargetRequest) -> Target:

@@ -7,9 +7,10 @@ import keras
 
 from runner.compat.layers import model_variables, normalizers, refresh_constants, same_digests, vocabulary_digests
 from runner.config.schema import TrainingSettings
+from runner.data.preprocessor import load_preprocessor
 from runner.data.spec import DataSpec
 from runner.engine.weights import as_numbers, assign_all, fits, weights_for_use
-from runner.errors import RunnerError, bad_setting, first_lines, suggest
+from runner.errors import RunnerError, UsageError, bad_setting, first_lines, suggest
 from runner.results.summary import checkpoint_step
 from runner.rundir.checkpoints import Checkpoint
 from runner.rundir.folder import RunFolder
@@ -61,7 +62,7 @@ def _copy_weights(model: keras.Model, spec: DataSpec, source: Path, skip: list[s
 def _require_same_meaning(ours: DataSpec, theirs: DataSpec, layers: list[str], skip: list[str]) -> None:
     """Weights of the right shape are still wrong if their columns stand for other things."""
     differing = {
-        "encodes other columns or categories, or has them in another order": (_table_layout, layers[0]),
+        "encodes other columns or categories, or has them in another order": (_input_layout, layers[0]),
         "has other classes, or has them in another order": (lambda spec: spec.classes, layers[-1]),
     }
     for cause, (meaning, layer) in differing.items():
@@ -70,9 +71,11 @@ def _require_same_meaning(ours: DataSpec, theirs: DataSpec, layers: list[str], s
             raise bad_setting(_PATH, f"that run {cause}. List {layer.rpartition('/')[2]!r} in training.init_skip.")
 
 
-def _table_layout(spec: DataSpec) -> list[Any]:
-    features = spec.preprocessing.get("table", {}).get("encoder", {}).get("features", [])
-    return [(f["column"], f["categories"], f["cycles"], (f["scaler"] or {}).get("marks_missing")) for f in features]
+def _input_layout(spec: DataSpec) -> object:
+    try:
+        return load_preprocessor(spec).input_layout()
+    except UsageError:  # another run's own preprocessor, whose code this one doesn't have
+        return None
 
 
 def _shapes(weights: dict[str, Any]) -> dict[str, tuple[int, ...]]:

@@ -29,7 +29,7 @@ def evaluate(
 ) -> Evaluation:
     if source and split:
         raise UsageError("Give either INPUT or --split, not both.")
-    new = read_input(source, trained.spec, with_targets=True, overrides=overrides) if source else None
+    new = read_input(source, trained, with_targets=True, overrides=overrides) if source else None
     name = str(source) if source else _split_name(split, trained.record.rows)
     reporter.stage("Loading the model")
     model = trained.model
@@ -113,7 +113,7 @@ def _counted(target: Target, actual: Any, predicted: Any, weights: Any) -> tuple
 def _breakdown(name: str, target: Target, actual: Any, predicted: Any) -> Breakdown:
     from sklearn import metrics
 
-    usual = np.array((target if target.usual else with_statistics(target, actual, False)).usual)
+    usual = np.array((target if target.baseline else with_statistics(target, actual, False)).baseline)
     names = class_names(target)
     if target.task == "regression":
         guess = np.broadcast_to(usual, actual.shape)

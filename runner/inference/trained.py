@@ -14,6 +14,7 @@ from runner import runtime
 from runner.config.compose import compose
 from runner.config.document import Document
 from runner.config.sections import check_model
+from runner.data.preprocessor import Preprocessor, load_preprocessor
 from runner.data.spec import UNNAMED, DataSpec, Target, unnamed
 from runner.data.splits import ArraySplit, StreamSplit, Tree
 from runner.errors import UsageError
@@ -45,20 +46,35 @@ class Trained:
         self.checkpoint = folder.checkpoints.load(checkpoint_step(folder, choice))
         self.spec = DataSpec.from_json(self.record.data_spec)
         self.training = self.record.config["training"]
+        self._code_is_loaded = False
 
     def document(self, overrides: tuple[str, ...] = ()) -> Document:
         """Without the hooks, which only training needs."""
         return compose(self.record.config | {"hooks": {}}, overrides, label=str(self.folder.shown / "config.yaml"))
 
     @cached_property
+    def preprocessor(self) -> Preprocessor[object]:
+        """What turns raw examples into the model's inputs."""
+        if self.spec.preprocessor and self.record.config["plugins"]:  # it may be one of theirs
+            self._load_code()
+        return load_preprocessor(self.spec)
+
+    def _load_code(self) -> None:
+        """Load TensorFlow and the run's copies of its plugins, once."""
+        if not self._code_is_loaded:
+            runtime.choose_onednn(self.training["onednn"])
+            runtime.import_tensorflow()
+            runtime.set_threads("auto")
+            load_plugins(Snapshot.read(self.folder.source))
+            self._code_is_loaded = True
+
+    @cached_property
     def model(self) -> keras.Model:
-        runtime.choose_onednn(self.training["onednn"])
-        runtime.import_tensorflow()
-        runtime.set_threads("auto")
+        """The model, with the checkpoint's weights."""
+        self._load_code()
         from runner.engine.weights import load_for_use
         from runner.models.building import build_model, start_afresh
 
-        load_plugins(Snapshot.read(self.folder.source))
         document = self.document()
         with document.placing_errors():
             architecture = check_model(document)
@@ -69,15 +85,12 @@ class Trained:
 
     def outputs(self, inputs: dict[str, Any]) -> Any:
         """The model's outputs for tensors as the data source gives them."""
-        import tensorflow as tf
 
         from runner.models.building import has_forward_pass
 
         if not has_forward_pass(self.model):
             raise UsageError(f"{type(self.model).__name__} has no `call`, so it can't predict.")
-        if self.spec.scale is not None:
-            inputs = {name: tf.cast(x, tf.float32) * self.spec.scale for name, x in inputs.items()}
-        return self.model(unnamed(inputs), training=False)
+        return self.model(unnamed(self.spec.scale_inputs(inputs)), training=False)
 
     def decide(self, outputs: Any) -> dict[str, Prediction]:
         """The predictions by target. With a custom task, each of the model's outputs as it is."""

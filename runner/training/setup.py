@@ -83,6 +83,7 @@ def prepare(
     hooks = hook_setup.make_hooks(config.hooks, extra_hooks)
     reporter.stage("Reading the data")
     data = prepare_data(config)
+    config.data = data.settings
     if began_with:
         data.fingerprint.require_same(began_with)
     agreement.require_same_data(team, data.fingerprint)

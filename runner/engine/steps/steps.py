@@ -83,8 +83,7 @@ class Steps:
         inputs = batch["x"]
         rows = tf.cast(tf.shape(next(iter(inputs.values())))[0], tf.float32)
         self.objective.begin(rows, training)
-        if self.spec.scale is not None:
-            inputs = {name: tf.cast(x, tf.float32) * self.spec.scale for name, x in inputs.items()}
+        inputs = self.spec.scale_inputs(inputs)
         # Here rather than in a pipeline, where prefetching would run the layers' seeds ahead of the step.
         for layer in self.augment if training else ():
             inputs = {name: layer(x, training=True) for name, x in inputs.items()}

@@ -1,16 +1,15 @@
 """A folder of images for each class."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from runner.config.schema import Count, Positive
+from runner.data.sources.images.class_folders import by_class, labelled, subfolders
 from runner.data.sources.images.datasets import Augment
-from runner.data.sources.images.files import ImageFiles, is_hidden, list_files, survey
+from runner.data.sources.images.files import survey
+from runner.data.sources.images.preprocessor import ImagePreprocessor
 from runner.data.spec import Data
-from runner.errors import DataError, bad_setting, suggest
+from runner.errors import bad_setting
 from runner.plugins.registry import register_data
 
 _SPLIT_FOLDERS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
@@ -18,8 +17,6 @@ _SPLIT_FOLDERS = {"train": "train", "training": "train", "test": "test", "testin
 )
 _DEFAULT_SIDE = 64
 _LARGEST_KEPT_SIDE = 128
-
-ByClass = dict[str, list[Path]]
 
 
 @register_data("image_folder")
@@ -46,41 +43,16 @@ def image_folder(
         scale=pixel_max / 255,
         augment=augment,
         notes=notes,
+        preprocessor=ImagePreprocessor(),
     )
-
-
-def by_class(folder: Path, notes: list[str]) -> ByClass:
-    listed = {each.name: list_files(each) for each in _subfolders(folder)}
-    images = {name: files for name, (files, _) in listed.items() if files}
-    if not images:
-        raise DataError(f"{folder} has no folder with images. Put each class's images into a folder named after it.")
-    strays = sum(others for _, others in listed.values()) + sum(
-        f.is_file() and not is_hidden(f) for f in folder.iterdir()
-    )
-    if strays:
-        notes.append(f"{folder.name}: passed over {strays:,} stray file{'s' * (strays > 1)}.")
-    return images
-
-
-def labelled(images: ByClass, classes: Sequence[Any], shape: Sequence[int]) -> tuple[ImageFiles, Any]:
-    names = list(map(str, classes))
-    for name, files in images.items():
-        if name not in names:
-            raise DataError(f"{files[0]} is of the class {name!r}, which training doesn't have. {suggest(name, names)}")
-    labels = np.repeat([names.index(name) for name in images], [len(files) for files in images.values()])
-    return ImageFiles([file for files in images.values() for file in files], shape), labels
-
-
-def _subfolders(folder: Path) -> list[Path]:
-    return sorted(each for each in folder.iterdir() if each.is_dir() and not is_hidden(each))
 
 
 def _split_folders(path: Path, notes: list[str]) -> dict[str, Path]:
-    found = {_SPLIT_FOLDERS[f.name.lower()]: f for f in _subfolders(path) if f.name.lower() in _SPLIT_FOLDERS}
-    if "train" not in found or not _subfolders(found["train"]):  # a class may be called "train" too
+    found = {_SPLIT_FOLDERS[f.name.lower()]: f for f in subfolders(path) if f.name.lower() in _SPLIT_FOLDERS}
+    if "train" not in found or not subfolders(found["train"]):  # a class may be called "train" too
         return {"train": path}
     notes += [
-        f"Passed over {f}, which is none of train, val and test." for f in _subfolders(path) if f not in found.values()
+        f"Passed over {f}, which is none of train, val and test." for f in subfolders(path) if f not in found.values()
     ]
     return found
 

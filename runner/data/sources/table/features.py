@@ -6,7 +6,7 @@ The arithmetic is written once, against `ops`: NumPy for training and `predict`,
 import itertools
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -114,23 +114,6 @@ class Encoder:
     def _gaps(self, arrays: Mapping[str, Any]) -> list[Any]:
         dates = [arrays[feature.column] for feature in self.features if feature.kind == "date"]
         return [earlier - later for earlier, later in itertools.pairwise(dates)]
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> "Encoder":
-        features = [
-            Feature(
-                f["column"],
-                f["kind"],
-                f["scaler"] and Scaler(**f["scaler"]),
-                tuple(f["cycles"]),
-                tuple(f["categories"]),
-            )
-            for f in saved["features"]
-        ]
-        return cls(features, [Scaler(**gap) for gap in saved["gaps"]])
 
 
 def _common(values: pl.Series) -> tuple[str, ...]:

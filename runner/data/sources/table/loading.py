@@ -1,7 +1,7 @@
 """From table files to splits. Everything that is fitted is fitted on the training split alone."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,11 @@ import polars as pl
 from runner.data.sources.table import Kind
 from runner.data.sources.table.columns import Columns, categories
 from runner.data.sources.table.dialect import Dialect
-from runner.data.sources.table.features import Encoder
+from runner.data.sources.table.features import Encoder, Feature
 from runner.data.sources.table.labels import Labels, class_indices, sorted_classes
+from runner.data.sources.table.preprocessor import TablePreprocessor, with_targets
 from runner.data.sources.table.reading import Table, column_key, read_table
 from runner.data.sources.table.selection import Selection, select_columns
-from runner.data.sources.table.stored import StoredTable, with_targets
 from runner.data.spec import Data
 from runner.data.splitter import Splitter
 from runner.errors import DataError, KeyPath, bad_setting, suggest
@@ -42,10 +42,10 @@ def load_table(request: Request, splitter: Splitter) -> Data:
     classes = sorted_classes(targets[:, 0], names[0]) if labels.task == "classification" else None
     y = class_indices(targets[:, 0], classes, columns) if classes else targets.to_numpy()
     parts = _divide(columns, request, splitter, y if classes else None)
-    encoder = Encoder.fit(selection.kinds, {name: values[parts["train"]] for name, values in selection.values.items()})
+    encoder = Encoder([Feature(name, kind) for name, kind in selection.kinds.items()])
     dialect = replace(table.dialect, decimal=columns.decimal, day_first=columns.day_first)
-    stored = StoredTable(encoder, labels, table.cells.columns, dialect, selection.left_out)
-    x = encoder.encode(selection.values)
+    stored = TablePreprocessor(encoder, labels, table.cells.columns, dialect, selection.left_out)
+    x = pl.DataFrame(selection.values)
     splits: dict[str, Any] = {name: (x[rows], y[rows]) for name, rows in parts.items()}
     notes = [*table.notes, *selection.notes, *_decisions(selection), *_look_alikes(selection)]
     for name, path in list(request.paths.items())[1:]:
@@ -58,7 +58,7 @@ def load_table(request: Request, splitter: Splitter) -> Data:
         classes=classes or (names if len(names) > 1 else None),
         files=list(request.paths.values()),
         scale_targets=labels.task == "regression",
-        preprocessing={"table": asdict(stored)},
+        preprocessor=stored,
         notes=notes,
     )
 

@@ -1,32 +1,79 @@
 """What a run keeps of its table, to read further files just as it read the first."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 import polars as pl
 
+from runner.aliases import Array
+from runner.config.checking import Checker
+from runner.config.compose import compose
+from runner.data.preprocessor import NewData, Preprocessor, ReadRequest, ServingInputs, Tensors
 from runner.data.sources.table.columns import Columns
 from runner.data.sources.table.dialect import Dialect
 from runner.data.sources.table.features import Encoder
 from runner.data.sources.table.labels import Labels, class_indices
 from runner.data.sources.table.reading import Table, read_table
-from runner.errors import DataError, closest
+from runner.data.spec import DataSpec
+from runner.errors import DataError, UsageError, closest, suggest
+from runner.plugins.signatures import read_signature
 
 
 @dataclass(frozen=True)
-class StoredTable:
+class TablePreprocessor(Preprocessor[pl.DataFrame]):
+    """Encodes typed columns as one vector a row, and reads further files just as the training file was read."""
+
+    name = "table"
+    takes_options = True
+
     encoder: Encoder
     labels: Labels
     columns: list[str]  # all of the training file's, in its order
     dialect: Dialect
     left_out: dict[str, str]
 
-    @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> "StoredTable":
-        encoder, labels = Encoder.from_json(saved["encoder"]), Labels(**saved["labels"])
-        return cls(encoder, labels, saved["columns"], Dialect(**saved["dialect"]), saved["left_out"])
+    def fit(self, x: pl.DataFrame) -> Self:
+        kinds = {feature.column: feature.kind for feature in self.encoder.features}
+        return replace(self, encoder=Encoder.fit(kinds, x.to_dict()))
+
+    def transform(self, x: pl.DataFrame) -> Array:
+        return np.asarray(self.encoder.encode(x.to_dict()))
+
+    def read(self, request: ReadRequest) -> NewData[pl.DataFrame]:
+        columns = self.open(request.path, _dialect(request.overrides))
+        table = columns.table
+        if request.with_targets:
+            classes = request.spec.classes if request.spec.task == "classification" else None
+            return NewData(*self.examples(columns, classes), notes=table.notes)
+        kept = {}
+        for name in request.keep:
+            found = table.find(name)
+            if found is None:
+                raise UsageError(
+                    f"--keep {name}: {table.path} has no such column. {suggest(name, table.cells.columns)}"
+                )
+            kept[found] = table.cells[found].to_list()
+        return NewData(self.inputs(columns), None, kept, [*table.notes, *self.unseen(columns)])
+
+    def export(self, spec: DataSpec) -> tuple[Tensors, Tensors]:
+        from runner.data.sources.table.layers import encoding_layers
+
+        return encoding_layers(self.encoder)
+
+    def serving_inputs(self, spec: DataSpec) -> ServingInputs:
+        """Take dates as text, and tidy categories as the reader does."""
+        from runner.data.sources.table.layers import serving_inputs
+
+        return serving_inputs(self.encoder)
+
+    def input_layout(self) -> object:
+        features = self.encoder.features
+        return [
+            (each.column, each.categories, each.cycles, each.scaler and each.scaler.marks_missing) for each in features
+        ]
 
     def open(self, path: Path, dialect: Dialect) -> Columns:
         table = read_table(path, dialect, self.columns)
@@ -35,10 +82,11 @@ class StoredTable:
         self.require(table, [feature.column for feature in self.encoder.features])
         return Columns(table, self.dialect)
 
-    def inputs(self, columns: Columns) -> Any:
-        found = {each.column: columns.table.find(each.column) or each.column for each in self.encoder.features}
-        return self.encoder.encode(
-            {each.column: columns.read(found[each.column], each.kind) for each in self.encoder.features}
+    def inputs(self, columns: Columns) -> pl.DataFrame:
+        """Return the input columns, typed, under the names that they had in training."""
+        features, find = self.encoder.features, columns.table.find
+        return pl.DataFrame(
+            {each.column: columns.read(find(each.column) or each.column, each.kind) for each in features}
         )
 
     def unseen(self, columns: Columns) -> list[str]:
@@ -89,3 +137,14 @@ def with_targets(columns: Columns, labels: Labels) -> tuple[Columns, pl.DataFram
     dropped = len(known) - int(known.sum())
     table.notes.append(f"{table.path.name}: dropped {dropped:,} of {len(known):,} rows, which have no target.")
     return Columns(table.where(known), columns.usual), targets.filter(known)
+
+
+def _dialect(overrides: Sequence[str]) -> Dialect:
+    document = compose({}, overrides)
+    if set(document.values) - {"data"}:
+        raise UsageError(
+            f"Only these can be set for new input: {', '.join(f'data.{f.name}' for f in fields(Dialect))}."
+        )
+    with document.placing_errors():
+        given = document.values.get("data") or {}
+        return Dialect(**Checker(document, print).section(read_signature(Dialect), given, ("data",)))

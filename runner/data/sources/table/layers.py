@@ -1,4 +1,4 @@
-"""A model's preprocessing in plain Keras, so that an exported model takes raw values."""
+"""A table's encoding as Keras layers and TensorFlow operations, so that an exported model takes raw values."""
 
 import re
 from typing import Any
@@ -7,16 +7,15 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from runner.data.preprocessor import ServingInputs
 from runner.data.sources.table.columns import MISSING
-from runner.data.sources.table.features import MISSING_CATEGORY, Feature
-from runner.data.sources.table.stored import StoredTable
-from runner.data.spec import UNNAMED, DataSpec, unnamed
+from runner.data.sources.table.features import MISSING_CATEGORY, Encoder, Feature
 
 
-def table_features(spec: DataSpec) -> dict[str, Feature]:
+def _by_input_name(encoder: Encoder) -> dict[str, Feature]:
     """By names that a SavedModel's signature allows."""
     features: dict[str, Feature] = {}
-    for feature in StoredTable.from_json(spec.preprocessing["table"]).encoder.features:
+    for feature in encoder.features:
         name = re.sub(r"^(?![a-z])", "x", re.sub(r"[^a-z0-9]+", "_", feature.column.lower()).strip("_"))
         while name in features:
             name += "_"
@@ -24,13 +23,13 @@ def table_features(spec: DataSpec) -> dict[str, Feature]:
     return features
 
 
-def table_layers(spec: DataSpec) -> tuple[dict[str, Any], Any]:
+def encoding_layers(encoder: Encoder) -> tuple[dict[str, Any], Any]:
     """An input for each column, and the encoded rows. Numbers, and dates as seconds since 1970, are NaN if missing."""
     inputs, arrays = {}, {}
-    for name, feature in table_features(spec).items():
+    for name, feature in _by_input_name(encoder).items():
         value = inputs[name] = keras.Input((), dtype="string" if feature.kind == "category" else "float64", name=name)
         arrays[feature.column] = _positions(value, feature) if feature.kind == "category" else value
-    blocks = StoredTable.from_json(spec.preprocessing["table"]).encoder.apply(arrays, keras.ops)
+    blocks = encoder.apply(arrays, keras.ops)
     return inputs, keras.ops.concatenate([keras.ops.cast(block, "float32") for block in blocks], axis=-1)
 
 
@@ -40,24 +39,19 @@ def _positions(text: Any, feature: Feature) -> Any:
     return keras.ops.take(np.array([-1, *spellings.values()]), found)
 
 
-def with_raw_inputs(model: keras.Model, spec: DataSpec) -> keras.Model:
-    """The model itself if it needs no preprocessing. A scaled regression's outputs come back in the target's units."""
-    scaled = {name: target for name, target in spec.targets.items() if target.spread}
-    if "table" in spec.preprocessing:
-        inputs, x = table_layers(spec)
-    elif spec.scale is not None or scaled:
-        each = {
-            name: keras.Input(each.shape, dtype=each.dtype, name=name or None) for name, each in spec.inputs.items()
-        }
-        inputs = unnamed(each)
-        x = unnamed({name: x if spec.scale is None else x * spec.scale for name, x in each.items()})
-    else:
-        return model
-    outputs = model(x)
-    for name, target in scaled.items():
-        in_units = keras.layers.Rescaling(list(target.spread or ()), list(target.usual or ()))
-        outputs = in_units(outputs) if name == UNNAMED else {**outputs, name: in_units(outputs[name])}
-    return keras.Model(inputs, outputs)
+def serving_inputs(encoder: Encoder) -> ServingInputs:
+    """Return the front of a SavedModel, which takes numbers as float64, and categories and dates as text."""
+    layers = keras.Model(*encoding_layers(encoder))
+    kinds = {name: feature.kind for name, feature in _by_input_name(encoder).items()}
+    readers = {"number": tf.identity, "category": tidy_category, "date": iso_seconds}
+    signature = {
+        name: tf.TensorSpec([None], tf.float64 if kind == "number" else tf.string, name) for name, kind in kinds.items()
+    }
+
+    def encode(raw: dict[str, tf.Tensor]) -> tf.Tensor:
+        return layers({name: readers[kind](raw[name]) for name, kind in kinds.items()})
+
+    return ServingInputs(signature, encode, layers)
 
 
 def tidy_category(text: Any) -> Any:

@@ -1,0 +1,73 @@
+"""Applying a source's preprocessor: fit it on the training rows, and transform every split."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from runner.aliases import Array
+from runner.data.preprocessor import Preprocessor
+from runner.data.spec import Data
+from runner.data.splits import SPLIT_NAMES, Indices
+from runner.data.splitter import Splitter
+from runner.data.targets import infer_task
+from runner.errors import DataError
+
+Examples = tuple[object, ...]  # (x,), (x, y) or (x, y, weights)
+
+
+def preprocess(data: Data, splitter: Splitter) -> Data:
+    """Return the data with the model's inputs in place of the raw ones, and with its preprocessor fitted."""
+    preprocessor = data.preprocessor
+    if preprocessor is None:
+        return data
+    if not isinstance(preprocessor, Preprocessor) or not hasattr(preprocessor, "name"):
+        raise DataError("Data(preprocessor=...) takes an instance of a runner.Preprocessor subclass with a `name`.")
+    splits = {name: _examples(given, name) for name in SPLIT_NAMES if (given := getattr(data, name)) is not None}
+    if preprocessor.learns:
+        if not splitter.used:
+            splits |= _hold_out(splits, data, splitter)
+        preprocessor = preprocessor.fit(splits["train"][0])
+        if not isinstance(preprocessor, Preprocessor):
+            raise DataError(f"{type(data.preprocessor).__name__}.fit must return the fitted preprocessor.")
+    transformed = {name: (preprocessor.transform(x), *rest) for name, (x, *rest) in splits.items()}
+    return replace(data, preprocessor=preprocessor, **transformed)  # type: ignore[arg-type]
+
+
+def _examples(given: object, split: str) -> Examples:
+    if not isinstance(given, tuple) or not given:
+        raise DataError(f"With a preprocessor, the {split} split should be (x, y) or (x, y, weights).")
+    return given
+
+
+def _hold_out(splits: dict[str, Examples], data: Data, splitter: Splitter) -> dict[str, Examples]:
+    train = splits["train"]
+    counts = {_row_count(part) for part in train if part is not None}
+    if len(counts) > 1:
+        raise DataError(f"The train split has parts with different numbers of rows: {sorted(counts)}.")
+    parts = splitter.divide(counts.pop(), splits, strata=_strata(train, data, splitter))
+    return {name: tuple(_take(part, rows) for part in train) for name, rows in parts.items()}
+
+
+def _strata(train: Examples, data: Data, splitter: Splitter) -> Array | None:
+    """Return each row's class, if the data has a single target and that is a class."""
+    if len(train) < 2 or train[1] is None or isinstance(train[1], Mapping):
+        return None
+    y = np.asarray(train[1])
+    task = splitter.settings.task or data.task or infer_task(y, data.classes is not None)
+    return y if task == "classification" and y.ndim == 1 else None
+
+
+def _row_count(part: object) -> int:
+    return _row_count(next(iter(part.values()))) if isinstance(part, Mapping) else len(part)  # type: ignore[arg-type]
+
+
+def _take(part: object, rows: Indices) -> object:
+    """Return some rows of a list, an array, a data frame, or a dict of these."""
+    if part is None:
+        return None
+    if isinstance(part, Mapping):
+        return {name: _take(each, rows) for name, each in part.items()}
+    if isinstance(part, list | tuple):
+        return [part[row] for row in rows]
+    return getattr(part, "iloc", part)[rows]  # type: ignore[index]

@@ -1,0 +1,151 @@
+"""The `Preprocessor`: all that training, `predict` and `export` know about a kind of data."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, is_dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, Generic, Self, TypeVar
+
+import pydantic
+
+from runner.aliases import Array, JsonObject, Tensor
+from runner.data.spec import UNNAMED, DataSpec, named
+from runner.errors import UsageError
+
+if TYPE_CHECKING:
+    import keras
+    import tensorflow as tf
+
+Raw = TypeVar("Raw")  # examples as the source holds them, such as a data frame or a list of files
+Arrays = Array | Mapping[str, Array]
+Tensors = Tensor | dict[str, Tensor]
+
+_CLASSES: dict[str, type[Preprocessor[object]]] = {}
+
+
+@dataclass(frozen=True)
+class ReadRequest:
+    """What `runner predict` or `runner evaluate` asks a preprocessor to read."""
+
+    path: Path
+    spec: DataSpec
+    with_targets: bool  # true for `evaluate`
+    keep: Sequence[str] = ()  # the columns named by --keep
+    overrides: Sequence[str] = ()  # KEY=VALUE settings that say how the file is written
+
+
+@dataclass(frozen=True)
+class NewData(Generic[Raw]):
+    """Examples read for a trained model."""
+
+    x: Raw
+    y: Arrays | None = None  # labels, or values in their own units
+    kept: Mapping[str, Sequence[str | None]] = field(default_factory=dict)  # columns to show beside the predictions
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class ServingInputs:
+    """The front of a SavedModel."""
+
+    signature: tf.TensorSpec | dict[str, tf.TensorSpec]
+    encode: Callable[[Tensors], Tensors]  # from tensors of that signature to the model's inputs
+    layers: keras.Model | None = None  # what `encode` calls, so that its tables and weights are saved too
+
+
+class Preprocessor(Generic[Raw]):
+    """Turns a source's raw examples into the model's inputs, in training and ever after.
+
+    A source passes one as `Data(preprocessor=...)`. Write a subclass as a dataclass, and give it a `name`. Its fields
+    are stored in the run as JSON, and `predict`, `evaluate` and `export` rebuild it from them.
+    """
+
+    name: ClassVar[str]
+    takes_options: ClassVar[bool] = False  # whether `read` honours the request's `keep` and `overrides`
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "name" in vars(cls):
+            _CLASSES[cls.name] = cls  # type: ignore[assignment]
+
+    def fit(self, x: Raw) -> Self:
+        """Return a preprocessor that has learned from `x`, the raw inputs of the training split alone."""
+        return self
+
+    def transform(self, x: Raw) -> Arrays:
+        """Return the model's inputs for the raw inputs `x`: an array with a row per example, or a dict of them."""
+        raise NotImplementedError(f"{type(self).__name__} must define transform(x).")
+
+    def read(self, request: ReadRequest) -> NewData[Raw]:
+        """Read the file or folder that was given to `predict` or `evaluate`, without transforming it."""
+        raise UsageError(f"The preprocessor {self.name!r} can't read new data: it defines no read(request).")
+
+    def export(self, spec: DataSpec) -> tuple[Tensors, Tensors] | None:
+        """Express `transform` in Keras: return `keras.Input`s for raw values, and the model's inputs made from them.
+
+        None says that the model's own inputs are the raw values already.
+        """
+        raise UsageError(f"The preprocessor {self.name!r} can't be exported: it defines no export(spec).")
+
+    def serving_inputs(self, spec: DataSpec) -> ServingInputs:
+        """Return the inputs of a SavedModel: those of `export`, unless TensorFlow's own operations can take more."""
+        import keras
+        import tensorflow as tf
+
+        exported = self.export(spec)
+        inputs = named(exported[0] if exported else spec.keras_inputs())
+        specs = {name: tf.TensorSpec(each.shape, each.dtype, name or "x") for name, each in inputs.items()}
+        layers = keras.Model(*exported) if exported else None
+        return ServingInputs(specs.get(UNNAMED, specs), (lambda raw: raw) if layers is None else layers, layers)
+
+    def input_layout(self) -> object:
+        """Return what the model's inputs stand for, if that is known. `init_from` refuses a run where it differs."""
+        return None
+
+    def to_json(self) -> JsonObject:
+        """Return the fields as JSON data, to be stored in the run."""
+        if not is_dataclass(self):
+            raise UsageError(f"Make {type(self).__name__} a dataclass, so that its fields can be stored in the run.")
+        stored: JsonObject = pydantic.TypeAdapter(type(self)).dump_python(self, mode="json", by_alias=True)
+        return stored
+
+    @classmethod
+    def from_json(cls, stored: JsonObject) -> Self:
+        """Rebuild the preprocessor from what `to_json` gave."""
+        return pydantic.TypeAdapter(cls).validate_python(stored)
+
+    @property
+    def learns(self) -> bool:
+        """Whether `fit` does anything, so that the held-out rows must be set aside before it."""
+        return type(self).fit is not Preprocessor.fit
+
+
+def load_preprocessor(spec: DataSpec) -> Preprocessor[object]:
+    """Rebuild the preprocessor that a run was trained with. One from a plugin needs the run's plugins loaded."""
+    name = spec.preprocessor or _implied_name(spec)
+    if name not in _CLASSES:
+        _import_built_in(name)
+    return _CLASSES[name].from_json(spec.preprocessing.get(name, {}))
+
+
+def _implied_name(spec: DataSpec) -> str:
+    """Name the preprocessor of a source that gave none, or of a run of format 1, which stores no name."""
+    if "table" in spec.preprocessing:
+        return "table"
+    is_picture = spec.scale is not None and UNNAMED in spec.inputs and len(spec.input_shape) == 3
+    return "images" if is_picture else "arrays"
+
+
+def _import_built_in(name: str) -> None:
+    """Import the preprocessor in a built-in source's folder. That waits until now, since some need Polars."""
+    module = f"runner.data.sources.{name}.preprocessor"
+    try:
+        importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if not module.startswith(error.name or "?"):
+            raise
+        raise UsageError(
+            f"The run needs the preprocessor {name!r}. Define its class first, or train with its file under `plugins`."
+        ) from None

@@ -1,0 +1,66 @@
+"""The preprocessor of pictures."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+
+from runner.aliases import Array
+from runner.data.preprocessor import Arrays, NewData, Preprocessor, ReadRequest, ServingInputs
+from runner.data.sources.arrays.preprocessor import holds_arrays, read_new_arrays
+from runner.data.sources.images.class_folders import by_class, labelled
+from runner.data.sources.images.files import SUFFIXES, ImageFiles, list_files, survey
+from runner.data.spec import DataSpec
+from runner.errors import DataError
+
+Pictures = ImageFiles | Arrays  # files, or pixels from 0 to 255
+
+
+@dataclass(frozen=True)
+class ImagePreprocessor(Preprocessor[Pictures]):
+    """Decodes image files at the model's size, a batch at a time. The spec's `scale` applies inside the step."""
+
+    name = "images"
+
+    def transform(self, x: Pictures) -> Arrays:
+        return cast(Array, x)
+
+    def read(self, request: ReadRequest) -> NewData[Pictures]:
+        path, shape = request.path, request.spec.input_shape
+        if holds_arrays(path):
+            return cast(NewData[Pictures], read_new_arrays(request))
+        if not path.is_dir() and path.suffix.lower() not in SUFFIXES:
+            raise DataError(f"This run takes .npy or .npz files, or images, which {path} is not.")
+        if shape[-1] not in (1, 3) or None in shape:
+            raise DataError("This run was not trained on image files, so it takes .npy or .npz files.")
+        notes: list[str] = []
+        if request.with_targets:
+            images, labels = _labelled_images(path, request.spec.classes, shape, notes)
+        else:
+            images, labels = ImageFiles(list_files(path)[0] if path.is_dir() else [path], shape), None
+        if not len(images):
+            raise DataError(f"{path} holds no images.")
+        survey(images.files)
+        return NewData(images, labels, {"file": list(map(str, images.files))}, notes)
+
+    def export(self, spec: DataSpec) -> None:
+        return None
+
+    def serving_inputs(self, spec: DataSpec) -> ServingInputs:
+        """Take pictures of any size."""
+        import tensorflow as tf
+
+        *size, channels = spec.input_shape
+        pixels = tf.TensorSpec((None, None, None, channels), tf.uint8, "x")
+        return ServingInputs(pixels, lambda x: tf.image.resize(x, size, antialias=True))
+
+
+def _labelled_images(
+    folder: Path, classes: Sequence[object], shape: Sequence[int], notes: list[str]
+) -> tuple[ImageFiles, Array | None]:
+    if not folder.is_dir():
+        raise DataError(f"{folder} has no label. Give a folder with a folder of images for each class.")
+    images, indices = labelled(by_class(folder, notes), classes, shape)
+    return images, np.array(classes)[indices]
