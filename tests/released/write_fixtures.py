@@ -19,10 +19,12 @@ from pathlib import Path
 
 import yaml
 
-HERE = Path(__file__).resolve().parent
-sys.path.append(str(HERE.parents[1]))  # last, so that `runner` is the released one
+import runner
 
-import runner  # noqa: E402
+HERE = Path(__file__).resolve().parent
+CHECKOUT = Path(runner.__file__).parents[1]
+sys.path[:0] = [str(CHECKOUT), str(HERE.parents[1])]  # the released tests.helpers, and this tests.released
+
 from tests.helpers import cli, cli_process, command  # noqa: E402
 from tests.released import inputs, interface, results  # noqa: E402
 
@@ -187,11 +189,10 @@ def write_case(name, make, record):
 
 
 def main():
-    checkout = Path(runner.__file__).parents[1]
-    commit = subprocess.check_output(["git", "describe", "--always", "--dirty", "--exclude=*"], cwd=checkout, text=True)
+    commit = subprocess.check_output(["git", "describe", "--always", "--dirty", "--exclude=*"], cwd=CHECKOUT, text=True)
     if not commit.startswith(RELEASE) or "dirty" in commit:
-        sys.exit(f"Put a clean checkout of {RELEASE} on PYTHONPATH. {checkout} is at {commit.strip()}.")
-    os.environ["PYTHONPATH"] = str(checkout)  # for subprocesses, which start in other folders
+        sys.exit(f"Put a clean checkout of {RELEASE} on PYTHONPATH. {CHECKOUT} is at {commit.strip()}.")
+    os.environ["PYTHONPATH"] = str(CHECKOUT)  # for subprocesses, which start in other folders
     for name, (make, record) in CASES.items():
         if not (HERE / name).exists():
             write_case(name, make, record)
