@@ -1,4 +1,4 @@
-"""Runs side by side: ranked, grouped by seed, and told apart by the settings that differ."""
+"""Comparing runs: ranking them, grouping their seeds, and finding the settings that differ."""
 
 import hashlib
 import json
@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from runner.aliases import JsonObject
 from runner.config.values import flatten
 from runner.errors import RunnerError, UsageError
 from runner.results.summary import Summary, summarize
@@ -20,9 +20,11 @@ _SCALARS = ("name", "status", "step", "seconds", "test", "seconds_to_target", "s
 
 @dataclass
 class Entry:
+    """One run of a comparison."""
+
     path: Path
     summary: Summary
-    settings: dict[str, Any]  # by dotted key, without the name and the seed
+    settings: JsonObject  # by dotted key, without the name and the seed
     seed: int
     best: float | None = None  # of the comparison's metric
 
@@ -34,14 +36,18 @@ class Group:
     runs: list[Entry]
 
     def best(self) -> tuple[float | None, float | None]:
+        """Return the mean and the standard deviation of the runs' best values."""
         return mean_and_spread([run.best for run in self.runs])
 
     def test(self, metric: str) -> tuple[float | None, float | None]:
+        """Return the mean and the standard deviation of `metric` on the test split."""
         return mean_and_spread([(run.summary["test"] or {}).get(metric) for run in self.runs])
 
 
 @dataclass
 class Comparison:
+    """Groups of runs, ranked by `monitor`, with the errors of the folders that couldn't be read."""
+
     monitor: str
     mode: str
     groups: list[Group]  # best first
@@ -51,16 +57,20 @@ class Comparison:
 
     @property
     def runs(self) -> list[Entry]:
+        """Every run, in the order of the groups."""
         return [run for group in self.groups for run in group.runs]
 
     @property
     def test_metrics(self) -> list[str]:
+        """The names of the test metrics that any run has."""
         return list(dict.fromkeys(name for run in self.runs for name in run.summary["test"] or ()))
 
-    def settings_of(self, run: Entry) -> dict[str, Any]:
+    def settings_of(self, run: Entry) -> JsonObject:
+        """Return the values in `run` of the settings that differ."""
         return {key: run.settings.get(key) for key in self.keys}
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> JsonObject:
+        """Return what `runner compare --json` prints."""
         ranked = list(enumerate(self.groups, start=1))
         return {
             "monitor": self.monitor,
@@ -71,11 +81,11 @@ class Comparison:
             "unreadable": [{"path": path, "error": error} for path, error in self.unreadable.items()],
         }
 
-    def _run_to_json(self, run: Entry) -> dict[str, Any]:
+    def _run_to_json(self, run: Entry) -> JsonObject:
         found = {"path": str(run.path), "seed": run.seed, "best": run.best, "settings": self.settings_of(run)}
         return found | {name: run.summary[name] for name in _SCALARS}
 
-    def _group_to_json(self, group: Group) -> dict[str, Any]:
+    def _group_to_json(self, group: Group) -> JsonObject:
         def named(pair: tuple[float | None, float | None]) -> dict[str, float | None]:
             return {"mean": pair[0], "spread": pair[1]}
 
@@ -89,6 +99,10 @@ class Comparison:
 
 
 def compare(paths: Sequence[Path]) -> Comparison:
+    """Compare the runs at `paths`, by the metric that most of them monitor.
+
+    A path is a run, a sweep, or a folder of those. Raises `UsageError` if no run can be read.
+    """
     entries, unreadable = [], {}
     for path in _each_once(run for given in paths for run in _runs_in(given)):
         try:
@@ -108,7 +122,7 @@ def compare(paths: Sequence[Path]) -> Comparison:
 
 
 def _runs_in(path: Path) -> list[Path]:
-    """A sweep stands for its trials, and any other folder for the runs and sweeps directly in it."""
+    """Return the runs that `path` stands for: itself, a sweep's trials, or those directly in a folder."""
     if RunFolder(path).holds_run():
         return [path]
     if SweepFolder(path).holds_sweep():
@@ -152,7 +166,10 @@ def _ranked_groups(entries: list[Entry], mode: str) -> list[Group]:
 
 
 def _differing(entries: list[Entry]) -> list[str]:
-    """A setting that some runs lack only because they use another component is explained by that one's name."""
+    """Return the keys of the settings that differ between runs.
+
+    A setting that some runs lack only because they use another component is left out: that one's name differs.
+    """
     keys = []
     for key in dict.fromkeys(key for entry in entries for key in entry.settings):
         having = [entry for entry in entries if key in entry.settings]
@@ -164,7 +181,7 @@ def _differing(entries: list[Entry]) -> list[str]:
 
 
 def _component_of(key: str, entry: Entry) -> tuple[str, ...]:
-    """The names of the components that the key lies within."""
+    """Return the names of the components that `key` lies within."""
     parts = key.split(".")
     owners = (".".join([*parts[:depth], "name"]) for depth in range(1, len(parts)))
     return tuple(str(entry.settings.get(owner)) for owner in owners if owner != key)

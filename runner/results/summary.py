@@ -1,21 +1,21 @@
-"""What `runner stats` knows of a run. Reads plain data only, and is safe while the run trains."""
+"""The summary of a run that `runner stats` shows. It reads plain data only, and is safe while the run trains."""
 
-from typing import Any
-
+from runner.aliases import JsonObject
 from runner.errors import UsageError
 from runner.rundir.atomic import finite_or_none
 from runner.rundir.checkpoints import DamagedCheckpointError
 from runner.rundir.folder import RunFolder, RunRecord, Status
 from runner.rundir.lock import is_held
 
-Summary = dict[str, Any]
+Summary = JsonObject  # what `runner stats --json` prints; docs/runs.md lists the fields
 
 
 def summarize(folder: RunFolder) -> Summary:
+    """Return the status, position, results and history of the run in `folder`."""
     record = folder.read_record()
     status: Status = record.status
     if status == "running" and not is_held(folder.path):
-        record = folder.read_record()  # it may have ended between the two looks
+        record = folder.read_record()  # it may have ended since the first read
         status = "crashed" if record.status == "running" else record.status
     state = newest_state(folder)
     progress, stats = state.get("progress", {}), state.get("stats", {})
@@ -46,8 +46,8 @@ def summarize(folder: RunFolder) -> Summary:
     return summary | {"events": log["event"], "training_log": log["training"], "history": log["validation"]}
 
 
-def newest_state(folder: RunFolder) -> dict[str, Any]:
-    """The state in the newest checkpoint that has a readable one."""
+def newest_state(folder: RunFolder) -> JsonObject:
+    """Return the state in the newest checkpoint whose header can be read, or an empty dict."""
     for step in reversed(folder.checkpoints.steps()):
         try:
             return folder.checkpoints.peek(step)
@@ -57,7 +57,10 @@ def newest_state(folder: RunFolder) -> dict[str, Any]:
 
 
 def checkpoint_step(folder: RunFolder, choice: str | int) -> int:
-    """The step that `best`, `best-train`, `last` or a number stands for."""
+    """Return the step that `choice` stands for: `best`, `best-train`, `last` or a number.
+
+    Raises `UsageError`, with the choices, if the run in `folder` has no such checkpoint.
+    """
     steps = folder.checkpoints.steps()
     if not steps:
         raise UsageError(f"{folder.shown} has no checkpoint yet.")
@@ -76,8 +79,8 @@ def checkpoint_step(folder: RunFolder, choice: str | int) -> int:
     return int(step or 0)
 
 
-def _position(state: dict[str, Any], rows: list[dict[str, Any]]) -> dict[str, Any]:
-    """The checkpoint's position, unless the log has gone further."""
+def _position(state: JsonObject, rows: list[JsonObject]) -> JsonObject:
+    """Return the step, epoch, seconds and rate of the checkpoint, or of the log if that has gone further."""
     stats, progress = state.get("stats", {}), state.get("progress", {})
     position = {
         "step": stats.get("global_step", 0),
@@ -92,10 +95,10 @@ def _position(state: dict[str, Any], rows: list[dict[str, Any]]) -> dict[str, An
     return position
 
 
-def _from_record(record: RunRecord) -> dict[str, Any]:
+def _from_record(record: RunRecord) -> JsonObject:
     shown = ("stopped_by", "diverged_at", "changes", "resumes", "inexact", "parent", "time_spent", "parameters", "rows")
     origin = ("created", "command", "versions", "hardware", "git", "data_fingerprint")
     provenance = {name: getattr(record, name) for name in origin}
     latest = record.latest_launch
-    launch = {name: latest["hardware"][name] for name in ("workers", "replicas")} | {"command": latest["command"]}
-    return launch | {name: getattr(record, name) for name in (*shown, "config")} | {"provenance": provenance}
+    process = {name: latest["hardware"][name] for name in ("workers", "replicas")} | {"command": latest["command"]}
+    return process | {name: getattr(record, name) for name in (*shown, "config")} | {"provenance": provenance}

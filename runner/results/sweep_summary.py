@@ -1,10 +1,10 @@
-"""What `runner stats` knows of a sweep. Reads plain data only, and is safe while the sweep runs."""
+"""The summary of a sweep that `runner stats` shows. It reads plain data only, and is safe while the sweep runs."""
 
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
+from runner.aliases import JsonObject
 from runner.errors import RunnerError
 from runner.results.summary import Summary, summarize
 from runner.rundir.folder import RunFolder
@@ -12,24 +12,26 @@ from runner.rundir.sweep_folder import FINISHED, SweepFolder, SweepRecord, Trial
 
 
 def summarize_folder(path: Path) -> Summary:
-    """Of a run or of a sweep, whichever is there."""
+    """Return the summary of the run or the sweep at `path`."""
     sweep = SweepFolder(path)
     return summarize_sweep(sweep) if sweep.holds_sweep() else summarize(RunFolder(path))
 
 
 def is_sweep(summary: Summary) -> bool:
+    """Return whether `summary` is that of a sweep rather than a run."""
     return "trials" in summary
 
 
 def summarize_sweep(folder: SweepFolder) -> Summary:
-    launches = folder.launch_states()  # first: a launch writes its last trial before it goes
+    """Return the status, settings and ranked trials of the sweep in `folder`."""
+    alive = folder.coordinator_states()  # first, as one writes its last trial before it exits
     record, trials = folder.read_record(), folder.read_trials()
     ranks = {trial.number: rank for rank, trial in enumerate(ranking(trials, record.mode), start=1)}
-    rows = [_row(folder, record, trial, launches) | {"rank": ranks.get(trial.number)} for trial in trials]
+    rows = [_row(folder, record, trial, alive) | {"rank": ranks.get(trial.number)} for trial in trials]
     shown = ("method", "objective", "mode", "seeds", "prune", "total", "threads", "provenance")
     return {
         "name": record.name,
-        "status": _status(record, trials, launches),
+        "status": _status(record, trials, alive),
         **{name: getattr(record, name) for name in shown},
         "finished": sum(trial.status in FINISHED for trial in trials),
         "best": next((row for row in rows if row["rank"] == 1), None),
@@ -39,39 +41,45 @@ def summarize_sweep(folder: SweepFolder) -> Summary:
 
 
 def ranking(trials: Sequence[Trial], mode: str) -> list[Trial]:
-    """Best first: by how many seeds gave a value, then by the mean. A pruned trial's value is only a beginning."""
+    """Return the completed `trials`, best first: by how many seeds gave a value, then by the mean.
+
+    `mode` is min or max. Pruned trials are left out, since their values come from unfinished runs.
+    """
     sign = 1 if mode == "min" else -1
     ranked = (trial for trial in trials if trial.status == "completed" and trial.value is not None)
     return sorted(ranked, key=lambda trial: (trial.values.count(None), sign * (trial.value or 0), trial.number))
 
 
 def mean_and_spread(values: Sequence[float | None]) -> tuple[float | None, float | None]:
-    """Of the values that there are. The spread is the sample's standard deviation."""
+    """Return the mean and the sample standard deviation of the `values` that aren't None.
+
+    Each is None if there are too few values for it.
+    """
     known = [value for value in values if value is not None]
     return statistics.fmean(known) if known else None, statistics.stdev(known) if len(known) > 1 else None
 
 
 def metric_at_best(summary: Summary, metric: str) -> float | None:
-    """The value that goes with a run's best checkpoint."""
+    """Return the value of `metric` at the best checkpoint of a run, or None if its history has none."""
     step = (summary["best"] or {}).get("step")
     return next((row.get(metric) for row in summary["history"] if row["step"] == step), None)
 
 
-def _status(record: SweepRecord, trials: list[Trial], launches: dict[str, bool]) -> str:
+def _status(record: SweepRecord, trials: list[Trial], alive: dict[str, bool]) -> str:
     ends = [trial.status for trial in trials if trial.status in FINISHED]
     if len(ends) >= record.total:
         return "completed" if "completed" in ends else "failed" if "failed" in ends else "diverged"
-    return "running" if any(launches.values()) else "crashed" if launches else "paused"
+    return "running" if any(alive.values()) else "crashed" if alive else "paused"
 
 
-def _row(folder: SweepFolder, record: SweepRecord, trial: Trial, launches: dict[str, bool]) -> dict[str, Any]:
+def _row(folder: SweepFolder, record: SweepRecord, trial: Trial, alive: dict[str, bool]) -> JsonObject:
     runs = [run for run in folder.runs(trial.number, record.seeds) if run.holds_run()]
     row = {name: value for name, value in vars(trial).items() if name != "launch"}
     row |= {"spread": mean_and_spread(trial.values)[1], "paths": [_relative(run, folder) for run in runs]}
     if record.is_to_target:
         row["reached"] = len(trial.values) - trial.values.count(None)
     if trial.status == "running":
-        row["status"] = {True: "running", False: "crashed", None: "paused"}[launches.get(trial.launch)]
+        row["status"] = {True: "running", False: "crashed", None: "paused"}[alive.get(trial.launch)]
         row |= _progress(runs, record)
     return row
 
@@ -80,7 +88,8 @@ def _relative(run: RunFolder, folder: SweepFolder) -> str:
     return run.path.relative_to(folder.path).as_posix()
 
 
-def _progress(runs: list[RunFolder], record: SweepRecord) -> dict[str, Any]:
+def _progress(runs: list[RunFolder], record: SweepRecord) -> JsonObject:
+    """Return the steps, seconds and best value so far of a trial that hasn't finished."""
     try:
         summaries = list(map(summarize, runs))
     except RunnerError:  # the sweep itself will record the damage

@@ -16,6 +16,7 @@ PARTIAL = ".partial"
 
 @contextmanager
 def explaining_write_errors(path: Path) -> Iterator[None]:
+    """Turn an `OSError` in the block into a `RunnerError` that names `path` and the cause."""
     try:
         yield
     except OSError as error:
@@ -23,10 +24,12 @@ def explaining_write_errors(path: Path) -> Iterator[None]:
 
 
 def partial_name(path: Path) -> Path:
+    """Return the hidden name under which `path` is written until it is complete."""
     return path.with_name(f".{path.name}{PARTIAL}")
 
 
 def write_durably(path: Path, content: bytes) -> None:
+    """Write `content` to `path`, and wait until it is on the disk."""
     with path.open("wb") as file:
         file.write(content)
         file.flush()
@@ -34,7 +37,7 @@ def write_durably(path: Path, content: bytes) -> None:
 
 
 def sync(path: Path) -> None:
-    """Put a file's content, or a folder's list of names, on the disk."""
+    """Wait until a file's content, or a folder's list of names, is on the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -43,7 +46,10 @@ def sync(path: Path) -> None:
 
 
 def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
-    """`durable=False` skips waiting for the disk, for a file that can be rebuilt."""
+    """Replace the file at `path` with `content` in one step.
+
+    `durable=False` skips waiting for the disk, for a file that can be rebuilt.
+    """
     with replacing(path) as partial:
         if durable:
             write_durably(partial, content)
@@ -56,7 +62,7 @@ def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> Non
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A temporary name for a file or a folder, which becomes `path` if all goes well."""
+    """Yield a temporary path for a file or a folder, and rename it to `path` if the block succeeds."""
     partial = partial_name(path.absolute())
     with explaining_write_errors(path):
         try:
@@ -67,12 +73,13 @@ def replacing(path: Path) -> Iterator[Path]:
             partial.unlink(missing_ok=True)
 
 
-def strict_json(value: Any, indent: int | None = None) -> str:
-    """JSON that every parser reads: null in place of NaN and the infinities."""
+def strict_json(value: object, indent: int | None = None) -> str:
+    """Return `value` as JSON that every parser reads, with null in place of NaN and the infinities."""
     return json.dumps(finite_or_none(value), indent=indent, allow_nan=False)
 
 
 def finite_or_none(value: Any) -> Any:
+    """Return a copy of nested lists and dicts with None in place of each float that isn't finite."""
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if isinstance(value, dict):

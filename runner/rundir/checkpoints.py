@@ -14,44 +14,47 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
+from runner.aliases import Array, JsonObject
 from runner.errors import RunnerError
 from runner.rundir.atomic import PARTIAL, explaining_write_errors, partial_name, sync, write_atomically, write_durably
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-Arrays = dict[str, list[Any]]  # groups, such as "model" and "optimizer"; an array is known by its position
+Arrays = dict[str, list[Array]]  # groups, such as "model" and "optimizer"; an array is known by its position
 
 FILE = "state.safetensors"
 _MAX_HEADER = 100_000_000  # safetensors' own limit
 
 
 class DamagedCheckpointError(RunnerError):
-    pass
+    """A checkpoint can't be read, or fails its checksum."""
 
 
 @dataclass
 class Checkpoint:
+    """All that a run needs to continue from `step`: its state as plain data, and its arrays by group."""
+
     step: int
-    state: dict[str, Any]
+    state: JsonObject
     arrays: Arrays
 
 
 class CheckpointStore:
+    """The checkpoints of one run, in `folder`."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     def path(self, step: int) -> Path:
+        """Return the folder of the checkpoint at `step`, whether or not it exists."""
         return self.folder / f"step-{step:08d}"
 
     def steps(self) -> list[int]:
-        """Oldest first."""
+        """Return the steps that have a checkpoint, oldest first."""
         names = (re.fullmatch(r"step-(\d+)", path.name) for path in self.folder.glob("step-*"))
         return sorted(int(match[1]) for match in names if match)
 
     def save(self, checkpoint: Checkpoint) -> None:
+        """Write `checkpoint` atomically, in place of any other at its step."""
         from safetensors.numpy import save  # NumPy would take a fifth of the time that `stats` has
 
         digests = _digests(checkpoint.arrays)
@@ -74,7 +77,7 @@ class CheckpointStore:
             sync(self.folder)
 
     def load(self, step: int) -> Checkpoint:
-        """The whole checkpoint, after its checksum is verified."""
+        """Read the checkpoint at `step` and verify its checksum, or raise `DamagedCheckpointError`."""
         from safetensors import SafetensorError
         from safetensors.numpy import load
 
@@ -87,8 +90,8 @@ class CheckpointStore:
             raise self._damaged(step, "its checksum doesn't match")
         return Checkpoint(step, json.loads(metadata["state"]), arrays)
 
-    def peek(self, step: int) -> dict[str, Any]:
-        """The JSON state alone: quick, and not verified."""
+    def peek(self, step: int) -> JsonObject:
+        """Return the state of the checkpoint at `step`, without reading its arrays or verifying its checksum."""
         try:
             state = json.loads(self._metadata(step)["state"])
             if state["stats"]["global_step"] != step or not isinstance(state["progress"], dict):
@@ -98,15 +101,18 @@ class CheckpointStore:
         return dict(state)
 
     def remove(self, steps: Collection[int]) -> None:
-        """Newest first, and each by a rename, so that a kill leaves whole checkpoints of one unbroken past."""
+        """Delete the checkpoints at `steps`.
+
+        Each is renamed first, and the newest goes first, so that a kill leaves only intact checkpoints of one history.
+        """
         for step in sorted(steps, reverse=True):
-            doomed = partial_name(self.path(step))
+            discarded = partial_name(self.path(step))
             with explaining_write_errors(self.folder):
-                self.path(step).rename(doomed)
-                shutil.rmtree(doomed)
+                self.path(step).rename(discarded)
+                shutil.rmtree(discarded)
 
     def set_aside(self, step: int) -> Path:
-        """Move a checkpoint out of the run's way without destroying it."""
+        """Move the checkpoint at `step` to set-aside/, where the run ignores it, and return its new path."""
         path = self.path(step)
         target = self.folder / "set-aside" / path.name
         while target.exists():
@@ -116,6 +122,7 @@ class CheckpointStore:
             return path.rename(target)
 
     def clear_partials(self) -> None:
+        """Delete what killed writes have left."""
         for path in self.folder.glob(f".*{PARTIAL}"):
             shutil.rmtree(path, ignore_errors=True)
 
@@ -134,16 +141,19 @@ class CheckpointStore:
         return DamagedCheckpointError(f"The checkpoint {self.path(step)} is damaged ({cause}).")
 
 
-def ungrouped(groups: Arrays) -> dict[str, NDArray[Any]]:
+def ungrouped(groups: Arrays) -> dict[str, Array]:
+    """Return the arrays of all groups under flat names, such as "model/0"."""
     return {f"{group}/{i}": array for group, arrays in groups.items() for i, array in enumerate(arrays)}
 
 
-def grouped(tensors: dict[str, NDArray[Any]]) -> Arrays:
+def grouped(tensors: dict[str, Array]) -> Arrays:
+    """Sort arrays back into their groups: the inverse of `ungrouped`."""
     counts = Counter(name.rpartition("/")[0] for name in sorted(tensors))
     return {group: [tensors[f"{group}/{i}"] for i in range(count)] for group, count in counts.items()}
 
 
 def _digests(groups: Arrays) -> dict[str, str]:
+    """Return the SHA-256 of each group that has arrays, over their types, shapes and content."""
     digests = {}
     for group, arrays in groups.items():
         digest = hashlib.sha256()

@@ -6,18 +6,20 @@ import subprocess
 from datetime import datetime
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
+from runner.aliases import JsonObject
 from runner.version import __version__
 
 _LIBRARIES = ("tensorflow", "keras", "numpy")
 
 
 def now() -> str:
+    """Return the local time in ISO 8601, with its offset from UTC."""
     return datetime.now().astimezone().isoformat(timespec="seconds")
 
 
 def versions() -> dict[str, str]:
+    """Return the versions of runner, Python and the libraries that can change a result."""
     found = {"runner": __version__, "python": platform.python_version()}
     for name in _LIBRARIES:
         for distribution in (name, f"{name}-cpu"):
@@ -28,8 +30,11 @@ def versions() -> dict[str, str]:
     return found
 
 
-def hardware(accelerators: list[str]) -> dict[str, Any]:
-    """The instruction sets count too: virtual machines give one name to processors that compute differently."""
+def hardware(accelerators: list[str]) -> JsonObject:
+    """Describe the processor, the system and the given `accelerators`.
+
+    The instruction sets count too: virtual machines give one name to processors that compute differently.
+    """
     cpuinfo = Path("/proc/cpuinfo")
     first = cpuinfo.read_text().partition("\n\n")[0] if cpuinfo.exists() else ""
     facts = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in first.splitlines())}
@@ -43,8 +48,8 @@ def hardware(accelerators: list[str]) -> dict[str, Any]:
     }
 
 
-def git_state(folder: Path) -> tuple[dict[str, Any] | None, bytes]:
-    """The commit that is checked out around `folder`, and the uncommitted changes to tracked files."""
+def git_state(folder: Path) -> tuple[JsonObject | None, bytes]:
+    """Return the commit that is checked out around `folder` (None outside git), and the diff of tracked files."""
     commit = _git(folder, "rev-parse", "HEAD")
     if not commit:
         return None, b""
@@ -53,6 +58,7 @@ def git_state(folder: Path) -> tuple[dict[str, Any] | None, bytes]:
 
 
 def _git(folder: Path, *arguments: str) -> bytes:
+    """Return the output of a git command, or nothing if it fails."""
     try:
         command = ["git", "--no-optional-locks", *arguments]
         return subprocess.run(command, cwd=folder, capture_output=True, timeout=10, check=True).stdout

@@ -2,26 +2,27 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
+from runner.aliases import JsonObject
 from runner.errors import RunnerError, UsageError
 from runner.rundir.atomic import PARTIAL, strict_json, write_atomically
 from runner.rundir.folder import SOURCE, RunFolder
 from runner.rundir.lock import is_held
+from runner.rundir.records import from_json
 
 FORMAT_VERSION = 1
 FINISHED = ("completed", "pruned", "diverged", "failed")
-_LAUNCHES = ".launches"
+_COORDINATORS = ".launches"
 
 Read = TypeVar("Read")
-Saved = TypeVar("Saved", "SweepRecord", "Trial")
 
 
 @dataclass
 class SweepRecord:
-    """sweep.json. Only the number of trials ever changes."""
+    """The content of sweep.json. Only the number of trials ever changes."""
 
     name: str
     method: str
@@ -33,25 +34,26 @@ class SweepRecord:
     jobs: int
     threads: int
     onednn: bool
-    provenance: dict[str, Any]
-    checked: dict[str, Any]  # the `point` that was built before the start, and its `data_fingerprint`
-    document: dict[str, Any]  # the config, frozen
+    provenance: JsonObject
+    checked: JsonObject  # the `point` that was built before the start, and its `data_fingerprint`
+    document: JsonObject  # the config, frozen
 
     @property
     def is_to_target(self) -> bool:
+        """Whether the objective is the seconds or the steps that a run takes to reach a target."""
         return self.objective.endswith("_to_target")
 
 
 @dataclass
 class Trial:
-    """A point of the search, and what came of it."""
+    """One point of the search space, and its result."""
 
     number: int
-    parameters: dict[str, Any]
-    launch: str  # the one that has it, or had it last
+    parameters: JsonObject
+    launch: str  # the id of the coordinator that runs it, or ran it last
     status: str = "running"  # until it is one of FINISHED
     value: float | None = None  # the mean of those `values` that there are
-    values: list[float | None] = field(default_factory=list)  # for each run that has ended
+    values: list[int | float | None] = field(default_factory=list)  # for each run that has ended
     diverged_runs: int = 0
     steps: int = 0
     seconds: float = 0.0
@@ -59,6 +61,8 @@ class Trial:
 
 
 class SweepFolder:
+    """The files of the sweep at `path`. Making one doesn't touch the disk."""
+
     def __init__(self, path: Path) -> None:
         self.shown = path
         self.path = path.absolute()
@@ -67,14 +71,15 @@ class SweepFolder:
         self.journal_file = self.path / "journal.log"
         self.best_file = self.path / "best.yaml"
         self.source = self.path / SOURCE
-        self.launches = self.path / _LAUNCHES  # a locked folder for each `runner sweep` at work
-        self.lock_file = self.launches / "journal.lock"
+        self.coordinators = self.path / _COORDINATORS  # a locked folder for each process that runs trials
+        self.lock_file = self.coordinators / "journal.lock"
 
     def holds_sweep(self) -> bool:
+        """Return whether a sweep has been started in this folder."""
         return self.record_file.is_file()
 
     def require_unused(self) -> None:
-        """Refuse a folder that holds anything but what a start writes before sweep.json."""
+        """Raise `UsageError` unless the folder is new, empty, or holds only the leftovers of a killed start."""
         if self.holds_sweep():
             raise UsageError(
                 f"{self.shown} already holds a sweep. Continue it with --resume, or choose another folder."
@@ -82,38 +87,41 @@ class SweepFolder:
         if self.path.exists() and not self.path.is_dir():
             raise UsageError(f"{self.shown} is a file. Choose a new or empty folder.")
         names = {path.name for path in self.path.glob("*") if not path.name.endswith(PARTIAL)}
-        if names - ({_LAUNCHES, SOURCE} if _LAUNCHES in names else set()):
+        if names - ({_COORDINATORS, SOURCE} if _COORDINATORS in names else set()):
             raise UsageError(f"{self.shown} isn't empty and holds no sweep. Choose a new or empty folder.")
 
     def runs(self, number: int, seeds: list[int] | None) -> list[RunFolder]:
-        """Where a trial's runs are, or will be."""
+        """Return the folders of trial `number`: one for each of `seeds`, or a single one. They may not exist yet."""
         trial = self.path / "trials" / f"{number:03d}"
         runs = [RunFolder(trial / f"seed-{seed}") for seed in seeds] if seeds else [RunFolder(trial)]
         for run in runs:
             run.shown = self.shown / run.path.relative_to(self.path)
         return runs
 
-    def launch_states(self) -> dict[str, bool]:
-        """Whether each is alive. One that ends in order removes its folder."""
-        return {path.name: is_held(path) for path in self.launches.glob("*") if path.is_dir()}
+    def coordinator_states(self) -> dict[str, bool]:
+        """Return whether each coordinator is alive, by its id. One that has exited cleanly isn't listed."""
+        return {path.name: is_held(path) for path in self.coordinators.glob("*") if path.is_dir()}
 
     def write_record(self, record: SweepRecord) -> None:
+        """Replace sweep.json with `record`."""
         _write(self.record_file, asdict(record), durable=True)
 
     def read_record(self) -> SweepRecord:
-        return self._read(self.record_file, lambda saved: _from_json(SweepRecord, saved))
+        """Read sweep.json, or raise an error that says why it can't be read."""
+        return self._read(self.record_file, lambda saved: from_json(SweepRecord, saved))
 
     def write_trials(self, trials: list[Trial]) -> None:
-        """A copy of what the journal holds, for readers: Optuna takes too long to import."""
+        """Replace trials.json, the copy of the journal's results that spares readers the import of Optuna."""
         _write(self.trials_file, {"trials": list(map(vars, trials))}, durable=False)
 
     def read_trials(self) -> list[Trial]:
+        """Return the trials that have begun, in the order of their numbers."""
         if not self.trials_file.exists():
             return []
-        fix = f" `runner resume {self.shown}` writes it anew."
-        return self._read(self.trials_file, lambda saved: [_from_json(Trial, each) for each in saved["trials"]], fix)
+        fix = f" `runner resume {self.shown}` writes it again."
+        return self._read(self.trials_file, lambda saved: [from_json(Trial, each) for each in saved["trials"]], fix)
 
-    def _read(self, file: Path, convert: Callable[[Any], Read], fix: str = "") -> Read:
+    def _read(self, file: Path, convert: Callable[[JsonObject], Read], fix: str = "") -> Read:
         try:
             saved = json.loads(file.read_bytes())
             if saved["format_version"] > FORMAT_VERSION:
@@ -126,10 +134,6 @@ class SweepFolder:
             raise RunnerError(f"Can't read {self.shown / file.name}: {error}.{fix}") from error
 
 
-def _write(file: Path, content: dict[str, Any], durable: bool) -> None:
+def _write(file: Path, content: JsonObject, durable: bool) -> None:
     text = strict_json({"format_version": FORMAT_VERSION} | content, indent=2 if durable else None)
     write_atomically(file, f"{text}\n".encode(), durable=durable)
-
-
-def _from_json(kind: type[Saved], saved: dict[str, Any]) -> Saved:
-    return kind(**{each.name: saved[each.name] for each in fields(kind) if each.name in saved})

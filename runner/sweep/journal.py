@@ -27,7 +27,7 @@ class Journal:
     def locked(self) -> Iterator[None]:
         """Nobody else changes the sweep meanwhile, so that reading and then writing is one step."""
         with explaining_write_errors(self.folder.shown):
-            self.folder.launches.mkdir(parents=True, exist_ok=True)
+            self.folder.coordinators.mkdir(parents=True, exist_ok=True)
             with self._lock:
                 _drop_torn_line(self.folder.journal_file)
                 yield

@@ -48,7 +48,7 @@ class Study:
     @contextmanager
     def taking_part(self) -> Iterator[None]:
         """The launch's lock tells others that its trials are in hand."""
-        mine = self.folder.launches / self.launch
+        mine = self.folder.coordinators / self.launch
         with ExitStack() as held:
             with self._journal.locked():
                 self._forget_dead_launches()
@@ -104,7 +104,7 @@ class Study:
         ]
 
     def _abandoned(self) -> Trial | None:
-        alive = self.folder.launch_states()
+        alive = self.folder.coordinator_states()
         for trial in self._trials():
             if trial.status == "running" and not alive.get(trial.launch):
                 runs = self.folder.runs(trial.number, self.record.seeds)
@@ -138,9 +138,9 @@ class Study:
         return trial.value + _MISSED_TARGET * trial.values.count(None)
 
     def _forget_dead_launches(self) -> None:
-        for name, is_alive in self.folder.launch_states().items():
+        for name, is_alive in self.folder.coordinator_states().items():
             if not is_alive:
-                shutil.rmtree(self.folder.launches / name, ignore_errors=True)
+                shutil.rmtree(self.folder.coordinators / name, ignore_errors=True)
 
     def _publish(self) -> None:
         """Write what readers see. Both files follow from the journal, so a kill before this loses nothing."""
