@@ -17,7 +17,7 @@ from runner.errors import RunnerError, UsageError
 from runner.plugins.snapshot import Snapshot
 from runner.rundir.atomic import PARTIAL, explaining_write_errors, strict_json, write_atomically
 from runner.rundir.checkpoints import CheckpointStore
-from runner.rundir.lock import LOCK_FILE, OWNER_FILE, hold_lock
+from runner.rundir.lock import OWNER_FILE, hold_lock, is_lock_file
 from runner.rundir.metrics_log import MetricsLog
 from runner.rundir.records import from_json
 
@@ -104,7 +104,8 @@ class RunFolder:
         if self.path.exists() and not self.path.is_dir():
             raise UsageError(f"{self.shown} is a file. Choose a new or empty folder.")
         names = {path.name for path in self.path.glob("*") if not path.name.endswith(PARTIAL)}
-        if names - {LOCK_FILE, OWNER_FILE} - (_MADE_BEFORE_RECORD if OWNER_FILE in names else set()):
+        leftovers = _MADE_BEFORE_RECORD if OWNER_FILE in names else set()
+        if not all(map(is_lock_file, names - leftovers)):
             raise UsageError(f"{self.shown} isn't empty and holds no run. Choose a new or empty folder.")
 
     def create(self, record: RunRecord, plugins: Snapshot, diff: bytes) -> None:

@@ -118,9 +118,9 @@ def test_a_heartbeat_from_another_machine_stands_in_for_its_lock(run):
 def test_a_live_run_renews_its_heartbeat(monkeypatch):
     class Watch(runner.Hook):
         def before_train(self, context):
-            owner = context.run_dir / ".owner.json"
-            os.utime(owner, (0, 0))
-            renewed.append(any(time.sleep(0.01) or owner.stat().st_mtime for _ in range(3000)))
+            lease = context.run_dir / ".lease"
+            os.utime(lease, (0, 0))
+            renewed.append(any(time.sleep(0.01) or lease.stat().st_mtime for _ in range(3000)))
 
     renewed = []
     monkeypatch.setattr("runner.rundir.lock.HEARTBEAT_SECONDS", 0.01)
