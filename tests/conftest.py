@@ -1,9 +1,11 @@
+import signal
 import sys
 
 import pytest
 from hypothesis import settings
 
 from runner import runtime
+from runner.pausing import SIGNALS
 from runner.plugins.loading import unload_plugins
 from runner.plugins.registry import REGISTRIES
 
@@ -16,6 +18,12 @@ tf = sys.modules["tensorflow"]
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 3
 )
+
+# `nohup` and a shell's `&` start a command with signals ignored. A handler, unlike that, isn't inherited by the
+# processes that tests start, and one that does nothing keeps the suite itself as deaf as it was meant to be.
+for number in SIGNALS:
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 pytest.register_assert_rewrite("tests.helpers")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

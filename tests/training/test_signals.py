@@ -79,7 +79,16 @@ def test_a_signal_pauses_promptly_and_the_resume_is_exact(number, member, rows):
     assert_goes_on_exactly()
 
 
-def test_in_python_ctrl_c_is_passed_on_once_the_run_is_safe():
+def test_under_nohup_a_hang_up_stays_ignored(request):
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    request.addfinalizer(lambda: signal.signal(signal.SIGHUP, before))
+    assert train(config_with(signals=[int(signal.SIGHUP)])).status == "completed"
+    assert Path("reached").exists()
+
+
+def test_in_python_ctrl_c_is_passed_on_once_the_run_is_safe(request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # which a job in the background lacks
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     with pytest.raises(KeyboardInterrupt):
         train(config_with(signals=[int(signal.SIGINT)]), run_dir="run")
     assert runner.load_run("run").status == "paused"
