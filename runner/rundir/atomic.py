@@ -1,17 +1,37 @@
 """Writes that leave either the old file or the new one, whenever the process or the machine dies."""
 
+import errno
 import json
 import math
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from runner.errors import RunnerError
 
 PARTIAL = ".partial"
+_NO_SPACE = (errno.ENOSPC, errno.EDQUOT)
+_NO_SYNC = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EBADF, errno.EACCES, errno.EPERM)
+
+
+class DiskFullError(RunnerError):
+    """A write failed for lack of space. `resumable` is the run or sweep that it interrupted, if any."""
+
+    def __init__(self, failure: str, resumable: Path | None = None) -> None:
+        super().__init__(failure, resumable)
+        self.failure, self.resumable = failure, resumable
+
+    def __str__(self) -> str:
+        action = f"continue with `runner resume {self.resumable}`" if self.resumable else "try again"
+        return f"{self.failure} Free some space, then {action}."
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """Return whether `error` means that a disk or a quota is full."""
+    return isinstance(error, DiskFullError) or (isinstance(error, OSError) and error.errno in _NO_SPACE)
 
 
 @contextmanager
@@ -20,7 +40,8 @@ def explaining_write_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise RunnerError(f"Can't write {path}: {error.strerror or error}.") from error
+        kind = DiskFullError if is_disk_full(error) else RunnerError
+        raise kind(f"Can't write {path}: {error.strerror or error}.") from error
 
 
 def partial_name(path: Path) -> Path:
@@ -33,16 +54,26 @@ def write_durably(path: Path, content: bytes) -> None:
     with path.open("wb") as file:
         file.write(content)
         file.flush()
-        os.fsync(file.fileno())
+        _fsync(file.fileno())
 
 
 def sync(path: Path) -> None:
     """Wait until a file's content, or a folder's list of names, is on the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
+    with suppress(PermissionError):  # some shared file systems don't let a folder be opened
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            _fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _fsync(descriptor: int) -> None:
+    """Sync a file, unless its file system can't. Any other error means lost data, and is raised."""
     try:
         os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    except OSError as error:
+        if error.errno not in _NO_SYNC:
+            raise
 
 
 def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
@@ -50,27 +81,47 @@ def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> Non
 
     `durable=False` skips waiting for the disk, for a file that can be rebuilt.
     """
-    with replacing(path) as partial:
+    with explaining_write_errors(path), temporary(path) as partial:
         if durable:
             write_durably(partial, content)
         else:
             partial.write_bytes(content)
-    if durable:
-        with explaining_write_errors(path):
+        partial.replace(path)
+        if durable:
             sync(path.parent)
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary path for a file or a folder, and rename it to `path` if the block succeeds."""
+    """Yield a temporary path for a file or a folder, and rename it to `path` if the block succeeds.
+
+    It has the name of `path` and lies in a hidden folder of its own, so that whatever a killed writer put beside it
+    is removed with that folder the next time.
+    """
+    with explaining_write_errors(path), temporary(path) as folder:
+        folder.mkdir()
+        yield folder / path.name
+        (folder / path.name).replace(path)
+
+
+@contextmanager
+def temporary(path: Path) -> Iterator[Path]:
+    """Yield the `partial_name` of `path`, and delete whatever is there before and after the block."""
     partial = partial_name(path.absolute())
-    with explaining_write_errors(path):
-        try:
-            yield partial
-            partial.replace(path)
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
-            partial.unlink(missing_ok=True)
+    delete(partial)
+    try:
+        yield partial
+    finally:
+        with suppress(OSError):
+            delete(partial)
+
+
+def delete(path: Path) -> None:
+    """Delete a file, a link or a folder, if it exists."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    elif os.path.lexists(path):
+        path.unlink()
 
 
 def strict_json(value: object, indent: int | None = None) -> str:

@@ -3,7 +3,6 @@
 import itertools
 import json
 import re
-import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ from runner.aliases import JsonObject
 from runner.config import yaml_io
 from runner.errors import RunnerError, UsageError
 from runner.plugins.snapshot import Snapshot
-from runner.rundir.atomic import PARTIAL, explaining_write_errors, strict_json, write_atomically
+from runner.rundir.atomic import PARTIAL, delete, explaining_write_errors, strict_json, write_atomically
 from runner.rundir.checkpoints import CheckpointStore
 from runner.rundir.lock import OWNER_FILE, hold_lock, is_lock_file
 from runner.rundir.metrics_log import MetricsLog
@@ -135,8 +134,7 @@ class RunFolder:
 
     def _clear_leftovers(self) -> None:
         for name in _MADE_BEFORE_RECORD:
-            shutil.rmtree(self.path / name, ignore_errors=True)
-            (self.path / name).unlink(missing_ok=True)
+            delete(self.path / name)
 
     def write_source(self, files: dict[str, bytes]) -> None:
         """Write `files`, given by their relative names, into source/."""

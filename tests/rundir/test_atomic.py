@@ -1,0 +1,58 @@
+import errno
+import os
+import stat
+from pathlib import Path
+
+import pytest
+
+from runner import RunnerError
+from runner.rundir.atomic import replacing, write_atomically
+
+
+def write_like_an_export(partial):
+    beside = partial.with_name(f"{partial.name}.d")
+    beside.mkdir()
+    (beside / "model.keras").write_text("new")
+    (beside / "model.keras").rename(partial)
+
+
+def test_nothing_that_a_killed_writer_left_blocks_the_next():
+    killed = replacing(Path("model.keras"))
+    write_like_an_export(killed.__enter__())  # and never left
+    with replacing(Path("model.keras")) as partial:
+        write_like_an_export(partial)
+    assert [(file.name, file.read_text()) for file in Path().iterdir()] == [("model.keras", "new")]
+
+
+@pytest.mark.parametrize("leave", [Path.touch, Path.mkdir, lambda path: path.symlink_to("gone/x")])
+def test_a_leftover_of_any_kind_is_replaced(leave):
+    leave(Path(".a.partial"))
+    leave(Path(".b.partial"))
+    write_atomically(Path("a"), b"new")
+    with replacing(Path("b")) as partial:
+        partial.write_text("new")
+    assert {file.name: file.read_text() for file in Path().iterdir()} == {"a": "new", "b": "new"}
+
+
+def fail_to_sync_folders(monkeypatch, code):
+    def fsync(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(os, "fsync", fsync)
+
+
+@pytest.mark.parametrize("code", [errno.EINVAL, errno.ENOTSUP, errno.EBADF])
+def test_a_file_system_that_cannot_sync_a_folder_works(monkeypatch, code):
+    fail_to_sync_folders(monkeypatch, code)
+    write_atomically(Path("file"), b"new")
+    assert Path("file").read_text() == "new"
+
+
+@pytest.mark.parametrize(
+    ("code", "message"), [(errno.EIO, "Input/output error.$"), (errno.EDQUOT, "Free some space, then try again")]
+)
+def test_a_sync_that_loses_data_is_an_error(monkeypatch, code, message):
+    fail_to_sync_folders(monkeypatch, code)
+    with pytest.raises(RunnerError, match=message):
+        write_atomically(Path("file"), b"new")
