@@ -1,40 +1,46 @@
-"""Event files for TensorBoard."""
+"""The hook that logs to TensorBoard."""
 
-import io
-import os
-import time
+from __future__ import annotations
+
+import sys
 from collections.abc import Mapping
-from typing import Any
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING
 
+from runner.aliases import JsonObject
 from runner.config.values import flatten, show
 from runner.hooks.base import Hook, Values
 from runner.hooks.context import Context
 from runner.hooks.running_mean import RunningMean
 from runner.plugins.registry import register_hook
+from runner.rundir.event_file import EventFile
+
+if TYPE_CHECKING:
+    from tensorboard.compat.proto.summary_pb2 import Summary
 
 _NOT_METRICS = ("step", "epoch", "seconds")
 
 
 @register_hook("tensorboard")
 class TensorBoard(Hook):
-    """Scalars, hyperparameters and the model's graph, under tensorboard/ in the run's folder."""
+    """Writes scalars, hyperparameters and the model's graph to tensorboard/ in the run's folder."""
 
     def __init__(self) -> None:
-        # One file for the whole run. Its length is the state, so a resume cuts back exactly the steps it repeats.
-        self.length = 0
         self.loss = RunningMean()
+        self.step = 0  # of the latest event
+        self.is_restored = False
+        self._opened = ExitStack()
 
     def setup(self, context: Context) -> None:
-        self.file = context.run_dir / "tensorboard" / "events.out.tfevents.runner"
-        self.file.parent.mkdir(exist_ok=True)
+        self.events = self._opened.enter_context(closing(EventFile(context.run_dir / "tensorboard")))
 
     def before_train(self, context: Context) -> None:
-        self._cut_back()
-        if not self.length:
-            self._append(0, file_version="brain.Event:2")
-            self._append(0, summary=_hyperparameters(context.config))
+        if not self.is_restored:
+            self.events.rewind(0, 0)
+        if not self.events.length:
+            self.events.append(0, summary=_hyperparameters(context.config))
             if graph := _model_graph(context):
-                self._append(0, graph_def=graph)
+                self.events.append(0, graph_def=graph)
 
     def observe(self, context: Context, values: Values) -> None:
         self.loss.add(values["loss"], values["weight"])
@@ -52,44 +58,27 @@ class TensorBoard(Hook):
         if context.split == "test":
             self._scalars(context.global_step, {k: v for k, v in context.metrics.items() if k.startswith("test_")})
 
-    def state_dict(self) -> dict[str, Any]:
-        return {"length": self.length, "loss": dict(vars(self.loss))}
+    def after_train(self, context: Context) -> None:
+        self._opened.close()
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.length, self.loss = state["length"], RunningMean(**state["loss"])
-        self._cut_back()
+    def state_dict(self) -> JsonObject:
+        return {"length": self.events.length, "step": self.step, "loss": dict(vars(self.loss))}
 
-    def _cut_back(self) -> None:
-        self.file.touch()
-        if self.file.stat().st_size < self.length:  # deleted, or its end was lost with the machine
-            self.length = _whole_records(self.file.read_bytes())
-        os.truncate(self.file, self.length)
+    def load_state_dict(self, state: JsonObject) -> None:
+        """Restore the state, and drop the events of the steps that the run is about to repeat."""
+        self.loss, self.is_restored = RunningMean(**state["loss"]), True
+        self.step = state.get("step", sys.maxsize)  # format 1 has none
+        self.events.rewind(state["length"], self.step)
 
     def _scalars(self, step: int, scalars: Mapping[str, float | None], prefix: str = "") -> None:
         from tensorboard.compat.proto.summary_pb2 import Summary
 
         values = [Summary.Value(tag=prefix + name, simple_value=v) for name, v in scalars.items() if v is not None]
-        self._append(step, summary=Summary(value=values))
-
-    def _append(self, step: int, **content: Any) -> None:
-        from tensorboard.compat.proto.event_pb2 import Event
-        from tensorboard.summary.writer.record_writer import RecordWriter
-
-        record = io.BytesIO()
-        RecordWriter(record).write(Event(wall_time=time.time(), step=step, **content).SerializeToString())
-        with self.file.open("ab") as file:
-            self.length += file.write(record.getvalue())
+        self.events.append(step, summary=Summary(value=values))
+        self.step = step
 
 
-def _whole_records(content: bytes) -> int:
-    """Where the last whole record ends. A record is its length in 8 bytes, its data, and two checksums of 4."""
-    end = 0
-    while (following := end + 16 + int.from_bytes(content[end : end + 8], "little")) <= len(content):
-        end = following
-    return end
-
-
-def _hyperparameters(config: Mapping[str, Any]) -> Any:
+def _hyperparameters(config: Mapping[str, object]) -> Summary:
     from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 
     given = {key: value for key, value in flatten(config).items() if value is not None}
