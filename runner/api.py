@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from runner.config import yaml_io
 from runner.config.compose import ConfigSource
+from runner.config.paths import expand_home
+from runner.config.templates import with_templates
 from runner.config.values import to_plain
 from runner.display.console import progress_console
 from runner.display.live.panel import make_reporter
@@ -37,7 +39,7 @@ class Run:
     """A run's folder. Each property reads it anew, so a `Run` can follow one that is still training."""
 
     def __init__(self, run_dir: Location) -> None:
-        self._folder = RunFolder(Path(run_dir))
+        self._folder = RunFolder(expand_home(run_dir))
         self._folder.read_record()
 
     @property
@@ -87,7 +89,7 @@ def train(
     `overrides` are "KEY=VALUE" texts, or a mapping from dotted keys to values. `hooks` run after the config's.
     `distributed` uses all of this machine's GPUs; several workers need the command.
     """
-    folder = Path(run_dir) if run_dir is not None else None
+    folder = expand_home(run_dir) if run_dir is not None else None
     return _launch(
         lambda launch: start.train(config, _as_texts(overrides), folder, launch),
         hooks,
@@ -110,9 +112,11 @@ def resume(
     quiet: bool = False,
 ) -> Run:
     """Continue a run, or with `into` fork it. `hooks` of the same classes as before get their states back."""
-    request = resuming.Request(_as_texts(overrides), reload_plugins, None if into is None else Path(into), checkpoint)
+    request = resuming.Request(
+        _as_texts(overrides), reload_plugins, None if into is None else expand_home(into), checkpoint
+    )
     return _launch(
-        lambda launch: resuming.resume(RunFolder(Path(run_dir)), request, launch),
+        lambda launch: resuming.resume(RunFolder(expand_home(run_dir)), request, launch),
         hooks,
         pause_at_step,
         distributed,
@@ -144,5 +148,5 @@ def _launch(
 
 def _as_texts(overrides: Overrides) -> Sequence[str]:
     if isinstance(overrides, Mapping):
-        return [f"{key}={yaml_io.dump(to_plain(value))}" for key, value in overrides.items()]
+        return [f"{key}={yaml_io.dump(with_templates(to_plain(value)))}" for key, value in overrides.items()]
     return [overrides] if isinstance(overrides, str) else overrides

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from runner.cli import compare, components, find_lr, inference, init, resume, stats, sweep, train
-from runner.cli.common import Debug
+from runner.cli.common import Debug, expanding_home
 from runner.version import __version__
 
 app = typer.Typer(
@@ -30,6 +30,8 @@ app.command("predict")(inference.predict_command)
 app.command("export")(inference.export_command)
 app.command("list")(components.list_command)
 app.command("schema")(components.schema_command)
+for _command in app.registered_commands:
+    _command.callback = _command.callback and expanding_home(_command.callback)
 
 
 def _print_version(asked: bool) -> None:

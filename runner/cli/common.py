@@ -1,6 +1,7 @@
 """Options that commands share, and the turning of errors into messages and exit codes."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from runner.config.paths import expand_home
 from runner.errors import RunnerError
 
 INTERRUPTED = 130
@@ -37,9 +39,24 @@ ConfigArgument = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML f
 
 def path_and_overrides(first: str | None, rest: list[str] | None) -> tuple[Path | None, list[str]]:
     """Where the path is optional, the first argument may already be a KEY=VALUE."""
-    if first and "=" in first and not Path(first).exists():
+    if first and "=" in first and not expand_home(first).exists():
         return None, [first, *(rest or ())]
-    return Path(first) if first else None, rest or []
+    return expand_home(first) if first else None, rest or []
+
+
+def expanding_home(command: Callable[..., None]) -> Callable[..., None]:
+    """Wrap a command so that `~` is the home folder in each of its path arguments."""
+
+    def expanded(value: object) -> object:
+        if isinstance(value, list):
+            return [expanded(item) for item in value]
+        return expand_home(value) if isinstance(value, Path) else value
+
+    @functools.wraps(command)
+    def wrapper(**arguments: object) -> None:
+        command(**{name: expanded(value) for name, value in arguments.items()})
+
+    return wrapper
 
 
 @contextmanager

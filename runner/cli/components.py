@@ -38,9 +38,11 @@ def _load_components(config: Path | None) -> None:
     from runner import runtime
     from runner.config.compose import compose
     from runner.config.plugin_list import snapshot_plugins
+    from runner.config.references import expand_references
     from runner.plugins.loading import load_plugins
 
-    document = compose(config or {})
+    document = compose(config or {}, expand=False)
+    expand_references(document, ("plugins",))  # the variables that only training needs may be unset
     with document.placing_errors():
         plugins = snapshot_plugins(document)
     if plugins.entries:

@@ -173,6 +173,8 @@ def _expected(error: ErrorDetails) -> str | None:
 def _hint(errors: list[ErrorDetails], found: object) -> str:
     if not isinstance(found, str):
         return ""
+    if "${" in found:
+        return " A reference stays text if it names no setting."
     expected = " ".join(str(error.get("ctx", {}).get("expected", "")) for error in errors)
     if match := closest(found, expected.split("'")[1::2]):
         return f" Did you mean {match!r}?"

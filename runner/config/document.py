@@ -1,12 +1,17 @@
 """Config values together with the place where each was written."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from runner.aliases import JsonObject
+from runner.config.paths import expand_home
 from runner.errors import ConfigError, KeyPath, SettingError
+
+# Sections that choose a component by `name`, and can be written as that name alone.
+COMPONENT_SECTIONS: tuple[KeyPath, ...] = (("data",), ("model",), ("optimizer",), ("optimizer", "schedule"))
 
 
 @dataclass(frozen=True)
@@ -20,7 +25,15 @@ class Place:
 
     def resolve(self, path: str | Path) -> Path:
         """Return the absolute form of a path that was written here."""
-        return (self.folder / Path(path).expanduser()).resolve()
+        return (self.folder / expand_home(path)).resolve()
+
+
+@dataclass(frozen=True)
+class Environment:
+    """The variables that a config names, None if unset, and the working directory, as a sweep found them."""
+
+    variables: dict[str, str | None]
+    folder: Path
 
 
 @dataclass
@@ -31,6 +44,7 @@ class Document:
     places: dict[KeyPath, Place]
     renamed: set[KeyPath] = field(default_factory=set)  # components whose `name` a later file or override changed
     replaced: set[KeyPath] = field(default_factory=set)  # keys that a later file or override gave again
+    environment: Environment | None = None  # None: that of this process
 
     def place(self, path: KeyPath) -> Place:
         """Return where the key was written or, if it wasn't, where its nearest parent was."""
@@ -43,11 +57,30 @@ class Document:
         return self.get(path) is not None
 
     def get(self, path: KeyPath) -> object:
-        """Return the value under these mapping keys, or None if there is none."""
+        """Return the value at `path`, or None if there is none."""
         value: object = self.values
         for key in path:
-            value = value.get(key) if isinstance(value, dict) else None
+            if isinstance(value, dict):
+                value = value.get(str(key))
+            else:
+                value = value[int(key)] if isinstance(value, list) and key in range(len(value)) else None
         return value
+
+    def holds(self, path: KeyPath) -> bool:
+        """Whether the key is written, even if as null."""
+        parent = self.get(path[:-1])
+        if isinstance(parent, list):
+            return path[-1] in range(len(parent))
+        return isinstance(parent, dict) and str(path[-1]) in parent
+
+    def put(self, path: KeyPath, value: object) -> None:
+        """Set the value at `path`, inside a mapping or a list that exists."""
+        parent = self.get(path[:-1])
+        if isinstance(parent, list):
+            parent[int(path[-1])] = value
+        else:
+            assert isinstance(parent, dict)
+            parent[str(path[-1])] = value
 
     def is_leftover(self, path: KeyPath) -> bool:
         """Whether the key was written for the component that its section named before."""
@@ -69,3 +102,13 @@ def walk(value: object, path: KeyPath = ()) -> Iterator[tuple[KeyPath, object]]:
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from walk(item, (*path, key))
+
+
+def split_key(key: str) -> list[str]:
+    """Split a dotted key into its names. `layers[0].units` is the same as `layers.0.units`."""
+    return re.sub(r"\[(\d+)\]", r".\1", key.strip()).split(".")
+
+
+def key_path(key: str) -> KeyPath:
+    """Return the path of a dotted key, with a list's index as a number."""
+    return tuple(int(name) if re.fullmatch(r"0|[1-9][0-9]{0,8}", name) else name for name in split_key(key))

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from runner.config.checking import Checker
 from runner.config.document import Document
+from runner.config.paths import expand_home
 from runner.config.schema import (
     CadenceSettings,
     Choice,
@@ -154,7 +155,7 @@ def _split(
     parameters = {key: value for key, value in checked.items() if key in own.parameters or key not in shared.parameters}
     for key, value in parameters.items():
         if isinstance(value, Path) and not value.is_absolute():  # a default, so relative to the file that declares it
-            parameters[key] = (_home(component) / value.expanduser()).resolve()
+            parameters[key] = (_home(component) / expand_home(value)).resolve()
     return parameters, {key: checked[key] for key in shared.parameters}
 
 

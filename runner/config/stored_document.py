@@ -3,18 +3,28 @@
 from pathlib import Path
 
 from runner.aliases import JsonObject
-from runner.config.document import Document, Place
+from runner.config.document import Document, Environment, Place
+from runner.config.lookup import templates_in
+from runner.config.templates import Template
 from runner.config.values import to_plain
 
 
 def document_to_json(document: Document) -> JsonObject:
     """Return the values and their places as plain data."""
+    fixed = document.environment
     return {
         "values": to_plain(document.values),
         "places": [[path, at.label, str(at.folder), at.rank, at.text] for path, at in document.places.items()],
         "renamed": sorted(document.renamed, key=str),
         "replaced": sorted(document.replaced, key=str),
+        "templates": templates_in(document),
+        "environment": fixed and {"variables": fixed.variables, "folder": str(fixed.folder)},
     }
+
+
+def predates_references(stored: JsonObject) -> bool:
+    """Whether the stored document is of format 1, in which `${` was ordinary text."""
+    return "templates" not in stored
 
 
 def document_from_json(stored: JsonObject) -> Document:
@@ -23,4 +33,9 @@ def document_from_json(stored: JsonObject) -> Document:
         tuple(path): Place(label, Path(folder), rank, text) for path, label, folder, rank, text in stored["places"]
     }
     renamed, replaced = (set(map(tuple, stored[name])) for name in ("renamed", "replaced"))
-    return Document(to_plain(stored["values"]), places, renamed, replaced)
+    document = Document(to_plain(stored["values"]), places, renamed, replaced)
+    for path in () if predates_references(stored) else stored["templates"]:
+        document.put(tuple(path), Template(document.get(tuple(path))))
+    if fixed := stored.get("environment"):
+        document.environment = Environment(fixed["variables"], Path(fixed["folder"]))
+    return document

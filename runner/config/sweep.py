@@ -6,8 +6,10 @@ from typing import Annotated, Literal
 
 from runner.aliases import JsonObject
 from runner.config.checking import Checker
-from runner.config.compose import OVERRIDE_RANK, assign, split_key
-from runner.config.document import Document, Place
+from runner.config.compose import OVERRIDE_RANK, assign
+from runner.config.document import Document, Place, key_path, split_key
+from runner.config.lookup import templates_in
+from runner.config.references import expand_on_the_way, expand_references, fix_environment
 from runner.config.schema import Count, Mode, Seed, any_case
 from runner.config.sections import SECTIONS
 from runner.config.space import (
@@ -16,15 +18,18 @@ from runner.config.space import (
     Range,
     Space,
     chooses_component,
+    probes,
     read_dimension,
     size_of,
     values_of,
 )
-from runner.errors import KeyPath, SettingError, bad_setting, suggest
+from runner.config.templates import Template
+from runner.errors import ConfigError, SettingError, bad_setting, dotted, suggest
 from runner.plugins.signatures import read_signature
 
 TO_TARGET = ("seconds_to_target", "steps_to_target")
 _FIXED = ("training.threads", "training.onednn")  # a process can't change these between its trials
+_MOST_PROBES = 32
 _SWEEP_RANK = OVERRIDE_RANK + 1
 
 
@@ -50,6 +55,17 @@ class Sweep:
     space: Space
 
     @property
+    def name(self) -> str | None:
+        """The config's `name`, unless it has none or each trial has its own."""
+        name = self.document.values.get("name")
+        return str(name) if name and not self.names_its_runs else None
+
+    @property
+    def names_its_runs(self) -> bool:
+        """Whether `name` refers to a swept setting. If not, runs are named after the sweep and their trial."""
+        return isinstance(self.document.values.get("name"), Template)
+
+    @property
     def total(self) -> int:
         """The number of trials. No point is tried twice, so a small space ends a search early."""
         return int(min(self.settings.trials or MAX_POINTS, size_of(self.space)))
@@ -60,15 +76,20 @@ class Sweep:
         An outer key applies before an inner one, and the choice of a component before its settings.
         """
         document = copy.deepcopy(self.document)
-        del document.values["sweep"]
         for key in sorted(point, key=lambda key: (len(split_key(key)), not chooses_component(key, [point[key]]))):
             place = self.document.place(("sweep", "parameters", key))
             assign(document, key, point[key], Place(place.label, place.folder, _SWEEP_RANK))
+        expand_references(document)
+        del document.values["sweep"]
         return document
 
 
 def read_sweep(document: Document) -> Sweep:
-    """Check a config's `sweep` section, and return the search that it describes."""
+    """Check a config's `sweep` section, and return the search that it describes.
+
+    Compose the document with `expand=False`, so that its references can follow each trial's values.
+    """
+    expand_for_sweep(document)
     given, checker = document.values.get("sweep"), Checker(document, print)
     if not isinstance(given, dict):
         example = "`sweep: {parameters: {optimizer.learning_rate: [0.001, 0.01]}}`"
@@ -91,6 +112,36 @@ def read_sweep(document: Document) -> Sweep:
     return Sweep(document, settings, space)
 
 
+def expand_for_sweep(document: Document) -> None:
+    """Fix the environment, and expand each reference that is the same in all trials. The rest wait for a trial."""
+    fix_environment(document)
+    preview = copy.deepcopy(document)  # the swept keys may themselves come from a reference
+    expand_on_the_way(preview, ("sweep", "parameters"))
+    parameters = preview.get(("sweep", "parameters"))
+    entries = parameters.items() if isinstance(parameters, dict) else ()
+    swept = [key_path(key) for key, values in entries if values is not None]
+    swept.append(("name",))  # each trial's run has its own
+    if preview.has("sweep", "seeds"):
+        swept.append(("seed",))
+    for section in ((), ("sweep",)):
+        expand_references(document, section, pending=swept)
+    for path in (*templates_in(document, ("sweep",)), *templates_in(document, ("plugins",))):
+        cause = "is read once for the whole sweep, so it can't refer to a swept setting."
+        raise ConfigError(f"{document.place(path).label}: {dotted(path)}: {cause}")
+
+
+def require_one_split(sweep: Sweep) -> None:
+    """Refuse a new sweep whose trials differ in `data.split_seed`, however that comes about."""
+    path = ("data", "split_seed")
+    trials = [sweep.document_at(point) for point in probes(sweep.space, _MOST_PROBES)]
+    for trial in trials:
+        if (trial.get(path) or 0) != (trials[0].get(path) or 0):
+            raise ConfigError(
+                f"{trial.place(path).label}: data.split_seed can't be swept: each trial would be scored on other rows, "
+                "and the luckiest split would win. To see how much results vary by chance, use sweep.seeds."
+            )
+
+
 def _check_key(document: Document, settings: SweepSettings, key: str) -> None:
     path, names = ("sweep", "parameters", key), split_key(key)
     if not all(names) or (names[0] not in SECTIONS and key != "seed"):
@@ -102,7 +153,7 @@ def _check_key(document: Document, settings: SweepSettings, key: str) -> None:
         raise bad_setting(path, "sweep.seeds already gives each run its seed.")
     if key == "training.monitor" and not settings.objective:
         raise bad_setting(path, "trials with different monitors need one sweep.objective to be ranked by.")
-    setting: KeyPath = tuple(int(name) if name.isdecimal() else name for name in names)
+    setting = key_path(key)
     overridden = document.places.get(setting)
     if overridden and overridden.rank == OVERRIDE_RANK and not isinstance(document.get(setting), dict):
         raise bad_setting(

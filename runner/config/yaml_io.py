@@ -13,12 +13,14 @@ from typing import cast
 import yaml
 
 from runner.config.document import Place
+from runner.config.templates import Template, with_templates
 from runner.errors import ConfigError, KeyPath
 
 MAX_DEPTH = 50
 MAX_VALUES = 100_000
 
 _PLAIN = "?"  # our tag for a scalar with neither quotes nor a tag
+_QUOTED = "?quoted"  # and for one in quotes or in a block, with no tag
 _CORE = "tag:yaml.org,2002:"
 _TAGGED_TYPES = {"int": int, "float": float, "bool": bool, "null": type(None)}
 _DIGITS = r"(0|[1-9](_?\d)*)"
@@ -48,6 +50,8 @@ def read_scalar(text: str) -> object:
 def parse(text: str, place_of_line: Callable[[int], Place]) -> tuple[object, dict[KeyPath, Place]]:
     """Return the value of a YAML text, and the place of every key and list item in it.
 
+    Text that holds `${` comes as a `Template`, unless it is tagged `!!str`.
+
     Args:
         text: One YAML document.
         place_of_line: Gives the `Place` for a line's number, counted from 1.
@@ -71,15 +75,17 @@ def parse(text: str, place_of_line: Callable[[int], Place]) -> tuple[object, dic
 
 def dump_inline(value: object) -> str:
     """Return a value as one line of YAML, usable as a key or a value."""
-    return dump([value], inline=True).strip()[1:-1]
+    return _dump([value], _Dumper, inline=True).strip()[1:-1]
 
 
-def dump(values: object, inline: bool = False) -> str:
-    """Return plain data as YAML that `parse` reads back the same. With `inline`, in brackets on one line."""
+def dump(values: object) -> str:
+    """Return plain data as YAML that reads back the same, with only a `Template` as a reference."""
+    return _dump(values, _LiteralDumper, inline=False)
+
+
+def _dump(values: object, dumper: type[yaml.SafeDumper], inline: bool) -> str:
     width = math.inf if inline else 120
-    text = yaml.dump(
-        values, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=width, default_flow_style=inline
-    )
+    text = yaml.dump(values, Dumper=dumper, sort_keys=False, allow_unicode=True, width=width, default_flow_style=inline)
     return text.replace("\u00a0", "\\_")  # only ever inside double quotes, and `parse` might take it for a space
 
 
@@ -103,6 +109,8 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> tuple[int, str]:
         mark, advice = error.context_mark, "Write `key: value`, with a space after the colon."
     elif "mapping values" in problem or "block" in context:
         advice = "Check the indentation here, and that this line and the one above read `key: value`."
+    if "flow" in context and error.problem_mark and text[: error.problem_mark.index].endswith("$"):
+        mark, advice = error.problem_mark, 'Inside brackets or braces, put a reference in quotes: "${a.b}".'
     line = min(mark.line + 1 if mark else 1, text.count("\n") + 1)
     return line, f"{problem}. {advice}".strip()
 
@@ -118,7 +126,7 @@ class _Loader(yaml.SafeLoader):
 
     def resolve(self, kind: type[yaml.Node], value: str | None, implicit: tuple[bool, bool]) -> str:
         if kind is yaml.ScalarNode:
-            return _PLAIN if implicit[0] else _CORE + "str"
+            return _PLAIN if implicit[0] else _QUOTED
         return _CORE + ("map" if kind is yaml.MappingNode else "seq")
 
     def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
@@ -167,7 +175,9 @@ class _Builder:
     def _scalar(self, node: yaml.Node) -> object:
         if node.tag == _CORE + "str":
             return node.value
-        value = read_scalar(node.value)
+        if node.tag == _QUOTED:
+            return with_templates(node.value)
+        value = with_templates(read_scalar(node.value))
         wanted = _TAGGED_TYPES.get(node.tag.removeprefix(_CORE))
         if node.tag == _PLAIN or type(value) is wanted:
             return value
@@ -205,6 +215,15 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
+class _LiteralDumper(_Dumper):
+    """Tags ordinary text that holds `${` as `!!str`, so that it doesn't read back as a reference."""
+
+    def resolve(self, kind: type[yaml.Node], value: object, implicit: tuple[bool, bool]) -> str:
+        if type(value) is str and "${" in value:
+            return _PLAIN  # PyYAML writes a node's tag when it differs from this one
+        return str(super().resolve(kind, value, implicit))  # type: ignore[no-untyped-call]
+
+
 def _represent_text(dumper: _Dumper, text: str) -> yaml.Node:
     needs_escapes = not text.isprintable()
     style = '"' if needs_escapes else None if read_scalar(text) == text else "'"
@@ -217,4 +236,5 @@ def _represent_list(dumper: _Dumper, items: list[object]) -> yaml.Node:
 
 
 _Dumper.add_representer(str, _represent_text)
+_Dumper.add_representer(Template, _represent_text)
 _Dumper.add_representer(list, _represent_list)

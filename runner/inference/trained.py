@@ -50,7 +50,9 @@ class Trained:
 
     def document(self, overrides: tuple[str, ...] = ()) -> Document:
         """Without the hooks, which only training needs."""
-        return compose(self.record.config | {"hooks": {}}, overrides, label=str(self.folder.shown / "config.yaml"))
+        return compose(
+            self.record.config | {"hooks": {}}, overrides, label=str(self.folder.shown / "config.yaml"), stored=True
+        )
 
     @cached_property
     def preprocessor(self) -> Preprocessor[object]:

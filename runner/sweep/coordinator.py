@@ -65,7 +65,7 @@ class Coordinator:
         if self.pause.is_urgent():
             return
         record, index = self.record, len(trial.values)
-        settings: dict[str, Any] = {"name": f"{record.name}-{trial.number:03d}"}
+        settings: dict[str, Any] = {} if self.sweep.names_its_runs else {"name": f"{record.name}-{trial.number:03d}"}
         settings |= {"seed": record.seeds[index]} if record.seeds else {}
         # Only a trial's first seed can be pruned: after that, its mean needs the others in full.
         task = TrainRun(
@@ -79,7 +79,7 @@ class Coordinator:
 
     def document_at(self, point: Point, settings: dict[str, Any]) -> Document:
         """The config of a run: on the sweep's copies of the plugins, and with its threads."""
-        document, place = self.sweep.document_at(point), Place(str(self.folder.shown), self.folder.path)
+        document, place = self.sweep.document_at(point | settings), Place(str(self.folder.shown), self.folder.path)
         fixed = {
             "plugins": self.plugins,
             "training.threads": self.record.threads,

@@ -12,8 +12,8 @@ from runner.config.document import Document
 from runner.config.plugin_list import snapshot_plugins
 from runner.config.sections import check_structure
 from runner.config.space import probes
-from runner.config.stored_document import document_from_json, document_to_json
-from runner.config.sweep import Sweep, read_sweep
+from runner.config.stored_document import document_from_json, document_to_json, predates_references
+from runner.config.sweep import Sweep, expand_for_sweep, read_sweep, require_one_split
 from runner.config.values import differences, show, to_plain
 from runner.display.live.sweep import SweepReporter
 from runner.errors import UsageError
@@ -47,7 +47,7 @@ class SweepLaunch:
 def start(
     config: Path, overrides: Sequence[str], run_dir: Path | None, launch: SweepLaunch, *, or_join: bool = False
 ) -> SweepFolder:
-    document = compose(config, overrides)
+    document = compose(config, overrides, expand=False)
     if run_dir and or_join and SweepFolder(run_dir).holds_sweep():
         _require_same_config(SweepFolder(run_dir), document)
         return join(SweepFolder(run_dir), (), launch)
@@ -55,13 +55,14 @@ def start(
         SweepFolder(run_dir).require_unused()
     with document.placing_errors():
         sweep, plugins = read_sweep(document), snapshot_plugins(document)
+    require_one_split(sweep)
     check_without_tensorflow(sweep, launch.reporter.note)
     jobs = min(launch.jobs or 1, sweep.total)
     with closing(Pool(jobs, _first_setup(sweep, jobs, launch.debug), launch.reporter)) as pool:
         launch.reporter.stage("Checking the search space")
         pool.warm_up(jobs)
         findings: Findings = pool.call(CheckSpace(sweep, plugins))
-        record = _new_record(str(document.values.get("name") or config.stem), sweep, findings, jobs, launch)
+        record = _new_record(sweep.name or config.stem, sweep, findings, jobs, launch)
         folder = SweepFolder(run_dir or RunFolder.make_fresh(record.name).shown)
         if _create(folder, record, findings.plugins, or_join):
             _work(folder, record, sweep, pool, launch, check_data=False)
@@ -149,7 +150,10 @@ def _create(folder: SweepFolder, record: SweepRecord, plugins: Snapshot, or_join
 
 
 def _require_same_config(folder: SweepFolder, document: Document) -> None:
-    found = differences(folder.read_record().document["values"], to_plain(document.values))
+    stored = folder.read_record().document
+    if not predates_references(stored):
+        expand_for_sweep(document)
+    found = differences(stored["values"], to_plain(document.values))
     if _TRIALS in found and found[_TRIALS][1] and found[_TRIALS][1] < (found[_TRIALS][0] or 0):
         del found[_TRIALS]  # a scheduler repeats its line after the sweep was extended
     if found:
@@ -165,7 +169,9 @@ def _change_total(folder: SweepFolder, overrides: Sequence[str]) -> None:
         record = folder.read_record()
         if record.method == "grid":
             raise UsageError(f"{_TRIALS} can be changed only in a search by random or tpe, and this is a grid.")
-        document = compose(Composed(document_from_json(record.document)), [f"sweep.method={record.method}", *overrides])
+        document = compose(
+            Composed(document_from_json(record.document)), [f"sweep.method={record.method}", *overrides], expand=False
+        )
         with document.placing_errors():
             sweep = read_sweep(document)
         if sweep.total < (begun := len(folder.read_trials())):

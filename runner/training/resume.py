@@ -185,7 +185,7 @@ def _continue(
     was = record.latest_launch["hardware"]["workers"]
     # Another number of workers shares the cores out anew.
     anew = ["training.threads=auto"] * (was != launch.team.size and record.requested["training"]["threads"] == "auto")
-    document = compose(record.config, [*anew, *overrides], label=str(origin.folder.shown / "config.yaml"))
+    document = compose(record.config, [*anew, *overrides], label=str(origin.folder.shown / "config.yaml"), stored=True)
     with document.placing_errors():
         config = load_config(document, origin.plugins, record.name, launch.reporter, launch.team)
         changes.refuse_other_changes(record.config, config, overrides)

@@ -35,7 +35,7 @@ def for_data(path: Path, targets: Sequence[str], overrides: Sequence[str], home:
     """A config for the data as it really reads, with paths relative to `home`; and what was decided about it."""
     if other := next((each for each in overrides if not each.startswith("data.")), None):
         raise UsageError(f"{other}: init takes settings of `data` only. Edit the rest in the file that it writes.")
-    document = compose({"data": _source(path, targets), "model": "mlp"}, overrides, label=str(path))
+    document = compose({"data": _source(path, targets), "model": "mlp"}, overrides, label=str(path), stored=True)
     with document.placing_errors():
         check_structure(document, print)
         config = check_config(document, [], "", print)

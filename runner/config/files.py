@@ -1,0 +1,68 @@
+"""Reading one config file."""
+
+import json
+from pathlib import Path
+from typing import cast
+
+from runner.aliases import JsonObject
+from runner.config import yaml_io
+from runner.config.document import Document, Place
+from runner.config.templates import without_templates
+from runner.config.text import EncodingError, decode_text
+from runner.errors import ConfigError, closest
+
+MAX_BYTES = 1_000_000
+
+# The configs that runs and sweeps write, each with the record that lies beside it and a field of that record.
+_STORED_CONFIGS = {"config.yaml": ("run.json", "requested"), "best.yaml": ("sweep.json", "objective")}
+
+
+def read_file(path: Path, error_prefix: str = "") -> Document:
+    """Parse a YAML file, without the files that it extends. `error_prefix` says where it was asked for."""
+    folder = path.absolute().parent
+    values, places = yaml_io.parse(_read_text(path, error_prefix), lambda line: Place(f"{path}:{line}", folder))
+    if values is not None and not isinstance(values, dict):
+        raise ConfigError(f"{path}:1: a config is a mapping, with lines such as `data: digits` and `model: mlp`.")
+    if _is_stored_config(path):
+        values = without_templates(values)
+    return Document(cast(JsonObject, values or {}), places | {(): Place(str(path), folder)})
+
+
+def _read_text(path: Path, error_prefix: str) -> str:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"{error_prefix}can't read {path}: {error.strerror}. {_advice(path)}".strip()) from None
+    if len(raw) > MAX_BYTES:
+        raise ConfigError(f"{error_prefix}{path} is over the limit of {MAX_BYTES:,} bytes for a config.")
+    try:
+        return decode_text(raw).text
+    except EncodingError as error:
+        raise ConfigError(f"{path}:{error.line}: {error.cause} Save the config as UTF-8.") from None
+
+
+def _is_stored_config(path: Path) -> bool:
+    """Whether a run or a sweep wrote the file, which then holds final values.
+
+    `yaml_io.dump` marks text with `${` as literal, but folders of format 1 have no such marks.
+    """
+    file = path.resolve()
+    if file.name not in _STORED_CONFIGS:
+        return False
+    record, field = _STORED_CONFIGS[file.name]
+    try:
+        return field in json.loads(file.with_name(record).read_bytes())  # not just any file of that name
+    except (OSError, ValueError, TypeError):
+        return False
+
+
+def _advice(path: Path) -> str:
+    if (path / "run.json").is_file():
+        return f"To continue that run: runner resume {path}"
+    if (path / "sweep.json").is_file():
+        return f"To continue that sweep: runner resume {path}"
+    match = closest(path.name, (other.name for other in path.parent.glob("*.y*ml")))
+    if match and match != path.name:
+        return f"Did you mean {path.with_name(match)}?"
+    return "" if path.exists() else "`runner init` writes a config to start from."
