@@ -54,6 +54,7 @@ def _options(
 
 
 def main() -> None:
+    """Run the `runner` command."""
     try:
         app(prog_name="runner")
     finally:

@@ -1,4 +1,4 @@
-"""Options that commands share, and the turning of errors into messages and exit codes."""
+"""Options that commands share, and turning errors into messages and exit codes."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -24,7 +24,7 @@ _mode = _Mode()
 
 
 def _note_debug(asked: bool) -> bool:
-    """The flag may stand before the command or after it."""
+    """Remember `--debug`, which may come before the command or after it."""
     _mode.debug = _mode.debug or asked
     return asked
 
@@ -38,7 +38,7 @@ ConfigArgument = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML f
 
 
 def path_and_overrides(first: str | None, rest: list[str] | None) -> tuple[Path | None, list[str]]:
-    """Where the path is optional, the first argument may already be a KEY=VALUE."""
+    """Return the optional path and the overrides. Without a path, the first argument is already a KEY=VALUE."""
     if first and "=" in first and not expand_home(first).exists():
         return None, [first, *(rest or ())]
     return expand_home(first) if first else None, rest or []
@@ -61,7 +61,7 @@ def expanding_home(command: Callable[..., None]) -> Callable[..., None]:
 
 @contextmanager
 def reporting_errors() -> Iterator[bool]:
-    """Gives whether --debug is on."""
+    """Show an error in the block as a message, and exit with its code. Yields whether --debug is on."""
     debug, _mode.debug = _mode.debug, False
     if debug:
         from runner import runtime
@@ -94,9 +94,5 @@ def _show(error: Exception, debug: bool) -> None:
     elif is_users_fault(error):
         say(console, user_traceback(error))
     else:
-        say(
-            console,
-            f"{type(error).__name__}: {error}\nRun the command with --debug for the traceback.",
-            "error: ",
-            "red",
-        )
+        message = f"{type(error).__name__}: {error}\nRun the command with --debug for the traceback."
+        say(console, message, "error: ", "red")

@@ -17,14 +17,16 @@ from runner.errors import RunnerError, UsageError
 def command(
     config: ConfigArgument,
     overrides: Overrides = None,
-    min_rate: Annotated[float, typer.Option(metavar="RATE", help="The first step's rate.")] = 1e-6,
-    max_rate: Annotated[float, typer.Option(metavar="RATE", help="The last step's rate.")] = 10.0,
-    steps: Annotated[int, typer.Option(min=20, max=5000, metavar="N", help="Steps from one to the other.")] = 200,
+    min_rate: Annotated[float, typer.Option(metavar="RATE", help="The learning rate of the first step.")] = 1e-6,
+    max_rate: Annotated[float, typer.Option(metavar="RATE", help="The learning rate of the last step.")] = 10.0,
+    steps: Annotated[
+        int, typer.Option(min=20, max=5000, metavar="N", help="The number of training steps in the test.")
+    ] = 200,
     as_json: AsJson = False,
     plot: Plot = None,
     debug: Debug = False,
 ) -> None:
-    """Suggest a learning rate, from a short test that leaves no run."""
+    """Suggest a learning rate, from a short range test. Writes no run folder."""
     with reporting_errors():
         from runner.display.console import progress_console, results_console
         from runner.display.live.panel import make_reporter

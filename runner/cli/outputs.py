@@ -1,4 +1,4 @@
-"""The forms in which `stats`, `compare` and `find-lr` give their results."""
+"""The output options of `stats`, `compare` and `find-lr`."""
 
 from __future__ import annotations
 
@@ -13,17 +13,18 @@ if TYPE_CHECKING:
     from runner.display.plots.canvas import Drawing
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print everything as JSON.")]
-Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw into a .png, .svg or .pdf.")]
+Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Save a plot as .png, .svg or .pdf.")]
 Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a report as one .html file.")]
 
 
 def require_one_form(**flags: bool) -> None:
+    """Refuse more than one of the given flags, such as --json with --csv."""
     if len(given := [f"--{name}" for name, is_given in flags.items() if is_given]) > 1:
         raise UsageError(f"Choose {given[0]} or {given[1]}, not both.")
 
 
 def check_files(plot: Path | None, html: Path | None = None) -> None:
-    """The ending also keeps a slip of the hand from overwriting a config or data."""
+    """Check the names given to --plot and --html. Requiring the ending keeps a typo from overwriting other files."""
     for option, file, endings in (("--plot", plot, (".png", ".svg", ".pdf")), ("--html", html, (".html", ".htm"))):
         if file and file.suffix.lower() not in endings:
             raise UsageError(f"{option} {file}: the name must end in {', '.join(endings[:-1])} or {endings[-1]}.")
@@ -32,12 +33,14 @@ def check_files(plot: Path | None, html: Path | None = None) -> None:
 
 
 def write_plot(file: Path, drawing: Drawing) -> None:
+    """Draw a figure into `file`, in the format of its ending."""
     from runner.display.plots.canvas import render
 
     write_file(file, render(drawing, file.suffix[1:].lower()))
 
 
 def write_file(file: Path, content: bytes) -> None:
+    """Write or replace `file`, creating its folder, and tell the user."""
     from runner.display.console import progress_console, say
     from runner.rundir.atomic import explaining_write_errors, write_atomically
 

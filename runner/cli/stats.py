@@ -2,10 +2,11 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from runner.aliases import JsonObject
 from runner.cli import outputs
 from runner.cli.common import Debug, RunOrSweep, reporting_errors
 from runner.cli.outputs import AsJson, Html, Plot
@@ -17,7 +18,7 @@ def command(
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the history, or a sweep's trials, as CSV.")] = False,
     plot: Plot = None,
     html: Html = None,
-    watch: Annotated[bool, typer.Option("--watch", help="Follow it until it ends or pauses.")] = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Follow the run or sweep until it ends or pauses.")] = False,
     debug: Debug = False,
 ) -> None:
     """Show a run or a sweep, also while it trains."""
@@ -43,7 +44,7 @@ def command(
             _print_run(summary, run, as_csv)
 
 
-def _print_run(summary: dict[str, Any], folder: Path, as_csv: bool) -> None:
+def _print_run(summary: JsonObject, folder: Path, as_csv: bool) -> None:
     from runner.display.console import results_console
     from runner.display.csv_output import write_csv
     from runner.display.terminal.report import print_report
@@ -54,7 +55,7 @@ def _print_run(summary: dict[str, Any], folder: Path, as_csv: bool) -> None:
         print_report(results_console(), summary, folder)
 
 
-def _print_sweep(summary: dict[str, Any], folder: Path, as_csv: bool) -> None:
+def _print_sweep(summary: JsonObject, folder: Path, as_csv: bool) -> None:
     from runner.display.console import results_console
     from runner.display.terminal.sweep import print_sweep, write_trials_csv
 
@@ -64,7 +65,7 @@ def _print_sweep(summary: dict[str, Any], folder: Path, as_csv: bool) -> None:
         print_sweep(results_console(), summary, folder)
 
 
-def _write_files(summary: dict[str, Any], is_sweep: bool, plot: Path | None, html: Path | None) -> None:
+def _write_files(summary: JsonObject, is_sweep: bool, plot: Path | None, html: Path | None) -> None:
     from runner.display.html.pages import run_page, sweep_page
     from runner.display.plots.runs import draw_run
     from runner.display.plots.sweeps import draw_sweep

@@ -1,1 +1,1 @@
-"""What users see: the live view, plain lines, summaries and curves."""
+"""What users see: progress while training, results in the terminal, plots and HTML reports."""

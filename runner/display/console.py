@@ -1,9 +1,9 @@
-"""Consoles on which users' text stays text, and whose loss never ends a run."""
+"""Consoles that print users' text as it is, and that survive a closed terminal."""
 
 import re
 import sys
 from contextlib import suppress
-from typing import IO, Any, cast
+from typing import IO, cast
 
 from rich.console import Console
 from rich.text import Text
@@ -11,8 +11,8 @@ from rich.text import Text
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-class _Forgiving:
-    """A stream that goes quiet when its terminal or pipe is closed, and writes `?` for what it can't encode."""
+class _SafeStream:
+    """A stream that ignores a closed terminal or pipe, and writes `?` for what it can't encode."""
 
     def __init__(self, stream: IO[str]) -> None:
         self.stream = stream
@@ -27,30 +27,36 @@ class _Forgiving:
         with suppress(OSError, ValueError):
             self.stream.flush()
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self.stream, name)
 
 
 def make_console(stream: IO[str]) -> Console:
+    """Return a console on `stream` that reads no markup in what it prints."""
     # In a notebook too, write to the stream: rich would make each line an output cell of its own.
-    file = cast(IO[str], _Forgiving(stream))
+    file = cast(IO[str], _SafeStream(stream))
     return Console(file=file, markup=False, emoji=False, highlight=False, force_jupyter=False)
 
 
 def results_console() -> Console:
+    """Return the console for results: standard output."""
     return make_console(sys.stdout)
 
 
 def progress_console() -> Console:
+    """Return the console for progress, warnings and errors: standard error."""
     return make_console(sys.stderr)
 
 
 def safe(text: object) -> str:
-    """Control characters spelled out, so that a name can't move the cursor or recolour the terminal."""
+    """Return the text with control characters escaped, so that it can't move the cursor or recolour the terminal."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(text))
 
 
 def say(console: Console, message: str, label: str = "", style: str = "") -> None:
-    """One unwrapped line, so that a path or a command in it can be copied."""
+    """Print a message without wrapping it, so that a path or a command in it can be copied.
+
+    `style` applies to the `label`, such as "warning: ", or to the message if there is none.
+    """
     line = Text.assemble((label, f"bold {style}"), safe(message)) if label else Text(safe(message), style)
     console.print(line, soft_wrap=True)

@@ -1,28 +1,36 @@
-"""Numbers, times and changes as text."""
+"""Formatting numbers, times and settings as text."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
-from runner.config.values import show
+from runner.aliases import JsonObject
+from runner.config.values import flatten, show
 
 POSITION_KEYS = ("epoch", "step", "learning_rate", "seconds")
+_VAGUE_NAMES = ("code", "steps", "seconds", "patience", "factor", "path", "keep")
 
 
 def number(value: float | None) -> str:
-    if value is None or not math.isfinite(value):
-        return "-" if value is None else str(value)
+    """Format a metric's value with fewer decimals the larger it is, and None as `-`."""
+    if value is None:
+        return "-"
+    if not math.isfinite(value):
+        return str(value)
     size = abs(value)
     if size >= 1e7 or 0 < size < 1e-3:
         return f"{value:.2e}"
-    return f"{value:,.0f}" if size >= 1e4 else f"{value:,.2f}" if size >= 100 else f"{value:.4f}"
+    if size >= 1e4:
+        return f"{value:,.0f}"
+    return f"{value:,.2f}" if size >= 100 else f"{value:.4f}"
 
 
 def rate(value: float | None) -> str:
+    """Format a learning rate to three significant digits."""
     return "-" if value is None else f"{value:.3g}"
 
 
 def duration(seconds: float) -> str:
+    """Format a time as `4.2 s`, `3 min 05 s` or `2 h 10 min`."""
     if seconds < 59.5:
         return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
     minutes, rest = divmod(round(seconds), 60)
@@ -30,18 +38,48 @@ def duration(seconds: float) -> str:
 
 
 def count(amount: int, noun: str) -> str:
+    """Format an amount with its noun: `1 step`, `1,200 steps`."""
     return f"{amount:,} {noun}{'s' * (amount != 1)}"
 
 
-def metrics_of(row: Mapping[str, Any]) -> dict[str, Any]:
+def metrics_of(row: Mapping[str, object]) -> JsonObject:
+    """Return a row of the history without its epoch, step, learning rate and time."""
     return {name: value for name, value in row.items() if name not in POSITION_KEYS}
 
 
-def listing(values: Mapping[str, Any]) -> str:
+def listing(values: Mapping[str, float | None]) -> str:
+    """Format metrics on one line: `loss 0.1200  accuracy 0.9700`."""
     return "  ".join(f"{name} {number(value)}" for name, value in values.items())
 
 
-def change(made: Mapping[str, Any]) -> str:
+def change(made: Mapping[str, object]) -> str:
+    """Format a change that was made on a resume: `training.epochs: 20 → 40`."""
     if made["old"] is None:
         return f"{made['key']}: {show(made['new'])}"
     return f"{made['key']}: {show(made['old'])} → {'removed' if made['new'] is None else show(made['new'])}"
+
+
+def setting(value: object) -> str:
+    """Format a setting's value for a table. A component reads as `cosine warmup_steps=100`."""
+    if isinstance(value, dict) and value:
+        rest = (f"{key}={setting(item)}" for key, item in flatten(value).items() if key != "name")
+        return " ".join(filter(None, (str(value.get("name", "")), *rest)))
+    if value is None:
+        return "-"
+    return f"{value:.4g}" if isinstance(value, float) else show(value)
+
+
+def short_keys(keys: Sequence[str]) -> list[str]:
+    """Shorten each dotted key to its last name, where that is enough to know it by."""
+    named = [key.removesuffix(".name") for key in keys]
+    ends = [key.rpartition(".")[2] for key in named]
+
+    def is_enough(end: str) -> bool:
+        return ends.count(end) == 1 and end not in _VAGUE_NAMES and not end.isdecimal()
+
+    return [end if is_enough(end) else key.removeprefix("hooks.") for key, end in zip(named, ends, strict=True)]
+
+
+def with_spread(mean: float | None, spread: float | None) -> str:
+    """Format a mean with its standard deviation, if it has one: `0.9712 ±0.0031`."""
+    return number(mean) + ("" if spread is None else f" ±{number(spread)}")

@@ -2,12 +2,12 @@
 
 import re
 import shlex
-from typing import Any
 
 import jinja2
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
+from runner.aliases import JsonObject
 from runner.config import yaml_io
 from runner.config.values import flatten, show
 from runner.display import formats
@@ -17,8 +17,8 @@ from runner.display.plots.runs import draw_comparison, draw_run
 from runner.display.plots.sweeps import draw_sweep
 from runner.display.terminal import comparison as comparing
 from runner.display.terminal import report, sweep
-from runner.display.terminal.boards import Board, Row
 from runner.display.terminal.summary import headline, results
+from runner.display.terminal.text_table import TableRow, TextTable
 from runner.results.comparison import Comparison
 from runner.results.summary import Summary
 from runner.version import __version__
@@ -27,40 +27,45 @@ _MOST_ROWS = 1000
 
 
 def run_page(summary: Summary) -> bytes:
+    """Return a run's report: its results, curves, events, history and config."""
     facts = [*results(summary).items(), *report.facts(summary).items()]
     facts += [("inexact", cause) for cause in summary["inexact"]]
-    events = [Row([f"{step:,}", text]) for step, text in report.timeline(summary, _MOST_ROWS)]
+    if summary["stop_reason"]:
+        facts.insert(0, ("reason", summary["stop_reason"]))
+    events = [TableRow([f"{step:,}", text]) for step, text in report.timeline(summary, _MOST_ROWS)]
     return _page(
         lambda: draw_run(summary),
         title=headline(summary)[0].plain,
-        facts=[("reason", summary["stop_reason"])] * bool(summary["stop_reason"]) + facts,
-        tables={"Events": Board(["step", "event"], ("event",), [], events), "History": _history(summary)},
-        sources={summary["name"]: _source(summary)},
+        facts=facts,
+        tables={"Events": TextTable(["step", "event"], ("event",), [], events), "History": _history(summary)},
+        sources={summary["name"]: _config_and_provenance(summary)},
     )
 
 
 def sweep_page(summary: Summary) -> bytes:
+    """Return a sweep's report: its ranking, plots and config."""
     return _page(
         lambda: draw_sweep(summary),
         title=sweep.headline(summary).plain,
         facts=[*sweep.facts(summary).items(), *sweep.failures(summary)],
-        tables={"Ranking": sweep.board_of(summary, sweep.ranked(summary))} if summary["trials"] else {},
-        sources={summary["name"]: _source(summary)},
+        tables={"Ranking": sweep.ranking_table(summary, sweep.ranked(summary))} if summary["trials"] else {},
+        sources={summary["name"]: _config_and_provenance(summary)},
     )
 
 
 def comparison_page(comparison: Comparison) -> bytes:
-    remarks = [("warning", each) for each in comparison.warnings]
+    """Return a comparison's report: the ranking, the curves and each run's config."""
+    warnings = [("warning", each) for each in comparison.warnings]
     return _page(
         lambda: draw_comparison(comparison),
         title=comparing.heading(comparison),
-        facts=remarks + [("left out", each) for each in comparison.unreadable.values()],
-        tables={"Ranking": comparing.board_of(comparison)},
-        sources={str(run.path): _source(run.summary) for run in comparison.runs},
+        facts=warnings + [("left out", each) for each in comparison.unreadable.values()],
+        tables={"Ranking": comparing.ranking_table(comparison)},
+        sources={str(run.path): _config_and_provenance(run.summary) for run in comparison.runs},
     )
 
 
-def _page(drawing: canvas.Drawing, **content: Any) -> bytes:
+def _page(drawing: canvas.Drawing, **content: object) -> bytes:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("runner.display", "html"),
         autoescape=True,
@@ -69,12 +74,12 @@ def _page(drawing: canvas.Drawing, **content: Any) -> bytes:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    page = environment.get_template("report.html").render(picture=_inline(drawing), version=__version__, **content)
+    page = environment.get_template("report.html").render(picture=_inline_svg(drawing), version=__version__, **content)
     return page.encode(errors="replace")
 
 
-def _inline(drawing: canvas.Drawing) -> Markup:
-    """matplotlib has escaped the texts in it. Inside HTML it needs neither its prologue nor its namespaces."""
+def _inline_svg(drawing: canvas.Drawing) -> Markup:
+    """Return a figure as SVG to embed in HTML, without its prologue and namespaces. matplotlib escapes its text."""
 
     def untitled() -> Figure:
         figure = drawing()
@@ -86,8 +91,8 @@ def _inline(drawing: canvas.Drawing) -> Markup:
     return Markup(re.sub(r' xmlns(:\w+)?="[^"]*"', "", tag) + ">" + rest)
 
 
-def _history(summary: Summary) -> Board:
-    """A long one is thinned evenly, and keeps its best and last rows."""
+def _history(summary: Summary) -> TextTable:
+    """Return the history as a table. A long one is thinned evenly, and keeps its best and last rows."""
     history, best_step = summary["history"], (summary["best"] or {}).get("step")
     names = list(dict.fromkeys(name for row in history for name in formats.metrics_of(row)))
     stride, rows = len(history) // _MOST_ROWS + 1, []
@@ -96,11 +101,11 @@ def _history(summary: Summary) -> Board:
             values = (formats.number(row.get(name)) for name in names)
             after = [formats.rate(row.get("learning_rate")), formats.duration(row.get("seconds") or 0)]
             cells = [str(row.get("epoch")), f"{row['step']:,}", *values, *after]
-            rows.append(Row(cells, style="bold" if row["step"] == best_step else ""))
-    return Board(["epoch", "step", *names, "rate", "time"], (), [], rows)
+            rows.append(TableRow(cells, style="bold" if row["step"] == best_step else ""))
+    return TextTable(["epoch", "step", *names, "rate", "time"], (), [], rows)
 
 
-def _source(summary: Summary) -> dict[str, Any]:
+def _config_and_provenance(summary: Summary) -> JsonObject:
     origin = summary["provenance"] | {"command": shlex.join(summary["provenance"]["command"])}
     origin.pop("data_fingerprint", None)
     splits = summary["provenance"].get("data_fingerprint", {}).get("splits", {})

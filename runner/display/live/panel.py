@@ -23,9 +23,12 @@ _SPEED_WINDOW = 20  # positions, so about ten seconds
 _EVENTS_SHOWN = 3
 _MAX_WIDTH = 120
 _CURVE_POINTS = 512
+_NAME_WIDTH = 24
+_VALUES_WIDTH = 53  # the three columns of numbers, with the gaps and the border
 
 
 def make_reporter(console: Console, quiet: bool) -> Reporter:
+    """Return the reporter for a console: a live panel in a terminal, and otherwise plain lines."""
     if quiet:
         return Reporter(console)
     return LiveReporter(console) if console.is_interactive else PlainReporter(console)
@@ -48,6 +51,8 @@ class _Series:
 
 
 class LiveReporter(PlainReporter):
+    """Shows a run's progress, metrics and events in a panel that is redrawn in place."""
+
     def __init__(self, console: Console) -> None:
         super().__init__(console)
         self.plan: Plan | None = None
@@ -109,7 +114,10 @@ class LiveReporter(PlainReporter):
         self._live.stop()
 
     def render(self) -> RenderableType:
-        """Called from the display's own thread, so it works on copies of what the loop appends to."""
+        """Return the panel as it now stands.
+
+        The display's own thread calls this, so it works on copies of what the training loop appends to.
+        """
         self._spinner.update(text=Text(self.activity, "dim"))
         positions = list(self.positions)
         if self.plan is None or not positions:
@@ -147,9 +155,8 @@ class LiveReporter(PlainReporter):
         facts = [f"{formats.duration(now.seconds)} elapsed"]
         if elapsed > 0 and now.step > first.step:
             if now.total_steps and not now.final:
-                facts.append(
-                    f"{formats.duration((now.total_steps - now.step) * elapsed / (now.step - first.step))} left"
-                )
+                seconds_per_step = elapsed / (now.step - first.step)
+                facts.append(f"{formats.duration((now.total_steps - now.step) * seconds_per_step)} left")
             facts.append(f"{(now.examples - first.examples) / elapsed:,.0f} examples/s")
         return Group(bar, Text(" · ".join(facts), "dim"))
 
@@ -158,11 +165,12 @@ class LiveReporter(PlainReporter):
         names = list(dict.fromkeys(name.removeprefix("val_") for name in (*plan.metrics, *current)))
         monitor = plan.config["training"]["monitor"]
         table = Table(box=None, pad_edge=False, header_style="dim")
-        table.add_column(no_wrap=True, max_width=24)
+        table.add_column(no_wrap=True, max_width=_NAME_WIDTH)
         for title in ("train", "validation", f"at best (epoch {self.best['epoch']})" if self.best else "at best"):
             table.add_column(title, justify="right", no_wrap=True, min_width=8)
         table.add_column(no_wrap=True)
-        curve_width = max(8, width - min(24, max(map(len, names), default=4)) - 53)
+        name_width = min(_NAME_WIDTH, max(map(len, names), default=4))
+        curve_width = max(8, width - name_width - _VALUES_WIDTH)
         for name in names:
             shown = name if name == monitor or f"val_{name}" not in current else f"val_{name}"
             values = [value for _, value in list(self.series.get(shown, _Series()).points)]
@@ -183,8 +191,8 @@ class LiveReporter(PlainReporter):
         for label, used, total in position.gauges:
             cells = int(min(total, 10)) or 1
             filled = min(cells, int(cells * used / total)) if total else 0
-            text.append(f"   {safe(label)} ", "dim").append("●" * filled, "yellow").append(
-                "○" * (cells - filled), "dim"
-            )
+            text.append(f"   {safe(label)} ", "dim")
+            text.append("●" * filled, "yellow")
+            text.append("○" * (cells - filled), "dim")
             text.append(f" {used:g}/{total:g}")
         return text

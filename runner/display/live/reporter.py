@@ -9,28 +9,32 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from runner.aliases import JsonObject
 from runner.display import formats
 from runner.display.console import safe, say
 
-Row = Mapping[str, Any]
+Row = Mapping[str, Any]  # a row of the history, or a record like one
 
 _PLAIN_SILENCE_SECONDS = 60
 
 
 @dataclass(frozen=True)
 class Plan:
-    config: dict[str, Any]
+    """What a run is about to do, as it is shown before the first step."""
+
+    config: JsonObject
     folder: Path | None
     rows: dict[str, int | None]
     task: str
     parameters: int
     total_steps: int | None
     metrics: tuple[str, ...]
-    log: dict[str, list[dict[str, Any]]]  # what a resumed run has recorded so far
+    log: dict[str, list[JsonObject]]  # what a resumed run has recorded so far
     workers: int = 1
     replicas: int = 1
 
     def facts(self) -> dict[str, str]:
+        """Return the lines that introduce the run, by label."""
         config, training = self.config, self.config["training"]
         sizes = ", ".join(f"{size:,} {split}" if size else split for split, size in self.rows.items())
         length = formats.count(training["epochs"], "epoch") if training["epochs"] else ""
@@ -50,23 +54,26 @@ class Plan:
 
 @dataclass(frozen=True)
 class Position:
+    """How far training has come."""
+
     step: int
     epoch: int
     total_steps: int | None
     seconds: float
     examples: int  # in this process
     learning_rate: float
-    means: dict[str, float]
-    gauges: list[tuple[str, float, float]]
+    means: dict[str, float]  # of the training metrics
+    gauges: list[tuple[str, float, float]]  # label, amount used and total, such as ("patience", 2, 5)
     final: bool  # the run is ending or pausing
 
 
 def fact_line(label: str, value: str | Text) -> Text:
+    """Return a line with a dim label in a column of its own, and then the value."""
     return Text.assemble((f"{label:<10}", "dim"), value if isinstance(value, Text) else safe(value))
 
 
 class Reporter:
-    """Shows warnings only. This is `--quiet`, and the base of the others."""
+    """Receives what happens in a run, and shows only the warnings. This is `--quiet`, and the base of the others."""
 
     def __init__(self, console: Console) -> None:
         self.console = console
@@ -74,33 +81,43 @@ class Reporter:
         self._said: set[str] = set()
 
     def warn(self, message: str) -> None:
+        """Show a warning, unless the same one has been shown."""
         if self._is_new(message):
             say(self.console, message, "warning: ", "yellow")
 
-    def note(self, message: str) -> None: ...
+    def note(self, message: str) -> None:
+        """Show a line of information."""
 
     def changed(self, changes: Sequence[Row]) -> None:
+        """Show the settings that a resume has changed."""
         for change in changes:
             self.note(f"Changed {formats.change(change)}")
 
-    def stage(self, name: str) -> None: ...
+    def stage(self, name: str) -> None:
+        """Show what the run is busy with, such as loading the data."""
 
     def begin(self, plan: Plan, best: Row | None) -> None:
+        """Show the plan, as training starts. `best` is a resumed run's best validation so far."""
         self.folder = plan.folder
 
     def wants_position(self) -> bool:
+        """Whether it is time to call `advance`. Reading a position slows training, so the loop asks first."""
         return False
 
-    def advance(self, position: Position) -> None: ...
+    def advance(self, position: Position) -> None:
+        """Show the progress between validations."""
 
-    def validated(self, row: Row, best: Row | None) -> None: ...
+    def validated(self, row: Row, best: Row | None) -> None:
+        """Show a validation's row of the history. `best` is the best validation so far."""
 
-    def event(self, step: int, text: str) -> None: ...
+    def event(self, step: int, text: str) -> None:
+        """Show something that happened at a step, such as a cut in the learning rate."""
 
     def rewind(self, step: int) -> None:
-        """The run has gone back to this step."""
+        """Forget what was shown after `step`, to which the run has gone back."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Finish the display, and give the terminal back."""
 
     def _is_new(self, message: str) -> bool:
         is_new = message not in self._said
@@ -109,7 +126,7 @@ class Reporter:
 
 
 class PlainReporter(Reporter):
-    """A line per validation, for a log file or a notebook."""
+    """Prints a line per validation, for a log file or a notebook."""
 
     def __init__(self, console: Console) -> None:
         super().__init__(console)

@@ -11,7 +11,7 @@ from rich.text import Text
 from runner.display import formats
 from runner.display.console import say
 from runner.display.live.reporter import Reporter, fact_line
-from runner.display.terminal import boards, sweep
+from runner.display.terminal import sweep, text_table
 from runner.results.summary import Summary
 from runner.results.sweep_summary import summarize_sweep
 from runner.rundir.sweep_folder import SweepFolder
@@ -21,13 +21,13 @@ _LEADERS = 10
 
 
 def leaderboard(summary: Summary, console: Console) -> RenderableType:
-    """The leaders, as many as the terminal's height allows, and below them the trials under way."""
+    """Return the best trials, as many as the terminal's height allows, and below them the running ones."""
     trials = sweep.ranked(summary)
     running = [trial for trial in trials if trial["status"] == "running"]
     ended = [trial for trial in trials if trial["status"] != "running"]
     lines: list[Text] = []
-    for count in range(_LEADERS if trials else -1, -1, -1):
-        lines = boards.lines(sweep.board_of(summary, ended[:count] + running), console)
+    for count in reversed(range(_LEADERS + 1)) if trials else ():
+        lines = text_table.render(sweep.ranking_table(summary, ended[:count] + running), console)
         if len(lines) <= console.height - 5:
             break
     bar = ProgressBar(summary["total"], summary["finished"], min(console.width - 2, 78), complete_style="cyan")
@@ -35,11 +35,13 @@ def leaderboard(summary: Summary, console: Console) -> RenderableType:
 
 
 class SweepReporter(Reporter):
+    """Shows a sweep's progress: a live leaderboard in a terminal, and otherwise a line per trial."""
+
     def __init__(self, console: Console, quiet: bool) -> None:
         super().__init__(console)
         self.quiet = quiet
         self._sweep: SweepFolder | None = None
-        self._board: RenderableType = Group()
+        self._leaderboard: RenderableType = Group()
         self._activity = ""
         self._spinner = Spinner("dots", style="cyan")
         self._read_at = 0.0
@@ -52,7 +54,7 @@ class SweepReporter(Reporter):
             say(self.console, message)
 
     def output(self, line: str) -> None:
-        """What a worker has printed."""
+        """Show a line that a worker has printed."""
         say(self.console, line)
 
     def stage(self, name: str) -> None:
@@ -61,6 +63,7 @@ class SweepReporter(Reporter):
             self._live.start(refresh=True)
 
     def open(self, folder: SweepFolder, jobs: int) -> None:
+        """Introduce the sweep in `folder`, and start following it."""
         self._sweep, self._activity = folder, ""
         if not self.quiet:
             summary = summarize_sweep(folder)
@@ -70,11 +73,13 @@ class SweepReporter(Reporter):
                 self.console.print(fact_line(label, value), soft_wrap=True)
 
     def refresh(self) -> None:
+        """Read the sweep again and redraw the leaderboard, if that is due."""
         if self._live and self._sweep and time.monotonic() - self._read_at >= _REFRESH_SECONDS:
-            self._board = leaderboard(summarize_sweep(self._sweep), self.console)
+            self._leaderboard = leaderboard(summarize_sweep(self._sweep), self.console)
             self._read_at = time.monotonic()
 
     def finished(self, number: int) -> None:
+        """Report that the trial with this number has ended."""
         if not self._sweep:
             return
         summary = summarize_sweep(self._sweep)
@@ -90,4 +95,4 @@ class SweepReporter(Reporter):
 
     def _render(self) -> RenderableType:
         self._spinner.update(text=Text(self._activity, "dim"))
-        return Group(self._board, self._spinner) if self._activity else self._board
+        return Group(self._leaderboard, self._spinner) if self._activity else self._leaderboard

@@ -20,7 +20,7 @@ _POLL_SECONDS = 1.0
 
 
 def watch(console: Console, folder: Path) -> None:
-    """Returns once the folder is no longer being worked in."""
+    """Show the progress of a run or a sweep until it ends or pauses."""
     if console.is_interactive:
         with Live(console=console, auto_refresh=False, transient=True, vertical_overflow="crop") as live:
             for summary in _while_running(folder):
@@ -32,7 +32,7 @@ def watch(console: Console, folder: Path) -> None:
 
 
 def _while_running(folder: Path) -> Iterator[Summary]:
-    """And once more at the end, for what came last."""
+    """Yield the folder's summary every second while it is running, and once more when it has stopped."""
     summary = summarize_folder(folder)
     if summary["status"] == "running":
         yield summary

@@ -1,4 +1,4 @@
-"""What all pictures share: their look, their axes and their files."""
+"""What all plots share: their style, their axes and their files."""
 
 import io
 import math
@@ -41,7 +41,10 @@ _NO_METADATA = {"svg": dict.fromkeys(("Creator", "Date", "Format", "Type")), "pd
 
 
 def render(drawing: Drawing, kind: str) -> bytes:
-    """`kind` is png, svg or pdf. The user's own matplotlib settings don't apply: they might send text through TeX."""
+    """Draw a figure, and return it as a file of this `kind`: png, svg or pdf.
+
+    The user's own matplotlib settings don't apply, since they might send text through TeX.
+    """
     content = io.BytesIO()
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
@@ -50,7 +53,8 @@ def render(drawing: Drawing, kind: str) -> bytes:
 
 
 def panels(title: str, count: int, height: float = 3.0) -> tuple[Figure, list[Axes]]:
-    across = 1 if count == 1 else 2 if count in (2, 4) else 3
+    """Return a titled figure with a grid of `count` axes, each `height` inches high."""
+    across = 2 if count == 4 else min(count, 3)
     down = math.ceil(count / across)
     figure = Figure(figsize=(8 if across == 1 else 11, height * down + 0.9), layout="constrained")
     figure.suptitle(text(title, 110), x=0.008, ha="left", fontweight="bold")
@@ -58,30 +62,36 @@ def panels(title: str, count: int, height: float = 3.0) -> tuple[Figure, list[Ax
 
 
 def text(value: object, most: int = 60) -> str:
+    """Return a value as a label: one printable line of at most `most` characters."""
     shown = safe(value).replace("\n", " ").replace("\t", " ").encode(errors="replace").decode()
     return shown if len(shown) <= most else f"{shown[: most - 1]}…"
 
 
 def legend(figure: Figure, entries: dict[str, Artist], across: int = 6) -> None:
-    """Given outright, since matplotlib's own search passes over a label that starts with an underscore."""
+    """Put a legend below the figure, in `across` columns.
+
+    The entries are passed explicitly, since matplotlib's own search skips labels that start with an underscore.
+    """
     if entries:
         labels = [text(label, 70) for label in entries]
         figure.legend(list(entries.values()), labels, loc="outside lower center", ncols=across)
 
 
 def line(axes: Axes, points: curves.Points, **style: Any) -> Artist:
+    """Draw a line through the points, or a dot if there is only one. `style` goes to `Axes.plot`."""
     marker = "o" if len(points) == 1 else None
     return axes.plot([x for x, _ in points], [y for _, y in points], marker=marker, markersize=4, **style)[0]
 
 
 def scale_y(axes: Axes, values: Sequence[float]) -> None:
+    """Give the vertical axis a log scale if the values call for one."""
     if values and curves.wants_log(values):
         axes.set_yscale("log")
         label_log_axis(axes.yaxis, values)
 
 
 def label_log_axis(axis: Axis, values: Sequence[float]) -> None:
-    """matplotlib's own labels are formulas, and those are turned off."""
+    """Label a log axis with plain numbers. matplotlib's own labels are formulas, which are turned off."""
     decades = math.log10(max(values) / min(values))
     axis.set_major_locator(LogLocator(subs=(1,) if decades > 2.5 else (1, 2, 5)))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
@@ -89,6 +99,7 @@ def label_log_axis(axis: Axis, values: Sequence[float]) -> None:
 
 
 def label_steps(axes: Axes) -> None:
+    """Label the horizontal axis with steps."""
     axes.set_xlabel("step")
     axes.locator_params(axis="x", nbins=6, integer=True)
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))

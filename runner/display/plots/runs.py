@@ -6,6 +6,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from runner.aliases import JsonObject
 from runner.display.plots import canvas
 from runner.display.terminal import comparison as comparing
 from runner.display.terminal import curves
@@ -20,6 +21,7 @@ _TRAINING, _VALIDATION, _BEST, _CUT = canvas.COLOURS[:4]
 
 
 def draw_run(summary: Summary) -> Figure:
+    """Draw training against validation for each metric, and the learning rate."""
     history = summary["history"]
     names = (chart_names(history, summary["monitor"]) or ["loss"])[:_MOST_METRICS]
     figure, (*for_metrics, for_rate) = canvas.panels(headline(summary)[0].plain, len(names) + 1)
@@ -39,10 +41,15 @@ def draw_run(summary: Summary) -> Figure:
 
 
 def rate_cuts(summary: Summary) -> list[int]:
-    """By a hook, a recovery or an override."""
-    changes = (re.search(r"learning rate (\S+) → (\S+)$", event.get("text", "")) for event in summary["events"])
-    steps = [event["step"] for event, change in zip(summary["events"], changes, strict=True) if change]
-    return steps + [each["step"] for each in summary["changes"] if each["key"] == "optimizer.learning_rate"]
+    """Return the steps at which a hook, a recovery or an override changed the learning rate."""
+    events = [event for event in summary["events"] if "new_rate" in event or _is_format_1_rate_cut(event)]
+    overrides = [change for change in summary["changes"] if change["key"] == "optimizer.learning_rate"]
+    return [each["step"] for each in events + overrides]
+
+
+def _is_format_1_rate_cut(event: JsonObject) -> bool:
+    """Whether an event of format 1 is a cut. It has no `old_rate` and `new_rate`, so only its text tells."""
+    return re.search(r"learning rate \S+ → \S+$", event.get("text", "")) is not None
 
 
 def _draw_metric(axes: Axes, summary: Summary, name: str) -> dict[str, Artist]:
@@ -83,7 +90,7 @@ def _draw_marks(axes: Axes, summary: Summary) -> dict[str, Artist]:
 
 
 def draw_comparison(comparison: Comparison) -> Figure:
-    """The leading groups in colour, each seed a line of its own with a dot at its best."""
+    """Draw the runs' curves over each other. The best groups are in colour, with a dot at each run's best."""
     monitor = comparison.monitor
     names = list(dict.fromkeys((monitor, monitor.removeprefix("val_"), "learning_rate")))
     figure, all_axes = canvas.panels(comparing.heading(comparison), len(names), height=4)

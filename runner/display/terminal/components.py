@@ -21,6 +21,7 @@ _FOOTNOTES = {
 
 
 def print_components(console: Console) -> None:
+    """Print the registered components by kind, each with its summary and its settings."""
     for registry in (*REGISTRIES, SCHEDULES):
         console.print(Text(_TITLES.get(registry.kind, f"{registry.kind.title()}s"), "bold"))
         table = Table.grid(padding=(0, 2), pad_edge=True)

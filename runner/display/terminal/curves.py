@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from rich.text import Text
@@ -19,12 +20,13 @@ _AXIS_WIDTH = 9
 
 
 def points(history: Sequence[Mapping[str, Any]], name: str) -> Points:
+    """Return the step and the value of a metric in each row where it is finite."""
     values = ((row["step"], row.get(name)) for row in history)
     return [(step, value) for step, value in values if isinstance(value, int | float) and math.isfinite(value)]
 
 
 def sparkline(values: Sequence[float], width: int) -> str:
-    """The whole series, thinned to the width."""
+    """Return the values as a line of bars, thinned to at most `width` characters."""
     if len(values) > width:
         values = [values[round(index * (len(values) - 1) / max(1, width - 1))] for index in range(width)]
     if not values:
@@ -42,40 +44,71 @@ def chart(
     first_on_top: bool = False,
     over_rates: bool = False,
 ) -> Text:
-    """Each series is its points and its colour. They lie over steps or, on a log scale, over learning rates."""
-    along = math.log if over_rates else float
-    values = [value for each, _ in series.values() for _, value in each]
-    steps = [step for each, _ in series.values() for step, _ in each]
-    scale, unscale = (math.log, math.exp) if wants_log(values) else (float, float)
-    low, high, first, last = scale(min(values)), scale(max(values)), min(steps), max(steps)
+    """Return a line chart with its legend and axes.
+
+    Args:
+        series: The points and the colour of each curve, by its name.
+        width: The chart's width, in characters.
+        height: The number of lines between the legend and the horizontal axis.
+        first_on_top: Where curves cross, show the colour of the first rather than of the last.
+        over_rates: The horizontal axis holds learning rates on a log scale, rather than steps.
+    """
+    xs = [x for curve, _ in series.values() for x, _ in curve]
+    ys = [y for curve, _ in series.values() for _, y in curve]
+    x_axis, y_axis = _Axis(min(xs), max(xs), over_rates), _Axis(min(ys), max(ys), wants_log(ys))
     columns = width - _AXIS_WIDTH - 1
 
-    def placed(each: Points) -> Points:
-        span = along(last) - along(first) or 1
-        return [((along(x) - along(first)) / span, (scale(y) - low) / (high - low or 1)) for x, y in each]
-
-    layers = [(_dots(placed(each), columns, height), style) for each, style in series.values()]
     text = Text(" " * (_AXIS_WIDTH + 1), no_wrap=True, overflow="crop")
-    for name, (_, style) in series.items():
+    drawn = []
+    for name, (curve, style) in series.items():
         text.append(f"━ {safe(name)}  ", style)
-    text.append("log\n" if scale is math.log else "\n", "dim")
-    labels = {0: high, (height - 1) // 2: high - (high - low) * ((height - 1) // 2) / (height - 1), height - 1: low}
+        unit_points = [(x_axis.fraction(x), y_axis.fraction(y)) for x, y in curve]
+        drawn.append((_dots(unit_points, columns, height), style))
+    text.append("log\n" if y_axis.log else "\n", "dim")
+    top_first = drawn if first_on_top else drawn[::-1]
     for line in range(height):
-        label = formats.number(unscale(labels[line])) if line in labels else ""
+        has_label = line in (0, (height - 1) // 2, height - 1)
+        label = formats.number(y_axis.value(1 - line / (height - 1))) if has_label else ""
         text.append(f"{label:>{_AXIS_WIDTH}}{'┤' if label else '│'}", "dim")
         for column in range(columns):
-            drawn = [(ord(dots[line][column]), style) for dots, style in layers if dots[line][column] != _BLANK]
-            merged = 0
-            for code, _ in drawn:
-                merged |= code
-            text.append(*((chr(merged), drawn[0 if first_on_top else -1][1]) if drawn else (" ", None)))
+            text.append(*_overlay([(dots[line][column], style) for dots, style in top_first]))
         text.append("\n")
+    first, last = x_axis.low, x_axis.high
     start, end = (f"rate {first:.2g}", f"{last:.2g}") if over_rates else (f"step {first:,.0f}", f"{last:,.0f}")
     return text.append(f"{'':{_AXIS_WIDTH}}└{start:─<{max(0, columns - len(end))}}{end}", "dim")
 
 
+@dataclass(frozen=True)
+class _Axis:
+    """Converts between values and fractions of an axis's length."""
+
+    low: float
+    high: float
+    log: bool
+
+    def fraction(self, value: float) -> float:
+        scale = math.log if self.log else float
+        return (scale(value) - scale(self.low)) / (scale(self.high) - scale(self.low) or 1)
+
+    def value(self, fraction: float) -> float:
+        if self.log:
+            return math.pow(self.low, 1 - fraction) * math.pow(self.high, fraction)
+        return self.low * (1 - fraction) + self.high * fraction
+
+
+def _overlay(cells: list[tuple[str, str]]) -> tuple[str, str | None]:
+    """Merge Braille characters into one with all their dots, in the style of the first that has any."""
+    marked = [(character, style) for character, style in cells if character != _BLANK]
+    if not marked:
+        return " ", None
+    code = 0
+    for character, _ in marked:
+        code |= ord(character)
+    return chr(code), marked[0][1]
+
+
 def wants_log(values: Sequence[float]) -> bool:
-    """On an even scale, the first few values of a loss flatten all the rest."""
+    """Whether the values are positive and span so much that a linear scale would flatten most of them."""
     return min(values) > 0 and max(values) > 20 * min(values)
 
 

@@ -2,11 +2,11 @@
 
 import shlex
 from collections.abc import Sequence
-from typing import Any
 
 from rich.console import Console
 from rich.text import Text
 
+from runner.aliases import JsonObject
 from runner.display import formats
 from runner.display.console import safe
 from runner.display.live.reporter import fact_line
@@ -15,7 +15,8 @@ from runner.display.terminal import curves
 _CHART_HEIGHT = 12
 
 
-def print_range_test(console: Console, test: dict[str, Any], arguments: Sequence[str]) -> None:
+def print_range_test(console: Console, test: JsonObject, arguments: Sequence[str]) -> None:
+    """Print the loss curve, the suggested rate, and the command that trains with it. `arguments` are find-lr's."""
     if test["curve"]:
         ceiling = loss_ceiling(test)
         found = [(each["learning_rate"], min(each["smoothed"], ceiling)) for each in test["curve"]]
@@ -36,8 +37,8 @@ def print_range_test(console: Console, test: dict[str, Any], arguments: Sequence
         console.print(fact_line(label, value), soft_wrap=True)
 
 
-def loss_ceiling(test: dict[str, Any]) -> float:
-    """The explosion at the end would flatten the fall, which is what there is to see."""
+def loss_ceiling(test: JsonObject) -> float:
+    """Return the highest loss to draw. The explosion at the end would otherwise flatten the fall before it."""
     smoothed = [each["smoothed"] for each in test["curve"]]
     fall = smoothed[0] - min(smoothed)
     return float(smoothed[0] + fall / 2 if test["suggested"] else max(smoothed))

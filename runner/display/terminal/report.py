@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from runner.aliases import JsonObject
 from runner.display import formats
 from runner.display.console import safe
 from runner.display.live.reporter import fact_line
@@ -19,9 +19,11 @@ _MOST_CHARTS = 4
 _CHART_HEIGHT = 8
 _ROWS_SHOWN = 5
 _EVENTS_SHOWN = 6
+_POSITION_WIDTH = 32  # the columns of the history other than the metrics
 
 
 def print_report(console: Console, summary: Summary, folder: Path) -> None:
+    """Print a run's report, and the commands that come next."""
     for part in report_parts(summary, console.width):
         console.print(part, soft_wrap=isinstance(part, Text))
     console.print()
@@ -29,6 +31,7 @@ def print_report(console: Console, summary: Summary, folder: Path) -> None:
 
 
 def report_parts(summary: Summary, width: int) -> Iterator[Text | Table]:
+    """Yield the parts of the report from top to bottom: results, facts, charts, history and events."""
     yield from (*headline(summary), *result_lines(summary))
     yield from (fact_line(label, value) for label, value in facts(summary).items())
     yield from (fact_line("inexact", Text(safe(cause), "yellow")) for cause in summary["inexact"])
@@ -43,6 +46,7 @@ def report_parts(summary: Summary, width: int) -> Iterator[Text | Table]:
 
 
 def facts(summary: Summary) -> dict[str, str]:
+    """Return the lines about the setup, the time spent, the checkpoints and the parent run, by label."""
     config = summary["config"]
     model = f"{config['model']['name']}, {formats.count(summary['parameters'], 'parameter')}"
     optimizer = f"{config['optimizer']['name']}, now at {formats.rate(summary['learning_rate'])}"
@@ -57,24 +61,24 @@ def facts(summary: Summary) -> dict[str, str]:
 
 
 def timeline(summary: Summary, most: int) -> list[tuple[int, str]]:
-    """Every change, and the latest of the other events."""
+    """Return the step and text of every change of settings, and of the `most` latest other events."""
     events = [(each["step"], each.get("text", "")) for each in summary["events"]]
     events = sorted(events + [(each["step"], "resumed") for each in summary["resumes"]], key=lambda each: each[0])
     changes = [(each["step"], f"changed {formats.change(each)}") for each in summary["changes"]]
     return sorted(events[-most:] + changes, key=lambda each: each[0])
 
 
-def chart_names(history: list[dict[str, Any]], monitor: str) -> list[str]:
-    """A metric and its `val_` twin share a chart. The loss and the monitor come first."""
+def chart_names(history: list[JsonObject], monitor: str) -> list[str]:
+    """Return the metrics to chart, without `val_`, with the loss and the monitor first."""
     present = [name.removeprefix("val_") for name in _metric_names(history)] if history else []
     return [name for name in dict.fromkeys(("loss", monitor.removeprefix("val_"), *present)) if name in present]
 
 
-def _metric_names(history: list[dict[str, Any]]) -> list[str]:
+def _metric_names(history: list[JsonObject]) -> list[str]:
     return list(formats.metrics_of(history[0] | history[len(history) // 2] | history[-1]))
 
 
-def _charts(history: list[dict[str, Any]], monitor: str, width: int) -> Table:
+def _charts(history: list[JsonObject], monitor: str, width: int) -> Table:
     charts = []
     for name in chart_names(history, monitor):
         styles = {name: curves.TRAINING_STYLE, f"val_{name}": curves.VALIDATION_STYLE}
@@ -92,24 +96,26 @@ def _charts(history: list[dict[str, Any]], monitor: str, width: int) -> Table:
 
 
 def _history_table(summary: Summary, width: int) -> Table:
-    """The last rows and the best one, with as many metrics as fit."""
+    """Return the last rows and the best one, with as many metrics as fit."""
     history, best_step = summary["history"], (summary["best"] or {}).get("step")
     rows = [row for row in history[:-_ROWS_SHOWN] if row["step"] == best_step] + history[-_ROWS_SHOWN:]
-    names, room = [], width - 32
-    for name in sorted(
-        _metric_names(history), key=lambda name: (name != summary["monitor"], not name.startswith("val_"))
-    ):
-        room -= max(len(name), 8) + 2
-        if room >= 0:
-            names.append(name)
-    names = [name for name in _metric_names(history) if name in names]
+    names = _names_that_fit(_metric_names(history), summary["monitor"], width - _POSITION_WIDTH)
     table = Table(box=None, pad_edge=False, header_style="dim")
     for name in ("epoch", "step", *names, "rate", ""):
         table.add_column(Text(safe(name)), justify="right", no_wrap=True)
     for row in rows:
         cells = [str(row.get("epoch")), f"{row['step']:,}", *(formats.number(row.get(name)) for name in names)]
         is_best = row["step"] == best_step
-        table.add_row(
-            *cells, formats.rate(row.get("learning_rate")), "best" * is_best, style="green" if is_best else ""
-        )
+        cells += [formats.rate(row.get("learning_rate")), "best" if is_best else ""]
+        table.add_row(*cells, style="green" if is_best else "")
     return table
+
+
+def _names_that_fit(names: list[str], monitor: str, room: int) -> list[str]:
+    """Return the metrics that there is room for, in their order. The monitor is kept first, then validation's."""
+    kept = set()
+    for name in sorted(names, key=lambda name: (name != monitor, not name.startswith("val_"))):
+        room -= max(len(name), 8) + 2
+        if room >= 0:
+            kept.add(name)
+    return [name for name in names if name in kept]

@@ -9,28 +9,31 @@ from rich.text import Text
 from runner.display import formats
 from runner.display.console import safe
 from runner.display.live.reporter import fact_line
-from runner.display.terminal.boards import STATUS_STYLES
+from runner.display.terminal.text_table import STATUS_STYLES
 from runner.results.summary import Summary
 
-_WAY_PAST = {"early_stopping": "patience", "time_limit": "seconds"}
+_LIMIT_OF_HOOK = {"early_stopping": "patience", "time_limit": "seconds"}  # the setting to raise, to lift its stop
 
 
 def print_summary(console: Console, summary: Summary, folder: Path) -> None:
+    """Print how a run ended, its results, and the commands that come next."""
     for line in (*headline(summary), *result_lines(summary)):
         console.print(line, soft_wrap=True)
     print_next_commands(console, summary, folder, with_stats=True)
 
 
 def headline(summary: Summary) -> list[Text]:
+    """Return the line with the run's name, status and length, and one with the reason if it stopped early."""
     status = summary["status"]
     where = f"{formats.count(summary['epochs_completed'], 'epoch')}, {formats.count(summary['step'], 'step')}"
     title = Text.assemble((safe(summary["name"]), "bold"), " ", (status, f"bold {STATUS_STYLES.get(status, 'red')}"))
     title.append(f"{':' if status == 'running' else ' after'} {where}, {formats.duration(summary['seconds'] or 0)}")
-    reason = summary["stop_reason"] or ("its process is gone, and left no word" if status == "crashed" else None)
+    reason = summary["stop_reason"] or ("its process ended without recording why" if status == "crashed" else None)
     return [title, *([fact_line("reason", reason)] if reason else [])]
 
 
 def results(summary: Summary) -> dict[str, str]:
+    """Return the best value, the test scores and the time to the target, by label, as far as the run has them."""
     found = {}
     if best := summary["best"]:
         value = f"{summary['monitor']} {formats.number(best['value'])}"
@@ -45,6 +48,7 @@ def results(summary: Summary) -> dict[str, str]:
 
 
 def result_lines(summary: Summary) -> list[Text]:
+    """Return `results` as styled lines."""
     texts = {label: Text(safe(value)) for label, value in results(summary).items()}
     if test := texts.get("test"):
         remark = test.plain.rindex("(")
@@ -54,27 +58,29 @@ def result_lines(summary: Summary) -> list[Text]:
 
 
 def print_next_commands(console: Console, summary: Summary, folder: Path, with_stats: bool) -> None:
+    """Print the commands that the user is likely to want next. `with_stats` adds `stats` and `predict`."""
     where = shlex.quote(str(folder))
     commands = {"look": f"runner stats {where}"} if with_stats else {}
     if with_stats and summary["status"] in ("completed", "stopped") and summary["config"]["data"].get("path"):
         commands["use"] = f"runner predict {where} FILE"
     # A hook from outside the config, such as a sweep's pruner, has no setting to lift its stop with.
     if summary["status"] != "running" and summary["stopped_by"] in (None, *summary["config"]["hooks"]):
-        label, overrides = _way_on(summary)
+        label, overrides = _resume_advice(summary)
         commands[label] = " ".join(["runner resume", where, *map(shlex.quote, overrides), *_replica_flags(summary)])
     for label, command in commands.items():
         console.print(fact_line(label, Text(safe(command), "cyan")), soft_wrap=True)
 
 
 def _replica_flags(summary: Summary) -> list[str]:
-    """Only as many replicas as before give the same bits."""
+    """Return the flags that resume on as many replicas as before, which an exact resume needs."""
     if summary["replicas"] == 1:
         return []
     is_local = summary["workers"] > 1 and "--distributed" not in summary["command"]
     return ["--processes", str(summary["workers"])] if is_local else ["--distributed"]
 
 
-def _way_on(summary: Summary) -> tuple[str, list[str]]:
+def _resume_advice(summary: Summary) -> tuple[str, list[str]]:
+    """Return the label and the overrides of the `runner resume` command to suggest."""
     status, config = summary["status"], summary["config"]
     training = config["training"]
     if status == "diverged":
@@ -83,10 +89,9 @@ def _way_on(summary: Summary) -> tuple[str, list[str]]:
     if status not in ("completed", "stopped"):
         return "continue", []
     reached = {"epochs": summary["epochs_completed"], "steps": summary["step"]}
-    overrides = [f"training.{key}={2 * training[key]}" for key in reached if reached[key] >= (training[key] or 1e99)]
+    limits_reached = [key for key in reached if training[key] and reached[key] >= training[key]]
+    overrides = [f"training.{key}={2 * training[key]}" for key in limits_reached]
     if hook := config["hooks"].get(summary["stopped_by"]):
-        setting = _WAY_PAST.get(hook["name"])
-        overrides.append(
-            f"hooks.{summary['stopped_by']}" + (f".{setting}={2 * hook[setting]:g}" if setting else "=false")
-        )
-    return "go on", overrides
+        key, limit = f"hooks.{summary['stopped_by']}", _LIMIT_OF_HOOK.get(hook["name"])
+        overrides.append(f"{key}.{limit}={2 * hook[limit]:g}" if limit else f"{key}=false")
+    return "extend", overrides
