@@ -25,17 +25,18 @@ TAKING_TURNS = f"""
 from pathlib import Path
 from rich.live import Live
 from runner.cli import main
-from runner.training.state import RunState
+from runner.rundir.metrics_log import MetricsLog
+from runner.training.checkpointer import Checkpointer
 
-ends, save, write, refresh = [], RunState.save, RunState.write, Live.refresh
+ends, save, append, refresh = [], Checkpointer.save, MetricsLog.append, Live.refresh
 is_on = lambda: len(ends) // {BLOCK} % 2 == 0
 
-def record(state, kind, row):
+def record(log, kind, row):
     ends.append(row["seconds"])
-    is_on() and write(state, kind, row)
+    is_on() and append(log, kind, row)
 
-RunState.write = record
-RunState.save = lambda state, transient: is_on() and save(state, transient)
+MetricsLog.append = record
+Checkpointer.save = lambda *arguments, **options: is_on() and save(*arguments, **options)
 Live.refresh = lambda live: is_on() and refresh(live)
 try:
     main()

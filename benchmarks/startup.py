@@ -18,7 +18,7 @@ IMPORT = "import os, tensorflow; os._exit(0)"
 FIRST_STEP = """
 import os
 from runner.training.loop import Loop
-Loop._train = lambda loop: os._exit(0)
+Loop._train_steps = lambda loop, state: os._exit(0)
 from runner.cli import main
 main()
 """

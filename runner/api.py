@@ -24,9 +24,10 @@ from runner.inference.trained import Trained
 from runner.pausing import Pause
 from runner.results.summary import Summary, summarize
 from runner.rundir.folder import RunFolder
-from runner.training import resume as resuming
 from runner.training import start
 from runner.training.launch import Launch
+from runner.training.resume import resume as resuming
+from runner.training.resume.origin import Request
 
 if TYPE_CHECKING:
     import keras
@@ -112,9 +113,7 @@ def resume(
     quiet: bool = False,
 ) -> Run:
     """Continue a run, or with `into` fork it. `hooks` of the same classes as before get their states back."""
-    request = resuming.Request(
-        _as_texts(overrides), reload_plugins, None if into is None else expand_home(into), checkpoint
-    )
+    request = Request(_as_texts(overrides), reload_plugins, None if into is None else expand_home(into), checkpoint)
     return _launch(
         lambda launch: resuming.resume(RunFolder(expand_home(run_dir)), request, launch),
         hooks,
@@ -138,7 +137,7 @@ def _launch(
 ) -> Run:
     console, pause = progress_console(), Pause(pause_at_step)
     with closing(make_reporter(console, quiet)) as reporter:
-        folder = action(Launch(reporter, sys.argv[:1], pause, hooks, team=Cluster(distributed)))
+        folder = action(Launch(reporter, sys.argv[:1], pause, hooks, cluster=Cluster(distributed)))
     if not quiet:
         print_summary(console, summarize(folder), folder.shown)
     if pause.received:  # it was meant for the whole program, and the run is now safe

@@ -58,9 +58,9 @@ def import_tensorflow() -> None:
 
 def onednn_in_force() -> bool:
     """Return whether the imported TensorFlow uses oneDNN."""
-    from tensorflow.python.util import _pywrap_util_port  # no public function tells
+    from runner.compat.tensorflow import uses_onednn
 
-    return bool(_pywrap_util_port.IsMklEnabled())
+    return uses_onednn()
 
 
 def set_threads(setting: Literal["auto"] | int) -> int:

@@ -42,7 +42,9 @@ def command(
     with reporting_errors() as debugging:
         from runner.rundir.folder import RunFolder
         from runner.rundir.sweep_folder import SweepFolder
-        from runner.training.resume import Request, resume
+        from runner.training.resume.origin import Request
+        from runner.training.resume.resume import resume
+        from runner.training.worker import follow_resume
 
         if (sweep := SweepFolder(run)).holds_sweep():
             from runner.sweep.start import join
@@ -55,7 +57,11 @@ def command(
         _refuse("a single run", jobs=jobs)
         request = Request(overrides or [], reload_plugins, into, checkpoint)
         options = Options(pause_at_step, pause_after, quiet, processes, distributed, wait)
-        launch_and_exit(lambda launch: resume(RunFolder(run), request, launch), options)
+        launch_and_exit(
+            lambda launch: resume(RunFolder(run), request, launch),
+            lambda launch: follow_resume(RunFolder(run), request, launch),
+            options,
+        )
 
 
 def _refuse(kind: str, **options: object) -> None:

@@ -8,8 +8,8 @@ import re
 import sys
 import time
 import warnings
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,10 +17,10 @@ import typer
 
 from runner.cli.common import INTERRUPTED
 from runner.errors import RunnerError, UsageError
+from runner.pausing import Pause
 
 if TYPE_CHECKING:
     from runner.distributed.cluster import Cluster
-    from runner.pausing import Pause
     from runner.rundir.folder import RunFolder
     from runner.training.launch import Launch
 
@@ -48,7 +48,7 @@ Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show only warnings a
 
 
 def parse_duration(text: str, option: str = "--pause-after") -> float:
-    """Seconds, from 90, 90s, 3h50m or 3:50:00."""
+    """Return the seconds in 90, 90s, 3h50m or 3:50:00."""
     compact = text.replace(" ", "").lower()
     if clock := re.fullmatch(r"(\d+):([0-5]\d):([0-5]\d)", compact):
         compact = "{}h{}m{}s".format(*clock.groups())
@@ -62,6 +62,8 @@ def parse_duration(text: str, option: str = "--pause-after") -> float:
 
 @dataclass(frozen=True)
 class Options:
+    """The flags that `train` and `resume` share."""
+
     pause_at_step: int | None
     pause_after: str | None
     quiet: bool
@@ -70,40 +72,51 @@ class Options:
     wait: str | None
 
 
-def launch_and_exit(action: Callable[[Launch], RunFolder], options: Options) -> None:
+def launch_and_exit(
+    as_chief: Callable[[Launch], RunFolder], as_worker: Callable[[Launch], None], options: Options
+) -> None:
+    """Start or join the cluster, do this process's part in it, and exit with the run's code."""
     started = time.monotonic()
     deadline = started + parse_duration(options.pause_after) if options.pause_after is not None else None
     if options.wait and not (options.distributed or options.processes):
         raise UsageError("--wait is for --distributed or --processes.")
     wait_seconds = parse_duration(options.wait or _WAIT, "--wait")
 
-    from runner.distributed.cluster import DismissedError
+    from runner.distributed.cluster import ChiefFinished
     from runner.distributed.launcher import ClusterOptions, start_cluster
-    from runner.pausing import Pause
 
     pause, code = Pause(options.pause_at_step, deadline, quit_at_once), 0
-    with start_cluster(ClusterOptions(options.processes, options.distributed, wait_seconds), pause, _abort) as team:
-        with suppress(DismissedError):
-            code = _launch(action, options, pause, team, started)
-        code = team.end(code)
+    with start_cluster(ClusterOptions(options.processes, options.distributed, wait_seconds), pause, _abort) as cluster:
+        with suppress(ChiefFinished), _launch(options, pause, cluster, started) as launch:
+            if cluster.is_chief:
+                folder = as_chief(launch)
+            else:
+                as_worker(launch)
+        if cluster.is_chief:
+            code = _show_summary(folder, pause)
+        code = cluster.end(code)
     raise typer.Exit(code)
 
 
-def _launch(
-    action: Callable[[Launch], RunFolder], options: Options, pause: Pause, team: Cluster, started: float
-) -> int:
-    from runner.display.console import make_console, progress_console, results_console
+@contextmanager
+def _launch(options: Options, pause: Pause, cluster: Cluster, started: float) -> Iterator[Launch]:
+    """Yield a launch with its display, which only the chief shows."""
+    from runner.display.console import make_console, progress_console
     from runner.display.live.panel import make_reporter
-    from runner.display.terminal.summary import print_summary
-    from runner.results.summary import summarize
     from runner.training.launch import Launch
 
-    console = progress_console() if team.is_chief else make_console(io.StringIO())
+    console = progress_console() if cluster.is_chief else make_console(io.StringIO())
     with closing(make_reporter(console, options.quiet)) as reporter, warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: reporter.warn(str(message))  # without a library's source line
-        folder = action(Launch(reporter, ["runner", *sys.argv[1:]], pause, started=started, team=team))
-    if not team.is_chief:
-        return 0
+        yield Launch(reporter, ["runner", *sys.argv[1:]], pause, started=started, cluster=cluster)
+
+
+def _show_summary(folder: RunFolder, pause: Pause) -> int:
+    """Print how the run ended, and return the exit code for that."""
+    from runner.display.console import results_console
+    from runner.display.terminal.summary import print_summary
+    from runner.results.summary import summarize
+
     summary = summarize(folder)
     print_summary(results_console(), summary, folder.shown)
     if summary["status"] == "paused":
@@ -118,7 +131,7 @@ def _abort(error: RunnerError) -> None:
 
 
 def quit_at_once(code: int = INTERRUPTED, message: str = "") -> None:
-    """Every write is atomic, so there is nothing to clean up but the hidden cursor."""
+    """End the process. Every write is atomic, so there is nothing to clean up but the hidden cursor."""
     try:
         os.write(2, b"\x1b[?25h\n" * os.isatty(2) + message.encode(errors="replace"))
     finally:

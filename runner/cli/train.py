@@ -39,7 +39,7 @@ def command(
 ) -> None:
     """Train a model from a config."""
     with reporting_errors():
-        from runner.training import start
+        from runner.training import start, worker
 
         changes = overrides or []
         if resume and run_dir is None:
@@ -49,10 +49,16 @@ def command(
             raise UsageError("--dry-run checks one process. Leave out --processes, --distributed and --wait.")
         if dry_run:
             _dry_run(config, changes, None if resume else run_dir, quiet)
-        elif resume and run_dir:
-            launch_and_exit(lambda launch: start.train_or_resume(config, changes, run_dir, launch), options)
-        else:
-            launch_and_exit(lambda launch: start.train(config, changes, run_dir, launch), options)
+            return
+        launch_and_exit(
+            lambda launch: (
+                start.train_or_resume(config, changes, run_dir, launch)
+                if resume and run_dir
+                else start.train(config, changes, run_dir, launch)
+            ),
+            lambda launch: worker.follow_train(config, changes, run_dir, resume, launch),
+            options,
+        )
 
 
 def _dry_run(config: Path, overrides: list[str], run_dir: Path | None, quiet: bool) -> None:
@@ -70,4 +76,4 @@ def _dry_run(config: Path, overrides: list[str], run_dir: Path | None, quiet: bo
     say(console, layers)
     for label, value in plan.facts().items():
         console.print(fact_line(label, value), soft_wrap=True)
-    say(console, "All is in order. Nothing was trained or written.", style="green")
+    say(console, "Everything checks out. Nothing was trained or written.", style="green")

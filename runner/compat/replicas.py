@@ -1,16 +1,16 @@
-"""Keras's optimizers on several replicas.
-
-Left alone, they add the replicas' gradients up as if each had as many rows, and clip them before that. Here the
-gradients are combined first, and then each replica makes the update of a single device on its own copies.
-"""
+"""Making Keras behave on each of several replicas as it does on one device."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
-from unittest.mock import patch
 
 import keras
+import tensorflow as tf
+
+from runner.compat.layers import all_layers
+from runner.compat.patching import patched
+
+Gradients = list[tf.Tensor | tf.IndexedSlices | None]
 
 _DISTRIBUTED_METHODS = (
     "_apply_weight_decay",
@@ -22,14 +22,20 @@ _DISTRIBUTED_METHODS = (
 
 
 @contextmanager
-def combining_gradients(combine: Callable[[list[Any]], list[Any]]) -> Iterator[None]:
-    """While a step is traced. It holds for every optimizer, also those that a model's own step keeps."""
+def combining_gradients(combine: Callable[[Gradients], Gradients]) -> Iterator[None]:
+    """Make every optimizer pass its gradients through `combine`, and then update as on a single device.
+
+    Left alone, Keras adds the replicas' gradients up as if each had as many rows, and clips them before that. The patch
+    holds for steps that are traced inside the block, also for optimizers that a model's own step keeps.
+    """
     scaling = keras.optimizers.LossScaleOptimizer
     for_tensorflow, plain = (kind for kind in scaling.__mro__ if "_backend_update_step" in vars(kind))
     inside = threading.local()  # one optimizer may wrap another
 
-    def combined_first(apply: Any) -> Any:
-        def wrapped(optimizer: Any, grads: Any, trainable_variables: Any = None) -> Any:
+    def combined_first(apply: Callable[..., object]) -> Callable[..., object]:
+        def wrapped(
+            optimizer: keras.Optimizer, grads: Iterable[tf.Tensor], trainable_variables: object = None
+        ) -> object:
             was_inside, inside.an_optimizer = getattr(inside, "an_optimizer", False), True
             try:
                 return apply(optimizer, grads if was_inside else combine(list(grads)), trainable_variables)
@@ -40,8 +46,15 @@ def combining_gradients(combine: Callable[[list[Any]], list[Any]]) -> Iterator[N
 
     with ExitStack() as patches:
         for name in _DISTRIBUTED_METHODS:
-            patches.enter_context(patch.object(for_tensorflow, name, getattr(plain, name)))
-        patches.enter_context(patch.object(scaling, "_tf_apply", scaling._common_apply))
+            patches.enter_context(patched(for_tensorflow, name, getattr(plain, name)))
+        patches.enter_context(patched(scaling, "_tf_apply", scaling._common_apply))
         for kind in (plain, scaling):
-            patches.enter_context(patch.object(kind, "apply", combined_first(kind.apply)))
+            patches.enter_context(patched(kind, "apply", combined_first(kind.apply)))
         yield
+
+
+def detach_strategy(model: keras.Model) -> None:
+    """Make `predict` run on this process alone. Otherwise a hook that calls it waits for the other workers for ever."""
+    for layer in all_layers(model):
+        if isinstance(layer, keras.Model):
+            layer._distribute_strategy = None

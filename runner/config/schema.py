@@ -1,11 +1,13 @@
 """The settings of a run, as checked values."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from runner.aliases import JsonObject
 from runner.config.document import Document
 from runner.config.values import to_plain
 from runner.plugins.registry import Component
@@ -28,17 +30,21 @@ Mode = Literal["min", "max"]
 Output = Literal["logits", "probabilities"]
 Compile = Literal["auto", "graph", "xla", "eager"]
 DtypePolicy = Literal["float32", "float64", "float16", "bfloat16", "mixed_float16", "mixed_bfloat16"]
-Named = str | dict[str, Any]  # a name alone, or {name: ..., parameters}
+Named = str | JsonObject  # a name alone, or {name: ..., parameters}
 
 
-@dataclass
+@dataclass(frozen=True)
 class TopSettings:
+    """The plain keys at the top of a config."""
+
     name: str | None = None
     seed: Seed = 0
 
 
-@dataclass
+@dataclass(frozen=True)
 class DataSettings:
+    """The keys that every data source takes."""
+
     task: Annotated[Task | dict[str, Task] | None, any_case] = None
     positive: str | None = None
     validation_fraction: Fraction | None = None
@@ -46,32 +52,40 @@ class DataSettings:
     split_seed: Seed = 0
 
 
-@dataclass
+@dataclass(frozen=True)
 class ModelSettings:
+    """The keys that every model takes."""
+
     output: Annotated[Output, any_case] = "logits"
 
 
-@dataclass
+@dataclass(frozen=True)
 class RateSettings:
+    """The learning rate's keys under `optimizer`."""
+
     learning_rate: Positive | None = None  # None: the optimizer's own default
     min_learning_rate: NonNegative = 0.0
 
 
-@dataclass
+@dataclass(frozen=True)
 class CadenceSettings:
+    """The keys that say how often a hook is triggered."""
+
     every_steps: Count | None = None
     every_epochs: Count | None = None
 
 
-@dataclass
+@dataclass(frozen=True)
 class TrainingSettings:
+    """The `training` section."""
+
     epochs: Count | None = None
     steps: Count | None = None
     batch_size: Count = 32
     loss: Named | None = None
     loss_weights: dict[str, NonNegative] | None = None
     metrics: Annotated[
-        list[Named] | dict[str, Any] | None, BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+        list[Named] | JsonObject | None, BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
     ] = None
     monitor: str | None = None
     mode: Annotated[Mode | None, any_case] = None
@@ -86,29 +100,36 @@ class TrainingSettings:
     threads: Annotated[Literal["auto"] | Annotated[int, Field(gt=0, le=1024)], any_case] = "auto"
     onednn: Annotated[Literal["auto"] | bool, any_case] = "auto"
 
+    def total_steps(self, epoch_length: int | None) -> int | None:
+        """Return the step at which the first limit is reached, if that is known."""
+        by_epochs = self.epochs * epoch_length if self.epochs and epoch_length else None
+        return min(filter(None, (by_epochs, self.steps)), default=None)
 
-@dataclass
+
+@dataclass(frozen=True)
 class Choice:
     """A component, and the values of its parameters."""
 
     component: Component
-    parameters: dict[str, Any]
+    parameters: Mapping[str, Any]
 
-    def to_mapping(self) -> dict[str, Any]:
+    def to_mapping(self) -> JsonObject:
         return {"name": self.component.name} | plain_settings(self.parameters)
 
 
-@dataclass
+@dataclass(frozen=True)
 class HookChoice(Choice):
+    """A hook, its parameters, and how often it is triggered."""
+
     cadence: CadenceSettings
 
-    def to_mapping(self) -> dict[str, Any]:
+    def to_mapping(self) -> JsonObject:
         return super().to_mapping() | {key: value for key, value in vars(self.cadence).items() if value is not None}
 
 
-@dataclass
+@dataclass(frozen=True)
 class Config:
-    """A checked config. Settings that are None or `auto` here are filled in once the data and the model are known."""
+    """A checked config, as the user asked for it. `ResolvedConfig` has the values that None and `auto` stand for."""
 
     document: Document
     name: str
@@ -118,16 +139,16 @@ class Config:
     data: DataSettings
     architecture: Choice
     model: ModelSettings
-    optimizer: dict[str, Any]  # `name` and Keras's own parameters, which only Keras can check
+    optimizer: Mapping[str, Any]  # `name` and Keras's own parameters, which only Keras can check
     rate: RateSettings
     schedule: Choice
     training: TrainingSettings
-    hooks: dict[str, HookChoice]
+    hooks: Mapping[str, HookChoice]
 
-    def to_mapping(self) -> dict[str, Any]:
-        """Plain data that reads back as this config."""
+    def to_mapping(self) -> JsonObject:
+        """Return plain data that reads back as this config."""
         optimizer = {"name": self.optimizer["name"], **vars(self.rate), "schedule": self.schedule.to_mapping()}
-        mapping: dict[str, Any] = to_plain(
+        mapping: JsonObject = to_plain(
             {
                 "name": self.name,
                 "seed": self.seed,
@@ -142,8 +163,8 @@ class Config:
         return mapping
 
 
-def plain_settings(parameters: dict[str, Any]) -> dict[str, Any]:
-    """Leaves out a default that YAML can't hold, such as a function: it is the default again when read back."""
+def plain_settings(parameters: Mapping[str, object]) -> JsonObject:
+    """Return the parameters as plain data, without defaults that YAML can't hold, such as a function."""
     plain = {}
     for name, value in parameters.items():
         try:

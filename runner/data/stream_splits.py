@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from runner.compat.tensorflow import is_unordered, pipeline_stages
 from runner.data.array_splits import as_tree
 from runner.data.spec import Input, Target
 from runner.data.splits import StreamSplit, Tree, map_tree
@@ -106,23 +107,17 @@ def unrepeatable_because(split: StreamSplit, name: str) -> str | None:
     once, again = (as_arrays(first_batches(split, name)) for _ in range(2))
     if len(once) != len(again) or any(a.tobytes() != b.tobytes() for a, b in zip(once, again, strict=True)):
         return "gives other batches each time it is built with the same seed"
-    for stage in _stages(split.batches(PROBE_SEED)):
-        if getattr(stage, "_deterministic", None) == "false":
+    for stage in pipeline_stages(split.batches(PROBE_SEED)):
+        if is_unordered(stage):
             return "has a stage with deterministic=False"
     return None
-
-
-def _stages(dataset: Any) -> Iterator[Any]:
-    yield dataset
-    for source in dataset._inputs():  # tf.data has no public way to walk a pipeline
-        yield from _stages(source)
 
 
 def _looks_batched(dataset: Any) -> bool:
     """Windows over a sequence are made with batch() too, but have a known length."""
     shapes = [spec.shape for spec in tf.nest.flatten(dataset.element_spec)]
     all_open = all(shape.rank and shape[0] is None for shape in shapes)
-    return all_open and any(type(stage).__name__.endswith("BatchDataset") for stage in _stages(dataset))
+    return all_open and any(type(stage).__name__.endswith("BatchDataset") for stage in pipeline_stages(dataset))
 
 
 def _infer_task(y: Any, request: TargetRequest) -> Any:

@@ -1,58 +1,44 @@
-"""What a run asks of its fellow workers. The base class is a process that has none."""
+"""The workers of a run, as training sees them."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
 
+from runner.engine.peers import Peers
+from runner.errors import RunnerError, UsageError
 from runner.rundir.checkpoints import Arrays
 
-Value = TypeVar("Value")
 
-ORDERS = ("seek", "train", "evaluate", "reset_training_metrics", "collect_replicas", "write_variables")
-
-
-class DismissedError(Exception):
-    """Ends the work of a worker that isn't the chief."""
+class ChiefFinished(Exception):
+    """Raised in another worker once the chief has ended the run."""
 
 
-class Cluster:
-    index = 0
-    size = 1
+class WorkerError(RunnerError):
+    """A failure whose message names the worker that it concerns."""
+
+
+class WorkerMismatchError(WorkerError, UsageError):
+    """Bad usage, config or data on one of the workers."""
+
+
+class Cluster(Peers):
+    """A cluster of this process alone, which may still have several devices. `MultiWorkerCluster` has more."""
+
     addresses: tuple[str, ...] = ()  # for TensorFlow's own connections
-    neighbours = 1  # the workers on this machine
+    local_workers = 1  # on this machine
     own_gpus = slice(None)
-    strategy: Any = None  # once TensorFlow is loaded, if there are several replicas
 
     def __init__(self, distributed: bool = False) -> None:
-        self.distributed = distributed  # a lone process may still have several devices
+        self.distributed = distributed  # whether to use every device
 
-    @property
-    def is_chief(self) -> bool:
-        return self.index == 0
+    def require_same(self, subject: str, facts: Mapping[str, object]) -> None:
+        """End the run on every worker unless they all give the same facts."""
 
-    @property
-    def replicas(self) -> int:
-        return int(self.strategy.num_replicas_in_sync) if self.strategy else 1
+    def send_call(self, method: str, *arguments: object, arrays: Arrays | None = None) -> None:
+        """On the chief, make the other workers call a method of their engines."""
 
-    def tell(self, order: str, *arguments: Any, arrays: Arrays | None = None) -> None:
-        """On the chief, have the others call the same method of their engines."""
-
-    def decide(self, value: Value) -> Value:
-        """The chief's value, on every worker."""
-        return value
-
-    def collect(self, arrays: Arrays) -> Arrays:
-        """On the chief, the groups of all workers."""
-        return arrays
-
-    def require_same(self, subject: str, facts: Mapping[str, Any]) -> None:
-        """End the run on every worker unless they all give the same."""
+    def receive_call(self) -> tuple[str, list[object]]:
+        """On another worker, wait for the chief's next call. Raises `ChiefFinished` if there is none."""
+        raise ChiefFinished
 
     def end(self, exit_code: int) -> int:
-        """Returns the code that this process is to exit with."""
+        """Leave the cluster, and return the code that this process is to exit with."""
         return exit_code
-
-    def follow(self, engine: object) -> None:
-        """Off the chief, carry out its orders until it ends, and then raise DismissedError."""
-
-
-SINGLE_PROCESS = Cluster()

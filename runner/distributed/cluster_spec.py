@@ -14,6 +14,8 @@ _SLURM_PORTS = range(20000, 30000)  # below those that Linux hands out by itself
 
 @dataclass(frozen=True)
 class ClusterSpec:
+    """This process's place among the workers."""
+
     index: int  # 0 is the chief
     size: int
     chief: Address
@@ -21,7 +23,7 @@ class ClusterSpec:
 
 
 def find_cluster_spec(environment: Mapping[str, str]) -> ClusterSpec | None:
-    """None if there is only this process."""
+    """Return the cluster that the environment describes, or None if there is only this process."""
     text = environment.get("TF_CONFIG", "").strip()
     cluster = _from_tf_config(text) if text not in ("", "{}") else _from_slurm(environment)
     return cluster if cluster and cluster.size > 1 else None
@@ -53,7 +55,7 @@ def _address(text: object) -> Address:
 
 
 def _from_slurm(environment: Mapping[str, str]) -> ClusterSpec | None:
-    """Only a step counts: a batch script sees the job's task count too, but is a single process."""
+    """Read the variables of an srun step. A batch script sees the job's task count too, but is a single process."""
     if "SLURM_STEP_NUM_TASKS" not in environment:
         return None
     try:

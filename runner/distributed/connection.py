@@ -1,4 +1,4 @@
-"""A connection between two workers. It carries JSON and arrays, never code."""
+"""The control connection between two workers. It carries JSON and arrays, never code."""
 
 import json
 import queue
@@ -8,79 +8,80 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from multiprocessing.connection import Connection
 
+from runner.aliases import JsonObject
 from runner.rundir.checkpoints import grouped, ungrouped
 
-Message = dict[str, Any]  # has a `kind`, and may have `arrays`
+Message = JsonObject  # has a `kind`, and may have `arrays`
 
 SILENCE_SECONDS = 40  # after which a peer counts as dead, though its connection is still open
-_BEAT_SECONDS = 0.25  # a beat also passes a signal on
-_SIZES = struct.Struct("<4sIQ")
-_MARK = b"rnr1"
+_HEARTBEAT_SECONDS = 0.25  # a heartbeat also passes a signal on
+_MAX_JSON_BYTES = 2**26  # so that a stranger's first bytes, read as a length, can't ask for gigabytes
 
 
-def write_message(connection: socket.socket, message: Message) -> None:
-    from safetensors.numpy import save
+class PeerConnection:
+    """Sends and receives messages. Threads listen and send heartbeats, since the main one may be inside TensorFlow."""
 
-    text = json.dumps({key: value for key, value in message.items() if key != "arrays"}).encode()
-    tensors = save(ungrouped(message["arrays"])) if "arrays" in message else b""
-    connection.sendall(_SIZES.pack(_MARK, len(text), len(tensors)) + text)
-    for start in range(0, len(tensors), 2**22):  # the timeout is for a whole sendall
-        connection.sendall(memoryview(tensors)[start : start + 2**22])
-
-
-def read_message(connection: socket.socket) -> Message:
-    from safetensors.numpy import load
-
-    mark, text_size, tensors_size = _SIZES.unpack(_read(connection, _SIZES.size))
-    if mark != _MARK:
-        raise ConnectionError("the other side is no worker of this program")
-    message = dict(json.loads(_read(connection, text_size)))
-    return message | ({"arrays": grouped(load(_read(connection, tensors_size)))} if tensors_size else {})
-
-
-def _read(connection: socket.socket, size: int) -> bytes:
-    content = bytearray()
-    while len(content) < size:
-        if not (piece := connection.recv(min(size - len(content), 2**22))):
-            raise ConnectionError("the connection was closed")
-        content += piece
-    return bytes(content)
-
-
-class Link:
-    """Threads listen and beat, since the main one may be inside TensorFlow for long."""
-
-    def __init__(self, connection: socket.socket, peer: int) -> None:
-        connection.settimeout(SILENCE_SECONDS)
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.connection, self.peer = connection, peer
+    def __init__(self, connected: socket.socket, peer: int) -> None:
+        self.peer = peer  # the index of the worker at the other end
         self.inbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        connected.setblocking(True)
+        connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        # Timeouts of the operating system's, since Connection reads the descriptor and would not see Python's.
+        timeout = struct.pack("ll", int(SILENCE_SECONDS), int(SILENCE_SECONDS % 1 * 1e6))
+        for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
+            connected.setsockopt(socket.SOL_SOCKET, option, timeout)
+        self._frames = Connection(connected.detach())
         self._sending = threading.Lock()
 
-    def start(self, beat: Callable[[], Message], intercept: Callable[["Link", Message], bool]) -> None:
-        """`intercept` sees each message first, and a last one of the kind `lost`. What it takes skips the inbox."""
+    def start(self, heartbeat: Callable[[], Message], intercept: Callable[["PeerConnection", Message], bool]) -> None:
+        """Start the threads. `intercept` sees each message, and finally a `lost` one; what it takes skips the inbox."""
         threading.Thread(target=self._listen, args=[intercept], name="listening", daemon=True).start()
-        threading.Thread(target=self._beat, args=[beat], name="beating", daemon=True).start()
+        threading.Thread(target=self._send_heartbeats, args=[heartbeat], name="heartbeat", daemon=True).start()
 
     def send(self, message: Message) -> None:
-        with self._sending, suppress(OSError):  # a loss is the listener's to report
-            write_message(self.connection, message)
+        """Send a message. A lost connection is left for the listening thread to report."""
+        from safetensors.numpy import save
 
-    def _listen(self, intercept: Callable[["Link", Message], bool]) -> None:
+        text = json.dumps({key: value for key, value in message.items() if key != "arrays"})
+        tensors = save(ungrouped(message["arrays"])) if "arrays" in message else b""
+        with self._sending, suppress(OSError):
+            self._frames.send_bytes(text.encode())
+            self._frames.send_bytes(tensors)
+
+    def receive(self, seconds: float) -> Message:
+        """Return the next message. Raises TimeoutError if none begins in time, and ConnectionError if none can."""
+        from safetensors.numpy import load
+
+        if not self._frames.poll(seconds):
+            raise TimeoutError
+        try:
+            message = dict(json.loads(self._frames.recv_bytes(_MAX_JSON_BYTES)))
+            tensors = self._frames.recv_bytes()
+        except BlockingIOError as error:
+            raise TimeoutError from error
+        except (EOFError, OSError, ValueError, TypeError) as error:
+            raise ConnectionError from error
+        return message | ({"arrays": grouped(load(tensors))} if tensors else {})
+
+    def close(self) -> None:
+        """Close a connection that was never started."""
+        self._frames.close()
+
+    def _listen(self, intercept: Callable[["PeerConnection", Message], bool]) -> None:
         message: Message = {"kind": ""}
         while message["kind"] not in ("lost", "failed", "end"):
             try:
-                message = read_message(self.connection)
+                message = self.receive(SILENCE_SECONDS)
             except TimeoutError:
                 message = {"kind": "lost", "cause": f"has been silent for {SILENCE_SECONDS} s"}
-            except (OSError, ValueError):
+            except OSError:
                 message = {"kind": "lost", "cause": "is gone"}
             if not intercept(self, message):
                 self.inbox.put(message)
 
-    def _beat(self, beat: Callable[[], Message]) -> None:
-        while self.connection.fileno() >= 0:
-            self.send(beat())
-            time.sleep(_BEAT_SECONDS)
+    def _send_heartbeats(self, heartbeat: Callable[[], Message]) -> None:
+        while not self._frames.closed:
+            self.send(heartbeat())
+            time.sleep(_HEARTBEAT_SECONDS)

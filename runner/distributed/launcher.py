@@ -1,4 +1,4 @@
-"""Forming the team that a command's flags ask for, and leaving none of it behind."""
+"""Starting or joining the cluster that a command's flags ask for, and leaving no process of it behind."""
 
 import os
 import subprocess
@@ -8,82 +8,87 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from runner.distributed import rendezvous
-from runner.distributed.cluster import Cluster
+from runner.distributed.cluster import Cluster, WorkerError
 from runner.distributed.cluster_spec import ClusterSpec, find_cluster_spec
 from runner.distributed.multi_worker import MultiWorkerCluster
 from runner.errors import RunnerError, UsageError
 from runner.pausing import Pause
 
 _LOOPBACK = "127.0.0.1"
-_PLACE = "RUNNER_LOCAL_WORKER"  # "index port", for a process that --processes has started
+_LOCAL_WORKER = "RUNNER_LOCAL_WORKER"  # "index port", for a process that --processes has started
 _EXIT_SECONDS = 5
 
 
 @dataclass(frozen=True)
 class ClusterOptions:
+    """The flags --processes, --distributed and --wait."""
+
     processes: int | None = None
     distributed: bool = False
     wait_seconds: float = 300
 
 
 @contextmanager
-def start_cluster(wish: ClusterOptions, pause: Pause, abort: Callable[[RunnerError], None]) -> Iterator[Cluster]:
-    """`abort` must end the process. Another thread calls it if a worker is lost while this one waits in TensorFlow."""
-    if wish.processes and wish.distributed:
+def start_cluster(options: ClusterOptions, pause: Pause, abort: Callable[[RunnerError], None]) -> Iterator[Cluster]:
+    """Yield the cluster once all its workers are connected.
+
+    `abort` must end the process. Another thread calls it if a worker is lost while this one waits in TensorFlow.
+    """
+    if options.processes and options.distributed:
         raise UsageError("Choose --processes for workers on this machine, or --distributed, not both.")
-    cluster = find_cluster_spec(os.environ) if wish.distributed else None
-    if cluster is None and (wish.processes or 1) == 1:
-        yield Cluster(wish.distributed)
+    spec = find_cluster_spec(os.environ) if options.distributed else None
+    if spec is None and (options.processes or 1) == 1:
+        yield Cluster(options.distributed)
         return
-    listener, seconds = None, wish.wait_seconds
-    if cluster is None and (place := os.environ.pop(_PLACE, None)):
+    listener, seconds = None, options.wait_seconds
+    if spec is None and (place := os.environ.pop(_LOCAL_WORKER, None)):
         index, port = map(int, place.split())
-        cluster, seconds = (
-            ClusterSpec(index, wish.processes or 1, (_LOOPBACK, port)),
+        spec, seconds = (
+            ClusterSpec(index, options.processes or 1, (_LOOPBACK, port)),
             0,
         )  # it listens already, or is gone
-    elif cluster is None:
+    elif spec is None:
         listener = rendezvous.listen((_LOOPBACK, 0))
-        cluster = ClusterSpec(0, wish.processes or 1, listener.getsockname())
-    children = Children()
+        spec = ClusterSpec(0, options.processes or 1, listener.getsockname())
+    local_workers = LocalWorkers()
 
     def abort_all(error: RunnerError) -> None:
-        children.end(0)
+        local_workers.end(0)
         abort(error)
 
-    team = MultiWorkerCluster(cluster, pause, abort_all)
-    if wish.processes:
-        team.own_gpus = slice(cluster.index, None, cluster.size)
+    cluster = MultiWorkerCluster(spec, pause, abort_all)
+    if options.processes:
+        cluster.own_gpus = slice(spec.index, None, spec.size)
     try:
         if listener:
-            children.start(cluster)
-        if team.is_chief:
-            rendezvous.welcome(
-                team, cluster, listener or rendezvous.listen(cluster.chief), seconds, children.require_alive
+            local_workers.start(spec)
+        if cluster.is_chief:
+            rendezvous.wait_for_workers(
+                cluster, spec, listener or rendezvous.listen(spec.chief), seconds, local_workers.require_alive
             )
         else:
-            rendezvous.join(team, cluster, seconds)
-        yield team
+            rendezvous.join(cluster, spec, seconds)
+        yield cluster
     except BaseException as error:
-        reported = team.fail(error)
-        children.end(0)
+        reported = cluster.fail(error)
+        local_workers.end(0)
         if reported is error:
             raise
         raise reported from error
-    children.end(_EXIT_SECONDS)
+    local_workers.end(_EXIT_SECONDS)
 
 
-class Children:
-    """The other workers of --processes. Should the chief be killed, they end on losing their link to it."""
+class LocalWorkers:
+    """The other workers of --processes. Should the chief be killed, they end on losing their connection."""
 
     def __init__(self) -> None:
         self.processes: list[subprocess.Popen[bytes]] = []
 
-    def start(self, cluster: ClusterSpec) -> None:
-        for index in range(1, cluster.size):
+    def start(self, spec: ClusterSpec) -> None:
+        for index in range(1, spec.size):
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "runner", *sys.argv[1:]],
-                env=os.environ | {_PLACE: f"{index} {cluster.chief[1]}"},
+                env=os.environ | {_LOCAL_WORKER: f"{index} {spec.chief[1]}"},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=None if "--debug" in sys.argv else subprocess.DEVNULL,  # the chief reports their errors
@@ -94,7 +99,7 @@ class Children:
     def require_alive(self) -> None:
         for index, process in enumerate(self.processes, start=1):
             if process.poll() is not None:
-                raise RunnerError(f"Worker {index} ended with code {process.returncode} as it started. Try --debug.")
+                raise WorkerError(f"Worker {index} ended with code {process.returncode} as it started. Try --debug.")
 
     def end(self, seconds: float) -> None:
         for process in self.processes:

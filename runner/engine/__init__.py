@@ -1,1 +1,1 @@
-"""The TensorFlow side of training: losses, metrics, the compiled steps and the variables."""
+"""The TensorFlow side of training. `builder` makes an `Engine`, which runs compiled steps and holds the variables."""

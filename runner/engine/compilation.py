@@ -1,10 +1,6 @@
 """Choosing how the step is run. Each choice changes the last bits, so it follows from a rule, never from a timing."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import tensorflow as tf
-from tensorflow.python.framework import config as framework_config  # only switching it on is public
 
 # Compiling takes a second or two, which short epochs don't earn back.
 _XLA_MIN_EPOCH_STEPS = 200
@@ -28,18 +24,3 @@ def suits_xla(operations: set[str], epoch_steps: int | None) -> bool:
 def needs_determinism(operations: set[str]) -> bool:
     """On a CPU only sparse updates vary from run to run, and the switch slows convolutions by a third."""
     return bool(accelerators()) or any(op.startswith("ResourceScatter") for op in operations)
-
-
-def is_deterministic() -> bool:
-    return bool(framework_config.is_op_determinism_enabled())
-
-
-@contextmanager
-def deterministic_operations() -> Iterator[None]:
-    was_on = is_deterministic()
-    tf.config.experimental.enable_op_determinism()
-    try:
-        yield
-    finally:
-        if not was_on:
-            framework_config.disable_op_determinism()

@@ -2,13 +2,16 @@
 
 import time
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from typing import Any
 
+import keras
 import numpy as np
 
+from runner.aliases import Note
 from runner.config.schema import MAX_STEPS_PER_CALL, Config
+from runner.data.spec import DataSpec
 from runner.data.splits import ArraySplit, Share, StreamSplit
-from runner.distributed.cluster import SINGLE_PROCESS, Cluster
 from runner.engine.call_length import CallLength
 from runner.engine.failures import explaining_failures
 from runner.engine.feeds import make_feed
@@ -16,19 +19,28 @@ from runner.engine.feeds.arrays import ArrayFeed
 from runner.engine.feeds.base import Feed
 from runner.engine.memory import bytes_per_row
 from runner.engine.objective.accumulators import exact_auc
+from runner.engine.objective.heads import make_heads
+from runner.engine.objective.objective import Objective
+from runner.engine.optimizers import make_optimizer, read_optimizer
+from runner.engine.peers import Peers
 from runner.engine.replicas.replicas import gather_arrays
 from runner.engine.step_results import Means
 from runner.engine.steps.steps import Steps
 from runner.engine.steps.tracer import Tracer
 from runner.engine.variables import preserved
+from runner.engine.weights import assign_all, fits, load_for_use
 from runner.models.building import has_fixed_batch
+from runner.rundir.checkpoints import Checkpoint
 
 _BATCH_FACTOR = 32
 _BATCH_BYTES = 2**25  # of all that a batch computes; beyond the caches, more rows gain nothing
 
 
 class Evaluator:
-    """Runs as a graph even where training uses XLA: scoring is a small part of the time, and compiling it isn't."""
+    """Scores the model on whole splits.
+
+    It runs as a graph even where training uses XLA: scoring is a small part of the time, and compiling it isn't.
+    """
 
     def __init__(
         self,
@@ -36,45 +48,46 @@ class Evaluator:
         steps: Steps,
         splits: Mapping[str, ArraySplit | StreamSplit],
         tracer: Tracer,
-        team: Cluster = SINGLE_PROCESS,
+        peers: Peers,
     ) -> None:
         self.config, self.steps, self.splits, self.tracer = config, steps, splits, tracer
-        self.team = team
+        self.peers = peers
         self._share = tracer.replicas.share if tracer.replicas else Share()
         self._feeds: dict[str, Feed] = {}
-        self._pace = CallLength(MAX_STEPS_PER_CALL)
+        self._call_length = CallLength(MAX_STEPS_PER_CALL)
 
     def close(self) -> None:
         for feed in self._feeds.values():
             feed.close()
 
     def score(self, split: str, interrupted: Callable[[], bool] = lambda: False) -> dict[str, float] | None:
-        """None if interrupted. Training shares the metrics that keep state, so theirs is put back."""
+        """Return the metrics on a split, or None if interrupted. Stateful ones, shared with training, are restored."""
         feed = self.feed(split)
-        sheet = feed.step.sheet
-        state = [variable.value for metric in sheet.running.values() for variable in metric.variables]
+        step_log = feed.step.step_log
+        state = [variable.value for metric in step_log.stateful.values() for variable in metric.variables]
         means: Means = {}
         arrays: dict[str, list[Any]] = {}
         with explaining_failures(self.config), preserved(state):
-            for metric in sheet.running.values():
+            for metric in step_log.stateful.values():
                 metric.reset_state()
             feed.seek(1, 0)
             while not feed.exhausted:
-                count = self.team.decide(0 if interrupted() else self._pace.steps)
+                count = self.peers.broadcast(0 if interrupted() else self._call_length.steps)
                 if not count:
                     return None
                 started = time.perf_counter()
-                readings = feed.run([0.0] * count)
-                self._pace.update(len(readings), time.perf_counter() - started)
-                gather_arrays(readings, self.team)
-                readings.add_to(means)
-                for name, pieces in readings.arrays.items():
+                results = feed.run([0.0] * count)
+                self._call_length.update(len(results), time.perf_counter() - started)
+                gather_arrays(results, self.peers)
+                results.add_to(means)
+                for name, pieces in results.arrays.items():
                     arrays.setdefault(name, []).extend(pieces)
             return self.steps.objective.report(
-                means, sheet.running, {name: _area(name, arrays) for name in sheet.exact if self.team.is_chief}
+                means, step_log.stateful, {name: _area(name, arrays) for name in step_log.exact if self.peers.is_chief}
             )
 
     def feed(self, split: str) -> Feed:
+        """Return a split's feed, which is compiled on first use."""
         if split not in self._feeds:
             feed = make_feed(self.splits[split], self.config.training.batch_size, None, self._share)
             alike = [other for other in self._feeds.values() if other.batch_spec == feed.batch_spec]
@@ -87,12 +100,33 @@ class Evaluator:
 
     def _compile_for(self, feed: Feed) -> None:
         step = self.tracer.trace(self.steps.evaluate, feed)
-        if isinstance(feed, ArrayFeed) and step.sheet.row_by_row and not has_fixed_batch(self.steps.model):
+        if isinstance(feed, ArrayFeed) and step.step_log.row_by_row and not has_fixed_batch(self.steps.model):
             fitting = (
                 _BATCH_BYTES * self._share.count // bytes_per_row(step.graph) * self._share.total if step.graph else 0
             )
             feed.resize(max(feed.batch_size, min(_BATCH_FACTOR * feed.batch_size, fitting)))
         feed.attach(step, "eager" if self.tracer.eager else "graph")
+
+
+def score_checkpoint(
+    model: keras.Model,
+    checkpoint: Checkpoint,
+    config: Config,
+    spec: DataSpec,
+    split: ArraySplit | StreamSplit,
+    note: Note,
+) -> dict[str, float]:
+    """Return a checkpoint's metrics on a split, by the very code that scores a validation."""
+    load_for_use(model, checkpoint)  # again, for the seeds
+    training = config.training
+    optimizer = make_optimizer(read_optimizer(config, note), training.dtype_policy)  # a loss may read its step count
+    optimizer.build(model.trainable_weights)
+    if fits(optimizer.variables, checkpoint.arrays.get("optimizer", [])):
+        assign_all(optimizer.variables, checkpoint.arrays["optimizer"], "optimizer")
+    steps = Steps(model, optimizer, Objective(make_heads(config, spec)), spec, [])
+    tracer = Tracer(model, None, training.dtype_policy, training.compile == "eager", [], note)
+    with closing(Evaluator(config, steps, {"": split}, tracer, Peers())) as evaluator:
+        return evaluator.score("") or {}
 
 
 def _area(name: str, arrays: dict[str, list[Any]]) -> float:

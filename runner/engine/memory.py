@@ -5,43 +5,32 @@ TensorFlow's kernels crash when an allocation fails. Both estimates are lower bo
 """
 
 import math
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import keras
 
+from runner.compat.layers import before_each_weight
 from runner.errors import bad_setting
+from runner.runtime import usable_memory
 
 _COPIES = 3  # the weights, and two copies while a checkpoint is written
 _VIEWS = ("Identity", "Reshape", "ExpandDims", "Squeeze", "ReadVariableOp", "Const")
 
 
-def machine_bytes() -> float:
-    """All that this process could ever get, with swap; infinite if unknown."""
-    sizes = {key: 1024 * int(size) for key, size in re.findall(r"(\w+Total):\s+(\d+) kB", _read("/proc/meminfo"))}
-    container = _read("/sys/fs/cgroup/memory.max").strip()
-    memory = min(sizes.get("MemTotal", math.inf), int(container) if container.isdecimal() else math.inf)
-    return memory + sizes.get("SwapTotal", 0)
-
-
 @contextmanager
 def refusing_oversized_weights() -> Iterator[None]:
-    add_weight, limit, needed = keras.Layer.add_weight, machine_bytes(), 0
+    """Raise an error before a weight is made that the machine's memory couldn't train."""
+    limit, needed = usable_memory(), 0
 
-    def counted(layer: Any, *arguments: Any, **settings: Any) -> Any:
+    def count(layer: keras.Layer, shape: tuple[int, ...]) -> None:
         nonlocal needed
-        shape = settings.get("shape", arguments[0] if arguments else None)
-        if isinstance(shape, tuple | list) and all(isinstance(size, int) for size in shape):
-            needed += _COPIES * math.prod(shape) * (2 if layer.variable_dtype.endswith("16") else 4)
+        needed += _COPIES * math.prod(shape) * (2 if layer.variable_dtype.endswith("16") else 4)
         if needed > limit:
             raise bad_setting(("model",), f"with the layer {layer.name!r}, {_against(needed, limit)}. Make it smaller.")
-        return add_weight(layer, *arguments, **settings)
 
-    with patch.object(keras.Layer, "add_weight", counted):
+    with before_each_weight(count):
         yield
 
 
@@ -51,9 +40,9 @@ def require_batch_fits(graph: Any, batch_size: int) -> None:
     taken = {tensor.name: tensor for op in backward if not op.type.startswith("Shape") for tensor in op.inputs}
     held = [t for name, t in taken.items() if not name.startswith("gradient_tape/") and t.op.type not in _VIEWS]
     needed = sum(_bytes(tensor, batch_size) for tensor in held if tensor.dtype.is_floating and tensor.shape.rank)
-    if needed > machine_bytes():
+    if needed > usable_memory():
         fix = "Lower it; optimizer.gradient_accumulation_steps makes up for that"
-        cause = f"with a batch of {batch_size:,}, {_against(needed, machine_bytes())}"
+        cause = f"with a batch of {batch_size:,}, {_against(needed, usable_memory())}"
         raise bad_setting(("training", "batch_size"), f"{cause}. {fix}.")
 
 
@@ -71,10 +60,3 @@ def _bytes(tensor: Any, batch_size: int) -> int:
 
 def _against(needed: float, limit: float) -> str:
     return f"training needs at least {needed / 1e9:,.1f} GB of memory, and this machine has {limit / 1e9:,.1f} GB"
-
-
-def _read(file: str) -> str:
-    try:
-        return Path(file).read_text()
-    except OSError:
-        return ""

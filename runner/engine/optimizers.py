@@ -1,10 +1,11 @@
 """Any Keras optimizer, from the config."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import keras
 
-from runner.compat.dropout import fuse_update
+from runner.aliases import JsonObject, Note
+from runner.compat.optimizers import fuse_update
 from runner.config.checking import Checker
 from runner.config.schema import Config, Count, NonNegative, Positive
 from runner.errors import bad_setting
@@ -24,39 +25,48 @@ _TYPES = {
 
 
 def optimizer_signature(kind: type) -> Signature:
+    """Return the arguments that a config can give to a Keras optimizer."""
     parameters = read_signature(kind).without("name").parameters
     return Signature({name: Parameter(_TYPES.get(name, p.annotation), p.default) for name, p in parameters.items()})
 
 
-def make_optimizer(config: Config, checker: Checker) -> Any:
-    """Fills in the config's optimizer with Keras's defaults."""
+@dataclass(frozen=True)
+class OptimizerSettings:
+    """An optimizer's class and arguments, with Keras's defaults filled in."""
+
+    kind: type[keras.Optimizer]
+    learning_rate: float
+    arguments: JsonObject
+
+    def to_mapping(self) -> JsonObject:
+        """Return the `optimizer` section, without the keys about the rate."""
+        return {"name": name_key(self.kind.__name__)} | self.arguments
+
+
+def read_optimizer(config: Config, note: Note) -> OptimizerSettings:
+    """Check the `optimizer` section against the signature of the class that it names."""
     given = dict(config.optimizer)
     kind = find_class(given.pop("name"), OPTIMIZERS, "optimizer", (*_PATH, "name"))
-    ours = Signature(dict.fromkeys(("min_learning_rate", "schedule"), Parameter(Any, None)))  # for suggestions
-    settings = checker.section(optimizer_signature(kind) | ours, given, _PATH, name_key(kind.__name__))
-    settings = {name: value for name, value in settings.items() if name not in ours.parameters}
-    rate = config.rate.learning_rate = config.rate.learning_rate or settings["learning_rate"]
-    del settings["learning_rate"]
+    ours = Signature(dict.fromkeys(("min_learning_rate", "schedule"), Parameter(object, None)))  # for suggestions
+    checked = Checker(config.document, note).section(
+        optimizer_signature(kind) | ours, given, _PATH, name_key(kind.__name__)
+    )
+    arguments = {name: value for name, value in checked.items() if name not in (*ours.parameters, "learning_rate")}
+    rate = config.rate.learning_rate or checked["learning_rate"]
     if config.rate.min_learning_rate > rate:
         raise bad_setting((*_PATH, "min_learning_rate"), f"is above the learning_rate of {rate:g}.")
-    if not settings["use_ema"] and (settings["ema_momentum"] != 0.99 or settings["ema_overwrite_frequency"]):
+    if not arguments["use_ema"] and (arguments["ema_momentum"] != 0.99 or arguments["ema_overwrite_frequency"]):
         raise bad_setting(_PATH, "ema_momentum and ema_overwrite_frequency have no effect without `use_ema: true`.")
-    config.optimizer = {"name": name_key(kind.__name__)} | settings
-    optimizer = construct(kind, settings | {"learning_rate": rate}, _PATH)
+    return OptimizerSettings(kind, rate, arguments)
+
+
+def make_optimizer(settings: OptimizerSettings, dtype_policy: str) -> keras.Optimizer:
+    """Make the optimizer, inside one that scales the loss if the policy needs that."""
+    optimizer = construct(settings.kind, settings.arguments | {"learning_rate": settings.learning_rate}, _PATH)
     fuse_update(optimizer)
-    if config.training.dtype_policy != "mixed_float16":
+    if dtype_policy != "mixed_float16":
         return optimizer
-    if settings["loss_scale_factor"]:
-        raise bad_setting(
-            (*_PATH, "loss_scale_factor"), "can't be set under mixed_float16, which scales the loss itself."
-        )
+    if settings.arguments["loss_scale_factor"]:
+        cause = "can't be set under mixed_float16, which scales the loss itself."
+        raise bad_setting((*_PATH, "loss_scale_factor"), cause)
     return keras.optimizers.LossScaleOptimizer(optimizer)
-
-
-def moving_averages(optimizer: Any) -> list[tuple[Any, Any]]:
-    """Each weight beside its average under `use_ema`. Keras offers these only by overwriting the weights."""
-    inner = getattr(optimizer, "inner_optimizer", optimizer)
-    if not inner.use_ema or not inner.built:
-        return []
-    pairs = zip(inner._trainable_variables, inner._model_variables_moving_average, strict=True)
-    return [(weight, average) for weight, average in pairs if average is not None]

@@ -21,6 +21,8 @@ class StepResults:
     fetched: dict[str, NDArray[np.float64]] = field(default_factory=dict)  # asked for by hooks; not in the history
     arrays: dict[str, list[NDArray[Any]]] = field(default_factory=dict)
     finite: bool = True  # false if the last step left a non-finite loss or weight
+    epoch_ended: bool = False
+    waited: float = 0.0  # seconds that the steps stood still for want of data
 
     def __len__(self) -> int:
         return len(self.rows)

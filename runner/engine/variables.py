@@ -7,11 +7,11 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from keras.src.random.seed_generator import global_seed_generator  # no public way leads to it
 
 from runner.compat.layers import model_variables, vocabulary_digests
+from runner.compat.optimizers import moving_averages
+from runner.compat.seeds import global_seed_generator
 from runner.data.splits import Share
-from runner.engine.optimizers import moving_averages
 from runner.engine.replicas.strategies import copies
 from runner.engine.weights import assign_all, read_all, require_same_vocabularies
 from runner.rundir.checkpoints import Arrays
@@ -26,17 +26,17 @@ class Variables:
         self,
         model: keras.Model,
         optimizer: Any,
-        tallies: list[Any],
+        accumulators: list[Any],
         others: Iterable[Any],
         scratch: Iterable[Any],
         share: Share,
     ) -> None:
         self.share = share
-        self.tallies = _raw(tallies)  # of the metrics; the first replica holds their sums
+        self.accumulators = _raw(accumulators)  # of the metrics; the first replica holds their sums
         self.groups = {"model": _raw(model_variables(model)), "optimizer": _raw(optimizer.variables)}
         seen = {id(each) for each in (*self.groups["model"], *self.groups["optimizer"], *_raw(scratch))}
         self.groups["other"] = list(
-            {id(each): each for each in _raw([*tallies, *others]) if id(each) not in seen}.values()
+            {id(each): each for each in _raw([*accumulators, *others]) if id(each) not in seen}.values()
         )
         self.seeds = [each for group in self.groups.values() for each in group if _is_seed(each)]
         self._averages = [tuple(_raw(pair)) for pair in moving_averages(optimizer)]
@@ -71,8 +71,8 @@ class Variables:
             elif index:
                 for seed in (copies(each)[copy] for each in self.seeds):
                     seed.assign_add(tf.cast(tf.one_hot(0, seed.shape[0], index * _SEED_DISTANCE), seed.dtype))
-                for tally in (copies(each)[copy] for each in self.tallies):
-                    tally.assign(tf.zeros_like(tally))
+                for accumulator in (copies(each)[copy] for each in self.accumulators):
+                    accumulator.assign(tf.zeros_like(accumulator))
 
     def average_positions(self) -> list[tuple[int, int]]:
         """For each averaged weight, its position in "model" and its average's in "optimizer"."""

@@ -1,13 +1,11 @@
 """Scoring a trained model on one of its splits, or on new labelled data."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from runner.config.checking import Checker
 from runner.config.schema import Config
 from runner.config.sections import check_config
 from runner.data.prepare import prepare_data
@@ -19,7 +17,7 @@ from runner.display.terminal.evaluation import Breakdown, Evaluation
 from runner.errors import UsageError, suggest
 from runner.inference.inputs import read_input
 from runner.inference.trained import Trained, class_names, titled
-from runner.training.changes import refuse_other_changes
+from runner.training.resume.changes import refuse_other_changes
 
 _PERCENTILES = (50, 90, 99, 100)
 
@@ -41,7 +39,9 @@ def evaluate(
             reporter.note(note)
         reporter.stage("Scoring")
         rows, breakdowns = _break_down(trained, examples)
-        metrics = _metrics(trained, model, config, examples, reporter)
+        from runner.engine.evaluator import score_checkpoint
+
+        metrics = score_checkpoint(model, trained.checkpoint, config, trained.spec, examples, reporter.note)
     return Evaluation(trained.record.name, name, trained.checkpoint.step, rows, metrics, breakdowns)
 
 
@@ -62,28 +62,6 @@ def _own_split(trained: Trained, config: Config, name: str, overrides: Sequence[
     if isinstance(split, StreamSplit) and split.endless:
         raise UsageError("The train split never ends, so it can't be scored.")
     return split
-
-
-def _metrics(
-    trained: Trained, model: Any, config: Config, split: ArraySplit | StreamSplit, reporter: Reporter
-) -> dict[str, float]:
-    """By the very code that scores a validation, from the seeds in the checkpoint."""
-    from runner.engine.evaluator import Evaluator
-    from runner.engine.objective.heads import make_heads
-    from runner.engine.objective.objective import Objective
-    from runner.engine.optimizers import make_optimizer
-    from runner.engine.steps.steps import Steps
-    from runner.engine.steps.tracer import Tracer
-    from runner.engine.weights import assign_all, fits, load_for_use
-
-    load_for_use(model, trained.checkpoint)
-    optimizer = make_optimizer(config, Checker(config.document, reporter.note))  # a loss may read its step count
-    optimizer.build(model.trainable_weights)
-    if fits(optimizer.variables, trained.checkpoint.arrays["optimizer"]):
-        assign_all(optimizer.variables, trained.checkpoint.arrays["optimizer"], "optimizer")
-    steps = Steps(model, optimizer, Objective(make_heads(config, trained.spec)), trained.spec, [])
-    with closing(Evaluator(config, steps, {"": split}, Tracer(config, model, None, [], reporter.note))) as scorer:
-        return scorer.score("") or {}
 
 
 def _break_down(trained: Trained, split: ArraySplit | StreamSplit) -> tuple[int | None, list[Breakdown]]:

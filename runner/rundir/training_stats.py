@@ -4,13 +4,28 @@ import json
 import math
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from runner.errors import RunnerError
 from runner.rundir.atomic import write_atomically
 
 FIELDS = ("best_validation_metric_value", "best_training_loss", "early_stopping_check", "global_step", "learning_rate")
+
+
+@dataclass
+class Plateau:
+    """A best value, and how many validations in a row have not improved on it."""
+
+    best: float | None = None
+    waited: int = 0
+
+    def update(self, value: float, mode: str, min_delta: float = 0.0) -> bool:
+        """Take in a validation's value, and return whether it is better than the best by more than `min_delta`."""
+        improved = is_better(value, self.best, mode, min_delta)
+        self.best, self.waited = (float(value), 0) if improved else (self.best, self.waited + 1)
+        return improved
 
 
 class TrainingStats:
@@ -49,6 +64,7 @@ class TrainingStats:
         self.peak_rate = rate / (self.schedule(self.global_step) or 1.0)
 
     def rate_at(self, step: int) -> float:
+        """Return the rate of a step, counted from 0."""
         return max(self.min_learning_rate, self.peak_rate * self.schedule(step))
 
     def decay_learning_rate(self, factor: float | None = None) -> tuple[float, float]:
@@ -66,29 +82,29 @@ class TrainingStats:
 
     def compare_validation_metric(self, value: float) -> bool:
         """Keep the value if it is strictly the best so far, and say whether it was."""
-        improved = is_better(value, self.best_validation_metric_value, self.mode)
-        if improved:
-            self.best_validation_metric_value = float(value)
-        self.early_stopping_check = 0 if improved else self.early_stopping_check + 1
+        plateau = Plateau(self.best_validation_metric_value, self.early_stopping_check)
+        improved = plateau.update(value, self.mode)
+        self.best_validation_metric_value, self.early_stopping_check = plateau.best, plateau.waited
         return improved
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, float | None]:
         return {name: getattr(self, name) for name in FIELDS}
 
-    def __setstate__(self, state: Mapping[str, Any]) -> None:
+    def __setstate__(self, state: Mapping[str, float | None]) -> None:
         if not hasattr(self, "mode"):  # a copy starts out empty
             TrainingStats.__init__(self)
         for name in FIELDS:
             setattr(self, name, state[name])
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the best values, the step and the rate as JSON."""
         import jsonpickle  # slow to import, and readers never need it
 
         text = jsonpickle.encode(self, unpicklable=False, keys=True, indent=2)
         write_atomically(Path(path), f"{text}\n".encode(), durable=False)
 
     def load(self, path: str | os.PathLike[str]) -> Self:
-        """Read the file as plain JSON: jsonpickle's own decoder runs code, even with `safe=True`."""
+        """Read a file that `save` wrote, and return `self`. It is read as plain JSON, which runs no code."""
         try:
             saved = json.loads(Path(path).read_bytes())
             for name in FIELDS:
@@ -101,7 +117,7 @@ class TrainingStats:
 
 
 def is_better(value: float, best: float | None, mode: str, min_delta: float = 0.0) -> bool:
-    """Strictly better, by more than `min_delta`. What isn't finite never is."""
+    """Whether a value is better than the best by more than `min_delta`. One that isn't finite never is."""
     if not math.isfinite(value):
         return False
     if best is None:

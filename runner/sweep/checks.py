@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from runner.config.checking import Checker
 from runner.config.document import Document
 from runner.config.schema import Config
 from runner.config.sections import check_config, check_hooks, check_structure
@@ -16,7 +15,7 @@ from runner.errors import ConfigError, bad_setting, suggest
 from runner.plugins.snapshot import Snapshot
 from runner.plugins.user_code import is_users_fault
 from runner.sweep.executor.worker_process import Link
-from runner.training import hook_setup
+from runner.training.hooks import setup as hook_setup
 from runner.training.setup import Experiment, load_config, prepare
 
 _MOST_PROBES = 128
@@ -67,9 +66,9 @@ class CheckSpace:
         raise AssertionError("a space has a point")
 
     def _check_settings(self, config: Config, link: Link) -> None:
-        from runner.engine.optimizers import make_optimizer
+        from runner.engine.optimizers import make_optimizer, read_optimizer
 
-        make_optimizer(config, Checker(config.document, link.note))
+        make_optimizer(read_optimizer(config, link.note), config.training.dtype_policy)
         objective = self.sweep.settings.objective
         targets = [hook for hook in config.hooks.values() if hook.component.name == "stop_at_target"]
         if objective in TO_TARGET and not targets and all(hook.component.built_in for hook in config.hooks.values()):
@@ -83,8 +82,8 @@ class CheckSpace:
                 objective, mode = self._objective(experiment, link)
         self._check_models(experiment, document, points, link)
         checked = {"point": point, "data_fingerprint": experiment.data.fingerprint.to_json()}
-        threads, onednn = int(config.training.threads), bool(config.training.onednn)
-        return Findings(objective, mode, threads, onednn, experiment.engine.accelerators, checked, self.plugins)
+        threads, onednn = experiment.config.training.threads, experiment.config.training.onednn
+        return Findings(objective, mode, threads, onednn, experiment.engine.info.accelerators, checked, self.plugins)
 
     def _check_models(self, built: Experiment, first: Document, points: list[Point], link: Link) -> None:
         """Keras checks the names of layers, activations, losses and metrics only when it makes them."""
@@ -103,7 +102,7 @@ class CheckSpace:
 
     def _objective(self, experiment: Experiment, link: Link) -> tuple[str, str]:
         settings, training, names = self.sweep.settings, experiment.config.training, experiment.names
-        path, objective = ("sweep", "objective"), settings.objective or str(training.monitor)
+        path, objective = ("sweep", "objective"), settings.objective or training.monitor
         if objective in TO_TARGET:
             return objective, "min"
         known = (*names.validation, *names.training)

@@ -36,7 +36,8 @@ def find_rate(
             reporter.stage("Raising the rate")
             rates = np.geomspace(low, high, steps).tolist()
             losses = _losses_at(experiment.engine, rates)
-    about = {"name": checked.name, "optimizer": checked.optimizer["name"], "configured": checked.rate.learning_rate}
+    used = experiment.config
+    about = {"name": used.name, "optimizer": used.optimizer["name"], "configured": used.rate.learning_rate}
     return about | read_curve(rates[: len(losses)], losses)
 
 
@@ -70,18 +71,15 @@ def _is_clear_fall(losses: NDArray[np.float64], lowest: int, shares: NDArray[np.
 def _losses_at(engine: Engine, rates: list[float]) -> list[float]:
     """The loss of each step, until it explodes."""
     losses: list[float] = []
-    epoch = 1
-    engine.seek(epoch, 0)
+    epoch, batch = 1, 0
     while len(losses) < len(rates):
-        if engine.feed.exhausted:
-            epoch += 1
-            engine.seek(epoch, 0)
-        readings = engine.train(rates[len(losses) : len(losses) + _STEPS_PER_CALL])
-        for loss in readings.values()["loss"].tolist():
+        results = engine.train(epoch, batch, rates[len(losses) : len(losses) + _STEPS_PER_CALL])
+        epoch, batch = (epoch + 1, 0) if results.epoch_ended else (epoch, batch + len(results))
+        for loss in results.values()["loss"].tolist():
             if _has_exploded(losses, loss):
                 return losses
             losses.append(loss)
-        if not readings.finite:
+        if not results.finite:
             break
     return losses
 

@@ -6,7 +6,7 @@ from typing import Any
 from runner.hooks.base import Hook
 from runner.hooks.cadence import Cadence
 from runner.hooks.context import Context
-from runner.training.hook_setup import FROM_PYTHON
+from runner.training.hooks.setup import FROM_PYTHON
 
 
 class Pruning(Hook):

@@ -28,7 +28,7 @@ from runner.sweep.executor.pool import Pool
 from runner.sweep.executor.worker_process import Setup
 from runner.sweep.journal import Journal
 from runner.sweep.study import Study
-from runner.training.changes import overridden_keys
+from runner.training.resume.changes import overridden_keys
 
 _TRIALS = "sweep.trials"
 

@@ -16,7 +16,8 @@ from runner.sweep.executor.worker_process import Link, describe
 from runner.sweep.pruning import Pruning, was_pruned
 from runner.training import start
 from runner.training.launch import Launch
-from runner.training.resume import Request, resume
+from runner.training.resume.origin import Request
+from runner.training.resume.resume import resume
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class TrainRun:
 
     def __call__(self, link: Link) -> Outcome:
         hooks = [Pruning(self.objective, link.should_prune)] if self.prune else []
-        launch = Launch(link, self.command, link.pause, hooks)
+        launch = Launch(link, self.command, link.pause, hooks, supervised=True)
         try:
             if self.folder.holds_run():
                 resume(self.folder, Request(), launch)

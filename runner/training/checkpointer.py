@@ -1,50 +1,110 @@
-"""Writing checkpoints behind the loop's back, and choosing which to keep."""
+"""Saving a run's state as a checkpoint, and restoring it from one."""
 
-import copy
-from concurrent.futures import Future, ThreadPoolExecutor
-
-from runner.rundir.atomic import explaining_write_errors, sync
+from runner.aliases import JsonObject
+from runner.errors import RunnerError
+from runner.hooks.builtin.checkpoint import CheckpointPolicy
 from runner.rundir.checkpoints import Checkpoint
-from runner.rundir.folder import RunFolder
-from runner.rundir.training_stats import TrainingStats
-from runner.training.progress import Progress
+from runner.training.checkpoint_writer import CheckpointWriter
+from runner.training.hooks.runner import HookRunner
+from runner.training.resume.changes import apply_changes
+from runner.training.run_log import RunLog
+from runner.training.setup import Experiment
+from runner.training.state import Progress, Stage, TrainState
 
 
-class Saver:
-    """One save at a time, in a thread. A failed one is raised by the next `check`, `save` or `wait`."""
+class DivergedError(Exception):
+    """The loss or a weight is no longer finite."""
 
-    def __init__(self, folder: RunFolder, keep: int) -> None:
-        self.folder = folder
-        self.keep = keep
-        self._writer = ThreadPoolExecutor(1, "checkpoints")
-        self._pending: Future[None] | None = None
+    def __init__(self, what: str, step: int) -> None:
+        super().__init__(f"{what} became non-finite at step {step}")
+        self.step = step
 
-    def save(self, checkpoint: Checkpoint, stats: TrainingStats) -> None:
-        self.wait()
-        self._pending = self._writer.submit(self._write, checkpoint, copy.copy(stats))
 
-    def check(self) -> None:
-        if self._pending and self._pending.done():
-            self.wait()
+class Checkpointer:
+    """Knows what goes into a checkpoint, and when one is due."""
 
-    def wait(self) -> None:
-        pending, self._pending = self._pending, None
-        if pending:
-            pending.result()
+    def __init__(self, experiment: Experiment, hooks: HookRunner, log: RunLog) -> None:
+        self._config, self._engine, self._clock = experiment.config, experiment.engine, experiment.clock
+        self._hooks, self._log, self._folder = hooks, log, log.folder
+        self._policy = hooks.find(CheckpointPolicy) or CheckpointPolicy()
+        self.writer = CheckpointWriter(log.folder, self._policy.keep)
+        self._saved_at: tuple[int, Stage | None] | None = None
 
-    def close(self) -> None:
-        self._writer.shutdown()
+    def save_if_due(self, state: TrainState) -> None:
+        """Save if a hook or a new best has asked for it, if the run is ending, or if the last save is long ago."""
+        progress = state.progress
+        if progress.wanted_save or progress.stop:
+            self.save(state)
+        elif self._clock.seconds - progress.seconds >= self._policy.every_seconds:
+            self.save(state, transient=True)
 
-    def prune(self, newest: Checkpoint) -> None:
-        """The checkpoint itself says what may go, so that a resume can finish a prune that a kill cut short."""
-        store, progress = self.folder.checkpoints, Progress.from_json(newest.state["progress"])
-        steps = store.steps()
-        latest = [step for step in steps if step not in newest.state["outdated"]][-self.keep :]
-        store.remove(set(steps) - {*latest, *progress.best_steps(), *progress.fallback_steps, newest.step})
+    def save(self, state: TrainState, transient: bool = False) -> None:
+        """Start writing a checkpoint of the current step.
 
-    def _write(self, checkpoint: Checkpoint, stats: TrainingStats) -> None:
-        with explaining_write_errors(self.folder.log.path):
-            sync(self.folder.log.path)  # the checkpoint holds its length
-        self.folder.checkpoints.save(checkpoint)
-        stats.save(self.folder.stats_file)
-        self.prune(checkpoint)
+        A transient one, made for a pause or by the clock, is one that an uninterrupted run might not have. So the next
+        ordinary checkpoint replaces it, and every run ends with the same ones.
+        """
+        progress = state.progress
+        if transient and self._saved_at == (state.step, progress.stage):
+            return
+        with self._clock.spending("checkpoints"):
+            arrays = self._engine.get_state()
+            if not self._engine.weights_are_finite(arrays):
+                raise DivergedError("a weight", state.step)
+            outdated = self._note_save(progress, state.step, transient)
+            saved = self._to_json(state) | {"outdated": outdated}
+            self.writer.save(Checkpoint(state.step, saved, arrays | state.observations.to_arrays()), state.stats)
+            self._saved_at = (state.step, progress.stage)
+
+    def restore(self, state: TrainState, checkpoint: Checkpoint) -> None:
+        """Put the variables, the state, the hooks and the log back as they were, and apply changed settings."""
+        saved, log = checkpoint.state, self._folder.log
+        self._engine.set_state(checkpoint.arrays)
+        state.stats.__setstate__(saved["stats"])
+        state.stats.peak_rate = saved["peak_rate"]
+        state.progress = Progress.from_json(saved["progress"])
+        state.observations.load(checkpoint.arrays)
+        if log.length() < saved["log_length"]:
+            self._log.reporter.warn(f"{log.path} has lost lines, so the history will have a gap.")
+        log.cut_back(saved["log_length"])
+        self._clock.start_at(state.progress.seconds)
+        self._hooks.set_state(saved["hooks"])
+        self._saved_at = (checkpoint.step, state.progress.stage)
+        apply_changes(self._log.record.changes, self._config, state.stats, state.progress)
+
+    def load(self, step: int) -> Checkpoint | None:
+        """Return one of this run's checkpoints or, with a warning, None if it is damaged."""
+        self.writer.wait()
+        try:
+            return self._folder.checkpoints.load(step)
+        except RunnerError as error:
+            self._log.reporter.warn(str(error))
+            return None
+
+    def remove_after(self, step: int) -> None:
+        """Delete the checkpoints that are newer than a step."""
+        store = self._folder.checkpoints
+        store.remove([each for each in store.steps() if each > step])
+
+    def _note_save(self, progress: Progress, step: int, transient: bool) -> list[int]:
+        """Enter the new checkpoint into the progress, and return the steps of the transient ones that it replaces."""
+        progress.seconds = self._clock.seconds
+        if transient:
+            progress.transient_steps = [*progress.transient_steps[-self._policy.keep :], step]
+            return []
+        outdated = [each for each in progress.transient_steps if each != step]
+        if progress.wanted_save == "regular":
+            progress.fallback_steps = [step, *progress.best_steps()]
+        progress.transient_steps, progress.wanted_save = [], None
+        return outdated
+
+    def _to_json(self, state: TrainState) -> JsonObject:
+        return {
+            "stats": state.stats.__getstate__(),
+            "peak_rate": state.stats.peak_rate,
+            "progress": state.progress.to_json(),
+            "hooks": self._hooks.get_state(),
+            "log_length": self._folder.log.length(),
+            "averages": self._engine.info.average_positions,
+            "config": self._log.record.config,
+        }

@@ -7,12 +7,15 @@ from contextlib import contextmanager
 
 
 class Clock:
+    """Measures the time in the loop, and adds up the seconds spent on each purpose."""
+
     def __init__(self) -> None:
         self.spent: dict[str, float] = defaultdict(float)
-        self._booked = 0.0
+        self._counted = 0.0
         self.start_at(0.0)
 
     def start_at(self, seconds: float) -> None:
+        """Set the clock, which then runs on."""
         self._origin = time.perf_counter() - seconds
 
     @property
@@ -21,18 +24,18 @@ class Clock:
         return time.perf_counter() - self._origin
 
     def move(self, seconds: float, source: str, purpose: str) -> None:
-        """Book under another purpose what turned out to be spent on that."""
+        """Move seconds from one purpose to another."""
         if seconds:
             self.spent[source] -= seconds
             self.spent[purpose] += seconds
 
     @contextmanager
     def spending(self, purpose: str) -> Iterator[None]:
-        """Time that an inner `spending` books is not booked again."""
-        started, booked = time.perf_counter(), self._booked
+        """Count the block's time under a purpose, without the time of any such block inside it."""
+        started, counted = time.perf_counter(), self._counted
         try:
             yield
         finally:
-            own = time.perf_counter() - started - (self._booked - booked)
+            own = time.perf_counter() - started - (self._counted - counted)
             self.spent[purpose] += own
-            self._booked += own
+            self._counted += own

@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import Any
 
+from runner.aliases import JsonObject
 from runner.display.live.reporter import Plan, Reporter
-from runner.distributed.cluster import SINGLE_PROCESS, Cluster
+from runner.distributed.cluster import Cluster
 from runner.errors import RunnerError, UsageError
 from runner.hooks.base import Hook
 from runner.pausing import Pause
@@ -15,97 +15,118 @@ from runner.plugins.user_code import is_users_fault
 from runner.rundir import provenance
 from runner.rundir.checkpoints import Checkpoint
 from runner.rundir.folder import RunFolder, RunRecord, Status
+from runner.rundir.training_stats import TrainingStats
+from runner.training.checkpointer import Checkpointer
+from runner.training.hooks.runner import HookRunner
 from runner.training.loop import Loop
+from runner.training.run_log import RunLog
+from runner.training.services import Services
 from runner.training.setup import Experiment
-from runner.training.state import RunState
+from runner.training.state import Progress, TrainState
 
 
 @dataclass
 class Launch:
-    """What belongs to one invocation rather than to the run."""
+    """What belongs to one call of `train` or `resume`, rather than to the run."""
 
     reporter: Reporter
     command: list[str]
     pause: Pause = field(default_factory=Pause)
     hooks: Sequence[Hook] = ()
     started: float = field(default_factory=time.monotonic)
-    team: Cluster = SINGLE_PROCESS
+    cluster: Cluster = field(default_factory=Cluster)
+    supervised: bool = False  # by a sweep, which tells the user itself where its runs stand
 
     def require_pause_ahead(self, step: int) -> None:
+        """Refuse a --pause-at-step that the run has already passed."""
         if self.pause.at_step is not None and self.pause.at_step <= step:
             raise UsageError(f"--pause-at-step {self.pause.at_step}: the run is already at step {step}.")
 
 
 def describe(experiment: Experiment, folder: RunFolder | None) -> Plan:
-    config, engine = experiment.config, experiment.engine
+    """Return what is shown before the first step."""
+    config, model, targets = experiment.config, experiment.engine.info, experiment.data.spec.targets
     return Plan(
         config=config.to_mapping(),
         folder=folder.shown if folder else None,
         rows=experiment.data.rows,
-        task=", ".join(
-            f"{name}: {t.describe()}".removeprefix(": ") for name, t in experiment.data.spec.targets.items()
-        ),
-        parameters=engine.parameter_count,
-        total_steps=experiment.total_steps(engine.feed.length),
+        task=", ".join(f"{name}: {target.describe()}".removeprefix(": ") for name, target in targets.items()),
+        parameters=model.parameters,
+        total_steps=config.training.total_steps(model.epoch_length),
         metrics=experiment.names.training,
         log=folder.log.read() if folder else {},
-        workers=engine.team.size,
-        replicas=engine.team.replicas,
+        workers=experiment.cluster.size,
+        replicas=experiment.cluster.replicas,
     )
 
 
-def hardware(experiment: Experiment) -> dict[str, Any]:
-    team = experiment.engine.team
-    return provenance.hardware(experiment.engine.accelerators) | {"workers": team.size, "replicas": team.replicas}
+def hardware(experiment: Experiment) -> JsonObject:
+    """Return what the run's last bits depend on: the processor, the GPUs, and the number of replicas."""
+    workers = {"workers": experiment.cluster.size, "replicas": experiment.cluster.replicas}
+    return provenance.hardware(experiment.engine.info.accelerators) | workers
 
 
 def run(
     experiment: Experiment, folder: RunFolder, record: RunRecord, checkpoint: Checkpoint | None, launch: Launch
 ) -> int:
-    """Returns the step that was reached. The caller holds the folder's lock, and catches signals."""
-    clock = experiment.clock
+    """Train, and return the step that was reached. The caller holds the folder's lock, and catches signals."""
+    engine, clock, reporter = experiment.engine, experiment.clock, launch.reporter
     clock.spent["start-up"] = time.monotonic() - launch.started - sum(clock.spent.values())
-    state = RunState(experiment, folder, record, launch.reporter)
-    for cause in (*experiment.data.inexact, *experiment.engine.inexact):
-        state.warn_inexact(cause)
+    state = _initial_state(experiment)
+    log = RunLog(folder, record, reporter, clock)
+    hooks = HookRunner(state, experiment, log)
+    services = Services(engine, hooks, Checkpointer(experiment, hooks, log), log, reporter, clock, launch.pause)
+
+    for cause in (*experiment.data.inexact, *engine.info.inexact):
+        log.warn_inexact(cause)
     folder.log.cut_back(checkpoint.state["log_length"] if checkpoint else 0)
-    launch.reporter.begin(describe(experiment, folder), checkpoint.state["progress"]["best"] if checkpoint else None)
-    with closing(state.saver):
+    reporter.begin(describe(experiment, folder), checkpoint.state["progress"]["best"] if checkpoint else None)
+    with closing(services.checkpointer.writer) as writer:
         try:
-            status = Loop(state, launch.pause).run(checkpoint)
-            state.saver.wait()
+            status = state.status = Loop(experiment, services).run(state, checkpoint)
+            writer.wait()
         except Exception as error:
-            _fail(state, error, call_hooks=True)
+            _fail(state, services, error, call_hooks=True)
             raise
         try:
-            state.status = status
-            state.hooks.call("after_train", state)
+            hooks.call("after_train")
         except Exception as error:
-            _fail(state, error, call_hooks=False)
+            _fail(state, services, error, call_hooks=False)
             raise
-        _close_record(state, status)
-    return state.global_step
+        _close_record(services, status)
+    return state.step
 
 
-def _fail(state: RunState, error: Exception, call_hooks: bool) -> None:
-    """Nothing here may hide the error that is on its way to the user."""
+def _initial_state(experiment: Experiment) -> TrainState:
+    config = experiment.config
+    stats = TrainingStats(
+        float(config.rate.learning_rate),
+        mode=config.training.mode,
+        min_learning_rate=config.rate.min_learning_rate,
+        schedule=experiment.schedule,
+    )
+    return TrainState(stats, Progress(epoch_length=experiment.engine.info.epoch_length))
+
+
+def _fail(state: TrainState, services: Services, error: Exception, call_hooks: bool) -> None:
+    """Record the failure. Nothing here may hide the error that is on its way to the user."""
     state.status = "failed"
     is_ours = isinstance(error, RunnerError) and not is_users_fault(error)
-    state.record.stop_reason = str(error) if is_ours else f"{type(error).__name__}: {error}"[:500]
-    actions: list[Callable[[], None]] = [state.saver.wait, lambda: _close_record(state, "failed")]
+    services.log.record.stop_reason = str(error) if is_ours else f"{type(error).__name__}: {error}"[:500]
+    actions: list[Callable[[], None]] = [services.checkpointer.writer.wait, lambda: _close_record(services, "failed")]
     if call_hooks:
-        actions.insert(1, lambda: state.hooks.call("after_train", state))
+        actions.insert(1, lambda: services.hooks.call("after_train"))
     for action in actions:
         try:
             action()
         except Exception as later:
             if str(later) != str(error):
-                state.reporter.warn(f"While winding up after the failure: {later}")
+                services.reporter.warn(f"While cleaning up after the failure: {later}")
 
 
-def _close_record(state: RunState, status: Status) -> None:
-    record = state.record
+def _close_record(services: Services, status: Status) -> None:
+    record = services.log.record
     record.status = status
-    for purpose, seconds in state.clock.spent.items():
+    for purpose, seconds in services.clock.spent.items():
         record.time_spent[purpose] = round(record.time_spent.get(purpose, 0.0) + seconds, 3)
-    state.folder.write_record(record)
+    services.log.folder.write_record(record)

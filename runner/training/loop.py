@@ -7,186 +7,218 @@ from runner.display.live.reporter import Position
 from runner.engine.call_length import CallLength
 from runner.engine.step_results import StepResults
 from runner.hooks.builtin.recover_divergence import RecoverDivergence
-from runner.pausing import Pause, PausedError
+from runner.pausing import PausedError
 from runner.rundir.checkpoints import Checkpoint
 from runner.rundir.folder import Status
-from runner.training.boundary import Boundary
-from runner.training.progress import Stop
-from runner.training.state import DivergedError, RunState
+from runner.training.checkpointer import DivergedError
+from runner.training.services import Services
+from runner.training.setup import Experiment
+from runner.training.state import Stop, TrainState
+from runner.training.validation import Validator
 
 
 class Loop:
-    def __init__(self, state: RunState, pause: Pause) -> None:
-        self.state = state
-        self.pause = pause
-        self.boundary = Boundary(state, pause)
-        hooks = state.hooks
-        step_by_step = hooks.using("before_step") or hooks.using("after_step")
-        self.pace = CallLength(1 if step_by_step else int(state.experiment.config.training.steps_per_call))
-        self.is_observed = bool(hooks.using("observe") or hooks.using("after_step"))
-        self.recovery = hooks.find(RecoverDivergence)
-        self.feed_is_placed = False
-        self.examples = 0
+    """Trains until the run ends or pauses. `_train` is the list of what happens, in order."""
 
-    def run(self, checkpoint: Checkpoint | None) -> Status:
-        """Train from the checkpoint, or from the start, until the run ends or pauses."""
-        state = self.state
-        state.hooks.call("setup", state)
-        if checkpoint:
-            state.restore(checkpoint)
-            state.saver.prune(checkpoint)
-        else:
-            state.progress.changes_applied = len(state.record.changes)
-        state.hooks.call("before_train", state)
-        state.hooks.states()  # a state that can't be saved should fail now, not after an epoch
-        state.clock.start_at(state.progress.seconds)
-        if self.recovery and not checkpoint:
-            state.request_checkpoint()
-            state.save(transient=False)
+    def __init__(self, experiment: Experiment, services: Services) -> None:
+        self.settings = settings = experiment.config.training
+        self.engine, self.hooks, self.checkpointer = services.engine, services.hooks, services.checkpointer
+        self.log, self.reporter, self.clock, self.pause = (
+            services.log,
+            services.reporter,
+            services.clock,
+            services.pause,
+        )
+        self.validator = Validator(services, experiment.data.splits, settings.monitor)
+        self.recovery = self.hooks.find(RecoverDivergence)
+        step_by_step = self.hooks.overriding("before_step") or self.hooks.overriding("after_step")
+        self.call_length = CallLength(1 if step_by_step else settings.steps_per_call)
+        periods = (settings.validate_every_steps, settings.log_every_steps, self.engine.info.max_pending_steps)
+        self.periods = [*filter(None, periods), *self.hooks.step_cadences()]  # a call ends on a multiple of any
+
+    def run(self, state: TrainState, checkpoint: Checkpoint | None) -> Status:
+        """Train from the checkpoint, or from the start, and return how it ended."""
+        self._start(state, checkpoint)
+        record = self.log.record
         while True:
             try:
-                return self._train_and_test()
+                return self._train_or_pause(state)
             except DivergedError as error:
-                if not self._recover(error):
-                    state.record.stop_reason, state.record.diverged_at = str(error), error.step
+                if not self._recover(state, error):
+                    record.stop_reason, record.diverged_at = str(error), error.step
                     return "diverged"
 
-    def _train_and_test(self) -> Status:
-        state = self.state
-        try:
-            self.boundary.finish()
-            while state.progress.stop is None:
-                self._advance()
-                self.boundary.finish()
-                if state.reporter.wants_position():
-                    self._show_position()
-            self._show_position(final=True)
-            self._test()
-        except PausedError:
-            self._show_position(final=True)
-            state.reporter.stage("Saving")
-            state.save(transient=True)
-            return "paused"
-        state.record.stop_reason, state.record.stopped_by = state.progress.stop.reason, state.progress.stop.hook
-        return state.progress.stop.status
+    def _train(self, state: TrainState) -> Stop:
+        """The stage is part of a checkpoint, so a run that paused inside a validation goes on from there."""
+        progress = state.progress
+        while progress.stage or not progress.stop:
+            if progress.stage is None:
+                self._train_steps(state)
+            if progress.enter("record"):
+                self._record_steps(state)
+            if progress.enter("validate") and self._validation_is_due(state):
+                self.validator.validate(state)
+            if progress.enter("hooks"):
+                self._trigger_hooks(state)
+            # A run that stops between validations gets a last one, so that its final weights can be the best.
+            if progress.enter("validate_last") and progress.stop and progress.validated_step < state.step:
+                self.validator.validate(state)
+            if progress.enter("conclude") and progress.row is not None:
+                self.validator.conclude(state)
+            if progress.stop is None and self._at_limit(state):
+                progress.stop = Stop("completed")
+            progress.stage = None
+            self.checkpointer.save_if_due(state)
+            if self.reporter.wants_position():
+                self._show_position(state)
+        self._show_position(state, final=True)
+        self.validator.test(state)
+        return progress.stop
 
-    def _advance(self) -> None:
-        """One compiled call, and what leads up to it."""
-        state, progress = self.state, self.state.progress
-        state.saver.check()
-        if self.boundary.at_limit():  # as after a resume that raised no limit
+    def _start(self, state: TrainState, checkpoint: Checkpoint | None) -> None:
+        self.hooks.call("setup")
+        if checkpoint:
+            self.checkpointer.restore(state, checkpoint)
+            self.checkpointer.writer.prune(checkpoint)
+        else:
+            state.progress.changes_applied = len(self.log.record.changes)
+        self.hooks.call("before_train")
+        self.hooks.get_state()  # a state that can't be saved should fail now, not after an epoch
+        self.clock.start_at(state.progress.seconds)
+        if self.recovery and not checkpoint:
+            self._save_fallback(state)
+
+    def _train_or_pause(self, state: TrainState) -> Status:
+        try:
+            stop = self._train(state)
+        except PausedError:
+            self._show_position(state, final=True)
+            self.reporter.stage("Saving")
+            self.checkpointer.save(state, transient=True)
+            return "paused"
+        self.log.record.stop_reason, self.log.record.stopped_by = stop.reason, stop.hook
+        return stop.status
+
+    def _train_steps(self, state: TrainState) -> None:
+        """Run one compiled call, unless a hook stops the run just before it."""
+        progress = state.progress
+        self.checkpointer.writer.check()
+        if self._at_limit(state):  # as after a resume that raised no limit
             progress.stop = Stop("completed")
-        elif self.pause.is_due(state.global_step):
+        elif self.pause.is_due(state.step):
             raise PausedError
         elif not progress.epoch_begun:
             progress.epoch_begun = True
-            state.hooks.call("before_epoch", state)
+            self.hooks.call("before_epoch")
         if progress.stop is None:
-            state.hooks.call("before_step", state)
+            self.hooks.call("before_step")
         if progress.stop is None:
-            self._train()
+            rates = [state.stats.rate_at(state.step + ahead) for ahead in range(self._steps_to_take(state))]
+            self._add_results(state, self._call_engine(state, rates), rates)
         progress.stage = "validate_last" if progress.stop else "record"
 
-    def _train(self) -> None:
-        state, progress = self.state, self.state.progress
-        step = state.global_step
-        count = min(
-            self.pace.steps, self.boundary.steps_until_due(), (progress.epoch_length or math.inf) - progress.batch
-        )
-        rates = [state.stats.rate_at(each) for each in range(step, step + max(1, int(count)))]
-        if not self.feed_is_placed:
-            with state.clock.spending("waiting for data"):
-                state.engine.seek(progress.epochs_completed + 1, progress.batch)
-            self.feed_is_placed = True
-        with state.clock.spending("steps"):
-            started, waited = time.perf_counter(), state.engine.feed.waited
-            readings = state.engine.train(rates)
-            self.pace.update(len(readings), time.perf_counter() - started)
-        state.clock.move(state.engine.feed.waited - waited, "steps", "waiting for data")
-        if not readings.finite:
-            loss_is_finite = math.isfinite(readings.totals["loss"][-1])
-            raise DivergedError("a weight" if loss_is_finite else "the loss", step + len(readings))
-        self._book(readings, rates)
+    def _steps_to_take(self, state: TrainState) -> int:
+        """Return the length of the next call: it must end where anything is due."""
+        step, progress = state.step, state.progress
+        limits = (self.settings.steps, self.pause.at_step)
+        distances = [self.call_length.steps, *(limit - step for limit in limits if limit and limit > step)]
+        distances += [period - step % period for period in self.periods]
+        if progress.epoch_length:
+            distances.append(progress.epoch_length - progress.batch)
+        return max(1, min(distances))
 
-    def _book(self, readings: StepResults, rates: list[float]) -> None:
-        state, progress = self.state, self.state.progress
-        state.stats.global_step += len(readings)
-        progress.batch += len(readings)
-        progress.last_rate = rates[len(readings) - 1]
-        self.examples += int(readings.rows.sum())
-        readings.add_to(progress.since_validation)
-        if self.boundary.training.log_every_steps:
-            readings.add_to(progress.since_log)
-        if self.is_observed:
-            state.observations.add(readings, state.global_step, rates)
-        if state.engine.feed.exhausted:
+    def _call_engine(self, state: TrainState, rates: list[float]) -> StepResults:
+        with self.clock.spending("steps"):
+            started = time.perf_counter()
+            results = self.engine.train(state.progress.epochs_completed + 1, state.progress.batch, rates)
+            self.call_length.update(len(results), time.perf_counter() - started)
+        self.clock.move(results.waited, "steps", "waiting for data")
+        if not results.finite:
+            loss_is_finite = math.isfinite(results.totals["loss"][-1])
+            raise DivergedError("a weight" if loss_is_finite else "the loss", state.step + len(results))
+        return results
+
+    def _add_results(self, state: TrainState, results: StepResults, rates: list[float]) -> None:
+        progress = state.progress
+        state.stats.global_step += len(results)
+        state.examples += int(results.rows.sum())
+        progress.batch += len(results)
+        progress.last_rate = rates[len(results) - 1]
+        results.add_to(progress.since_validation)
+        if self.settings.log_every_steps:
+            results.add_to(progress.since_log)
+        if self.hooks.overriding("observe") or self.hooks.overriding("after_step"):
+            state.observations.add(results, state.step, rates)
+        if results.epoch_ended:
             progress.epochs_completed += 1
-            progress.epoch_length, progress.batch = progress.batch, 0
-            progress.epoch_begun = self.feed_is_placed = False
+            progress.epoch_length, progress.batch, progress.epoch_begun = progress.batch, 0, False
 
-    def _recover(self, error: DivergedError) -> bool:
-        state = self.state
-        tries = state.progress.recoveries + 1
-        if not self.recovery or tries > self.recovery.retries or not state.progress.fallback_steps:
+    def _record_steps(self, state: TrainState) -> None:
+        """Give the steps' values to the hooks and the log."""
+        progress = state.progress
+        if self.hooks.overriding("after_step"):
+            self.hooks.call("after_step", state.observations.last_step())
+        if progress.epoch_just_ended or any(_falls_on(state.step, period) for period in self.periods):
+            self.hooks.deliver_observations()
+        if _falls_on(state.step, self.settings.log_every_steps):
+            means, progress.since_log = self.engine.training_metrics(progress.since_log, stateful=False), {}
+            self.log.write_metrics("training", state, means)
+
+    def _validation_is_due(self, state: TrainState) -> bool:
+        every = self.settings.validate_every_steps
+        on_cadence = _falls_on(state.step, every) if every else state.progress.epoch_just_ended
+        return bool(on_cadence) or self._at_limit(state) or state.progress.validating
+
+    def _trigger_hooks(self, state: TrainState) -> None:
+        ended = state.progress.epoch_just_ended
+        self.hooks.call(
+            "trigger", where=lambda hook: hook.cadence.unit == "call" or hook.cadence.is_due(state.step, ended)
+        )
+        if ended:
+            self.hooks.call("after_epoch")
+
+    def _at_limit(self, state: TrainState) -> bool:
+        epochs, steps = self.settings.epochs or math.inf, self.settings.steps or math.inf
+        return state.progress.epochs_completed >= epochs or state.step >= steps
+
+    def _recover(self, state: TrainState, error: DivergedError) -> bool:
+        """Go back to the last regular checkpoint with a lower rate, if `recover_divergence` allows another try."""
+        tries, fallbacks = state.progress.recoveries + 1, state.progress.fallback_steps
+        if not self.recovery or tries > self.recovery.retries or not fallbacks:
             return False
-        checkpoint = state.load_checkpoint(state.progress.fallback_steps[0])
+        checkpoint = self.checkpointer.load(fallbacks[0])
         if checkpoint is None:
             return False
-        seconds = state.seconds
-        store = state.folder.checkpoints
-        store.remove([step for step in store.steps() if step > checkpoint.step])
-        state.restore(checkpoint)
-        state.reporter.rewind(checkpoint.step)
-        state.clock.start_at(seconds)
+        seconds = self.clock.seconds
+        self.checkpointer.remove_after(checkpoint.step)
+        self.checkpointer.restore(state, checkpoint)
+        self.reporter.rewind(checkpoint.step)
+        self.clock.start_at(seconds)
         state.progress.recoveries = tries
-        self.feed_is_placed = False
         old, new = state.stats.decay_learning_rate(self.recovery.factor)
-        state.report(f"{error}; back to step {checkpoint.step}, learning rate {old:.3g} → {new:.3g}")
-        state.request_checkpoint()
-        state.save(transient=False)
+        self.log.write_rate_change(state, old, new, f"{error}; back to step {checkpoint.step}, ")
+        self._save_fallback(state)
         return True
 
-    def _test(self) -> None:
-        """Score the best checkpoint. Afterwards the model holds the last weights again."""
-        state = self.state
-        if "test" not in state.experiment.data.splits:
-            return
-        state.reporter.stage("Testing")
-        best_step = state.progress.best["step"] if state.progress.best else state.global_step
-        best = state.load_checkpoint(best_step) if best_step != state.global_step else None
-        last = state.engine.read_variables()
-        state.split = "test"
-        try:
-            if best:
-                state.engine.write_variables(best.arrays)
-            self._score_test_split()
-        finally:
-            state.engine.write_variables(last)
-            state.split = "train"
-        state.record.test = {name.removeprefix("test_"): value for name, value in state.test.items()}
-        state.record.test_step = best.step if best else state.global_step
+    def _save_fallback(self, state: TrainState) -> None:
+        state.progress.wanted_save = "regular"
+        self.checkpointer.save(state)
 
-    def _score_test_split(self) -> None:
-        state = self.state
-        state.hooks.call("before_validation", state)
-        with state.clock.spending("validation"):
-            scores = state.engine.evaluate("test", self.pause.is_urgent)
-        if scores is None:
-            raise PausedError
-        state.test = {f"test_{name}": value for name, value in scores.items()} | state.test
-        state.hooks.call("after_validation", state)
-
-    def _show_position(self, final: bool = False) -> None:
-        state, progress = self.state, self.state.progress
+    def _show_position(self, state: TrainState, final: bool = False) -> None:
+        progress = state.progress
         position = Position(
-            step=state.global_step,
+            step=state.step,
             epoch=progress.epoch,
-            total_steps=state.experiment.total_steps(progress.epoch_length),
-            seconds=state.seconds,
-            examples=self.examples,
-            learning_rate=state.learning_rate,
-            means=state.engine.means_only(progress.since_validation),
-            gauges=list(state.hooks.gauges(state)),
+            total_steps=self.settings.total_steps(progress.epoch_length),
+            seconds=self.clock.seconds,
+            examples=state.examples,
+            learning_rate=state.stats.learning_rate,
+            means=self.engine.training_metrics(progress.since_validation, stateful=False),
+            gauges=list(self.hooks.gauges()),
             final=final,
         )
-        state.reporter.advance(position)
+        self.reporter.advance(position)
+
+
+def _falls_on(step: int, period: int | None) -> bool:
+    return period is not None and step % period == 0

@@ -57,6 +57,7 @@ def one_cycle(
 
 
 def warmup_of(warmup_steps: int | None, steps: int | None) -> int:
+    """Return the length of the warm-up, which one_cycle leaves open by default."""
     return int(0.3 * (steps or 0)) if warmup_steps is None else warmup_steps
 
 

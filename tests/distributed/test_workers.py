@@ -15,7 +15,7 @@ import pytest
 import runner
 from runner.data.splits import ArraySplit, Share
 from runner.distributed.cluster_spec import ClusterSpec, find_cluster_spec
-from runner.distributed.connection import Link
+from runner.distributed.connection import PeerConnection
 from runner.distributed.multi_worker import MultiWorkerCluster
 from runner.engine.feeds.arrays import BlockFeed
 from runner.pausing import Pause
@@ -158,9 +158,9 @@ def test_a_worker_that_falls_silent_ends_one_that_is_stuck(monkeypatch):
     aborted = threading.Event()
     team = MultiWorkerCluster(ClusterSpec(0, 2, ("127.0.0.1", 0)), Pause(), lambda error: aborted.set())
     with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname()) as ours:
-        team.add(Link(ours, 1))
+        team.add(PeerConnection(ours, 1))
         assert aborted.wait(30)
-    assert "Worker 1 has been silent" in str(team.loss)
+    assert "Worker 1 has been silent" in str(team.failure)
 
 
 def test_without_the_flag_a_clusters_variables_change_nothing(monkeypatch):

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 import runner
-from runner.training.checkpointer import Saver
+from runner.training.checkpoint_writer import CheckpointWriter
 from tests.helpers import SMALL, assert_same_run, cli, resume, train, write
 
 CONFIG = SMALL | {
@@ -60,8 +60,8 @@ class Wreckage:
 @pytest.fixture
 def saves_in_step(monkeypatch):
     """So that nothing else writes while the folder is copied."""
-    save = Saver.save
-    monkeypatch.setattr(Saver, "save", lambda saver, *arguments: (save(saver, *arguments), saver.wait()))
+    save = CheckpointWriter.save
+    monkeypatch.setattr(CheckpointWriter, "save", lambda saver, *arguments: (save(saver, *arguments), saver.wait()))
 
 
 def test_a_kill_at_any_write_of_a_start_a_save_a_prune_or_a_resume_loses_nothing(saves_in_step):

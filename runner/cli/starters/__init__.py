@@ -40,7 +40,7 @@ def for_data(path: Path, targets: Sequence[str], overrides: Sequence[str], home:
         check_structure(document, print)
         config = check_config(document, [], "", print)
         data = prepare_data(config)
-    known = config.source.parameters | vars(data.settings)
+    known = dict(config.source.parameters) | vars(data.settings)
     given = {key: known.get(key, value) for key, value in document.values["data"].items()}
     given = {
         key: _as_written(value, home.resolve()) if isinstance(value, Path) else value for key, value in given.items()

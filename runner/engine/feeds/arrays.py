@@ -71,9 +71,9 @@ class ArrayFeed(Feed):
             results = _call(self.call, rows, indices, rates[:count])
         else:  # the last, short batch has another shape, and so a call of its own
             results = _call(self.short_call, rows, positions[None].astype(np.int32), rates[:1])
-        readings = self.step.unpack(*results)
-        self.batch += len(readings)
-        return readings
+        results = self.step.unpack(*results)
+        self.batch += len(results)
+        return results
 
     def peek(self) -> Tree:
         return _tensors(self.split.take(slice(self.width)))

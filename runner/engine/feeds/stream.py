@@ -4,10 +4,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from runner.compat.tensorflow import is_deterministic
 from runner.config.schema import MAX_STEPS_PER_CALL
 from runner.data.splits import Share, StreamSplit, Tree, epoch_seed, leaves, map_tree
 from runner.data.stream_splits import PROBE_SEED
-from runner.engine import compilation
 from runner.engine.feeds.base import Feed
 from runner.engine.step_results import StepResults
 from runner.engine.steps.traced_step import TracedStep, repeat_step
@@ -75,7 +75,7 @@ class StreamFeed(Feed):
 
 def _lag(ready: Any, behind: Any) -> Any:
     """How much later one tensor is ready than another. The next batch is read while the step runs."""
-    if compilation.is_deterministic():  # which forbids reading the clock
+    if is_deterministic():  # which forbids reading the clock
         return 0.0
     with tf.control_dependencies([behind]):
         first = tf.timestamp()

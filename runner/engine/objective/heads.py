@@ -9,7 +9,7 @@ import numpy as np
 from runner.config.checking import Checker
 from runner.config.schema import Config, Mode, Named
 from runner.data.prepare import PreparedData
-from runner.data.spec import UNNAMED, DataSpec, Target, unnamed
+from runner.data.spec import UNNAMED, DataSpec, Target
 from runner.data.splits import ArraySplit
 from runner.data.stream_splits import all_labels
 from runner.engine.objective.lookup import Request
@@ -28,6 +28,8 @@ class Head:
     name: str
     target: Target
     gives_logits: bool
+    loss_entry: Named | None = None  # as the config gives it, or the task's default
+    metric_entries: list[Named] = field(default_factory=list)
     loss: MeanMetric | None = None
     loss_weight: float = 1.0
     class_weights: list[float] | None = None
@@ -39,23 +41,22 @@ class Head:
         return f"{self.name}_{name}" if self.name else name
 
     @property
-    def running(self) -> dict[str, StatefulMetric]:
+    def stateful(self) -> dict[str, StatefulMetric]:
         return {name: metric for name, metric in self.metrics.items() if isinstance(metric, StatefulMetric)}
 
 
 def make_heads(config: Config, spec: DataSpec) -> list[Head]:
-    """Fills in the config's loss and metrics."""
+    """Make a head for each target, with the config's loss and metrics or the task's defaults."""
     training, targets = config.training, spec.targets
     checker = Checker(config.document, print)
     losses = _by_target(training.loss, targets, ("training", "loss"))
     metrics = _by_target(training.metrics, targets, ("training", "metrics"))
-    heads, loss_entries, metric_entries = [], {}, {}
+    heads = []
     for name, target in targets.items():
         head = Head(name, target, config.model.output == "logits")
-        loss_entries[name] = _add_loss(head, *losses[name], checker)
-        metric_entries[name] = _add_metrics(head, *metrics[name], checker)
+        head.loss_entry = _add_loss(head, *losses[name], checker)
+        head.metric_entries = _add_metrics(head, *metrics[name], checker)
         heads.append(head)
-    training.loss, training.metrics = unnamed(loss_entries), unnamed(metric_entries)
     _add_loss_weights(heads, training.loss_weights or {})
     return heads
 

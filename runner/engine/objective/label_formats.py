@@ -1,4 +1,4 @@
-"""Giving each loss and metric its labels and predictions in the form that it needs."""
+"""Giving each loss and metric its labels and predictions in the format that it needs."""
 
 import enum
 from dataclasses import dataclass, replace
@@ -7,6 +7,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from runner.compat.layers import keras_mask
+from runner.compat.metrics import has_from_logits
 from runner.data.spec import Target
 from runner.errors import bad_setting
 
@@ -40,8 +42,7 @@ def format_of(instance: Any) -> LabelFormat:
 def takes_logits(instance: Any) -> bool:
     if any("Hinge" in kind.__name__ for kind in type(instance).__mro__):
         return True
-    settings = getattr(instance, "_fn_kwargs", {})  # not every class exposes the setting
-    return any((settings.get("from_logits"), *(getattr(instance, name, 0) for name in ("from_logits", "_from_logits"))))
+    return has_from_logits(instance)
 
 
 @dataclass(frozen=True)
@@ -60,25 +61,25 @@ class TargetBatch:
             return keras.activations.get(self.target.activation)(self.output)
         return self.output
 
-    def in_format(self, form: LabelFormat, logits: bool) -> tuple[Any, Any]:
+    def in_format(self, label_format: LabelFormat, logits: bool) -> tuple[Any, Any]:
         scores = self.output if logits else self.probabilities
         if self.target.task == "classification":
-            return self._classes_in_format(form, scores, logits)
-        if form is LabelFormat.DECIDED and self.target.task == "multilabel":
+            return self._classes_in_format(label_format, scores, logits)
+        if label_format is LabelFormat.DECIDED and self.target.task == "multilabel":
             return self.labels, tf.cast(scores > 0.5, tf.float32)
         return self.labels, scores
 
-    def _classes_in_format(self, form: LabelFormat, scores: Any, logits: bool) -> tuple[Any, Any]:
-        if form is LabelFormat.DECIDED:
+    def _classes_in_format(self, label_format: LabelFormat, scores: Any, logits: bool) -> tuple[Any, Any]:
+        if label_format is LabelFormat.DECIDED:
             threshold = 0.0 if self.gives_logits else 0.5
             decided = self.output[..., 0] > threshold if self.target.is_binary else tf.argmax(self.output, -1)
             return self.labels, tf.cast(decided, tf.int32)
-        if form in (LabelFormat.SPARSE, LabelFormat.CATEGORICAL) and self.target.is_binary:
+        if label_format in (LabelFormat.SPARSE, LabelFormat.CATEGORICAL) and self.target.is_binary:
             scores = tf.concat([tf.zeros_like(scores) if logits else 1 - scores, scores], -1)
-        if form is LabelFormat.SPARSE or (form is LabelFormat.NATIVE and self.target.is_multiclass):
+        if label_format is LabelFormat.SPARSE or (label_format is LabelFormat.NATIVE and self.target.is_multiclass):
             return self.labels, scores
         labels = tf.one_hot(self.labels, scores.shape[-1]) if scores.shape[-1] > 1 else _floats(self.labels)[..., None]
-        return (2 * labels - 1 if form is LabelFormat.MARGIN else labels), scores
+        return (2 * labels - 1 if label_format is LabelFormat.MARGIN else labels), scores
 
     def in_units(self) -> "TargetBatch":
         return replace(self, labels=self.target.in_units(self.labels), output=self.target.in_units(self.output))
@@ -91,7 +92,7 @@ def score(target: Target, gives_logits: bool, labels: Any, output: Any, weights:
     """Line the shapes up, so that nothing is ever broadcast into a wrong value."""
     if weights is not None and weights.shape.rank > 1 and weights.shape[-1] == 1:
         weights = weights[..., 0]
-    weights = product(weights, getattr(output, "_keras_mask", None))
+    weights = product(weights, keras_mask(output))
     if target.task == "custom":
         return TargetBatch(target, gives_logits, labels, tf.nest.map_structure(_single_precision, output), weights)
     output = _floats(output)

@@ -72,12 +72,12 @@ def make_registered(component: Component, request: Request) -> Any:
 
 
 def format_for(instance: Any, request: Request) -> tuple[LabelFormat, bool]:
-    """The form that the object takes, and whether it takes logits. Refuses what makes no sense for the task."""
-    form, logits, task = format_of(instance), takes_logits(instance), request.target.task
+    """The format that the object takes, and whether it takes logits. Refuses what makes no sense for the task."""
+    label_format, logits, task = format_of(instance), takes_logits(instance), request.target.task
     if type(instance).__name__ == "KLDivergence" and task == "classification":
-        form = LabelFormat.CATEGORICAL
-    if form in (LabelFormat.SPARSE, LabelFormat.CATEGORICAL) and task in ("regression", "multilabel"):
+        label_format = LabelFormat.CATEGORICAL
+    if label_format in (LabelFormat.SPARSE, LabelFormat.CATEGORICAL) and task in ("regression", "multilabel"):
         raise request.refuse(f"is for one class among several, but the task is {task}")
     if logits and request.target.activation and not request.gives_logits:
         raise request.refuse("takes raw scores, but model.output is probabilities")
-    return form, logits
+    return label_format, logits

@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from runner.compat.layers import keras_mask
 from runner.data.spec import Target
 from runner.engine.objective.label_formats import LabelFormat, TargetBatch, Term, product, weighted_total
 from runner.engine.objective.lookup import ALIASES, Request, format_for, keras_class, make_keras_object, make_registered
@@ -23,15 +24,15 @@ class MeanMetric:
     """A loss, or a metric that is a mean: a value for each row or position."""
 
     function: Any
-    form: LabelFormat
+    label_format: LabelFormat
     logits: bool
     row_by_row: bool  # known to give the same whatever the batch size
     needs_units: bool = False  # as a loss, it makes no sense on standardised targets
 
     def total(self, scored: TargetBatch, rows: Any) -> Term:
-        values = self.function(*scored.in_format(self.form, self.logits))
+        values = self.function(*scored.in_format(self.label_format, self.logits))
         # `ignore_class` reports the positions that it leaves out as a mask.
-        return weighted_total(values, product(scored.weights, getattr(values, "_keras_mask", None)), rows)
+        return weighted_total(values, product(scored.weights, keras_mask(values)), rows)
 
 
 def default_loss(target: Target) -> str | None:
@@ -49,9 +50,9 @@ def make_loss(request: Request) -> MeanMetric:
         loss = make_registered(component, request)
     else:
         loss = make_keras_object(_keras_loss(request), request)
-    form, logits = format_for(loss, request)
+    label_format, logits = format_for(loss, request)
     if not isinstance(loss, keras.losses.Loss):
-        return MeanMetric(loss, form, True, False)
+        return MeanMetric(loss, label_format, True, False)
     if loss.reduction == "sum":
         raise request.refuse("has the reduction 'sum', but a run's loss is always a weighted mean")
 
@@ -60,7 +61,11 @@ def make_loss(request: Request) -> MeanMetric:
 
     is_keras_own = type(loss) in KERAS_LOSSES.values() and type(loss).__name__ not in _ACROSS_ROWS
     return MeanMetric(
-        unreduced, form, logits or form is LabelFormat.NATIVE, is_keras_own, type(loss).__name__ in _IN_UNITS
+        unreduced,
+        label_format,
+        logits or label_format is LabelFormat.NATIVE,
+        is_keras_own,
+        type(loss).__name__ in _IN_UNITS,
     )
 
 

@@ -1,12 +1,12 @@
 """Metrics by name, each giving the value that its name promises for the task at hand."""
 
-import functools
 from dataclasses import dataclass
 from typing import Any
 
 import keras
 import tensorflow as tf
 
+from runner.compat.metrics import averaged_function, direction_of
 from runner.config.schema import Fraction, Mode, Positive
 from runner.data.spec import Target
 from runner.engine.objective.accumulators import Accumulator, Average, BinnedAuc, ConfusionScore, MomentScore
@@ -47,27 +47,31 @@ class StatefulMetric:
     """A metric that is no mean over rows, such as AUC, and so keeps its state in variables."""
 
     metric: Any
-    form: LabelFormat
+    label_format: LabelFormat
     logits: bool = False
 
     def update(self, scored: TargetBatch) -> None:
-        if self.form is LabelFormat.NATIVE or scored.target.task == "custom":
+        if self.label_format is LabelFormat.NATIVE or scored.target.task == "custom":
             weights = {} if scored.weights is None else {"sample_weight": scored.weights}
-            self.metric.update_state(*scored.in_format(self.form, self.logits), **weights)
+            self.metric.update_state(*scored.in_format(self.label_format, self.logits), **weights)
             return
         labels, scores, weights = self.table(scored)
-        if weights is not None and self.form is LabelFormat.ELEMENTWISE and not isinstance(self.metric, Accumulator):
+        if (
+            weights is not None
+            and self.label_format is LabelFormat.ELEMENTWISE
+            and not isinstance(self.metric, Accumulator)
+        ):
             weights = spread(weights, labels)
         self.metric.update_state(labels, scores, sample_weight=weights)
 
     def table(self, scored: TargetBatch) -> tuple[Any, Any, Any]:
         """Labels, scores and weights, with each position as a row."""
-        labels, scores = scored.in_format(self.form, self.logits)
+        labels, scores = scored.in_format(self.label_format, self.logits)
         columns = scored.target.outputs
         if scored.weights is not None and scores.shape[-1] == 1 and columns > 1:  # a weight for each value
             labels, scores, weights = (tf.reshape(each, [-1, columns]) for each in (labels, scores, scored.weights))
             return labels, scores, weights
-        positions = labels if self.form in (LabelFormat.SPARSE, LabelFormat.DECIDED) else labels[..., 0]
+        positions = labels if self.label_format in (LabelFormat.SPARSE, LabelFormat.DECIDED) else labels[..., 0]
         weights = None if scored.weights is None else tf.reshape(spread(scored.weights, positions), [-1])
         labels, scores = (tf.reshape(each, [-1, *each.shape[positions.shape.rank :]]) for each in (labels, scores))
         return labels, scores, weights
@@ -97,15 +101,10 @@ def make_metric(request: Request) -> tuple[Metric, Mode | None]:
     if request.target.task == "regression" and any(word in kind.__name__ for word in _FOR_CLASSIFIERS):
         raise request.refuse("is for classifiers, but the task is regression")
     mode: Mode = "min" if any(word in kind.__name__ for word in _LOWER_IS_BETTER) else "max"
-    tally = _tally(kind.__name__, request) if request.target.task != "custom" else None
-    if tally is not None:
-        return StatefulMetric(tally, LabelFormat.ELEMENTWISE), mode
+    accumulator = _accumulator(kind.__name__, request) if request.target.task != "custom" else None
+    if accumulator is not None:
+        return StatefulMetric(accumulator, LabelFormat.ELEMENTWISE), mode
     return _from_keras(make_keras_object(kind, request, **_keras_defaults(request.target)), request), mode
-
-
-def direction_of(metric: Any) -> Mode | None:
-    directions: dict[Any, Mode] = {"up": "max", "down": "min"}
-    return directions.get(getattr(metric, "_direction", None))  # what Keras's own callbacks go by
 
 
 def _keras_defaults(target: Target) -> dict[str, Any]:
@@ -116,13 +115,11 @@ def _keras_defaults(target: Target) -> dict[str, Any]:
 
 
 def _from_keras(metric: Any, request: Request) -> Metric:
-    form, logits = format_for(metric, request)
-    wrapper = keras.metrics.MeanMetricWrapper
-    if all(getattr(type(metric), name) is getattr(wrapper, name) for name in ("update_state", "result")):
+    label_format, logits = format_for(metric, request)
+    if function := averaged_function(metric):
         # Its function alone needs no variables, and lets us weight positions rightly.
-        function = functools.partial(metric._fn, **metric._fn_kwargs)
-        return MeanMetric(function, form, logits, type(metric) in KERAS_METRICS.values())
-    return StatefulMetric(metric, form, logits)
+        return MeanMetric(function, label_format, logits, type(metric) in KERAS_METRICS.values())
+    return StatefulMetric(metric, label_format, logits)
 
 
 def _accuracy(request: Request) -> MeanMetric:
@@ -143,7 +140,7 @@ def _accuracy_by_shape(labels: Any, output: Any) -> Any:
     return keras.metrics.categorical_accuracy(labels, output)
 
 
-def _tally(kind: str, request: Request) -> Any:
+def _accumulator(kind: str, request: Request) -> Any:
     """Our own version of a Keras metric, unless the settings are those of Keras's."""
     target = request.target
     if kind in _CONFUSION and not {"thresholds", "top_k", "class_id"} & set(request.settings):

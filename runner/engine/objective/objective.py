@@ -1,7 +1,7 @@
 """Scoring a batch: the losses and metrics of all heads, for our own step and for a model's."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +13,7 @@ from runner.engine.objective.accumulators import BinnedAuc
 from runner.engine.objective.heads import Head
 from runner.engine.objective.label_formats import TargetBatch, Term, score
 from runner.engine.objective.losses import MeanMetric
-from runner.engine.objective.metrics import StatefulMetric
+from runner.engine.objective.metrics import StatefulMetric, make_metric
 from runner.engine.step_results import Means
 from runner.errors import bad_setting
 
@@ -29,7 +29,7 @@ class StepLog:
     terms: dict[str, Term] = field(default_factory=dict)
     fetched: dict[str, Any] = field(default_factory=dict)
     arrays: dict[str, Any] = field(default_factory=dict)
-    running: dict[str, Any] = field(default_factory=dict)  # the metrics with state that the step updates
+    stateful: dict[str, Any] = field(default_factory=dict)  # the metrics with state that the step updates
     exact: list[str] = field(default_factory=list)  # the metrics that are computed from all predictions
     losses: dict[str, Term] = field(default_factory=dict)  # by head
     measured: set[str] = field(default_factory=set)  # the heads whose metrics were fed
@@ -46,7 +46,7 @@ class StepLog:
         return next(iter(self.losses.values()))[1] if len(self.losses) == 1 else self.rows
 
     def names(self) -> list[str]:
-        return [name for name in (*self.terms, *self.running, *self.exact) if not name.startswith("_")]
+        return [name for name in (*self.terms, *self.stateful, *self.exact) if not name.startswith("_")]
 
     def add_mean(self, name: str, value: Any, weight: Any = None) -> None:
         weight = self.rows if weight is None else weight
@@ -56,55 +56,65 @@ class StepLog:
 class Objective:
     def __init__(self, heads: list[Head]) -> None:
         self.heads = heads
-        self.twins: dict[str, StatefulMetric] = {}  # second copies of running metrics, for their value on one batch
+        self.batch_copies: dict[
+            str, StatefulMetric
+        ] = {}  # second copies of running metrics, for their value on one batch
         self._own = threading.local()  # several replicas are traced in turns, each in its thread
 
     @property
-    def sheet(self) -> StepLog:
-        return vars(self._own).setdefault("sheet", StepLog(None, False))  # type: ignore[no-any-return]
+    def step_log(self) -> StepLog:
+        return vars(self._own).setdefault("step_log", StepLog(None, False))  # type: ignore[no-any-return]
 
     def begin(self, rows: Any, training: bool) -> None:
-        self._own.sheet = StepLog(rows, training)
+        self._own.step_log = StepLog(rows, training)
+
+    def measure_each_batch(self, names: Collection[str]) -> None:
+        """Make the training step also give these stateful metrics on its own batch alone."""
+        for head in self.heads:
+            for name in set(names) & set(head.stateful):
+                copy = make_metric(head.requests[name])[0]
+                assert isinstance(copy, StatefulMetric)
+                self.batch_copies[name] = copy
 
     def head_loss(self, head: Head, labels: Any, output: Any, weights: Any) -> Any:
         assert head.loss is not None
         scored = self._score(head, labels, output, weights)
         if head.loss.needs_units:
             scored = scored.in_units()
-        if head.class_weights and self.sheet.training and not self.sheet.model_feeds_metrics:
+        if head.class_weights and self.step_log.training and not self.step_log.model_feeds_metrics:
             scored = scored.weighted_by(tf.gather(head.class_weights, scored.labels))
-        term = self.sheet.losses[head.name] = self._total(head.loss, scored)
+        term = self.step_log.losses[head.name] = self._total(head.loss, scored)
         return tf.math.divide_no_nan(*term)
 
     def measure(self, head: Head, labels: Any, output: Any, weights: Any) -> None:
-        self.sheet.measured.add(head.name)
+        self.step_log.measured.add(head.name)
         if not head.metrics:
             return
         scored = self._score(head, labels, output, weights).in_units()
         for name, metric in head.metrics.items():
             if isinstance(metric, MeanMetric):
-                self.sheet.terms[name] = self._total(metric, scored)
-            elif isinstance(metric.metric, BinnedAuc) and not self.sheet.training:
+                self.step_log.terms[name] = self._total(metric, scored)
+            elif isinstance(metric.metric, BinnedAuc) and not self.step_log.training:
                 self._keep_predictions(name, metric, scored)
             else:
                 metric.update(scored)
-                self.sheet.running[name] = metric.metric
-                self.sheet.row_by_row &= type(metric.metric).__module__.startswith(("keras.", "runner."))
-            if name in self.twins and self.sheet.training:
-                self.twins[name].metric.reset_state()
-                self.twins[name].update(scored)
-                self.sheet.fetched[name] = self.twins[name].metric.result()
+                self.step_log.stateful[name] = metric.metric
+                self.step_log.row_by_row &= type(metric.metric).__module__.startswith(("keras.", "runner."))
+            if name in self.batch_copies and self.step_log.training:
+                self.batch_copies[name].metric.reset_state()
+                self.batch_copies[name].update(scored)
+                self.step_log.fetched[name] = self.batch_copies[name].metric.result()
 
     def record_loss(self, loss: Any) -> None:
         """Several heads differ in the weight of their entries, so each one's loss is kept apart."""
-        sheet = self.sheet
-        sheet.loss = loss = tf.cast(loss, tf.float32)
-        sheet.add_mean("loss", loss, sheet.loss_weight)
-        if len(sheet.losses) > 1:
-            for head in (head for head in self.heads if head.name in sheet.losses):
-                sheet.terms[head.label("loss")] = sheet.losses[head.name]
-                loss -= head.loss_weight * tf.math.divide_no_nan(*sheet.losses[head.name])
-            sheet.add_mean(PENALTY, loss)
+        step_log = self.step_log
+        step_log.loss = loss = tf.cast(loss, tf.float32)
+        step_log.add_mean("loss", loss, step_log.loss_weight)
+        if len(step_log.losses) > 1:
+            for head in (head for head in self.heads if head.name in step_log.losses):
+                step_log.terms[head.label("loss")] = step_log.losses[head.name]
+                loss -= head.loss_weight * tf.math.divide_no_nan(*step_log.losses[head.name])
+            step_log.add_mean(PENALTY, loss)
 
     def report(
         self, means: Means, running: Mapping[str, Any], more: Mapping[str, float] | None = None
@@ -135,8 +145,8 @@ class Objective:
         return {"weighted_metrics": unnamed(adapters)} if adapters else {}
 
     def _total(self, formula: MeanMetric, scored: TargetBatch) -> Term:
-        self.sheet.row_by_row &= formula.row_by_row
-        return formula.total(scored, self.sheet.rows)
+        self.step_log.row_by_row &= formula.row_by_row
+        return formula.total(scored, self.step_log.rows)
 
     def _score(self, head: Head, labels: Any, output: Any, weights: Any) -> TargetBatch:
         if labels is None:
@@ -150,10 +160,12 @@ class Objective:
 
     def _keep_predictions(self, name: str, metric: StatefulMetric, scored: TargetBatch) -> None:
         """An exact AUC needs them all. Logits rank one class as well as probabilities, and never saturate."""
-        labels, scores, weights = StatefulMetric(None, metric.form, not scored.target.is_multiclass).table(scored)
+        labels, scores, weights = StatefulMetric(None, metric.label_format, not scored.target.is_multiclass).table(
+            scored
+        )
         weights = tf.ones_like(labels[:, 0]) if weights is None else weights
-        self.sheet.exact.append(name)
-        self.sheet.arrays |= {f"{name}/labels": labels, f"{name}/scores": scores, f"{name}/weights": weights}
+        self.step_log.exact.append(name)
+        self.step_log.arrays |= {f"{name}/labels": labels, f"{name}/scores": scores, f"{name}/weights": weights}
 
 
 def output_for(target: str, outputs: Any, model: keras.Model) -> Any:
@@ -208,8 +220,8 @@ class _HeadMetrics(keras.metrics.Metric):
         self.objective, self.head = objective, head
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        if self.objective.sheet.model_feeds_metrics:
-            weights = self.objective.sheet.metric_weights.get(self.head.name, sample_weight)
+        if self.objective.step_log.model_feeds_metrics:
+            weights = self.objective.step_log.metric_weights.get(self.head.name, sample_weight)
             self.objective.measure(self.head, y_true, y_pred, weights)
 
     def result(self) -> dict[str, Any]:

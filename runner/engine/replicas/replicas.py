@@ -7,18 +7,16 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from keras.src.backend.common import global_state  # no public way leads to the global seed
 
-from runner.compat.layers import all_layers
-from runner.compat.replicas import combining_gradients
+from runner.compat.layers import moving_statistics
+from runner.compat.replicas import combining_gradients, detach_strategy
+from runner.compat.seeds import global_seed_generator, set_global_seed_generator
 from runner.data.splits import Share, Tree, leaves, map_tree
-from runner.distributed.cluster import Cluster
 from runner.engine.objective.label_formats import Term
 from runner.engine.objective.objective import Objective, StepLog
+from runner.engine.peers import Peers
 from runner.engine.step_results import StepResults
 from runner.errors import DataError
-
-_GLOBAL_SEED = "global_seed_generator"
 
 
 class Replicas:
@@ -28,23 +26,22 @@ class Replicas:
         self.strategy, self.share, self.model, self.objective = strategy, share, model, objective
         self.gathers = False  # whether an exchange may vary in shape, which it can't within one call
         self._own = threading.local()  # a strategy traces each replica in a thread
-        for part in (layer for layer in all_layers(model) if isinstance(layer, keras.Model)):
-            part._distribute_strategy = None  # or a hook's `predict` would wait for the other workers for ever
+        detach_strategy(model)
 
     def replicated(self, step: Callable[[Tree, Any], StepLog]) -> Callable[[Tree, Any], StepLog]:
         def on_all(batch: Tree, rate: Any) -> StepLog:
             if not all(isinstance(leaf, tf.Tensor) for leaf in leaves(batch)):
                 raise DataError("Sparse or ragged batches can't be divided among replicas. Make them dense.")
-            sheets, seed = {}, global_state.get_global_attribute(_GLOBAL_SEED)
+            step_logs, seed = {}, global_seed_generator()
 
             def on_one(index: int) -> None:
-                global_state.set_global_attribute(_GLOBAL_SEED, seed)  # Keras keeps one for each thread
-                sheets[index] = self._run(step, self._rows_of(batch, index), rate, index)
+                set_global_seed_generator(seed)
+                step_logs[index] = self._run(step, self._rows_of(batch, index), rate, index)
 
             indices = self.strategy.experimental_distribute_values_from_function(lambda c: c.replica_id_in_sync_group)
             with combining_gradients(self.combined):
                 self.strategy.run(on_one, (indices,))
-            ours = [sheets[index] for index in sorted(sheets)]
+            ours = [step_logs[index] for index in sorted(step_logs)]
             ours[0].arrays = {name: tf.concat([each.arrays[name] for each in ours], 0) for name in ours[0].arrays}
             return ours[0]
 
@@ -52,7 +49,7 @@ class Replicas:
 
     def combined(self, gradients: list[Any]) -> list[Any]:
         """The gradient of the whole batch's mean loss: each replica's counts by the weight of its entries."""
-        weight = _scaled(self.objective.sheet.loss_weight, self._own.present)
+        weight = _scaled(self.objective.step_log.loss_weight, self._own.present)
         dense = [each for each in gradients if isinstance(each, tf.Tensor)]
         total, *sums = _summed([weight, *(_scaled(each, weight) for each in dense)])
         scale, ready = tf.math.reciprocal_no_nan(total), iter(sums)
@@ -66,7 +63,7 @@ class Replicas:
 
     def balanced(self, term: Term) -> Term:
         """With several losses the gradients count by rows, so each loss takes that part of its whole weight."""
-        rows = self.objective.sheet.rows
+        rows = self.objective.step_log.rows
         all_rows, all_weight = _summed([rows * self._own.present, _scaled(term[1], self._own.present)])
         return term[0], all_weight * rows / all_rows
 
@@ -94,39 +91,34 @@ class Replicas:
     def _run(self, step: Callable[[Tree, Any], StepLog], batch: Tree, rate: Any, index: int) -> StepLog:
         statistics = moving_statistics(self.model)
         before = [each.value.read_value() for each in statistics]
-        sheet, present = step(batch, rate), self._own.present
-        rows = sheet.rows * present
-        tallies = [variable.value for metric in sheet.running.values() for variable in metric.variables]
-        moved = dict(enumerate(zip(statistics, before, strict=True) if sheet.training else ()))
+        step_log, present = step(batch, rate), self._own.present
+        rows = step_log.rows * present
+        accumulators = [variable.value for metric in step_log.stateful.values() for variable in metric.variables]
+        moved = dict(enumerate(zip(statistics, before, strict=True) if step_log.training else ()))
         parts = {
             "rows": rows,
-            "loss": _scaled(sheet.loss, present),
-            "terms": [[_scaled(part, present) for part in term] for term in sheet.terms.values()],
-            "fetched": [_scaled(value, rows) for value in sheet.fetched.values()],
-            "tallies": [_scaled(each.read_value(), present) for each in tallies],
+            "loss": _scaled(step_log.loss, present),
+            "terms": [[_scaled(part, present) for part in term] for term in step_log.terms.values()],
+            "fetched": [_scaled(value, rows) for value in step_log.fetched.values()],
+            "accumulators": [_scaled(each.read_value(), present) for each in accumulators],
             "moves": [_scaled(each.value.read_value() - old, rows) for each, old in moved.values()],
         }
         sums = tf.nest.pack_sequence_as(parts, _summed(tf.nest.flatten(parts)))
-        sheet.rows, sheet.loss = sums["rows"], sums["loss"]
-        sheet.terms = dict(zip(sheet.terms, map(tuple, sums["terms"]), strict=True))
-        sheet.fetched = {
-            name: _scaled(x, 1 / sheet.rows) for name, x in zip(sheet.fetched, sums["fetched"], strict=True)
+        step_log.rows, step_log.loss = sums["rows"], sums["loss"]
+        step_log.terms = dict(zip(step_log.terms, map(tuple, sums["terms"]), strict=True))
+        step_log.fetched = {
+            name: _scaled(x, 1 / step_log.rows) for name, x in zip(step_log.fetched, sums["fetched"], strict=True)
         }
-        sheet.arrays = {
-            name: each[: tf.shape(each)[0] * tf.cast(present, tf.int32)] for name, each in sheet.arrays.items()
+        step_log.arrays = {
+            name: each[: tf.shape(each)[0] * tf.cast(present, tf.int32)] for name, each in step_log.arrays.items()
         }
-        for tally, total in zip(tallies, sums["tallies"], strict=True):  # the first holds all, so none counts twice
-            tally.assign(total if index == 0 else tf.zeros_like(total))
+        for accumulator, total in zip(
+            accumulators, sums["accumulators"], strict=True
+        ):  # the first holds all, so none counts twice
+            accumulator.assign(total if index == 0 else tf.zeros_like(total))
         for (variable, old), move in zip(moved.values(), sums["moves"], strict=True):
-            variable.value.assign(old + _scaled(move, 1 / sheet.rows))
-        return sheet
-
-
-def moving_statistics(model: keras.Model) -> list[Any]:
-    """Weights that layers update themselves, such as batch norm's. Those of frozen layers stay as they are."""
-    layers = (layer for layer in all_layers(model) if layer.trainable)
-    found = (each for layer in layers for each in layer._non_trainable_variables)  # without those of its sublayers
-    return list({id(each): each for each in found if tf.as_dtype(each.dtype).is_floating}.values())
+            variable.value.assign(old + _scaled(move, 1 / step_log.rows))
+        return step_log
 
 
 def _scaled(tensor: Any, factor: Any) -> Any:
@@ -144,11 +136,11 @@ def _summed(tensors: list[Any]) -> list[Any]:
     return [tf.cast(tf.reshape(piece, tf.shape(each)), each.dtype) for piece, each in zip(pieces, tensors, strict=True)]
 
 
-def gather_arrays(readings: StepResults, team: Cluster) -> None:
+def gather_arrays(results: StepResults, peers: Peers) -> None:
     """On the chief, add the other workers' rows. Not by a collective, whose shape can't vary within a call."""
-    if team.size == 1 or not readings.arrays:
+    if peers.size == 1 or not results.arrays:
         return
-    found = team.collect({f"{team.index} {name}": steps for name, steps in readings.arrays.items()})
-    for name in readings.arrays if team.is_chief else ():
-        by_worker = (found[f"{index} {name}"] for index in range(team.size))
-        readings.arrays[name] = [np.concatenate(pieces) for pieces in zip(*by_worker, strict=True)]
+    found = peers.gather({f"{peers.index} {name}": steps for name, steps in results.arrays.items()})
+    for name in results.arrays if peers.is_chief else ():
+        by_worker = (found[f"{index} {name}"] for index in range(peers.size))
+        results.arrays[name] = [np.concatenate(pieces) for pieces in zip(*by_worker, strict=True)]

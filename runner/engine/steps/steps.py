@@ -49,8 +49,10 @@ class Steps:
             else:
                 self._run_train_step(x, y, weights)
         if "weight_norm" in self.fetches:
-            self.objective.sheet.fetched["weight_norm"] = _norm([each.value for each in self.model.trainable_weights])
-        return self.objective.sheet
+            self.objective.step_log.fetched["weight_norm"] = _norm(
+                [each.value for each in self.model.trainable_weights]
+            )
+        return self.objective.step_log
 
     def evaluate(self, batch: Tree, rate: Any) -> StepLog:
         x, y, weights = self._begin(batch, training=False)
@@ -64,7 +66,7 @@ class Steps:
                 outputs = self.model(x, training=False)
                 self.objective.record_loss(self._loss(x, y, outputs, weights))
                 self._measure(x, y, outputs, weights)
-        return self.objective.sheet
+        return self.objective.step_log
 
     def _compile(self) -> None:
         """Give the model what its own methods expect to find on it."""
@@ -90,7 +92,7 @@ class Steps:
         return unnamed(inputs), unnamed(batch["y"]) if batch["y"] else None, unnamed(batch["w"]) if batch["w"] else None
 
     def _run_train_step(self, x: Any, y: Any, weights: Any) -> None:
-        sheet = self.objective.sheet
+        step_log = self.objective.step_log
         with tf.GradientTape() as tape:
             outputs = self.model(x, training=True)
             loss = self._loss(x, y, outputs, weights)
@@ -101,33 +103,33 @@ class Steps:
             raise bad_setting(_MODEL, "the loss depends on no trainable weight, so there is nothing to train.")
         if "outputs" in self.fetches:
             named = outputs if isinstance(outputs, Mapping) else dict(enumerate(tf.nest.flatten(outputs)))
-            sheet.arrays |= {f"outputs/{name}": each for name, each in named.items()}
+            step_log.arrays |= {f"outputs/{name}": each for name, each in named.items()}
         self.objective.record_loss(loss)
         self._measure(x, y, outputs, weights)
         if "gradient_norm" in self.fetches:
             whole = self.replicas.combined(gradients) if self.replicas else gradients
-            sheet.fetched["gradient_norm"] = _norm(whole) / self.optimizer.scale_loss(tf.ones(()))
+            step_log.fetched["gradient_norm"] = _norm(whole) / self.optimizer.scale_loss(tf.ones(()))
         self.optimizer.apply(gradients, variables)
 
     def _loss(self, x: Any, y: Any, outputs: Any, weights: Any) -> Any:
-        sheet = self.objective.sheet
+        step_log = self.objective.step_log
         if self.own_loss:
-            sheet.row_by_row = False
+            step_log.row_by_row = False
             takes_training = "training" in inspect.signature(self.model.compute_loss).parameters
             return self.model.compute_loss(
-                x, y, outputs, weights, **({"training": sheet.training} if takes_training else {})
+                x, y, outputs, weights, **({"training": step_log.training} if takes_training else {})
             )
         added = self.model.losses
-        sheet.row_by_row &= len(added) == sum(each.regularizer is not None for each in self.model.trainable_weights)
+        step_log.row_by_row &= len(added) == sum(each.regularizer is not None for each in self.model.trainable_weights)
         parts = [tf.reduce_sum(tf.cast(each, tf.float32)) for each in added]
         heads = [head for head in self.objective.heads if head.loss]
         for head in heads:
             loss = self.objective.head_loss(head, *self._parts_for(head, y, outputs, weights))
-            if self.replicas and sheet.training and len(heads) > 1:
-                sheet.losses[head.name] = self.replicas.balanced(sheet.losses[head.name])
-                loss = tf.math.divide_no_nan(*sheet.losses[head.name])
+            if self.replicas and step_log.training and len(heads) > 1:
+                step_log.losses[head.name] = self.replicas.balanced(step_log.losses[head.name])
+                loss = tf.math.divide_no_nan(*step_log.losses[head.name])
             parts.append(loss if head.loss_weight == 1 else head.loss_weight * loss)
-        if not sheet.losses and sheet.row_by_row:
+        if not step_log.losses and step_log.row_by_row:
             cause = "The model's train_step needs a test_step beside it" if self.own_train_step else "Name one"
             raise bad_setting(("training", "loss"), f"there is no loss, and the model adds none. {cause}.")
         return sum(parts[1:], parts[0])
@@ -141,13 +143,13 @@ class Steps:
         for head in (head for head in self.objective.heads if head.metrics):
             self.objective.measure(head, *self._parts_for(head, y, outputs, weights))
         if overrides(self.model, "compute_metrics"):
-            self.trackers.take_logs(self.objective.sheet, self.model.compute_metrics(x, y, outputs, weights))
+            self.trackers.take_logs(self.objective.step_log, self.model.compute_metrics(x, y, outputs, weights))
         else:
-            self.trackers.take_updated(self.objective.sheet)
+            self.trackers.take_updated(self.objective.step_log)
 
     def _run_own_train_step(self, x: Any, y: Any, batch: Tree) -> None:
         """It gets class weights as sample weights, as it does from `fit`."""
-        weights, plain = dict(batch["w"]), self.objective.sheet.metric_weights
+        weights, plain = dict(batch["w"]), self.objective.step_log.metric_weights
         for head in (head for head in self.objective.heads if head.class_weights):
             labels = tf.maximum(tf.cast(batch["y"][head.name], tf.int32), 0)
             plain[head.name] = weights.get(head.name)
@@ -165,12 +167,12 @@ class Steps:
             raise ignored
 
     def _run_own_step(self, method: str, x: Any, y: Any, weights: Any) -> None:
-        self.objective.sheet.model_feeds_metrics = True
+        self.objective.step_log.model_feeds_metrics = True
         logs = getattr(self.model, method)(keras.utils.pack_x_y_sample_weight(x, y, weights))
         if not isinstance(logs, Mapping) or "loss" not in logs:
             raise bad_setting(_MODEL, f"the model's {method} must return a dict with a 'loss'.")
         self.objective.record_loss(tf.reduce_mean(logs["loss"]))
-        self.trackers.take_logs(self.objective.sheet, logs)
+        self.trackers.take_logs(self.objective.step_log, logs)
 
 
 def augmentation(entry: Named, path: KeyPath, spec: DataSpec) -> Any:

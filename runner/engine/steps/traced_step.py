@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.distribute.distribute_utils import value_container  # public only on a strategy at hand
 
+from runner.compat.tensorflow import mirrored_variable
 from runner.data.splits import Tree
 from runner.engine.objective.objective import StepLog
 from runner.engine.replicas.strategies import copies
@@ -43,14 +43,14 @@ class TracedStep:
 
     @property
     def width(self) -> int:
-        return 1 + 2 * len(self.sheet.terms) + len(self.sheet.fetched)
+        return 1 + 2 * len(self.step_log.terms) + len(self.step_log.fetched)
 
     @property
     def captured_variables(self) -> list[Any]:
         """In the order of their first use. The graph's own list comes from a set, and differs between runs."""
         if self.graph is None:
             return []
-        whole = map(value_container, self.graph.variables)  # a replica's copy stands for its mirrored variable
+        whole = map(mirrored_variable, self.graph.variables)  # a replica's copy stands for its mirrored variable
         by_handle = {id(copy.handle): variable for variable in whole for copy in copies(variable)}
         return [by_handle[id(handle)] for handle in self.graph.external_captures if id(handle) in by_handle]
 
@@ -61,25 +61,29 @@ class TracedStep:
 
     def unpack(self, count: Any, finite: Any, table: Any, arrays: list[tuple[Any, Any]]) -> StepResults:
         columns = iter(table.numpy()[: int(count)].astype(np.float64).T)
-        readings = StepResults(next(columns), {}, {}, finite=bool(finite))
-        for name in self.sheet.terms:
-            readings.totals[name], readings.weights[name] = next(columns), next(columns)
-        readings.fetched = dict(zip(self.sheet.fetched, columns, strict=True))
-        for name, (flat, shapes) in zip(self.sheet.arrays, arrays, strict=True):
+        results = StepResults(next(columns), {}, {}, finite=bool(finite))
+        for name in self.step_log.terms:
+            results.totals[name], results.weights[name] = next(columns), next(columns)
+        results.fetched = dict(zip(self.step_log.fetched, columns, strict=True))
+        for name, (flat, shapes) in zip(self.step_log.arrays, arrays, strict=True):
             shapes = shapes.numpy()[: int(count)]
             pieces = np.split(flat.numpy(), np.cumsum(shapes.prod(axis=1)))
-            readings.arrays[name] = [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=False)]
-        return readings
+            results.arrays[name] = [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=False)]
+        return results
 
     def _packed(self, batch: Tree, rate: Any) -> tuple[Any, Any, list[Any]]:
-        sheet = self.sheet = self._step(batch, rate)
-        numbers = [sheet.rows, *(part for term in sheet.terms.values() for part in term), *sheet.fetched.values()]
+        step_log = self.step_log = self._step(batch, rate)
+        numbers = [
+            step_log.rows,
+            *(part for term in step_log.terms.values() for part in term),
+            *step_log.fetched.values(),
+        ]
         vector = tf.stack([tf.reshape(tf.cast(number, tf.float32), ()) for number in numbers])
         finite = tf.constant(True)
-        if sheet.training:  # one sum is non-finite if any of its parts is
+        if step_log.training:  # one sum is non-finite if any of its parts is
             sums = [tf.reduce_sum(tf.cast(variable, tf.float32)) for variable in self._watched()]
-            finite = tf.math.is_finite(tf.add_n([sheet.loss, *sums]))
-        return vector, finite, [tf.cast(array, tf.float32) for array in sheet.arrays.values()]
+            finite = tf.math.is_finite(tf.add_n([step_log.loss, *sums]))
+        return vector, finite, [tf.cast(array, tf.float32) for array in step_log.arrays.values()]
 
 
 def repeat_step(
@@ -111,7 +115,9 @@ def repeat_step(
         ]
         return index + 1, finite, cursor, table.write(index, vector), buffers
 
-    buffers = [(buffer(tf.float32, [None]), buffer(tf.int32, [each.shape.rank])) for each in step.sheet.arrays.values()]
+    buffers = [
+        (buffer(tf.float32, [None]), buffer(tf.int32, [each.shape.rank])) for each in step.step_log.arrays.values()
+    ]
     start = (tf.constant(0), tf.constant(True), cursor, buffer(tf.float32, [step.width]), buffers)
     done, finite, cursor, table, buffers = tf.while_loop(go_on, body, start, parallel_iterations=1)
     return cursor, (done, finite, table.stack(), [(flat.concat(), shapes.stack()) for flat, shapes in buffers])

@@ -7,7 +7,6 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from runner.config.schema import Config
 from runner.data.splits import Tree
 from runner.engine.feeds.base import Feed
 from runner.engine.objective.objective import StepLog
@@ -22,22 +21,21 @@ from runner.plugins.user_code import is_users_fault
 
 @dataclass
 class Tracer:
-    config: Config
+    """Traces the steps of one model."""
+
     model: keras.Model
-    optimizer: Any
-    seeds: list[Any]  # beyond the model's own
+    optimizer: keras.Optimizer | None
+    dtype_policy: str
+    eager: bool
+    seeds: list[tf.Variable]  # beyond the model's own
     note: Callable[[str], None]
     replicas: Replicas | None = None
-
-    @property
-    def eager(self) -> bool:
-        return self.config.training.compile == "eager"
 
     def trace(self, function: Callable[[Tree, Any], StepLog], feed: Feed) -> TracedStep:
         replicas = self.replicas
         function = replicas.replicated(function) if replicas else function
         step = TracedStep(function, feed.batch_spec, self._watched_weights, self.eager)
-        with dtype_policy(self.config.training.dtype_policy), mirroring(replicas and replicas.strategy):
+        with dtype_policy(self.dtype_policy), mirroring(replicas and replicas.strategy):
             try:
                 step.trace()  # also in eager mode: only a trace finds every variable
             except RunnerError:
@@ -56,7 +54,7 @@ class Tracer:
         everything = [*self.model.variables, *(self.optimizer.variables if self.optimizer else ())]
         with preserved([each.value for each in everything] + self.seeds):
             step(feed.peek(), tf.zeros(()))
-        for metric in step.sheet.running.values():
+        for metric in step.step_log.stateful.values():
             metric.reset_state()
         self.note("The step can't be traced, so checkpoints hold only the variables that Keras tracks.")
 

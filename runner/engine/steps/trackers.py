@@ -32,51 +32,57 @@ class Trackers:
             for metric in () if self._watchers else self._watched:
                 del vars(metric)["result"], vars(metric)["update_state"]
 
-    def take_logs(self, sheet: StepLog, logs: Mapping[str, Any]) -> None:
-        sheet.row_by_row = False
+    def take_logs(self, step_log: StepLog, logs: Mapping[str, Any]) -> None:
+        step_log.row_by_row = False
         for name, value in _flat(logs).items():
-            metric = next((metric for result, metric in sheet.results if result is value), None)
-            if name in sheet.terms or name in sheet.running or (metric is not None and not self._was_updated(metric)):
+            metric = next((metric for result, metric in step_log.results if result is value), None)
+            if (
+                name in step_log.terms
+                or name in step_log.stateful
+                or (metric is not None and not self._was_updated(metric))
+            ):
                 continue
             if metric is None or _is_mean(metric):
-                sheet.add_mean(name, tf.reduce_mean(tf.cast(value, tf.float32)))
+                step_log.add_mean(name, tf.reduce_mean(tf.cast(value, tf.float32)))
             else:
-                sheet.running[name] = metric
-        self._empty(sheet)
+                step_log.stateful[name] = metric
+        self._empty(step_log)
 
-    def take_updated(self, sheet: StepLog) -> None:
+    def take_updated(self, step_log: StepLog) -> None:
         """Report the metrics that the model's layers, or its compute_loss, have updated."""
         for metric in filter(self._was_updated, self.model.metrics):
-            if metric.name in sheet.terms or not metric.variables:
+            if metric.name in step_log.terms or not metric.variables:
                 continue
-            sheet.row_by_row = False
+            step_log.row_by_row = False
             if _is_mean(metric):
-                sheet.terms[metric.name] = tuple(tf.cast(each, tf.float32) * 1 for each in (metric.total, metric.count))
+                step_log.terms[metric.name] = tuple(
+                    tf.cast(each, tf.float32) * 1 for each in (metric.total, metric.count)
+                )
             else:
-                sheet.running[metric.name] = metric
-        if not sheet.row_by_row:
-            self._empty(sheet)
+                step_log.stateful[metric.name] = metric
+        if not step_log.row_by_row:
+            self._empty(step_log)
 
     def _spies(self, metric: Any) -> dict[str, Callable[..., Any]]:
         own_result, own_update = metric.result, metric.update_state
 
         def result() -> Any:
             value = own_result()
-            self.objective.sheet.results.append((value, metric))
+            self.objective.step_log.results.append((value, metric))
             return value
 
         def update_state(*arguments: Any, **settings: Any) -> Any:
-            self.objective.sheet.updated.append(metric)
+            self.objective.step_log.updated.append(metric)
             return own_update(*arguments, **settings)
 
         return {"result": result, "update_state": update_state}
 
     def _was_updated(self, metric: Any) -> bool:
-        return any(metric is each for each in self.objective.sheet.updated)
+        return any(metric is each for each in self.objective.step_log.updated)
 
-    def _empty(self, sheet: StepLog) -> None:
+    def _empty(self, step_log: StepLog) -> None:
         for metric in filter(self._was_updated, self.model.metrics):
-            if not any(metric is each for each in sheet.running.values()):
+            if not any(metric is each for each in step_log.stateful.values()):
                 metric.reset_state()
 
 

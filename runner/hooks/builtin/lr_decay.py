@@ -1,12 +1,12 @@
 """Lowering the learning rate."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
 from runner.config.schema import Count, NonNegative
-from runner.hooks.base import Gauge, Hook
-from runner.hooks.builtin.plateau import Plateau
+from runner.hooks.base import Gauge
+from runner.hooks.builtin.patience import PatienceHook
 from runner.hooks.cadence import Cadence
 from runner.hooks.context import Context
 from runner.plugins.registry import register_hook
@@ -15,7 +15,7 @@ Factor = Annotated[float, Field(gt=0, lt=1)]
 
 
 @register_hook("lr_decay")
-class LearningRateDecay(Hook):
+class LearningRateDecay(PatienceHook):
     """Multiply the rate by `factor` (0.96) on the hook's cadence or, with `patience`, by 0.5 on a plateau."""
 
     def __init__(
@@ -25,27 +25,20 @@ class LearningRateDecay(Hook):
             raise ValueError("min_delta has no effect without patience.")
         self.factor = factor or (0.96 if patience is None else 0.5)
         self.patience = patience
-        self.min_delta = min_delta
-        self.plateau = Plateau()
+        super().__init__(min_delta)
         if patience is not None:
             self.cadence = Cadence("validation")
 
     def before_train(self, context: Context) -> None:
         if self.patience is not None:
-            self.plateau.catch_up(context)
+            super().before_train(context)
 
     def trigger(self, context: Context) -> None:
         if self.patience is None:
             context.scale_learning_rate(self.factor)
-        elif self.plateau.look(context, self.min_delta) >= self.patience:
+        elif self.count_validation(context) >= self.patience:
             self.plateau.waited = 0
             context.scale_learning_rate(self.factor)
 
     def gauge(self, context: Context) -> Gauge | None:
         return Gauge("rate cut", self.plateau.waited, self.patience) if self.patience else None
-
-    def state_dict(self) -> dict[str, Any]:
-        return dict(vars(self.plateau))
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.plateau = Plateau(**state)

@@ -46,12 +46,10 @@ class Link(Reporter):
             self._connection.send((kind, *content))
 
     def note(self, message: str) -> None:
-        if not message.startswith(("Resuming from", "There is no checkpoint", "Nothing was trained")):
-            self.send("note", message)
+        self.send("note", message)
 
     def warn(self, message: str) -> None:
-        if "--reload-plugins" not in message:  # a sweep has no such option, and gives its own warning
-            self.send("warn", message)
+        self.send("warn", message)
 
     def show_traceback(self) -> None:
         if self.debug:

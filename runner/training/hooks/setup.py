@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from runner.config.schema import HookChoice
 from runner.errors import KeyPath, UsageError, bad_setting, suggest
 from runner.hooks.base import Hook
+from runner.hooks.callbacks import CallbackHook, MetricHook
 from runner.hooks.context import MetricNames
 from runner.hooks.proxies import PeriodicHook, layers_of
 
@@ -15,6 +16,7 @@ FROM_PYTHON = "python:"
 
 
 def make_hooks(choices: Mapping[str, HookChoice], extra: Sequence[Hook] = ()) -> Hooks:
+    """Return the config's hooks and then those given from Python, each under a label of its own."""
     hooks = {label: _make(label, choice) for label, choice in choices.items()}
     for hook in extra:
         if not isinstance(hook, Hook):
@@ -25,7 +27,7 @@ def make_hooks(choices: Mapping[str, HookChoice], extra: Sequence[Hook] = ()) ->
 
 
 def check_hooks(hooks: Hooks, names: MetricNames, fetchable: Sequence[str]) -> set[str]:
-    """Returns all that the hooks fetch."""
+    """Let each hook check its settings against the run's metrics, and return all the values that they fetch."""
     fetched: set[str] = set()
     for label, hook in hooks.items():
         with _refusing(("hooks", label)):
@@ -37,22 +39,17 @@ def check_hooks(hooks: Hooks, names: MetricNames, fetchable: Sequence[str]) -> s
     return fetched
 
 
-def fill_in_defaults(choices: Mapping[str, HookChoice], hooks: Hooks) -> None:
-    """A built-in hook settles some defaults itself, such as lr_decay its factor."""
-    for label, choice in choices.items():
-        for name, value in choice.parameters.items():
-            if value is None and choice.component.built_in:
-                choice.parameters[name] = getattr(hooks[label], name)
-
-
 def fetches_of(hook: Hook) -> Sequence[str]:
+    """Return the names that a hook fetches, also where it gives one name alone."""
     return [hook.fetches] if isinstance(hook.fetches, str) else hook.fetches
 
 
-def is_users(hook: Hook) -> bool:
-    """Whether calling the hook may run code that isn't ours."""
-    modules = [type(layer).__module__ for layer in layers_of(hook)]
-    return any(not module.startswith("runner.") or module == "runner.hooks.callbacks" for module in modules)
+def runs_user_code(hook: Hook) -> bool:
+    """Whether calling the hook may run code that isn't this package's."""
+    return any(
+        not type(layer).__module__.startswith("runner.") or isinstance(layer, CallbackHook | MetricHook)
+        for layer in layers_of(hook)
+    )
 
 
 def _make(label: str, choice: HookChoice) -> Hook:

@@ -1,17 +1,17 @@
-"""Changes of mind on a resume: which are allowed, and what they do to the restored state."""
+"""Changed settings on a resume: which are allowed, and what they do to the restored state."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
+from runner.aliases import JsonObject
 from runner.config.schema import Config
 from runner.config.values import differences, show
 from runner.errors import UsageError, bad_setting
 from runner.rundir.provenance import now
 from runner.rundir.training_stats import TrainingStats
-from runner.training.progress import Progress
+from runner.training.state import Progress
 
-Change = dict[str, Any]  # step, time, key, old, new
+Change = JsonObject  # step, time, key, old, new
 
 RATE = "optimizer.learning_rate"
 LIMITS = ("training.epochs", "training.steps")
@@ -21,8 +21,8 @@ _CADENCES = ("training.validate_every_steps", "training.log_every_steps", "train
 _ALLOWED = (RATE, "optimizer.min_learning_rate", "optimizer.schedule", "hooks", "name", *LIMITS, *_CADENCES, *NUMERICS)
 
 
-def refuse_other_changes(old: dict[str, Any], config: Config, overrides: Sequence[str]) -> None:
-    """Only what is overridden is looked at, since a later version may fill in keys that the run's config lacks."""
+def refuse_other_changes(old: JsonObject, config: Config, overrides: Sequence[str]) -> None:
+    """Refuse an override of a setting that can't change. Other differences may be keys that a later version added."""
     paths = [f"data.{name}" for name, value in config.source.parameters.items() if isinstance(value, Path)]
     for key, (before, after) in differences(old, config.to_mapping()).items():
         is_asked = any(_within(key, typed) or _within(typed, key) for typed in overridden_keys(overrides))
@@ -35,35 +35,39 @@ def refuse_other_changes(old: dict[str, Any], config: Config, overrides: Sequenc
 
 
 def refuse_other_plugins(overrides: Sequence[str]) -> None:
+    """Refuse an override of `plugins`."""
     for override, key in zip(overrides, overridden_keys(overrides), strict=True):
         if _within(key, "plugins"):
             raise UsageError(f"override {override!r}: a run keeps its plugins. --reload-plugins takes edits to them.")
 
 
 def require_rate_takes_effect(overrides: Sequence[str], share: float) -> None:
-    """`share` is what the schedule makes of the rate at the next step."""
+    """Refuse a new rate that the schedule would turn into 0. `share` is the schedule's factor at the next step."""
     if RATE in overridden_keys(overrides) and not share:
         fix = "Add optimizer.schedule=constant, or stretch it with optimizer.schedule.steps"
         raise bad_setting(tuple(RATE.split(".")), f"the schedule has ended at 0, so no rate would apply. {fix}.")
 
 
-def find_changes(old: dict[str, Any], new: dict[str, Any], overrides: Sequence[str], step: int) -> list[Change]:
+def find_changes(old: JsonObject, new: JsonObject, overrides: Sequence[str], step: int) -> list[Change]:
+    """Return an entry for run.json for each setting that differs."""
     found = differences(old, new)
     if RATE in overridden_keys(overrides):  # the config's own rate is a change too, once it has decayed
         found.setdefault(RATE, (old["optimizer"]["learning_rate"], new["optimizer"]["learning_rate"]))
     return [change(step, key, before, after) for key, (before, after) in found.items()]
 
 
-def change(step: int, key: str, old: Any, new: Any) -> Change:
+def change(step: int, key: str, old: object, new: object) -> Change:
+    """Return one entry of `changes` in run.json."""
     return {"step": step, "time": now(), "key": key, "old": old, "new": new}
 
 
 def lifts_stop(keys: Sequence[str]) -> bool:
-    """More epochs don't undo a rule's decision. Other hooks, or another rate, do."""
+    """Whether changing these keys undoes a hook's decision to stop. More epochs alone don't."""
     return any(key.startswith(("hooks", "optimizer", "plugins")) for key in keys)
 
 
 def require_limits_ahead(config: Config, step: int, epochs_completed: int, batch: int) -> None:
+    """Refuse a limit on the epochs or the steps that the run has already passed."""
     training = config.training
     if training.steps and training.steps < step:
         raise bad_setting(("training", "steps"), f"the run is already at step {step}.")
@@ -71,8 +75,8 @@ def require_limits_ahead(config: Config, step: int, epochs_completed: int, batch
         raise bad_setting(("training", "epochs"), f"the run is already in epoch {epochs_completed + bool(batch)}.")
 
 
-def require_same_config(began_with: Sequence[dict[str, Any]], given: dict[str, Any], where: Path) -> None:
-    """For `train --resume`. A setting may match the config as first given, or as it was filled in."""
+def require_same_config(began_with: Sequence[JsonObject], given: JsonObject, where: Path) -> None:
+    """Refuse `train --resume` with another config. A setting may match the one first given, or the resolved one."""
     found = [differences(each, given) for each in began_with]
     keys = [key for key in found[0] if all(key in each for each in found)]
     if keys:
@@ -82,7 +86,7 @@ def require_same_config(began_with: Sequence[dict[str, Any]], given: dict[str, A
 
 
 def apply_changes(changes: list[Change], config: Config, stats: TrainingStats, progress: Progress) -> None:
-    """Apply those that the restored checkpoint is older than. Most need nothing: the config already has them."""
+    """Apply the changes that are newer than the restored checkpoint. Most need nothing: the config has them."""
     keys = [each["key"] for each in changes[progress.changes_applied :]]
     progress.changes_applied = len(changes)
     if RATE in keys and config.rate.learning_rate:
@@ -94,6 +98,7 @@ def apply_changes(changes: list[Change], config: Config, stats: TrainingStats, p
 
 
 def overridden_keys(overrides: Sequence[str]) -> list[str]:
+    """Return the KEY of each KEY=VALUE."""
     return [override.partition("=")[0].strip() for override in overrides]
 
 

@@ -1,0 +1,48 @@
+"""The inside of Keras's optimizers: a faster Adam, and the moving averages of `use_ema`."""
+
+from collections.abc import Callable
+from functools import partial
+
+import keras
+import tensorflow as tf
+
+
+def fuse_update(optimizer: keras.Optimizer) -> None:
+    """Make Adam and AdamW update each weight with one TensorFlow kernel, where Keras uses some 30 operations."""
+    if type(optimizer) in (keras.optimizers.Adam, keras.optimizers.AdamW) and not optimizer.amsgrad:
+        vars(optimizer)["update_step"] = partial(_adam_update, optimizer, optimizer.update_step)
+
+
+def _adam_update(
+    adam: keras.optimizers.Adam,
+    unfused: Callable[..., None],
+    gradient: tf.Tensor,
+    variable: keras.Variable,
+    rate: tf.Tensor,
+) -> None:
+    if isinstance(gradient, tf.IndexedSlices) or tf.as_dtype(variable.dtype) != tf.float32:
+        unfused(gradient, variable, rate)
+        return
+    index, step = adam._get_variable_index(variable), tf.cast(adam.iterations, tf.float32) + 1
+    beta_1, beta_2 = float(adam.beta_1), float(adam.beta_2)
+    tf.raw_ops.ResourceApplyAdam(
+        var=(variable.value if isinstance(variable, keras.Variable) else variable).handle,
+        m=adam._momentums[index].value.handle,
+        v=adam._velocities[index].value.handle,
+        beta1_power=tf.pow(beta_1, step),
+        beta2_power=tf.pow(beta_2, step),
+        lr=tf.cast(rate, tf.float32),
+        beta1=beta_1,
+        beta2=beta_2,
+        epsilon=float(adam.epsilon),
+        grad=tf.cast(gradient, tf.float32),
+    )
+
+
+def moving_averages(optimizer: keras.Optimizer) -> list[tuple[keras.Variable, keras.Variable]]:
+    """Return each weight with its average under `use_ema`. Keras offers these only by overwriting the weights."""
+    inner = getattr(optimizer, "inner_optimizer", optimizer)
+    if not inner.use_ema or not inner.built:
+        return []
+    pairs = zip(inner._trainable_variables, inner._model_variables_moving_average, strict=True)
+    return [(weight, average) for weight, average in pairs if average is not None]

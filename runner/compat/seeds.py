@@ -1,0 +1,15 @@
+"""The generator behind `keras.random` calls that are given no seed. No public name leads to it."""
+
+import keras
+from keras.src.backend.common import global_state
+from keras.src.random import seed_generator
+
+
+def global_seed_generator() -> keras.random.SeedGenerator:
+    """Return this thread's generator, which is made on first use."""
+    return seed_generator.global_seed_generator()
+
+
+def set_global_seed_generator(generator: keras.random.SeedGenerator) -> None:
+    """Make this thread use `generator`. Keras keeps one for each thread, and a strategy traces in several."""
+    global_state.set_global_attribute("global_seed_generator", generator)

@@ -1,0 +1,48 @@
+"""Questions that TensorFlow has no public function for."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import tensorflow as tf
+from tensorflow.python.distribute import distribute_utils
+from tensorflow.python.framework import config
+from tensorflow.python.util import _pywrap_util_port
+
+
+def uses_onednn() -> bool:
+    """Whether TensorFlow was loaded with its oneDNN kernels."""
+    return bool(_pywrap_util_port.IsMklEnabled())
+
+
+def is_deterministic() -> bool:
+    """Whether op determinism is on."""
+    return bool(config.is_op_determinism_enabled())
+
+
+@contextmanager
+def deterministic_operations() -> Iterator[None]:
+    """Turn op determinism on inside the block. Only turning it on is public."""
+    was_on = is_deterministic()
+    tf.config.experimental.enable_op_determinism()
+    try:
+        yield
+    finally:
+        if not was_on:
+            config.disable_op_determinism()
+
+
+def mirrored_variable(variable: tf.Variable) -> tf.Variable:
+    """Return the mirrored variable that a replica's copy belongs to, or any other variable as it is."""
+    return distribute_utils.value_container(variable)
+
+
+def pipeline_stages(dataset: tf.data.Dataset) -> Iterator[tf.data.Dataset]:
+    """Yield a dataset and every dataset that it reads from."""
+    yield dataset
+    for source in dataset._inputs():
+        yield from pipeline_stages(source)
+
+
+def is_unordered(stage: tf.data.Dataset) -> bool:
+    """Whether a stage was made with `deterministic=False`."""
+    return getattr(stage, "_deterministic", None) == "false"

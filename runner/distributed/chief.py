@@ -1,0 +1,50 @@
+"""The chief's engine. Each call that touches the model is sent to the other workers first, who make the same one."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from runner.distributed.cluster import Cluster
+from runner.engine.builder import CompiledModel
+from runner.engine.engine import Engine
+from runner.engine.step_results import StepResults
+from runner.rundir.checkpoints import Arrays
+
+
+class ChiefEngine(Engine):
+    """An engine that keeps the other workers in step, so the loop needn't know of them."""
+
+    def __init__(self, compiled: CompiledModel, cluster: Cluster) -> None:
+        super().__init__(compiled)
+        self._cluster = cluster
+
+    def train(self, epoch: int, batch: int, rates: list[float]) -> StepResults:
+        self._cluster.send_call("train", epoch, batch, rates)
+        return super().train(epoch, batch, rates)
+
+    def evaluate(self, split: str, interrupted: Callable[[], bool] = lambda: False) -> dict[str, float] | None:
+        self._cluster.send_call("evaluate", split)
+        return super().evaluate(split, interrupted)
+
+    def reset_metrics(self) -> None:
+        self._cluster.send_call("reset_metrics")
+        super().reset_metrics()
+
+    def get_state(self) -> Arrays:
+        self._cluster.send_call("get_state")
+        return super().get_state()
+
+    def set_state(self, arrays: Arrays) -> None:
+        super().set_state(arrays)  # first, so that arrays that don't fit are reported once
+        self._cluster.send_call("set_state", arrays=arrays)
+
+    @contextmanager
+    def lending_model(self, borrower: str) -> Iterator[None]:
+        """Also pass on what was assigned to the model's variables, since hooks run on the chief alone."""
+        variables = self._compiled.variables.groups["model"]
+        before = [variable.read_value() for variable in variables]
+        with super().lending_model(borrower):
+            yield
+        if not all(np.array_equal(then, now.numpy()) for then, now in zip(before, variables, strict=True)):
+            self.set_state(self.get_state())

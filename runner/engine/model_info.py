@@ -1,0 +1,37 @@
+"""What building and compiling a model finds out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from runner.aliases import JsonObject
+from runner.config.resolved import CompileMode
+from runner.config.schema import Mode, Named
+
+
+@dataclass(frozen=True)
+class ReportedMetrics:
+    """The values that a model's steps give. Validation's names have no prefix here."""
+
+    training: tuple[str, ...]
+    validation: tuple[str, ...]
+    modes: Mapping[str, Mode]  # for those whose better direction is known
+    fetchable: tuple[str, ...]  # what a hook can ask of a training step
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """Facts about a compiled model, and the choices that the config left to the engine."""
+
+    parameters: int
+    weight_names: list[str | None]  # for each of the model's variables; None for a seed
+    average_positions: list[tuple[int, int]]  # see `Variables.average_positions`
+    accelerators: list[str]
+    epoch_length: int | None  # in batches; None if unknown
+    max_pending_steps: int  # how many steps' values may wait for the hooks that observe them
+    inexact: list[str]  # why a resume wouldn't be bit-exact
+
+    optimizer: JsonObject
+    learning_rate: float
+    loss: Named | None
+    metrics: list[Named] | JsonObject
+    compile: CompileMode

@@ -1,0 +1,38 @@
+"""What the engine needs from the other processes of a run."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, TypeVar
+
+from runner.rundir.checkpoints import Arrays
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+Value = TypeVar("Value")
+
+
+class Peers:
+    """The processes that train one model together. This base class is a process that trains alone."""
+
+    index = 0
+    size = 1
+    strategy: tf.distribute.Strategy | None = None  # once TensorFlow is loaded, if there are several replicas
+
+    @property
+    def is_chief(self) -> bool:
+        """Whether this is the process that runs the loop and writes the folder."""
+        return self.index == 0
+
+    @property
+    def replicas(self) -> int:
+        """The number of devices that share each batch, over all processes."""
+        return int(self.strategy.num_replicas_in_sync) if self.strategy else 1
+
+    def broadcast(self, value: Value) -> Value:
+        """Return the chief's value, in every process."""
+        return value
+
+    def gather(self, arrays: Arrays) -> Arrays:
+        """On the chief, return the groups of arrays that all processes gave."""
+        return arrays

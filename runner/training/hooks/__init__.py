@@ -1,0 +1,1 @@
+"""Training's side of hooks: making them, calling them, and the context that they are given."""

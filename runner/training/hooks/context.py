@@ -1,0 +1,77 @@
+"""The `Context` that a run gives to its hooks: a view of its state, and the few ways to act on it."""
+
+import math
+from collections.abc import Mapping
+
+from runner.hooks.context import Context
+from runner.training.run_log import RunLog
+from runner.training.setup import Experiment
+from runner.training.state import Stop, TrainState
+
+_POSITION_NAMES = ("kind", "epoch", "step", "seconds", "learning_rate")
+
+
+class HookContext(Context):
+    """Holds no state of its own."""
+
+    def __init__(self, state: TrainState, experiment: Experiment, log: RunLog) -> None:
+        self._state, self._experiment, self._log = state, experiment, log
+        self.model, self.spec, self.stats = experiment.engine.model, experiment.data.spec, state.stats
+        self.run_dir, self.config = log.folder.path, log.record.config
+        self.monitor = experiment.config.training.monitor
+
+    @property
+    def status(self) -> str:  # type: ignore[override]
+        return self._state.status
+
+    @property
+    def split(self) -> str:  # type: ignore[override]
+        return self._state.split
+
+    @property
+    def epochs_completed(self) -> int:
+        return self._state.progress.epochs_completed
+
+    @property
+    def seconds(self) -> float:
+        return self._experiment.clock.seconds
+
+    @property
+    def metrics(self) -> Mapping[str, float]:
+        progress = self._state.progress
+        means = self._experiment.engine.training_metrics(progress.since_validation)
+        return progress.latest | means | progress.fresh_metrics | self._state.test
+
+    @property
+    def fresh_metrics(self) -> Mapping[str, float]:
+        return self._state.progress.fresh_metrics
+
+    def log(self, name: str, value: float) -> None:
+        names = self._experiment.names
+        if name in (*_POSITION_NAMES, *names.training, *names.validation):
+            raise ValueError(f"context.log: the history already has {name!r}. Choose another name.")
+        if self.split == "test":
+            self._state.test[f"test_{name.removeprefix('val_').removeprefix('test_')}"] = float(value)
+        else:
+            self._state.progress.logged[str(name)] = float(value)
+
+    def report(self, text: str) -> None:
+        self._log.write_event(self._state, text)
+
+    def scale_learning_rate(self, factor: float) -> tuple[float, float]:
+        if not (math.isfinite(factor) and factor > 0):
+            raise ValueError(f"scale_learning_rate takes a factor above 0, not {factor}")
+        old, new = self.stats.decay_learning_rate(float(factor))
+        if new != old:
+            self._log.write_rate_change(self._state, old, new)
+        return old, new
+
+    def request_stop(self, reason: str, *, target_reached: bool = False) -> None:
+        progress = self._state.progress
+        if target_reached and progress.steps_to_target is None:
+            progress.seconds_to_target, progress.steps_to_target = self.seconds, self.global_step
+        if progress.stop is None:
+            progress.stop = Stop("stopped", str(reason), self._state.acting_hook)
+
+    def request_checkpoint(self) -> None:
+        self._state.progress.wanted_save = "regular"

@@ -1,0 +1,137 @@
+"""Calling a run's hooks, and saving and restoring their states."""
+
+import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import numpy as np
+
+from runner.aliases import JsonObject
+from runner.errors import RunnerError
+from runner.hooks.base import Gauge, Hook
+from runner.hooks.proxies import layers_of
+from runner.training.hooks.context import HookContext
+from runner.training.hooks.setup import FROM_PYTHON, Hooks, fetches_of, runs_user_code
+from runner.training.run_log import RunLog
+from runner.training.setup import Experiment
+from runner.training.state import TrainState
+
+Kind = TypeVar("Kind", bound=Hook)
+
+
+class HookRunner:
+    """Calls a method on all the hooks that override it, in the config's order, each with the run's context."""
+
+    def __init__(self, state: TrainState, experiment: Experiment, log: RunLog) -> None:
+        self._state, self._log = state, log
+        self._hooks, self._engine, self._clock = experiment.hooks, experiment.engine, experiment.clock
+        self._context = HookContext(state, experiment, log)
+        self._with_user_code = {label for label, hook in self._hooks.items() if runs_user_code(hook)}
+        self._by_method: dict[str, Hooks] = {}
+        log.listeners.append(lambda kind, record: self.call("after_record", kind, record))
+
+    def overriding(self, method: str) -> Hooks:
+        """Return the hooks for which calling this method does anything."""
+        if method not in self._by_method:
+            self._by_method[method] = {label: hook for label, hook in self._hooks.items() if hook.uses(method)}
+        return self._by_method[method]
+
+    def find(self, kind: type[Kind]) -> Kind | None:
+        """Return the first hook of a class, also from inside a proxy."""
+        layers = (layer for hook in self._hooks.values() for layer in layers_of(hook))
+        return next((layer for layer in layers if isinstance(layer, kind)), None)
+
+    def call(self, method: str, *arguments: object, where: Callable[[Hook], bool] = lambda hook: True) -> None:
+        """Call `method(context, *arguments)` on each hook that `where` accepts."""
+        for label, hook in self.overriding(method).items():
+            if where(hook):
+                with self._acting_as(label):
+                    getattr(hook, method)(self._context, *arguments)
+
+    def deliver_observations(self, where: Callable[[Hook], bool] = lambda hook: True) -> None:
+        """Hand the values of the steps since the last delivery to the hooks that observe them."""
+        if values := self._state.observations.take():
+            self.call("observe", values, where=where)
+
+    def step_cadences(self) -> list[int]:
+        """Return the periods of the hooks that are triggered every so many steps."""
+        return [hook.cadence.every for hook in self.overriding("trigger").values() if hook.cadence.unit == "steps"]
+
+    def gauges(self) -> list[Gauge]:
+        """Return what the hooks want shown in the live panel."""
+        return [gauge for hook in self.overriding("gauge").values() if (gauge := hook.gauge(self._context))]
+
+    def get_state(self) -> dict[str, JsonObject]:
+        """Return each hook's state with its class and fetches, as JSON data."""
+        return {
+            label: _identity(hook) | {"state": self._as_json(hook.state_dict(), label)}
+            for label, hook in self._hooks.items()
+        }
+
+    def set_state(self, saved: dict[str, JsonObject]) -> None:
+        """Give the hooks their states back. One that is new, or of another class now, starts afresh."""
+        unchanged = []
+        for label, hook in self._hooks.items():
+            identity = _identity(hook)
+            if label in saved and saved[label]["kind"] == identity["kind"]:
+                with self._acting_as(label):
+                    hook.load_state_dict(saved[label]["state"])
+                if saved[label]["fetches"] == identity["fetches"]:
+                    unchanged.append(hook)
+        for label in saved:
+            if label.startswith(FROM_PYTHON) and label not in self._hooks:
+                self._log.warn_inexact(
+                    f"The run had the hook {saved[label]['kind']}. Pass it to runner.resume in `hooks`."
+                )
+        if not len(unchanged) == len(self._hooks) == len(saved):  # the steps to come may have other values
+            self.deliver_observations(where=lambda hook: any(hook is each for each in unchanged))
+
+    @contextmanager
+    def _acting_as(self, label: str) -> Iterator[None]:
+        before, self._state.acting_hook = self._state.acting_hook, label
+        try:
+            with self._clock.spending("hooks"):
+                if label in self._with_user_code:
+                    with self._checking_user_code(label):
+                        yield
+                else:
+                    yield
+        finally:
+            self._state.acting_hook = before
+
+    @contextmanager
+    def _checking_user_code(self, label: str) -> Iterator[None]:
+        """Undo what merely calling the model changes, and report what a resume would lose."""
+        generators = _global_generators()
+        with self._engine.lending_model(f"The hook {label}"):
+            yield
+        if _global_generators() != generators:
+            self._log.warn_inexact(
+                f"The hook {label} draws from the global generator of `random` or NumPy, whose state isn't saved. "
+                "Use np.random.default_rng(context.global_step)."
+            )
+
+    def _as_json(self, value: object, label: str) -> object:
+        """Return a copy that JSON gives back unchanged. Anything else is an error now, not a different run later."""
+        if isinstance(value, np.generic):
+            if isinstance(value, np.float32 | np.float16):
+                self._log.warn_inexact(f"The hook {label} keeps a {value.dtype} in its state. Convert it with float().")
+            return value.item()
+        if isinstance(value, str | int | float | None):
+            return value
+        if isinstance(value, list | tuple):
+            return [self._as_json(item, label) for item in value]
+        if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+            return {key: self._as_json(item, label) for key, item in value.items()}
+        found = "a dict whose keys aren't all text" if isinstance(value, dict) else f"a {type(value).__name__}"
+        raise RunnerError(f"The state_dict of the hook {label} must be plain JSON data, but it holds {found}.")
+
+
+def _identity(hook: Hook) -> JsonObject:
+    return {"kind": type(layers_of(hook)[-1]).__name__, "fetches": sorted(fetches_of(hook))}
+
+
+def _global_generators() -> tuple[object, ...]:
+    numpy_state = np.random.get_state(legacy=False)
+    return random.getstate(), numpy_state["state"]["key"].tobytes(), numpy_state["state"]["pos"], numpy_state["gauss"]

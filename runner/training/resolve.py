@@ -1,0 +1,89 @@
+"""The one step that turns every `auto` and every open default of a config into the value in force."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from runner.config.resolved import ResolvedConfig, ResolvedRate, ResolvedTraining
+from runner.config.schema import MAX_STEPS_PER_CALL, Choice, Config, HookChoice, Mode, TrainingSettings
+from runner.data.prepare import PreparedData
+from runner.errors import bad_setting, suggest
+from runner.hooks.base import Hook
+from runner.hooks.context import MetricNames
+from runner.training.hooks.setup import Hooks
+from runner.training.schedules import warmup_of
+
+if TYPE_CHECKING:
+    from runner.engine.model_info import ModelInfo
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """The settings that TensorFlow really runs with."""
+
+    threads: int
+    onednn: bool
+
+
+def resolve(
+    config: Config, data: PreparedData, runtime: Runtime, model: ModelInfo, names: MetricNames, hooks: Hooks
+) -> ResolvedConfig:
+    """Return the config with what the data, the runtime, the model and the hooks turned out to need."""
+    asked = config.training
+    monitor, mode = _monitor(asked, names)
+    training: dict[str, Any] = {
+        "loss": model.loss,
+        "metrics": model.metrics,
+        "monitor": monitor,
+        "mode": mode,
+        "compile": model.compile,
+        "steps_per_call": MAX_STEPS_PER_CALL if asked.steps_per_call == "auto" else asked.steps_per_call,
+        "threads": runtime.threads,
+        "onednn": runtime.onednn,
+    }
+    sections: dict[str, Any] = {
+        "data": data.settings,
+        "optimizer": model.optimizer,
+        "rate": ResolvedRate(model.learning_rate, config.rate.min_learning_rate),
+        "schedule": _schedule(config.schedule, asked.total_steps(model.epoch_length)),
+        "training": ResolvedTraining(**vars(asked) | training),
+        "hooks": {label: _hook(choice, hooks[label]) for label, choice in config.hooks.items()},
+    }
+    return ResolvedConfig(**vars(config) | sections)
+
+
+def _monitor(training: TrainingSettings, names: MetricNames) -> tuple[str, Mode]:
+    """Return the metric that decides which checkpoint is best, and whether lower or higher is better."""
+    path = ("training", "monitor")
+    monitor = training.monitor or ("val_loss" if names.validation else "loss")
+    known = (*names.validation, *names.training)
+    if monitor not in known and not (names.open_ended and training.mode):
+        advice = suggest(monitor, known)
+        if monitor.startswith("val_") and not names.validation:
+            advice = "There is no validation split."
+        elif names.open_ended:
+            advice += " For a value that a hook logs, set training.mode too."
+        raise bad_setting(path, f"the run has no metric {monitor!r}. {advice}")
+    mode = training.mode or names.modes.get(monitor)
+    if mode is None:
+        raise bad_setting(path, f"it is unknown whether a higher {monitor} is better. Set training.mode to min or max.")
+    return monitor, mode
+
+
+def _schedule(choice: Choice, total_steps: int | None) -> Choice:
+    """Give the schedule the run's length, so that more epochs later don't reshape the part already trained."""
+    parameters = dict(choice.parameters)
+    if parameters.get("steps", 0) is None:
+        parameters["steps"] = total_steps
+    if parameters["warmup_steps"] is None:
+        parameters["warmup_steps"] = warmup_of(None, parameters["steps"])
+    return replace(choice, parameters=parameters)
+
+
+def _hook(choice: HookChoice, hook: Hook) -> HookChoice:
+    """Add the defaults that a built-in hook has chosen itself, such as lr_decay its factor."""
+    if not choice.component.built_in:
+        return choice
+    parameters = {name: getattr(hook, name) if value is None else value for name, value in choice.parameters.items()}
+    return replace(choice, parameters=parameters)

@@ -1,0 +1,1 @@
+"""Continuing a run where it stands, or as a fork in another folder."""

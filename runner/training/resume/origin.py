@@ -1,0 +1,99 @@
+"""Finding the checkpoint, the settings and the plugins from which a resume goes on. Nothing is written here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from runner.errors import RunnerError, UsageError
+from runner.plugins.snapshot import Snapshot
+from runner.results.summary import checkpoint_step
+from runner.rundir import provenance
+from runner.rundir.checkpoints import Checkpoint, DamagedCheckpointError
+from runner.rundir.folder import RunFolder, RunRecord
+from runner.training.launch import Launch
+from runner.training.state import Progress
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `runner resume`."""
+
+    overrides: Sequence[str] = ()
+    reload_plugins: bool = False
+    into: Path | None = None  # for a fork
+    checkpoint: str | int | None = None
+
+
+@dataclass
+class Origin:
+    """The point from which training goes on."""
+
+    folder: RunFolder
+    record: RunRecord
+    checkpoint: Checkpoint | None
+    damaged: list[int] = field(default_factory=list)  # the steps of newer checkpoints that can't be used
+    plugins: Snapshot = field(default_factory=Snapshot)
+    reloaded: list[Path] = field(default_factory=list)  # the plugins whose edits are taken
+
+    @property
+    def step(self) -> int:
+        """The number of batches trained."""
+        return self.checkpoint.step if self.checkpoint else 0
+
+    @property
+    def progress(self) -> Progress:
+        """The loop's position at the checkpoint."""
+        return Progress.from_json(self.checkpoint.state["progress"]) if self.checkpoint else Progress()
+
+
+def read_origin(folder: RunFolder, request: Request, launch: Launch) -> Origin:
+    """Return the newest intact checkpoint of the run or, for a fork, the one asked for."""
+    if request.into is None and request.checkpoint is not None:
+        raise UsageError("--checkpoint needs --into DIR: going back within the run would discard its later steps.")
+    origin = _newest_intact(folder, launch) if request.into is None else _fork_point(folder, request, launch)
+    origin.plugins = Snapshot.read(folder.source)
+    edited = origin.plugins.edited()
+    if request.reload_plugins:
+        origin.plugins, origin.reloaded = origin.plugins.reloaded(), edited
+    elif edited and not launch.supervised:
+        names = ", ".join(map(str, edited))
+        launch.reporter.warn(f"{names} has been edited. The run keeps its own copy; --reload-plugins takes the edit.")
+    return origin
+
+
+def _newest_intact(folder: RunFolder, launch: Launch) -> Origin:
+    """Pass over damaged checkpoints with a warning, since an earlier one resumes just as exactly."""
+    record, damaged = folder.read_record(), list[int]()
+    for step in reversed(folder.checkpoints.steps()):
+        try:
+            checkpoint = folder.checkpoints.load(step)
+        except DamagedCheckpointError as error:
+            launch.reporter.warn(str(error))
+            damaged.append(step)
+            continue
+        if damaged:
+            launch.reporter.warn(f"Going back to step {step}. The later checkpoints go to checkpoints/set-aside.")
+        return Origin(folder, record, checkpoint, damaged)
+    if damaged or record.status in ("paused", "stopped", "completed"):
+        raise RunnerError(
+            f"{folder.shown} has no intact checkpoint. To start over: runner train {folder.shown}/config.yaml"
+        )
+    return Origin(folder, record, None)
+
+
+def _fork_point(parent: RunFolder, request: Request, launch: Launch) -> Origin:
+    """Give the fork the config as it stood at the checkpoint, but for where the data has moved since."""
+    record = parent.read_record()
+    step = checkpoint_step(parent, "last" if request.checkpoint is None else request.checkpoint)
+    checkpoint = parent.checkpoints.load(step)
+    record = replace(
+        record,
+        config=checkpoint.state["config"] | {"data": record.config["data"]},
+        changes=record.changes[: checkpoint.state["progress"]["changes_applied"]],
+        resumes=[],
+        time_spent={},
+        command=launch.command,
+        created=provenance.now(),
+        parent={"path": str(parent.path), "step": step, "weights_sha256": checkpoint.state["weights_sha256"]},
+    )
+    return Origin(parent, record, checkpoint)

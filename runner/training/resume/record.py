@@ -1,0 +1,56 @@
+"""Entering a resume into run.json: the changed settings, and whether the run is still bit-exact."""
+
+from collections.abc import Iterator, Sequence
+
+from runner.aliases import JsonObject
+from runner.rundir import provenance
+from runner.rundir.folder import RunRecord
+from runner.training.launch import Launch, hardware
+from runner.training.resume import changes
+from runner.training.resume.origin import Origin
+from runner.training.setup import Experiment
+
+
+def update_record(origin: Origin, experiment: Experiment, overrides: Sequence[str], launch: Launch) -> None:
+    """Bring the origin's record up to date, in memory, and tell the user what has changed."""
+    record, reporter, step = origin.record, launch.reporter, origin.step
+    config = experiment.config.to_mapping()
+    made = changes.find_changes(record.config, config, overrides, step)
+    made += [changes.change(step, "plugins", None, f"reloaded {file}") for file in origin.reloaded]
+    for earlier in record.changes[origin.progress.changes_applied :]:
+        earlier["step"] = step  # after a fall-back, that is where they take effect
+    record.changes += made
+    record.config, record.name, record.status = config, experiment.config.name, "running"
+    record.stop_reason = record.stopped_by = record.diverged_at = record.test = record.test_step = None
+    environment = {"versions": provenance.versions(), "hardware": hardware(experiment)}
+    if causes := "; ".join(_inexact_causes(record, environment, made)):
+        reporter.warn(f"The run is no longer bit-exact: {causes}.")
+        record.inexact.append(f"From step {step}, {causes}.")
+    record.resumes.append({"step": step, "time": provenance.now(), "command": launch.command} | environment)
+    if not launch.supervised:
+        start = f"Resuming from step {step:,}." if origin.checkpoint else "No checkpoint yet: starting from step 0."
+        reporter.note(start)
+    reporter.changed(made)
+    if any(each["key"] in changes.LIMITS for each in made):
+        _warn_of_short_schedule(origin, experiment, launch)
+
+
+def _warn_of_short_schedule(origin: Origin, experiment: Experiment, launch: Launch) -> None:
+    length = experiment.config.schedule.parameters.get("steps")
+    total = experiment.config.training.total_steps(origin.progress.epoch_length or experiment.engine.info.epoch_length)
+    if length and total and total > length:
+        fix = f"To stretch it, add optimizer.schedule.steps={total}"
+        launch.reporter.warn(
+            f"The schedule ends at step {length:,} and the run at {total:,}: the rate stays at its last value. {fix}."
+        )
+
+
+def _inexact_causes(record: RunRecord, environment: JsonObject, made: list[changes.Change]) -> Iterator[str]:
+    before = record.latest_launch
+    for part, found in environment.items():
+        for key, value in found.items():
+            if key != "python" and before[part].get(key, value) != value:
+                yield f"{key.replace('_', ' ')} changed from {before[part][key]} to {value}"
+    for each in made:
+        if each["key"] in changes.NUMERICS:
+            yield f"{each['key']} changed from {each['old']} to {each['new']}"

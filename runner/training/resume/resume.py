@@ -1,0 +1,128 @@
+"""`resume`: from the origin to a running loop, in the run's own folder or in a fork's."""
+
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+
+from runner.config.compose import compose
+from runner.rundir.atomic import explaining_write_errors, write_atomically
+from runner.rundir.checkpoints import Checkpoint
+from runner.rundir.folder import RunFolder
+from runner.rundir.lock import hold_lock
+from runner.training.launch import Launch, run
+from runner.training.resume import changes
+from runner.training.resume.origin import Origin, Request, read_origin
+from runner.training.resume.record import update_record
+from runner.training.setup import Experiment, load_config, prepare
+
+
+def resume(folder: RunFolder, request: Request, launch: Launch) -> RunFolder:
+    """Continue or fork a run, and return the folder that was trained in."""
+    folder.read_record()  # before the lock, which would leave a file in a folder that holds no run
+    if request.into is not None:
+        return _fork(folder, RunFolder(request.into), request, launch)
+    with hold_lock(folder.path):
+        origin = read_origin(folder, request, launch)
+        if has_work(origin, request.overrides, launch):
+            _continue(origin, request.overrides, launch, lambda: _tidied(origin))
+    return folder
+
+
+def has_work(origin: Origin, overrides: Sequence[str], launch: Launch) -> bool:
+    """Whether there is anything to train. If not, TensorFlow is never loaded."""
+    keys = changes.overridden_keys(overrides) + ["plugins"] * bool(origin.reloaded)
+    status = origin.record.status
+    has_ended = status == "diverged" or (status in ("completed", "stopped") and origin.progress.stop is not None)
+    reopening_keys = set(keys) - set(changes.LIMITS if status == "stopped" else ())
+    goes_on = bool(origin.damaged or not has_ended or reopening_keys)
+    if not goes_on and not launch.supervised:
+        launch.reporter.note(f"Nothing was trained: the run has already {status}.")
+    if not goes_on and keys:
+        launch.reporter.warn(f"{', '.join(keys)} was not applied: a higher limit doesn't undo a hook's stop.")
+    facts = {"created": origin.record.created, "step": origin.step, "goes on": goes_on}
+    launch.cluster.require_same("another run", facts)
+    return goes_on
+
+
+@contextmanager
+def resumed_experiment(origin: Origin, overrides: Sequence[str], launch: Launch) -> Iterator[Experiment]:
+    """Yield the experiment of the stored config with the overrides. Errors in the block get their place."""
+    record, progress, cluster = origin.record, origin.progress, launch.cluster
+    launch.require_pause_ahead(origin.step)
+    changes.refuse_other_plugins(overrides)
+    # Another number of workers divides the cores anew.
+    resized = record.latest_launch["hardware"]["workers"] != cluster.size
+    rechosen = ["training.threads=auto"] if resized and record.requested["training"]["threads"] == "auto" else []
+    document = compose(
+        record.config, [*rechosen, *overrides], label=str(origin.folder.shown / "config.yaml"), stored=True
+    )
+    with document.placing_errors():
+        config = load_config(document, origin.plugins, record.name, launch.reporter, cluster)
+        changes.refuse_other_changes(record.config, config, overrides)
+        changes.require_limits_ahead(config, origin.step, progress.epochs_completed, progress.batch)
+        with prepare(
+            config, launch.reporter, launch.hooks, record.data_fingerprint, origin.checkpoint, cluster
+        ) as ready:
+            changes.require_rate_takes_effect(overrides, ready.schedule(origin.step))
+            yield ready
+
+
+def _continue(
+    origin: Origin,
+    overrides: Sequence[str],
+    launch: Launch,
+    open_folder: Callable[[], AbstractContextManager[RunFolder]],
+) -> None:
+    """Train on. The folder is opened only once every check has passed."""
+    record, had_ended = origin.record, origin.progress.stop is not None
+    with resumed_experiment(origin, overrides, launch) as experiment:
+        if origin.checkpoint:
+            experiment.engine.set_state(origin.checkpoint.arrays)  # refuses variables that no longer fit
+        update_record(origin, experiment, overrides, launch)
+        with launch.pause.catching_signals(), open_folder() as folder:
+            if origin.reloaded:
+                folder.write_source(origin.plugins.files())
+            folder.write_record(record)
+            step = run(experiment, folder, record, origin.checkpoint, launch)
+    if step == origin.step and had_ended and record.status != "paused" and (overrides or folder != origin.folder):
+        cause = record.stop_reason or "a limit on the epochs or the steps is still reached"
+        launch.reporter.warn(f"Nothing was trained: {cause}.")
+
+
+@contextmanager
+def _tidied(origin: Origin) -> Iterator[RunFolder]:
+    """Yield the run's own folder, without half-written and damaged checkpoints."""
+    origin.folder.checkpoints.clear_partials()
+    for step in origin.damaged:
+        origin.folder.checkpoints.set_aside(step)
+    yield origin.folder
+
+
+def _fork(parent: RunFolder, folder: RunFolder, request: Request, launch: Launch) -> RunFolder:
+    """Continue in a new folder. The parent is only read, so it may still be training."""
+    folder.require_unused()
+    origin = read_origin(parent, request, launch)
+    # Read now: by the time TensorFlow has loaded, a live parent may have deleted them.
+    earlier = {*origin.progress.best_steps(), *origin.progress.fallback_steps} - {origin.step}
+    kept = [
+        *filter(None, [origin.checkpoint]),
+        *map(parent.checkpoints.load, earlier & set(parent.checkpoints.steps())),
+    ]
+    _continue(origin, request.overrides, launch, lambda: _copied(parent, folder, kept))
+    return folder
+
+
+@contextmanager
+def _copied(parent: RunFolder, folder: RunFolder, checkpoints: list[Checkpoint]) -> Iterator[RunFolder]:
+    """Yield the fork's folder, locked, with these checkpoints and the parent's other files."""
+    with folder.claim():
+        for checkpoint in checkpoints:
+            folder.checkpoints.save(checkpoint)
+        for file in (parent.config_file, parent.log.path):
+            if file.exists():
+                write_atomically(folder.path / file.name, file.read_bytes())
+        for name in (parent.source.name, "tensorboard"):
+            if (parent.path / name).is_dir():
+                with explaining_write_errors(folder.path / name):
+                    shutil.copytree(parent.path / name, folder.path / name, dirs_exist_ok=True)
+        yield folder

@@ -1,0 +1,92 @@
+"""Validations and the final test: scoring a split, tracking the best, and writing the row of the history."""
+
+from collections.abc import Collection, Mapping
+
+from runner.pausing import PausedError
+from runner.training.services import Services
+from runner.training.state import TrainState
+
+
+class Validator:
+    """Makes a row of the history in two parts, so that hooks can add to it in between."""
+
+    def __init__(self, services: Services, splits: Collection[str], monitor: str) -> None:
+        self._services, self._splits, self._monitor = services, splits, monitor
+
+    def validate(self, state: TrainState) -> None:
+        """Begin a row: the training metrics since the last one and, if there is such a split, the validation's."""
+        engine, hooks, progress = self._services.engine, self._services.hooks, state.progress
+        has_split = "validation" in self._splits
+        hooks.deliver_observations()
+        scores = self._score_validation(state) if has_split else {}
+        progress.row = engine.training_metrics(progress.since_validation) | scores
+        progress.validated_step, progress.since_validation = state.step, {}
+        engine.reset_metrics()
+        if state.stats.compare_training_loss(progress.row.get("loss", float("nan"))):
+            progress.best_training_step = state.step
+            progress.wanted_save = progress.wanted_save or "best"
+        self._compare_monitor(state, progress.row)
+        if has_split:
+            hooks.call("after_validation")
+        state.split = "train"
+
+    def conclude(self, state: TrainState) -> None:
+        """Trigger the rules, such as early stopping, and write the row. They come last, to see what hooks logged."""
+        progress, reporter = state.progress, self._services.reporter
+        self._compare_monitor(state, progress.logged)
+        self._services.hooks.call("trigger", where=lambda hook: hook.cadence.unit == "validation")
+        self._compare_monitor(state, progress.logged)
+        if not progress.monitor_compared and progress.best is None:
+            reporter.warn(f"No hook has logged the monitor {self._monitor!r} yet, so there is no best checkpoint.")
+        values = progress.fresh_metrics
+        progress.latest |= values
+        progress.row, progress.logged, progress.monitor_compared = None, {}, False
+        reporter.validated(self._services.log.write_metrics("validation", state, values), progress.best)
+
+    def test(self, state: TrainState) -> None:
+        """Score the best checkpoint on the test split, if there is one. Afterwards the model has the last weights."""
+        if "test" not in self._splits:
+            return
+        engine, hooks, record = self._services.engine, self._services.hooks, self._services.log.record
+        self._services.reporter.stage("Testing")
+        best_step = state.progress.best["step"] if state.progress.best else state.step
+        best = self._services.checkpointer.load(best_step) if best_step != state.step else None
+        last = engine.get_state()
+        state.split = "test"
+        try:
+            if best:
+                engine.set_state(best.arrays)
+            hooks.call("before_validation")
+            state.test = self._score("test", "test_") | state.test
+            hooks.call("after_validation")
+        finally:
+            engine.set_state(last)
+            state.split = "train"
+        record.test = {name.removeprefix("test_"): value for name, value in state.test.items()}
+        record.test_step = best.step if best else state.step
+
+    def _score_validation(self, state: TrainState) -> dict[str, float]:
+        state.split = "validation"
+        if not state.progress.validating:  # otherwise the run was paused in the middle of this validation
+            state.progress.validating = True
+            self._services.hooks.call("before_validation")
+        scores = self._score("validation", "val_")
+        state.progress.validating = False
+        return scores
+
+    def _score(self, split: str, prefix: str) -> dict[str, float]:
+        with self._services.clock.spending("validation"):
+            scores = self._services.engine.evaluate(split, self._services.pause.is_urgent)
+        if scores is None:
+            raise PausedError
+        return {prefix + name: value for name, value in scores.items()}
+
+    def _compare_monitor(self, state: TrainState, values: Mapping[str, float]) -> None:
+        """Compare the monitor with its best, once per row: as soon as the validation or a hook has given it."""
+        progress = state.progress
+        if progress.monitor_compared or self._monitor not in values:
+            return
+        progress.monitor_compared = True
+        if state.stats.compare_validation_metric(values[self._monitor]):
+            progress.best = {"value": values[self._monitor], "epoch": progress.epoch, "step": state.step}
+            progress.wanted_save = progress.wanted_save or "best"
