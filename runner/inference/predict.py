@@ -1,6 +1,5 @@
 """Predictions as CSV or as arrays."""
 
-import csv
 import io
 import itertools
 import zipfile
@@ -11,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 
 from runner.data.spec import Target
-from runner.display.csv_output import inert
+from runner.display.csv_output import CsvWriter, inert
 from runner.errors import UsageError
 from runner.inference.inputs import NewInput
 from runner.inference.trained import Prediction, Trained, class_names, titled
@@ -33,7 +32,7 @@ def write_predictions(trained: Trained, new: NewInput, output: Path) -> None:
 
 
 def write_csv(trained: Trained, new: NewInput, stream: IO[str], delimiter: str = ",") -> None:
-    writer = csv.writer(stream, delimiter=delimiter, lineterminator="\n")
+    writer = CsvWriter(stream, delimiter)
     kept = zip(*new.kept.values(), strict=True) if new.kept else itertools.repeat(())
     for index, columns in enumerate(_column_batches(trained, new)):
         if index == 0:
