@@ -9,6 +9,7 @@ from rich.text import Text
 from runner.display import formats
 from runner.display.console import safe
 from runner.display.live.reporter import fact_line
+from runner.display.terminal import advice
 from runner.display.terminal.text_table import STATUS_STYLES
 from runner.results.summary import Summary
 
@@ -61,14 +62,27 @@ def print_next_commands(console: Console, summary: Summary, folder: Path, with_s
     """Print the commands that the user is likely to want next. `with_stats` adds `stats` and `predict`."""
     where = shlex.quote(str(folder))
     commands = {"look": f"runner stats {where}"} if with_stats else {}
-    if with_stats and summary["status"] in ("completed", "stopped") and summary["config"]["data"].get("path"):
+    has_finished = summary["status"] in ("completed", "stopped")
+    if with_stats and has_finished and summary["config"]["data"].get("path"):
         commands["use"] = f"runner predict {where} FILE"
-    # A hook from outside the config, such as a sweep's pruner, has no setting to lift its stop with.
-    if summary["status"] != "running" and summary["stopped_by"] in (None, *summary["config"]["hooks"]):
+    trend = advice.trend(summary) if has_finished else advice.Trend.IMPROVING
+    if trend is not advice.Trend.IMPROVING:
+        console.print(fact_line("advice", advice.explain(summary, trend)), soft_wrap=True)
+    if trend is advice.Trend.OVERFITTING:
+        if override := advice.more_dropout(summary["config"]["model"]):
+            commands["try"] = shlex.join(["runner", "train", str(folder / "config.yaml"), override])
+    elif _is_worth_resuming(summary, trend):
         label, overrides = _resume_advice(summary)
         commands[label] = " ".join(["runner resume", where, *map(shlex.quote, overrides), *_replica_flags(summary)])
     for label, command in commands.items():
         console.print(fact_line(label, Text(safe(command), "cyan")), soft_wrap=True)
+
+
+def _is_worth_resuming(summary: Summary, trend: advice.Trend) -> bool:
+    if summary["status"] == "running" or trend is not advice.Trend.IMPROVING:
+        return False
+    # A hook from outside the config, such as a sweep's pruner, has no setting to lift its stop with.
+    return summary["stopped_by"] in (None, *summary["config"]["hooks"])
 
 
 def _replica_flags(summary: Summary) -> list[str]:
