@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 from runner.plugins.registry import REGISTRIES, Component, Registry
-from runner.plugins.snapshot import Snapshot
+from runner.plugins.snapshot import Snapshot, find_installed
 
 
 class _SnapshotFinder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
@@ -39,12 +39,17 @@ class _SnapshotFinder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
 
 class _FallbackFinder(_SnapshotFinder):
-    """Adds to the snapshot a local module that is imported by a computed name, which the source doesn't show."""
+    """Looks beside the plugins for a module that nothing else has found.
+
+    The user's own joins the snapshot: it is imported by a computed name, which the source doesn't show. An installed
+    one is imported from where it is.
+    """
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if path is None and any((root / f"{name}.py").is_file() for root in self.snapshot.roots()):
-            self.snapshot.follow(name, self.snapshot.roots())
-        return super().find_spec(name, path)
+        roots = self.snapshot.roots()
+        if path is None and any((root / f"{name}.py").is_file() for root in roots):
+            self.snapshot.follow(name, roots)
+        return super().find_spec(name, path) or (find_installed(name, roots) if path is None else None)
 
 
 class _LoadedPlugins:

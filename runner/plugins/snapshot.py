@@ -10,7 +10,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
 from runner.errors import KeyPath, RunnerError, bad_setting
-from runner.plugins.user_code import is_user_file
+from runner.plugins.user_code import is_installed_by_pip, is_user_file
 
 MANIFEST = "plugins.json"
 _RECORDS = ("run.json", "sweep.json")
@@ -137,6 +137,12 @@ class Snapshot:
             if name in self.modules or (top not in self.modules and _find_importable(top)):
                 self.entries.append(name)
                 return
+            if find_installed(top, roots):  # beside the config, where Python alone wouldn't look for it
+                stems = (root.joinpath(*name.split(".")) for root in roots)
+                files = (file for stem in stems for file in (stem / "__init__.py", stem.with_suffix(".py")))
+                if file := next(filter(Path.is_file, files), None):
+                    self.add_file(file.resolve(), path)
+                    return
         raise bad_setting(path, f"there is no module {name!r} to import. A file's name must end in .py.")
 
     def _is_taken(self, name: str, file: Path) -> bool:
@@ -177,6 +183,13 @@ def _root(name: str, original: Path) -> Path:
 def _is_reserved(name: str) -> bool:
     """Whether a local file must not stand in for the module of this name."""
     return name in sys.stdlib_module_names or name in ("runner", "keras", "tensorflow", "numpy", "__main__")
+
+
+def find_installed(name: str, folders: list[Path]) -> ModuleSpec | None:
+    """Return the top-level module of this name that was installed into one of the folders, or None."""
+    spec = PathFinder.find_spec(name, list(map(str, folders)))
+    location = spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), None))
+    return spec if location and is_installed_by_pip(Path(location).resolve()) else None
 
 
 def _find_importable(name: str) -> ModuleSpec | None:

@@ -1,9 +1,11 @@
 """Telling the user's code from installed libraries and from our own."""
 
+import csv
 import site
 import sysconfig
 import traceback
-from functools import cache
+from contextlib import suppress
+from functools import cache, lru_cache
 from pathlib import Path
 
 
@@ -19,7 +21,29 @@ def is_user_file(file: str | Path) -> bool:
     if str(file).startswith("<"):  # frozen or generated
         return False
     path = Path(file).resolve()
-    return "site-packages" not in path.parts and not any(map(path.is_relative_to, _library_folders()))
+    if "site-packages" in path.parts or any(map(path.is_relative_to, _library_folders())):
+        return False
+    return not is_installed_by_pip(path)
+
+
+def is_installed_by_pip(path: Path) -> bool:
+    """Whether an installer's record lists the file or folder, wherever it lies, as after `pip install --target`."""
+    for folder in path.parents:
+        with suppress(OSError):
+            if path.relative_to(folder) in _recorded_paths(folder, folder.stat().st_mtime_ns):
+                return True
+    return False
+
+
+@lru_cache(maxsize=64)
+def _recorded_paths(folder: Path, modified: int) -> frozenset[Path]:
+    """Return the modules that were installed into `folder`, and their folders. `modified` keys the cache."""
+    paths: set[Path] = set()
+    for record in folder.glob("*.dist-info/RECORD"):
+        for row in csv.reader(record.read_text(encoding="utf-8", errors="replace").splitlines()):
+            if row and row[0].endswith((".py", ".so")):
+                paths |= {Path(row[0]), *Path(row[0]).parents}
+    return frozenset(paths)
 
 
 def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
