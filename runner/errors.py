@@ -1,6 +1,7 @@
 """The errors that users see, and the wording that they share."""
 
 import difflib
+import unicodedata
 from collections.abc import Iterable
 
 KeyPath = tuple[str | int, ...]
@@ -46,6 +47,7 @@ def dotted(path: KeyPath) -> str:
 
 def closest(word: str, known: Iterable[str]) -> str | None:
     """Return the known name that `word` is most likely a misspelling of, or None."""
+    word = unicodedata.normalize("NFKC", word)  # full-width letters, as some keyboards type them
     by_lower_case = {name.lower(): name for name in known}
     swapped = [name for name in by_lower_case if sorted(name) == sorted(word.lower())]
     matches = difflib.get_close_matches(word.lower(), swapped or by_lower_case, n=1, cutoff=0.65)

@@ -93,6 +93,9 @@ def _show(error: Exception, debug: bool) -> None:
         say(console, str(error), "error: ", "red")
     elif is_users_fault(error):
         say(console, user_traceback(error))
+    elif isinstance(error, UnicodeEncodeError) and error.encoding != "utf-8":
+        cause = f"{error.object[:80]!r} can't be written in this locale's encoding, {error.encoding}."
+        say(console, f"{cause} Run the command with PYTHONUTF8=1, or in a UTF-8 locale.", "error: ", "red")
     else:
         message = f"{type(error).__name__}: {error}\nRun the command with --debug for the traceback."
         say(console, message, "error: ", "red")

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -178,6 +179,8 @@ def _hint(errors: list[ErrorDetails], found: object) -> str:
     expected = " ".join(str(error.get("ctx", {}).get("expected", "")) for error in errors)
     if match := closest(found, expected.split("'")[1::2]):
         return f" Did you mean {match!r}?"
+    if (ordinary := unicodedata.normalize("NFKC", found)) != found and ordinary.isascii():
+        return f" It has full-width or other special characters: type it as {ordinary.strip()}."
     if "," in found and found.replace(",", "").isdecimal():
         return " Write a number with a decimal point and no commas, and a list in brackets."
     return ""

@@ -1,6 +1,7 @@
 """Reading one config file."""
 
 import json
+import re
 from pathlib import Path
 from typing import cast
 
@@ -37,9 +38,15 @@ def _read_text(path: Path, error_prefix: str) -> str:
     if len(raw) > MAX_BYTES:
         raise ConfigError(f"{error_prefix}{path} is over the limit of {MAX_BYTES:,} bytes for a config.")
     try:
-        return decode_text(raw).text
+        return _without_code_fence(decode_text(raw).text)
     except EncodingError as error:
         raise ConfigError(f"{path}:{error.line}: {error.cause} Save the config as UTF-8.") from None
+
+
+def _without_code_fence(text: str) -> str:
+    """Blank the ``` lines around a config that was copied from Markdown, which keeps the numbers of the other lines."""
+    text, opened = re.subn(r"\A(\s*)```[\w ]*(?=\n)", r"\1", text)
+    return text.rstrip().removesuffix("\n```") + "\n" if opened else text
 
 
 def _is_stored_config(path: Path) -> bool:

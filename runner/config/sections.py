@@ -115,6 +115,8 @@ def _top_values(document: Document) -> dict[str, Any]:
 
 
 def _check_top_keys(document: Document) -> None:
+    if not document.values:
+        raise SettingError((), "the config is empty. It needs a 'data' and a 'model', such as `data: digits`.")
     homes = {"training": TrainingSettings, "optimizer": RateSettings, "data": DataSettings}
     for key in document.values:
         if key in TOP_KEYS or key.startswith("x-"):  # x- keys hold anchors, as in Docker Compose

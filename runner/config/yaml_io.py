@@ -99,6 +99,8 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> tuple[int, str]:
     mark, advice = error.problem_mark, ""
     if "'\\t'" in problem:
         problem, advice = "a tab is not allowed here", "Use spaces."
+    elif "'`'" in problem:
+        problem, advice = "a backtick can't start a value", "Remove it, or put the value in quotes."
     elif "flow" in context:
         mark, advice = error.context_mark, "Is a bracket opened on this line left unclosed, or a comma missing?"
     elif "escape" in problem:

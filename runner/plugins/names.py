@@ -1,12 +1,13 @@
 """How the names of components are matched and derived."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 
 def name_key(name: str) -> str:
     """Return the form in which names are compared: `AdamW`, `adamw` and `adam_w` all give `adamw`."""
-    return re.sub(r"[-_ ]", "", name.lower())
+    return re.sub(r"[-_ ]", "", unicodedata.normalize("NFKC", name).lower())
 
 
 def find_name(name: str, known: Iterable[str]) -> str | None:

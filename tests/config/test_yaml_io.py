@@ -105,3 +105,14 @@ MERGES = "a0: &a0 {}\n" + "".join(f"a{n}: &a{n} {{<<: [*a{n - 1}, *a{n - 1}, *a{
 def test_a_config_past_the_limits_is_refused(text, message):
     with pytest.raises(ConfigError, match=message):
         read(text)
+
+
+def test_a_code_fence_is_passed_over_and_keeps_the_line_numbers():
+    document = compose(write("c.yaml", "```yaml\na: 1\n```\n\n"))
+    assert (document.values, document.place(("a",)).label) == ({"a": 1}, "c.yaml:2")
+
+
+def test_bytes_that_are_no_text_are_refused_with_their_line():
+    Path("c.yaml").write_bytes(b"a: 1\nb: \x81\n")
+    with pytest.raises(ConfigError, match=r"c.yaml:2: .* Save the config as UTF-8"):
+        compose("c.yaml")
