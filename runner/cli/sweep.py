@@ -1,4 +1,4 @@
-"""`runner sweep`, and how the end of a sweep is shown."""
+"""`runner sweep`."""
 
 from __future__ import annotations
 
@@ -18,9 +18,9 @@ from runner.errors import UsageError
 
 if TYPE_CHECKING:
     from runner.rundir.sweep_folder import SweepFolder
-    from runner.sweep.start import SweepLaunch
+    from runner.sweep.start import SweepOptions
 
-Jobs = Annotated[int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="A sweep's trials at a time.")]
+Jobs = Annotated[int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Run N trials at a time.")]
 
 _LEADERS = 10
 
@@ -39,22 +39,26 @@ def command(
     quiet: Quiet = False,
     debug: Debug = False,
 ) -> None:
-    """Search hyperparameters, as the config's sweep section says."""
+    """Search for the best hyperparameters, over the config's sweep section."""
     with reporting_errors() as debugging:
         if resume and run_dir is None:
             raise UsageError("--resume needs --run-dir DIR, so that a repeated command finds its sweep.")
 
-        def start_sweep(launch: SweepLaunch) -> SweepFolder:
+        def start_sweep(options: SweepOptions) -> SweepFolder:
             from runner.sweep.start import start
 
-            return start(config, overrides or [], run_dir, launch, or_join=resume)
+            return start(config, overrides or [], run_dir, options, or_join=resume)
 
         sweep_and_exit(start_sweep, jobs, pause_after, quiet, debugging)
 
 
 def sweep_and_exit(
-    action: Callable[[SweepLaunch], SweepFolder], jobs: int | None, pause_after: str | None, quiet: bool, debug: bool
+    action: Callable[[SweepOptions], SweepFolder], jobs: int | None, pause_after: str | None, quiet: bool, debug: bool
 ) -> None:
+    """Run `action`, which starts or joins a sweep, then print the leading trials and exit with the sweep's code.
+
+    The other arguments are the command's flags.
+    """
     deadline = time.monotonic() + running.parse_duration(pause_after) if pause_after is not None else None
 
     from runner.display.console import progress_console, results_console
@@ -62,12 +66,12 @@ def sweep_and_exit(
     from runner.display.terminal.sweep import print_sweep
     from runner.pausing import Pause
     from runner.results.sweep_summary import summarize_sweep
-    from runner.sweep.start import SweepLaunch
+    from runner.sweep.start import SweepOptions
 
     pause = Pause(None, deadline, running.quit_at_once)
     with closing(SweepReporter(progress_console(), quiet)) as reporter:
-        folder = action(SweepLaunch(reporter, ["runner", *sys.argv[1:]], jobs, pause, debug))
+        folder = action(SweepOptions(reporter, ["runner", *sys.argv[1:]], jobs, pause, debug))
     summary = summarize_sweep(folder)
     print_sweep(results_console(), summary, folder.shown, _LEADERS)
-    paused = 128 + pause.received if pause.received else running.PAUSED  # though other launches may go on
+    paused = 128 + pause.received if pause.received else running.PAUSED  # though other processes may go on
     raise typer.Exit({"completed": 0, "failed": 1, "diverged": running.DIVERGED}.get(summary["status"], paused))

@@ -1,10 +1,11 @@
 """Checking a search space before its first trial."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import ClassVar
 
+from runner.aliases import JsonObject, Note
 from runner.config.document import Document
 from runner.config.schema import Config
 from runner.config.sections import check_config, check_hooks, check_structure
@@ -14,7 +15,7 @@ from runner.config.values import show
 from runner.errors import ConfigError, bad_setting, suggest
 from runner.plugins.snapshot import Snapshot
 from runner.plugins.user_code import is_users_fault
-from runner.sweep.executor.worker_process import Link
+from runner.sweep.executor.base import TaskContext
 from runner.training.hooks import setup as hook_setup
 from runner.training.setup import Experiment, load_config, prepare
 
@@ -24,18 +25,19 @@ _MOST_MODELS = 32
 
 @dataclass(frozen=True)
 class Findings:
-    """What only a built model and a loaded TensorFlow can tell."""
+    """The facts about a sweep that are known only once TensorFlow has built one of its models."""
 
     objective: str
     mode: str
     threads: int
     onednn: bool
     accelerators: list[str]
-    checked: dict[str, Any]
+    checked: JsonObject
     plugins: Snapshot  # with the modules that they turned out to import
 
 
-def check_without_tensorflow(sweep: Sweep, note: Callable[[str], None]) -> None:
+def check_without_tensorflow(sweep: Sweep, note: Note) -> None:
+    """Check the settings at a sample of the points of `sweep`, as far as that needs no plugin or model."""
     for point in probes(sweep.space, _MOST_PROBES):
         with _at(sweep, point) as document:
             check_structure(document, note)
@@ -45,62 +47,64 @@ def check_without_tensorflow(sweep: Sweep, note: Callable[[str], None]) -> None:
 
 @dataclass(frozen=True)
 class CheckSpace:
-    """Builds one point in full, and of the others all that is quick to build."""
+    """The task that checks a new sweep: it compiles one point, and builds the models of some others."""
 
     sweep: Sweep
     plugins: Snapshot
+    trains: ClassVar[bool] = False
 
-    def __call__(self, link: Link) -> Findings:
+    def __call__(self, context: TaskContext) -> Findings:
         points = list(probes(self.sweep.space, _MOST_PROBES))
-        load_config(self.sweep.document_at(points[0]), self.plugins, "", link)
+        load_config(self.sweep.document_at(points[0]), self.plugins, "", context)
         for point in points:
             with _at(self.sweep, point) as document:
-                self._check_settings(check_config(document, [], "", link.note), link)
+                self._check_settings(check_config(document, [], "", context.note), context)
         # A plugin that raises at some values fails those trials only, so the next point stands in.
         for point in points:
             try:
-                return self._check_built(point, points, link)
+                return self._check_built(point, points, context)
             except Exception as error:
                 if not is_users_fault(error) or point is points[:_MOST_MODELS][-1]:
                     raise
         raise AssertionError("a space has a point")
 
-    def _check_settings(self, config: Config, link: Link) -> None:
+    def _check_settings(self, config: Config, context: TaskContext) -> None:
         from runner.engine.optimizers import make_optimizer, read_optimizer
 
-        make_optimizer(read_optimizer(config, link.note), config.training.dtype_policy)
+        make_optimizer(read_optimizer(config, context.note), config.training.dtype_policy)
         objective = self.sweep.settings.objective
         targets = [hook for hook in config.hooks.values() if hook.component.name == "stop_at_target"]
         if objective in TO_TARGET and not targets and all(hook.component.built_in for hook in config.hooks.values()):
             example = "hooks.stop_at_target: {metric: val_accuracy, target: 0.95}"
             raise bad_setting(("sweep", "objective"), f"{objective} needs a target, such as `{example}`.")
 
-    def _check_built(self, point: Point, points: list[Point], link: Link) -> Findings:
+    def _check_built(self, point: Point, points: list[Point], context: TaskContext) -> Findings:
         with _at(self.sweep, point) as document:
-            config = check_config(document, [], "", link.note)
-            with prepare(config, link, ()) as experiment:
-                objective, mode = self._objective(experiment, link)
-        self._check_models(experiment, document, points, link)
+            config = check_config(document, [], "", context.note)
+            with prepare(config, context, ()) as experiment:
+                objective, mode = self._objective(experiment, context)
+        self._check_models(experiment, document, points, context)
         checked = {"point": point, "data_fingerprint": experiment.data.fingerprint.to_json()}
         threads, onednn = experiment.config.training.threads, experiment.config.training.onednn
         return Findings(objective, mode, threads, onednn, experiment.engine.info.accelerators, checked, self.plugins)
 
-    def _check_models(self, built: Experiment, first: Document, points: list[Point], link: Link) -> None:
-        """Keras checks the names of layers, activations, losses and metrics only when it makes them."""
+    def _check_models(self, built: Experiment, first: Document, points: list[Point], context: TaskContext) -> None:
+        """Build the different models at `points`, since Keras checks the names of layers and losses only then."""
         from runner.engine.objective.heads import make_heads
         from runner.models.building import build_model
 
         seen = {show(first.values["model"])}
         for point in points:
             with _at(self.sweep, point) as document, _leaving_users_errors_to_the_trial():
-                config, model = check_config(document, [], "", link.note), show(document.values["model"])
+                config, model = check_config(document, [], "", context.note), show(document.values["model"])
                 if document.values["data"] == first.values["data"] and config.model == built.config.model:
                     make_heads(config, built.data.spec)
                     if model not in seen and len(seen) < _MOST_MODELS:
                         seen.add(model)
                         build_model(config.architecture, built.data.spec, config.training.dtype_policy)
 
-    def _objective(self, experiment: Experiment, link: Link) -> tuple[str, str]:
+    def _objective(self, experiment: Experiment, context: TaskContext) -> tuple[str, str]:
+        """Return the sweep's objective and whether it is `min` or `max`."""
         settings, training, names = self.sweep.settings, experiment.config.training, experiment.names
         path, objective = ("sweep", "objective"), settings.objective or training.monitor
         if objective in TO_TARGET:
@@ -112,28 +116,33 @@ class CheckSpace:
         if mode is None:
             raise bad_setting(path, f"it is unknown whether a higher {objective} is better. Set sweep.mode.")
         if objective in names.training:
-            link.warn(f"{objective} is measured on the training data, so the sweep will favour what overfits.")
+            context.warn(f"{objective} is measured on the training data, so the sweep will favour what overfits.")
         return objective, mode
 
 
 @dataclass(frozen=True)
 class CheckData:
-    """Before a launch joins. Without the sweep's data, it would fail every trial that is left, or skew them."""
+    """The task that checks, before a process joins a sweep, that it sees the data that the sweep began with.
+
+    Without that data, it would fail or skew every trial that is left.
+    """
 
     document: Document
     plugins: Snapshot
-    began_with: dict[str, Any]
+    began_with: JsonObject
+    trains: ClassVar[bool] = False
 
-    def __call__(self, link: Link) -> None:
+    def __call__(self, context: TaskContext) -> None:
         from runner.data.prepare import prepare_data
 
         with self.document.placing_errors():
-            prepare_data(load_config(self.document, self.plugins, "", link)).fingerprint.require_same(self.began_with)
+            data = prepare_data(load_config(self.document, self.plugins, "", context))
+            data.fingerprint.require_same(self.began_with)
 
 
 @contextmanager
 def _at(sweep: Sweep, point: Point) -> Iterator[Document]:
-    """A mistake may lie in the combination, so its message says which point it was."""
+    """Yield the config at `point`, and name the point in any error, since the fault may be in the combination."""
     document = sweep.document_at(point)
     try:
         with document.placing_errors():

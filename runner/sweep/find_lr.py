@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from runner.aliases import JsonObject
 from runner.config.compose import compose
 from runner.config.plugin_list import snapshot_plugins
 from runner.display.live.reporter import Reporter
@@ -26,8 +27,11 @@ _LEAST_FALL = 6  # standard errors
 
 def find_rate(
     config: Path, overrides: Sequence[str], low: float, high: float, steps: int, reporter: Reporter
-) -> dict[str, Any]:
-    """No hook is called and no schedule applied, and nothing is written."""
+) -> JsonObject:
+    """Train for up to `steps` while the rate rises from `low` to `high`, and return what `find-lr --json` prints.
+
+    It uses `config` with `overrides`, but calls no hook, applies no schedule and writes nothing.
+    """
     document = compose(config, overrides)
     document.values.pop("sweep", None)
     with document.placing_errors():
@@ -41,8 +45,11 @@ def find_rate(
     return about | read_curve(rates[: len(losses)], losses)
 
 
-def read_curve(rates: list[float], losses: list[float]) -> dict[str, Any]:
-    """`suggested` is None if the loss never clearly fell. A step that gave no loss is left out."""
+def read_curve(rates: list[float], losses: list[float]) -> JsonObject:
+    """Smooth the `losses` at these `rates`, and suggest a rate.
+
+    `suggested` is None if the loss never clearly fell. A step without a finite loss is left out.
+    """
     known = np.isfinite(losses)
     x, y = np.log10(rates)[known], np.array(losses)[known]
     weights = np.exp(-0.5 * ((x[:, None] - x[None, :]) / (_WINDOW / 2)) ** 2)  # centred, so the curve doesn't lag
@@ -51,7 +58,7 @@ def read_curve(rates: list[float], losses: list[float]) -> dict[str, Any]:
         {"learning_rate": rate, "loss": loss, "smoothed": smoothed}
         for rate, loss, smoothed in zip(np.array(rates)[known].tolist(), y.tolist(), smooth.tolist(), strict=True)
     ]
-    found: dict[str, Any] = {"suggested": None, "lowest_at": None, "still_falling": False, "curve": curve}
+    found: JsonObject = {"suggested": None, "lowest_at": None, "still_falling": False, "curve": curve}
     lowest = int(np.argmin(smooth)) if curve else 0
     if lowest < 3 or not _is_clear_fall(y, lowest, weights[lowest] / weights[lowest].sum()):
         return found
@@ -61,7 +68,7 @@ def read_curve(rates: list[float], losses: list[float]) -> dict[str, Any]:
 
 
 def _is_clear_fall(losses: NDArray[np.float64], lowest: int, shares: NDArray[np.float64]) -> bool:
-    """From the first losses to the mean that `shares` takes around the lowest. Noise alone has a lowest point too."""
+    """Return whether the mean around `lowest`, weighted by `shares`, is below the first losses by more than noise."""
     first = losses[: lowest // 3]
     noise = np.median(np.abs(np.diff(losses[: max(lowest, len(losses) // 2)])))  # about one batch's deviation
     standard_error = noise * math.sqrt(1 / len(first) + shares @ shares)
@@ -69,7 +76,7 @@ def _is_clear_fall(losses: NDArray[np.float64], lowest: int, shares: NDArray[np.
 
 
 def _losses_at(engine: Engine, rates: list[float]) -> list[float]:
-    """The loss of each step, until it explodes."""
+    """Train a step at each of `rates`, and return the losses until they explode."""
     losses: list[float] = []
     epoch, batch = 1, 0
     while len(losses) < len(rates):
@@ -85,6 +92,6 @@ def _losses_at(engine: Engine, rates: list[float]) -> list[float]:
 
 
 def _has_exploded(before: list[float], loss: float) -> bool:
-    """Measured against the worst of the first batches, since single ones can be far from the mean."""
+    """Return whether `loss` is far above the worst of the first batches, which can be far from their mean."""
     first = [value for value in before[:20] if math.isfinite(value)]
     return len(first) > 5 and loss > max(first) + 3 * max(map(abs, first))

@@ -17,6 +17,8 @@ _LEASE_SECONDS = 30
 
 
 class Journal:
+    """The journal of the sweep in `folder`, and the lock that its writers share."""
+
     def __init__(self, folder: SweepFolder) -> None:
         self.folder = folder
         # A marker file, since not every shared file system carries locks. Optuna's own would make everyone wait out
@@ -25,15 +27,15 @@ class Journal:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Nobody else changes the sweep meanwhile, so that reading and then writing is one step."""
+        """Keep other processes from changing the sweep during the block, so that a read and a write are one step."""
         with explaining_write_errors(self.folder.shown):
             self.folder.coordinators.mkdir(parents=True, exist_ok=True)
             with self._lock:
-                _drop_torn_line(self.folder.journal_file)
+                _drop_incomplete_line(self.folder.journal_file)
                 yield
 
     def open(self) -> JournalStorage:
-        """Use this, and the storage that it gives, only while `locked`."""
+        """Return Optuna's storage on the journal. Call this, and use the storage, only while `locked`."""
         file = self.folder.journal_file
         try:
             return JournalStorage(JournalFileBackend(str(file), self._lock))  # type: ignore[arg-type]
@@ -41,11 +43,11 @@ class Journal:
             raise RunnerError(f"{file} is damaged ({error}). The runs in trials/ are not affected.") from error
 
 
-def _drop_torn_line(file: Path) -> None:
-    """The next entry would be appended to it, and the two would make the whole study unreadable."""
+def _drop_incomplete_line(file: Path) -> None:
+    """Remove a last line that a kill cut short, since appending to it would make the study unreadable."""
     if file.exists() and file.stat().st_size:
         with file.open("rb") as journal:
             journal.seek(-1, os.SEEK_END)
-            is_torn = journal.read() != b"\n"
-        if is_torn:
+            is_incomplete = journal.read() != b"\n"
+        if is_incomplete:
             os.truncate(file, file.read_bytes().rfind(b"\n") + 1)

@@ -1,7 +1,6 @@
-"""Choosing the next point."""
+"""Choosing the next point of a search."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import optuna
@@ -9,6 +8,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
 
+from runner.aliases import JsonObject
 from runner.config.space import Dimension, Point, Range, grid_point, size_of
 from runner.config.sweep import Sweep
 from runner.config.yaml_io import dump_inline
@@ -17,13 +17,17 @@ _REDRAWS = 100
 
 
 class Sampler:
-    """A point follows from the config's seed, its number and the trials before it, so a resume changes nothing."""
+    """Draws points from the space of `sweep`, by grid, at random or with TPE.
+
+    A point depends only on the config's seed, its number and the trials before it, so a resume changes nothing.
+    """
 
     def __init__(self, sweep: Sweep, direction: StudyDirection) -> None:
         self.sweep, self.direction = sweep, direction
         self.distributions = {key: _distribution(dimension) for key, dimension in sweep.space.items()}
 
     def next_point(self, earlier: Sequence[FrozenTrial]) -> Point:
+        """Return the point to try after the `earlier` trials, avoiding those that they have tried."""
         space, number = self.sweep.space, len(earlier)
         if self.sweep.settings.method == "grid":  # Optuna's own grid repeats points under parallel workers
             return grid_point(space, number)
@@ -36,8 +40,8 @@ class Sampler:
         untried = (grid_point(space, index) for index in range(number + 1) if size_of(space) < np.inf)
         return next((each for each in untried if self.encode(each) not in tried), point)
 
-    def encode(self, point: Point) -> dict[str, Any]:
-        """As Optuna stores it. A choice may be a mapping, so it is known by its text."""
+    def encode(self, point: Point) -> JsonObject:
+        """Return `point` as Optuna stores it, with each choice as text, since one may be a mapping."""
         space = self.sweep.space
         return {key: value if isinstance(space[key], Range) else dump_inline(value) for key, value in point.items()}
 
@@ -64,7 +68,7 @@ def _distribution(dimension: Dimension) -> BaseDistribution:
     return FloatDistribution(dimension.low, dimension.high, dimension.log, dimension.step)
 
 
-def _decode(dimension: Dimension, drawn: Any) -> Any:
+def _decode(dimension: Dimension, drawn: float | str) -> object:
     if isinstance(dimension, Range):
-        return dimension.tidy(drawn)
+        return dimension.tidy(float(drawn))
     return next(choice for choice in dimension if dump_inline(choice) == drawn)

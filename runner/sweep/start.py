@@ -24,8 +24,8 @@ from runner.rundir.folder import RunFolder
 from runner.rundir.sweep_folder import SweepFolder, SweepRecord
 from runner.sweep.checks import CheckData, CheckSpace, Findings, check_without_tensorflow
 from runner.sweep.coordinator import Coordinator
-from runner.sweep.executor.pool import Pool
-from runner.sweep.executor.worker_process import Setup
+from runner.sweep.executor.base import Executor, WorkerSettings
+from runner.sweep.executor.pool import ProcessPool
 from runner.sweep.journal import Journal
 from runner.sweep.study import Study
 from runner.training.resume.changes import overridden_keys
@@ -34,8 +34,8 @@ _TRIALS = "sweep.trials"
 
 
 @dataclass
-class SweepLaunch:
-    """What belongs to one invocation rather than to the sweep."""
+class SweepOptions:
+    """The options of one `runner sweep` or `runner resume` command, which aren't stored in the sweep."""
 
     reporter: SweepReporter
     command: list[str]
@@ -45,77 +45,88 @@ class SweepLaunch:
 
 
 def start(
-    config: Path, overrides: Sequence[str], run_dir: Path | None, launch: SweepLaunch, *, or_join: bool = False
+    config: Path, overrides: Sequence[str], run_dir: Path | None, options: SweepOptions, *, or_join: bool = False
 ) -> SweepFolder:
+    """Check the sweep in `config`, with `overrides`, then run its trials and return its folder.
+
+    `run_dir` defaults to a new folder in runs/. With `or_join`, a sweep that is already there is continued instead.
+    """
     document = compose(config, overrides, expand=False)
     if run_dir and or_join and SweepFolder(run_dir).holds_sweep():
         _require_same_config(SweepFolder(run_dir), document)
-        return join(SweepFolder(run_dir), (), launch)
+        return join(SweepFolder(run_dir), (), options)
     if run_dir:
         SweepFolder(run_dir).require_unused()
     with document.placing_errors():
         sweep, plugins = read_sweep(document), snapshot_plugins(document)
     require_one_split(sweep)
-    check_without_tensorflow(sweep, launch.reporter.note)
-    jobs = min(launch.jobs or 1, sweep.total)
-    with closing(Pool(jobs, _first_setup(sweep, jobs, launch.debug), launch.reporter)) as pool:
-        launch.reporter.stage("Checking the search space")
-        pool.warm_up(jobs)
-        findings: Findings = pool.call(CheckSpace(sweep, plugins))
-        record = _new_record(sweep.name or config.stem, sweep, findings, jobs, launch)
+    check_without_tensorflow(sweep, options.reporter.note)
+    jobs = min(options.jobs or 1, sweep.total)
+    with closing(ProcessPool(jobs, _worker_settings(sweep, jobs, options.debug), options.reporter)) as executor:
+        options.reporter.stage("Checking the search space")
+        executor.keep_ready(jobs)
+        findings = executor.call(CheckSpace(sweep, plugins))
+        assert findings  # nothing interrupts the check
+        record = _new_record(sweep.name or config.stem, sweep, findings, jobs, options)
         folder = SweepFolder(run_dir or RunFolder.make_fresh(record.name).shown)
         if _create(folder, record, findings.plugins, or_join):
-            _work(folder, record, sweep, pool, launch, check_data=False)
+            _run_trials(folder, record, sweep, executor, options, check_data=False)
             return folder
-    return start(config, overrides, run_dir, launch, or_join=True)  # another machine was quicker
+    return start(config, overrides, run_dir, options, or_join=True)  # another machine was quicker
 
 
-def join(folder: SweepFolder, overrides: Sequence[str], launch: SweepLaunch) -> SweepFolder:
-    """Continue from the sweep's own copies of the config and the plugins, alone or beside other launches."""
+def join(folder: SweepFolder, overrides: Sequence[str], options: SweepOptions) -> SweepFolder:
+    """Continue the sweep in `folder`, alone or beside other processes, and return the folder.
+
+    It uses its own copies of the config and the plugins. `overrides` may change only the number of trials.
+    """
     if overrides:
         _change_total(folder, overrides)
     record = folder.read_record()
     if edited := Snapshot.read(folder.source).edited():
-        launch.reporter.warn(f"{', '.join(map(str, edited))} has been edited. The sweep keeps its own copy.")
-    setup = Setup(record.threads, record.onednn, launch.debug)
-    with closing(Pool(launch.jobs or record.jobs, setup, launch.reporter)) as pool:
-        _work(folder, record, read_sweep(document_from_json(record.document)), pool, launch, check_data=True)
+        options.reporter.warn(f"{', '.join(map(str, edited))} has been edited. The sweep keeps its own copy.")
+    settings = WorkerSettings(record.threads, record.onednn, options.debug)
+    with closing(ProcessPool(options.jobs or record.jobs, settings, options.reporter)) as executor:
+        _run_trials(folder, record, read_sweep(document_from_json(record.document)), executor, options, check_data=True)
     return folder
 
 
-def _work(
-    folder: SweepFolder, record: SweepRecord, sweep: Sweep, pool: Pool, launch: SweepLaunch, check_data: bool
+def _run_trials(
+    folder: SweepFolder, record: SweepRecord, sweep: Sweep, executor: Executor, options: SweepOptions, check_data: bool
 ) -> None:
-    study, reporter = Study(folder, record, sweep), launch.reporter
+    study, reporter = Study(folder, record, sweep), options.reporter
     if study.is_finished():
         reporter.note("Nothing was trained: every trial has finished.")
         return
-    coordinator = Coordinator(study, sweep, pool, reporter, launch.pause, launch.command)
-    with launch.pause.catching_signals(), study.taking_part():
+    coordinator = Coordinator(study, sweep, executor, reporter, options.pause, options.command)
+    with options.pause.catching_signals(), study.joined():
         if check_data:
             reporter.stage("Checking the data")
-            pool.warm_up(record.total - sum(trial.status != "running" for trial in folder.read_trials()))
+            executor.keep_ready(record.total - sum(trial.status != "running" for trial in folder.read_trials()))
             document = coordinator.document_at(record.checked["point"], {})
             check = CheckData(document, Snapshot.read(folder.source), record.checked["data_fingerprint"])
-            pool.call(check, launch.pause.is_urgent)
-        _warn_of_crowding(record, pool.size, reporter)
+            executor.call(check, options.pause.is_urgent)
+        _warn_of_crowding(record, executor.size, reporter)
         if record.total < (sweep.settings.trials or 0):
             reporter.note(f"The space has only {record.total} points, and none is tried twice.")
-        reporter.open(folder, pool.size)
+        reporter.open(folder, executor.size)
         coordinator.run()
 
 
-def _first_setup(sweep: Sweep, jobs: int, debug: bool) -> Setup:
-    """The thread count changes the last bits, so it is settled once, and kept whatever a later --jobs says."""
+def _worker_settings(sweep: Sweep, jobs: int, debug: bool) -> WorkerSettings:
+    """Choose the threads and oneDNN for a new sweep.
+
+    They change the last bits of the results, so the sweep keeps them whatever a later --jobs says.
+    """
     training = check_structure(sweep.document_at(next(probes(sweep.space, 1))), lambda note: None)
     threads = max(1, runtime.usable_cores() // jobs) if training.threads == "auto" else training.threads
-    return Setup(threads, training.onednn, debug)
+    return WorkerSettings(threads, training.onednn, debug)
 
 
-def _new_record(name: str, sweep: Sweep, findings: Findings, jobs: int, launch: SweepLaunch) -> SweepRecord:
+def _new_record(name: str, sweep: Sweep, findings: Findings, jobs: int, options: SweepOptions) -> SweepRecord:
     origin = {
         "created": provenance.now(),
-        "command": launch.command,
+        "command": options.command,
         "versions": provenance.versions(),
         "hardware": provenance.hardware(findings.accelerators),
         "git": provenance.git_state(sweep.document.place(()).folder)[0],
@@ -138,7 +149,10 @@ def _new_record(name: str, sweep: Sweep, findings: Findings, jobs: int, launch: 
 
 
 def _create(folder: SweepFolder, record: SweepRecord, plugins: Snapshot, or_join: bool) -> bool:
-    """Write sweep.json last: the folder is a sweep from then on. False if it already is one, and may be joined."""
+    """Write a new sweep's files. Returns False if `or_join` is set and another process has already done so.
+
+    sweep.json comes last, since the folder is a sweep from then on.
+    """
     with Journal(folder).locked():
         if or_join and folder.holds_sweep():
             return False
@@ -169,9 +183,8 @@ def _change_total(folder: SweepFolder, overrides: Sequence[str]) -> None:
         record = folder.read_record()
         if record.method == "grid":
             raise UsageError(f"{_TRIALS} can be changed only in a search by random or tpe, and this is a grid.")
-        document = compose(
-            Composed(document_from_json(record.document)), [f"sweep.method={record.method}", *overrides], expand=False
-        )
+        stored = Composed(document_from_json(record.document))
+        document = compose(stored, [f"sweep.method={record.method}", *overrides], expand=False)
         with document.placing_errors():
             sweep = read_sweep(document)
         if sweep.total < (begun := len(folder.read_trials())):

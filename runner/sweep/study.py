@@ -1,4 +1,4 @@
-"""A sweep's trials in an Optuna study, which any number of launches share."""
+"""A sweep's trials in an Optuna study, which any number of processes share."""
 
 import copy
 import math
@@ -26,12 +26,15 @@ _PRUNER = optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=2)
 
 
 class Study:
-    """One launch's view. Optuna can't tell a running trial from a killed one, so each trial names its launch."""
+    """One coordinator's access to the trials of the sweep in `folder`.
+
+    Optuna can't tell a running trial from a killed one, so each trial stores the id of its coordinator.
+    """
 
     def __init__(self, folder: SweepFolder, record: SweepRecord, sweep: Sweep) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self.folder, self.record = folder, record
-        self.launch = uuid.uuid4().hex[:12]
+        self.coordinator_id = uuid.uuid4().hex[:12]
         self._journal = Journal(folder)
         direction = StudyDirection.MINIMIZE if record.mode == "min" else StudyDirection.MAXIMIZE
         self._sampler = Sampler(sweep, direction)
@@ -43,38 +46,40 @@ class Study:
             self._study_id = self._storage.get_study_id_from_name(STUDY_NAME)
             if not self._trials() and (folder.path / "trials").exists():
                 raise RunnerError(f"{folder.shown} has trials, but its journal.log is lost. Start a new sweep.")
-            self._publish()
+            self._write_results()
 
     @contextmanager
-    def taking_part(self) -> Iterator[None]:
-        """The launch's lock tells others that its trials are in hand."""
-        mine = self.folder.coordinators / self.launch
+    def joined(self) -> Iterator[None]:
+        """Hold this coordinator's lock during the block, which tells the others that its trials are running."""
+        mine = self.folder.coordinators / self.coordinator_id
         with ExitStack() as held:
             with self._journal.locked():
-                self._forget_dead_launches()
+                self._forget_dead_coordinators()
                 mine.mkdir()
                 held.callback(shutil.rmtree, mine, ignore_errors=True)
                 held.enter_context(hold_lock(mine))
             yield
 
     def is_finished(self) -> bool:
+        """Return whether as many trials have finished as the sweep is to have."""
         with self._journal.locked():
             return sum(trial.status != "running" for trial in self._trials()) >= self._total()
 
     def take(self) -> Trial | None:
-        """An interrupted trial or else a new one, which is this launch's from now on."""
+        """Claim and return an interrupted trial, or else a new one. Returns None if there is neither."""
         with self._journal.locked():
             if trial := self._abandoned():
-                trial.launch = self.launch
+                trial.launch = self.coordinator_id
                 self._store(trial)
             elif len(self._trials()) < self._total():
                 trial = self._add()
             else:
                 return None
-            self._publish()
+            self._write_results()
             return trial
 
     def should_prune(self, trial: Trial, validation: int, value: float) -> bool:
+        """Record the `value` of `trial` at a `validation`, and return whether it is behind the median."""
         with self._journal.locked():
             self._storage.set_trial_intermediate_value(self._id(trial), validation, value)
             frozen = copy.copy(self._storage.get_trial(self._id(trial)))
@@ -84,37 +89,39 @@ class Study:
             return _PRUNER.prune(self._study, frozen)
 
     def finish(self, trial: Trial) -> None:
+        """Record the result of `trial`, unless another coordinator has taken it over."""
         with self._journal.locked():
-            if self._trials()[trial.number].launch != self.launch:  # taken over, as this one seemed dead
+            if self._trials()[trial.number].launch != self.coordinator_id:  # taken over, as this one seemed dead
                 return
             self._store(trial)
             state = {"failed": TrialState.FAIL, "pruned": TrialState.PRUNED}.get(trial.status, TrialState.COMPLETE)
             self._study.tell(trial.number, self._score(trial) if state == TrialState.COMPLETE else None, state)
-            self._publish()
+            self._write_results()
 
     def _total(self) -> int:
-        """Read anew, since another launch may have raised it."""
+        """Read the number of trials, which another process may have raised."""
         return self.folder.read_record().total
 
     def _trials(self) -> list[Trial]:
-        """A trial's result is written before its state, and counts only with it."""
+        """Return every trial. A result is written before Optuna's state, and counts only once that is final."""
         return [
             Trial(**each.user_attrs["trial"] | ({} if each.state.is_finished() else {"status": "running"}))
             for each in self._study.get_trials(deepcopy=False)
         ]
 
     def _abandoned(self) -> Trial | None:
+        """Return an unfinished trial whose coordinator and workers are gone, with its results cleared."""
         alive = self.folder.coordinator_states()
         for trial in self._trials():
             if trial.status == "running" and not alive.get(trial.launch):
                 runs = self.folder.runs(trial.number, self.record.seeds)
-                if not any(is_held(run.path) for run in runs):  # a worker outlives its launch by a moment
+                if not any(is_held(run.path) for run in runs):  # a worker outlives its coordinator by a moment
                     return Trial(trial.number, trial.parameters, trial.launch)
         return None
 
     def _add(self) -> Trial:
         earlier = self._study.get_trials(deepcopy=False)
-        trial = Trial(len(earlier), self._sampler.next_point(earlier), self.launch)
+        trial = Trial(len(earlier), self._sampler.next_point(earlier), self.coordinator_id)
         self._study.add_trial(
             optuna.trial.create_trial(
                 state=TrialState.RUNNING,
@@ -132,25 +139,28 @@ class Study:
         self._storage.set_trial_user_attr(self._id(trial), "trial", copy.deepcopy(vars(trial)))
 
     def _score(self, trial: Trial) -> float:
-        """One number in the order of the ranking. TPE would pass over a failure, and so return to what diverges."""
+        """Return one number for the sampler that orders trials as the ranking does.
+
+        A trial without a value gets the worst score, since TPE ignores failures and would return to what diverges.
+        """
         if trial.value is None:
             return math.inf if self.record.mode == "min" else -math.inf
         return trial.value + _MISSED_TARGET * trial.values.count(None)
 
-    def _forget_dead_launches(self) -> None:
+    def _forget_dead_coordinators(self) -> None:
         for name, is_alive in self.folder.coordinator_states().items():
             if not is_alive:
                 shutil.rmtree(self.folder.coordinators / name, ignore_errors=True)
 
-    def _publish(self) -> None:
-        """Write what readers see. Both files follow from the journal, so a kill before this loses nothing."""
+    def _write_results(self) -> None:
+        """Write trials.json and best.yaml. Both follow from the journal, so a kill before this loses nothing."""
         trials = self._trials()
         for best in ranking(trials, self.record.mode)[:1]:
             self._write_best(best)
         self.folder.write_trials(trials)
 
     def _write_best(self, best: Trial) -> None:
-        """The run's config names its plugins in source/, where the sweep has the same copies."""
+        """Copy the config of `best` to best.yaml. Its plugins are in source/, where the sweep has the same copies."""
         config_file = self.folder.runs(best.number, self.record.seeds)[0].config_file
         if config_file.is_file():
             header = f"# Trial {best.number}, the best of this sweep.\n".encode()

@@ -1,18 +1,18 @@
 """Training one run of a trial, in a worker."""
 
-import errno
 import gc
 from dataclasses import dataclass
+from typing import ClassVar
 
 from runner.config import yaml_io
 from runner.config.compose import Composed
 from runner.config.document import Document
-from runner.errors import RunnerError
 from runner.results.summary import Summary, summarize
 from runner.results.sweep_summary import metric_at_best
-from runner.rundir.atomic import write_atomically
+from runner.rundir.atomic import is_disk_full, write_atomically
 from runner.rundir.folder import RunFolder
-from runner.sweep.executor.worker_process import Link, describe
+from runner.sweep.executor.base import TaskContext
+from runner.sweep.executor.messages import describe
 from runner.sweep.pruning import Pruning, was_pruned
 from runner.training import start
 from runner.training.launch import Launch
@@ -22,6 +22,8 @@ from runner.training.resume.resume import resume
 
 @dataclass(frozen=True)
 class Outcome:
+    """How one run of a trial ended, with the objective's `value` if it has one."""
+
     status: str  # completed, pruned, diverged, failed or paused
     reason: str | None = None
     value: float | None = None
@@ -31,17 +33,18 @@ class Outcome:
 
 @dataclass(frozen=True)
 class TrainRun:
-    """Starts the run, continues it or, if it has ended, only reads it."""
+    """The task that starts the run in `folder`, continues it or, if it has ended, only reads its result."""
 
     document: Document
     folder: RunFolder
     objective: str
     prune: bool
     command: list[str]
+    trains: ClassVar[bool] = True
 
-    def __call__(self, link: Link) -> Outcome:
-        hooks = [Pruning(self.objective, link.should_prune)] if self.prune else []
-        launch = Launch(link, self.command, link.pause, hooks, supervised=True)
+    def __call__(self, context: TaskContext) -> Outcome:
+        hooks = [Pruning(self.objective, context.should_prune)] if self.prune else []
+        launch = Launch(context, self.command, context.pause, hooks, supervised=True)
         try:
             if self.folder.holds_run():
                 resume(self.folder, Request(), launch)
@@ -49,9 +52,9 @@ class TrainRun:
                 start.train(Composed(self.document), (), self.folder.path, launch)
             return self._outcome(summarize(self.folder))
         except Exception as error:
-            if _is_disk_full(error):  # no fault of this trial, and the same for all that follow
+            if is_disk_full(error):  # no fault of this trial, and the same for all that follow
                 raise
-            link.show_traceback()
+            context.show_traceback()
             return Outcome("failed", describe(error))
         finally:
             gc.collect()  # a model is full of cycles, and its tensors are too few objects to set off a collection
@@ -69,13 +72,8 @@ class TrainRun:
         return Outcome(status, reason, None if status == "diverged" else value, summary["step"], summary["seconds"])
 
     def _end_config_at(self, step: int) -> None:
-        """Alone, the run would have nothing to be pruned against, and would go further."""
+        """Set `training.steps` in a pruned run's config.yaml, so that training from that file stops there too."""
         config = self.folder.read_record().config
         config["training"]["steps"] = step
         header = "# Every setting of this run. It was pruned, so `steps` ends it where its sweep did.\n"
         write_atomically(self.folder.config_file, (header + yaml_io.dump(config)).encode())
-
-
-def _is_disk_full(error: Exception) -> bool:
-    cause = error.__cause__ if isinstance(error, RunnerError) else error
-    return isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT)

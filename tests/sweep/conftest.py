@@ -16,17 +16,16 @@ def workers(monkeypatch):
     started = []
 
     class ThreadWorker(Worker):
-        def __init__(self, setup, show):
+        def __init__(self, settings, show):
             self.connection, theirs = Pipe()
             self._first_memory = None
-            self.thread = threading.Thread(target=self.run, args=(theirs,), daemon=True)
+            self.thread = threading.Thread(target=self.run, args=(theirs, settings), daemon=True)
             self.thread.start()
-            self.send(setup)
             started.append(self)
 
-        def run(self, connection):
+        def run(self, connection, settings):
             with closing(connection), suppress(EOFError, ConnectionError, SystemExit):
-                serve(connection)
+                serve(connection, settings)
 
         def _cause_of_death(self):
             return "exited"

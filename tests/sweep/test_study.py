@@ -26,7 +26,7 @@ RANGE = {RATE: {"min": 1e-6, "max": 1, "log": True}}
 
 
 def opener(section, folder="sweep", objective="val_loss"):
-    """Makes a sweep's folder. Each call of the result is another launch."""
+    """Makes a sweep's folder. Each call of the result is another coordinator."""
     sweep, folder = read_sweep(compose(config(section))), SweepFolder(Path(folder))
     about = (sweep.settings.method, sweep.total, sweep.settings.seeds, objective, "min", False, 1, 1, True)
     record = SweepRecord("made-up", *about, {"command": []}, {}, document_to_json(sweep.document))
@@ -47,7 +47,7 @@ def distance(point):
 
 def search(study, most=math.inf):
     points = []
-    with study.taking_part():
+    with study.joined():
         while len(points) < most and (trial := study.take()):
             points.append(trial.parameters)
             finish(study, trial, Outcome("completed", value=distance(trial.parameters)))
@@ -57,8 +57,8 @@ def search(study, most=math.inf):
 @pytest.mark.parametrize("method", ["random", "tpe"])
 def test_a_resumed_search_draws_the_points_of_an_undisturbed_one(method):
     section = {"method": method, "trials": 10, "parameters": RANGE | {"model.units": [[4], [8]]}}
-    whole, launch = search(opener(section, "whole")()), opener(section)
-    assert search(launch(), 3) + search(launch(), 4) + search(launch()) == whole
+    whole, open_study = search(opener(section, "whole")()), opener(section)
+    assert search(open_study(), 3) + search(open_study(), 4) + search(open_study()) == whole
     assert len({point[RATE] for point in whole}) == 10
 
 
@@ -75,11 +75,11 @@ def test_a_search_of_a_small_space_tries_each_point_once_and_ends():
     assert len(points) == len({str(point) for point in points}) == 6
 
 
-def test_a_trial_is_taken_over_only_once_its_launch_is_gone():
-    launch = opener({"parameters": {RATE: [0.1, 0.2]}})
-    first, second = launch(), launch()
-    with second.taking_part():
-        with first.taking_part():
+def test_a_trial_is_taken_over_only_once_its_coordinator_is_gone():
+    open_study = opener({"parameters": {RATE: [0.1, 0.2]}})
+    first, second = open_study(), open_study()
+    with second.joined():
+        with first.joined():
             lost = first.take()
             assert (lost.number, second.take().number, second.take()) == (0, 1, None)
         assert [trial["status"] for trial in stats()["trials"]] == ["paused", "running"]
@@ -90,16 +90,16 @@ def test_a_trial_is_taken_over_only_once_its_launch_is_gone():
 
 
 def test_a_kill_in_the_middle_of_a_write_costs_neither_the_study_nor_a_wait():
-    launch = opener({"parameters": {RATE: [0.1, 0.2, 0.3]}})
-    search(launch(), 1)
+    open_study = opener({"parameters": {RATE: [0.1, 0.2, 0.3]}})
+    search(open_study(), 1)
     script = (
-        "import filelock, os; lock = filelock.SoftFileLease('sweep/.launches/journal.lock', lease_duration=30);"
+        "import filelock, os; lock = filelock.SoftFileLease('sweep/.open_studyes/journal.lock', lease_duration=30);"
         "lock.acquire(); open('sweep/journal.log', 'ab', 0).write(b'{\"op_code\":4,\"wor'); os._exit(0)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
     Path("sweep/trials.json").write_text("")
     assert "runner resume sweep" in cli("stats", "sweep").stderr
-    assert search(launch()) == [{RATE: 0.2}, {RATE: 0.3}]
+    assert search(open_study()) == [{RATE: 0.2}, {RATE: 0.3}]
     study = optuna.load_study(study_name="sweep", storage=JournalStorage(JournalFileBackend("sweep/journal.log")))
     assert (len(study.trials), study.best_trial.number, stats()["best"]["number"]) == (3, 0, 0)
 

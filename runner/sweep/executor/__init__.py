@@ -1,1 +1,1 @@
-"""The processes that run a sweep's trials."""
+"""Where tasks run: the interface in `base`, and in `pool` its implementation with processes on this machine."""

@@ -1,77 +1,86 @@
-"""The workers of one launch."""
+"""The executor that runs tasks in worker processes on this machine.
 
-from collections.abc import Callable, Iterator
+The pools of loky and `concurrent.futures` don't fit: one death fails every task that is running, a task can't ask a
+question or be sent a signal, and their workers outlive a parent that is killed.
+"""
+
+from concurrent.futures import Future
+from dataclasses import dataclass
 from multiprocessing.connection import wait
-from typing import Any
+from typing import cast
 
 from runner.display.live.sweep import SweepReporter
-from runner.errors import RunnerError
-from runner.sweep.executor.worker_process import Setup, Task
+from runner.sweep.executor.base import Executor, Result, ShouldPrune, Task, WorkerSettings
+from runner.sweep.executor.messages import Done, Notice, Report
 from runner.sweep.executor.workers import Worker
 
 _POLL_SECONDS = 0.2
 
 
-class Pool:
-    def __init__(self, size: int, setup: Setup, reporter: SweepReporter) -> None:
-        self.size, self.setup, self.reporter = size, setup, reporter
-        self.idle: list[Worker] = []
-        self.busy: list[Worker] = []
+@dataclass(frozen=True)
+class _Job:
+    task: Task[object]
+    should_prune: ShouldPrune | None
+    future: Future[object]
 
-    @property
-    def has_room(self) -> bool:
-        return len(self.busy) < self.size
 
-    def warm_up(self, count: int) -> None:
-        """Let them load TensorFlow side by side, while the sweep is still being checked."""
-        self.idle += [Worker(self.setup, self.reporter.output) for _ in range(min(count, self.size) - len(self.idle))]
+class ProcessPool(Executor):
+    """Up to `size` workers with the same `settings`. What they say or print goes to `reporter`."""
 
-    def submit(self, task: Task) -> Worker:
-        self.warm_up(1)
-        worker = self.idle.pop(0)
-        self.busy.append(worker)
+    def __init__(self, size: int, settings: WorkerSettings, reporter: SweepReporter) -> None:
+        self.size, self.settings, self.reporter = size, settings, reporter
+        self._idle: list[Worker] = []
+        self._busy: dict[Worker, _Job] = {}
+
+    def submit(self, task: Task[Result], should_prune: ShouldPrune | None = None) -> Future[Result]:
+        worker = self._idle.pop(0) if self._idle else self._start_worker()
+        job = self._busy[worker] = _Job(task, should_prune, Future())
         worker.send(task)
-        return worker
+        return cast(Future[Result], job.future)
 
-    def call(self, task: Task, interrupted: Callable[[], bool] = lambda: False) -> Any:
-        """Execute a task while no other is under way. Gives its result or, if interrupted, None."""
-        worker = self.submit(task)
-        while not interrupted():
-            for _, (kind, result, *_) in self.messages():
-                if kind == "died" and not interrupted():
-                    raise RunnerError(f"The process that checks the sweep {result}.")
-                self.release(worker, keep=kind == "done")
-                return result
-        self.release(worker, keep=False)
-        return None
+    def poll(self) -> None:
+        ready = wait([worker.connection for worker in self._busy], _POLL_SECONDS)
+        for worker in [worker for worker in self._busy if worker.connection in ready]:
+            self._receive(worker, self._busy[worker])
 
-    def messages(self) -> Iterator[tuple[Worker, tuple[Any, ...]]]:
-        """What the busy workers report, have done or have died of. Notes are shown and errors raised on the way."""
-        ready = wait([worker.connection for worker in self.busy], _POLL_SECONDS)
-        for worker in [worker for worker in self.busy if worker.connection in ready]:
-            kind, content, *rest = worker.receive()
-            if kind == "error":
-                raise content
-            if kind in ("note", "warn"):
-                getattr(self.reporter, kind)(content)
-            else:
-                yield worker, (kind, content, *rest)
+    def pause(self) -> None:
+        for worker in self._busy:
+            worker.pause()
 
-    def release(self, worker: Worker, keep: bool) -> None:
-        self.busy.remove(worker)
-        if keep:
-            self.idle.insert(0, worker)
-        else:
+    def keep_ready(self, count: int) -> None:
+        count = max(0, min(count, self.size))
+        self._idle, spare = self._idle[:count], self._idle[count:]
+        self._idle += [self._start_worker() for _ in range(count - len(self._idle))]
+        for worker in spare:
+            worker.connection.close()  # all first, so that they exit side by side
+        for worker in spare:
             worker.close()
 
-    def dismiss_idle(self) -> None:
-        for worker in self.idle:
-            worker.connection.close()  # all first, so that they end side by side
-        while self.idle:
-            self.idle.pop().close()
-
     def close(self) -> None:
-        """A worker is still busy only after an error. Its run is left as after a kill."""
-        while self.busy:
-            self.busy.pop().close(at_once=True)
-        self.dismiss_idle()
+        while self._busy:
+            self._busy.popitem()[0].close(at_once=True)
+        self.keep_ready(0)
+
+    def _start_worker(self) -> Worker:
+        return Worker(self.settings, self.reporter.output)
+
+    def _receive(self, worker: Worker, job: _Job) -> None:
+        match worker.receive():
+            case Notice(text, is_warning):
+                (self.reporter.warn if is_warning else self.reporter.note)(text)
+            case Report(validation, value):
+                worker.send(job.should_prune is not None and job.should_prune(validation, value))
+            case Done(result, memory, is_exiting):
+                has_grown = job.task.trains and worker.has_grown(memory)
+                self._release(worker, keep=not (has_grown or is_exiting))
+                job.future.set_result(result)
+            case error:
+                self._release(worker, keep=False)
+                job.future.set_exception(error)
+
+    def _release(self, worker: Worker, keep: bool) -> None:
+        del self._busy[worker]
+        if keep:
+            self._idle.insert(0, worker)
+        else:
+            worker.close()

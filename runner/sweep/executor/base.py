@@ -1,0 +1,95 @@
+"""The interface between code that submits tasks and the workers that run them."""
+
+import traceback
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import ClassVar, Literal, Protocol, TypeAlias, TypeVar
+
+from runner.display.console import progress_console
+from runner.display.live.reporter import Reporter
+from runner.errors import RunnerError
+from runner.pausing import Pause
+
+Result = TypeVar("Result")
+Result_co = TypeVar("Result_co", covariant=True)
+ShouldPrune: TypeAlias = Callable[[int, float], bool]  # takes the number of a validation, and the objective's value
+
+
+class WorkerDiedError(RunnerError):
+    """A task's process ended without a result. The message says how, as in "exited with code 1"."""
+
+
+@dataclass(frozen=True)
+class WorkerSettings:
+    """The settings that a process can't change once it has loaded TensorFlow."""
+
+    threads: int
+    onednn: Literal["auto"] | bool
+    debug: bool = False
+
+
+class TaskContext(Reporter, ABC):
+    """What a task gets from its worker. Its notes and warnings go to the process that submitted the task."""
+
+    def __init__(self, debug: bool) -> None:
+        super().__init__(progress_console())
+        self.debug = debug
+        self.pause = Pause(on_second_interrupt=lambda: None)  # a Ctrl-C comes twice: direct, and passed on
+
+    @abstractmethod
+    def should_prune(self, validation: int, value: float) -> bool:
+        """Report the objective's `value` at a `validation`, and return the submitter's decision."""
+
+    def show_traceback(self) -> None:
+        """Print the exception that is being handled, with --debug only."""
+        if self.debug:
+            traceback.print_exc()
+
+
+class Task(Protocol[Result_co]):
+    """A piece of work that can be pickled, as can its result."""
+
+    trains: ClassVar[bool]  # False for a check, whose worker may be ended at any moment
+
+    def __call__(self, context: TaskContext) -> Result_co: ...
+
+
+class Executor(ABC):
+    """Runs up to `size` tasks at a time. It has no queue, and its futures complete only within `poll`."""
+
+    size: int
+
+    @abstractmethod
+    def submit(self, task: Task[Result], should_prune: ShouldPrune | None = None) -> Future[Result]:
+        """Start `task`, whose reports `should_prune` answers.
+
+        The future gets its result, its error as a `RunnerError`, or `WorkerDiedError`.
+        """
+
+    @abstractmethod
+    def poll(self) -> None:
+        """Wait for a fraction of a second at most, and handle what the running tasks have sent."""
+
+    @abstractmethod
+    def pause(self) -> None:
+        """Ask each running task to save its work and end."""
+
+    @abstractmethod
+    def keep_ready(self, count: int) -> None:
+        """Start or stop idle workers so that there are `count`, or `size` if that is less."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Stop every worker. A run that is still training is left as after a kill."""
+
+    def call(self, task: Task[Result], interrupted: Callable[[], bool] = lambda: False) -> Result | None:
+        """Run `task` and return its result, or None as soon as `interrupted` returns True."""
+        future = self.submit(task)
+        while not future.done() and not interrupted():
+            self.poll()
+        try:
+            return None if interrupted() else future.result()
+        except WorkerDiedError as error:
+            raise RunnerError(f"The process that checks the sweep {error}.") from error
