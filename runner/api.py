@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from runner.config import yaml_io
 from runner.config.compose import ConfigSource
 from runner.config.paths import expand_home
-from runner.config.templates import with_templates
+from runner.config.references.templates import with_templates
 from runner.config.values import to_plain
 from runner.display.console import progress_console
 from runner.display.live.panel import make_reporter

@@ -38,7 +38,7 @@ def _load_components(config: Path | None) -> None:
     from runner import runtime
     from runner.config.compose import compose
     from runner.config.plugin_list import snapshot_plugins
-    from runner.config.references import expand_references
+    from runner.config.references.expansion import expand_references
     from runner.plugins.loading import load_plugins
 
     document = compose(config or {}, expand=False)

@@ -11,8 +11,8 @@ from runner.config import yaml_io
 from runner.config.document import COMPONENT_SECTIONS, Document, Place, split_key, walk
 from runner.config.files import read_file
 from runner.config.paths import expand_home
-from runner.config.references import expand_references
-from runner.config.templates import Template, with_templates
+from runner.config.references.expansion import expand_references
+from runner.config.references.templates import Template, with_templates
 from runner.config.values import to_plain
 from runner.errors import ConfigError, KeyPath, dotted
 from runner.plugins.names import name_key

@@ -8,7 +8,7 @@ from typing import cast
 from runner.aliases import JsonObject
 from runner.config import yaml_io
 from runner.config.document import Document, Place
-from runner.config.templates import without_templates
+from runner.config.references.templates import without_templates
 from runner.config.text import EncodingError, decode_text
 from runner.errors import ConfigError, closest
 

@@ -5,8 +5,9 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
+from runner.aliases import JsonObject, Note
 from runner.config.checking import Checker
 from runner.config.document import Document
 from runner.config.paths import expand_home
@@ -34,7 +35,7 @@ SCHEDULES = Registry("schedule")
 Settings = TypeVar("Settings")
 
 
-def check_structure(document: Document, note: Callable[[str], None]) -> TrainingSettings:
+def check_structure(document: Document, note: Note) -> TrainingSettings:
     """Check all that can be checked before plugins are loaded, since loading them loads TensorFlow."""
     checker = Checker(document, note)
     _check_top_keys(document)
@@ -47,7 +48,15 @@ def check_structure(document: Document, note: Callable[[str], None]) -> Training
     return _training(checker)
 
 
-def check_config(document: Document, plugins: list[str], default_name: str, note: Callable[[str], None]) -> Config:
+def check_config(document: Document, plugins: list[str], default_name: str, note: Note) -> Config:
+    """Check the whole config, once its plugins are loaded.
+
+    Args:
+        document: The composed config.
+        plugins: The `plugins` list to store with the run.
+        default_name: The run's name if the config gives none.
+        note: Tells the user of settings that are dropped or unused.
+    """
     checker = Checker(document, note)
     if document.has("sweep"):
         note("The sweep section is read by `runner sweep` only. This is one run, of the rest of the config.")
@@ -73,11 +82,15 @@ def check_config(document: Document, plugins: list[str], default_name: str, note
 
 
 def check_model(document: Document) -> Choice:
-    """The model alone: using a trained one needs neither the run's data source nor its hooks."""
+    """Check the `model` section alone. Using a trained model needs neither the run's data source nor its hooks."""
     return _component_section(Checker(document, print), "model", MODELS, ModelSettings)[0]
 
 
-def check_hooks(document: Document, note: Callable[[str], None], *, known_only: bool = False) -> dict[str, HookChoice]:
+def check_hooks(document: Document, note: Note, *, known_only: bool = False) -> dict[str, HookChoice]:
+    """Return the hooks that are on, by label, always with a checkpoint hook.
+
+    With `known_only`, a hook that a plugin may still define is left out, for use before plugins are loaded.
+    """
     hooks = {}
     for label, value in _mapping(document.values, ("hooks",)).items():
         path = ("hooks", label)
@@ -90,40 +103,40 @@ def check_hooks(document: Document, note: Callable[[str], None], *, known_only: 
             continue
         given = {} if switch is True or switch in ("yes", "on") else _mapping(document.values["hooks"], path)
         name = _name_in({"name": label} | given, path)
-        if HOOKS.is_settled(name) or not known_only:
+        is_known = HOOKS.is_settled(name) if document.has("plugins") else HOOKS.find(name)
+        if is_known or not known_only:
             component = HOOKS.get(name, (*path, "name") if "name" in given else path)
             hooks[label] = _hook(Checker(document, note), component, given, path)
-    savers = [label for label, hook in hooks.items() if hook.component.name == "checkpoint"]
-    if len(savers) > 1:
-        raise bad_setting(("hooks", savers[1]), f"there is one checkpoint hook, and hooks.{savers[0]} is it.")
-    if not savers:
+    checkpoint_labels = [label for label, hook in hooks.items() if hook.component.name == "checkpoint"]
+    if len(checkpoint_labels) > 1:
+        first, second = checkpoint_labels[:2]
+        raise bad_setting(("hooks", second), f"there is one checkpoint hook, and hooks.{first} is it.")
+    if not checkpoint_labels:
         hooks["checkpoint"] = _hook(Checker(document, note), HOOKS.get("checkpoint", ()), {}, ("hooks",))
     return hooks
 
 
-def _hook(checker: Checker, component: Component, given: dict[str, Any], path: KeyPath) -> HookChoice:
+def _hook(checker: Checker, component: Component, given: JsonObject, path: KeyPath) -> HookChoice:
     # A hook that declares `every_steps` itself keeps it.
     shared = read_signature(CadenceSettings).without(*component.signature.parameters)
-    parameters, cadence = _split(checker, component, shared, given, path)
+    parameters, cadence = _check_parameters(checker, component, shared, given, path)
     if all(cadence.get(key) for key in ("every_steps", "every_epochs")):
         raise bad_setting(path, "give every_steps or every_epochs, not both.")
     return HookChoice(component, parameters, CadenceSettings(**cadence))
 
 
-def _top_values(document: Document) -> dict[str, Any]:
+def _top_values(document: Document) -> JsonObject:
     return {key: document.values[key] for key in ("name", "seed") if key in document.values}
 
 
 def _check_top_keys(document: Document) -> None:
     if not document.values:
         raise SettingError((), "the config is empty. It needs a 'data' and a 'model', such as `data: digits`.")
-    homes = {"training": TrainingSettings, "optimizer": RateSettings, "data": DataSettings}
     for key in document.values:
-        if key in TOP_KEYS or key.startswith("x-"):  # x- keys hold anchors, as in Docker Compose
+        if key in TOP_KEYS or key.startswith("x-"):  # x- keys hold anchors and values to refer to, as in Docker Compose
             continue
-        home = next((name for name, settings in homes.items() if key in read_signature(settings).parameters), None)
-        home = home or ("hooks" if HOOKS.find(key) else None)
-        advice = f"Did you mean '{home}.{key}'?" if home else suggest(key, TOP_KEYS)
+        section = _section_with(key)
+        advice = f"Did you mean '{section}.{key}'?" if section else suggest(key, TOP_KEYS)
         raise SettingError((key,), f"the config has no setting {key!r}. {advice}")
     Checker(document, print).section(read_signature(TopSettings), _top_values(document), ())
     for key, example in (("data", "digits"), ("model", "mlp")):
@@ -131,7 +144,15 @@ def _check_top_keys(document: Document) -> None:
             raise SettingError((key,), f"the config needs a {key!r} section, such as `{key}: {example}`.")
 
 
-def _mapping(parent: dict[str, Any], path: KeyPath) -> dict[str, Any]:
+def _section_with(key: str) -> str | None:
+    """Return the section in which a misplaced top-level key would be valid, or None."""
+    for section, settings in (("training", TrainingSettings), ("optimizer", RateSettings), ("data", DataSettings)):
+        if key in read_signature(settings).parameters:
+            return section
+    return "hooks" if HOOKS.find(key) else None
+
+
+def _mapping(parent: JsonObject, path: KeyPath) -> JsonObject:
     value = parent.get(str(path[-1]))
     if isinstance(value, dict | None):
         return dict(value or {})
@@ -140,28 +161,28 @@ def _mapping(parent: dict[str, Any], path: KeyPath) -> dict[str, Any]:
     raise SettingError(path, f"{dotted(path)} should be a mapping, not {kind}. {advice}")
 
 
-def _name_in(section: dict[str, Any], path: KeyPath) -> str:
+def _name_in(section: JsonObject, path: KeyPath) -> str:
     name = section.get("name")
     if not isinstance(name, str):
-        raise SettingError((*path, "name"), f"{dotted(path)} needs a 'name', as text. `runner list` shows the choice.")
+        raise SettingError((*path, "name"), f"{dotted(path)} needs a 'name', as text. `runner list` shows the names.")
     return name
 
 
-def _split(
-    checker: Checker, component: Component, shared: Signature, given: dict[str, Any], path: KeyPath
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A section holds both a component's own parameters and settings that all of its kind share."""
+def _check_parameters(
+    checker: Checker, component: Component, shared: Signature, given: JsonObject, path: KeyPath
+) -> tuple[JsonObject, JsonObject]:
+    """Check a component's section, and return its own parameters and the settings that all of its kind share."""
     given = {key: value for key, value in given.items() if key != "name"}
     own = component.signature
     checked = checker.section(shared | own, given, path, component.name)
     parameters = {key: value for key, value in checked.items() if key in own.parameters or key not in shared.parameters}
     for key, value in parameters.items():
-        if isinstance(value, Path) and not value.is_absolute():  # a default, so relative to the file that declares it
-            parameters[key] = (_home(component) / expand_home(value)).resolve()
+        if isinstance(value, Path) and not value.is_absolute():  # a default: relative to the file that declares it
+            parameters[key] = (_folder_of(component) / expand_home(value)).resolve()
     return parameters, {key: checked[key] for key in shared.parameters}
 
 
-def _home(component: Component) -> Path:
+def _folder_of(component: Component) -> Path:
     module = sys.modules.get(inspect.unwrap(component.target).__module__)
     file = getattr(module, "__file__", None)
     return Path(file).parent if file else Path.cwd()
@@ -172,29 +193,29 @@ def _component_section(
 ) -> tuple[Choice, Settings]:
     given = _mapping(checker.document.values, (key,))
     component = registry.get(_name_in(given, (key,)), (key, "name"))
-    parameters, shared = _split(checker, component, read_signature(common), given, (key,))
+    parameters, shared = _check_parameters(checker, component, read_signature(common), given, (key,))
     return Choice(component, parameters), common(**shared)
 
 
-def _optimizer(checker: Checker) -> tuple[dict[str, Any], RateSettings, Choice]:
+def _optimizer(checker: Checker) -> tuple[JsonObject, RateSettings, Choice]:
     given = {"name": "adam"} | _mapping(checker.document.values, ("optimizer",))
     _name_in(given, ("optimizer",))
     path = ("optimizer", "schedule")
     written = {"name": "constant"} | _mapping(given, path)
     component = SCHEDULES.get(_name_in(written, path), (*path, "name"))
-    schedule = Choice(component, _split(checker, component, Signature(), written, path)[0])
+    schedule = Choice(component, _check_parameters(checker, component, Signature(), written, path)[0])
     given.pop("schedule", None)
     signature = read_signature(RateSettings)
-    ours = {key: given.pop(key) for key in signature.parameters if key in given}
-    return given, RateSettings(**checker.section(signature, ours, ("optimizer",))), schedule
+    rate_settings = {key: given.pop(key) for key in signature.parameters if key in given}
+    return given, RateSettings(**checker.section(signature, rate_settings, ("optimizer",))), schedule
 
 
 def _training(checker: Checker) -> TrainingSettings:
     given = _mapping(checker.document.values, ("training",))
     for key in given:
         if key in ("learning_rate", "lr", "seed"):
-            home = "seed" if key == "seed" else "optimizer.learning_rate"
-            raise SettingError(("training", key), f"training has no setting {key!r}. Did you mean {home!r}?")
+            meant = "seed" if key == "seed" else "optimizer.learning_rate"
+            raise SettingError(("training", key), f"training has no setting {key!r}. Did you mean {meant!r}?")
     settings = TrainingSettings(**checker.section(read_signature(TrainingSettings), given, ("training",)))
     if settings.epochs is None and settings.steps is None:
         settings = replace(settings, epochs=DEFAULT_EPOCHS)

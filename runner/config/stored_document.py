@@ -4,8 +4,8 @@ from pathlib import Path
 
 from runner.aliases import JsonObject
 from runner.config.document import Document, Environment, Place
-from runner.config.lookup import templates_in
-from runner.config.templates import Template
+from runner.config.references.lookup import templates_in
+from runner.config.references.templates import Template
 from runner.config.values import to_plain
 
 

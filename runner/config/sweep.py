@@ -8,8 +8,9 @@ from runner.aliases import JsonObject
 from runner.config.checking import Checker
 from runner.config.compose import OVERRIDE_RANK, assign
 from runner.config.document import Document, Place, key_path, split_key
-from runner.config.lookup import templates_in
-from runner.config.references import expand_on_the_way, expand_references, fix_environment
+from runner.config.references.expansion import expand_on_the_way, expand_references, fix_environment
+from runner.config.references.lookup import templates_in
+from runner.config.references.templates import Template
 from runner.config.schema import Count, Mode, Seed, any_case
 from runner.config.sections import SECTIONS
 from runner.config.space import (
@@ -23,7 +24,6 @@ from runner.config.space import (
     size_of,
     values_of,
 )
-from runner.config.templates import Template
 from runner.errors import ConfigError, SettingError, bad_setting, dotted, suggest
 from runner.plugins.signatures import read_signature
 

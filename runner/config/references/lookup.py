@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from runner.config import yaml_io
-from runner.config.defaults import NoDefault, default_of, is_section
 from runner.config.document import Document, Place, walk
-from runner.config.templates import Template, without_templates
+from runner.config.references.defaults import NoDefault, default_of, is_section
+from runner.config.references.templates import Template, without_templates
 from runner.errors import ConfigError, KeyPath
 
 

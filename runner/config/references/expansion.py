@@ -8,10 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from runner.config import yaml_io
-from runner.config.defaults import NoDefault
 from runner.config.document import COMPONENT_SECTIONS, Document, Environment, key_path, walk
-from runner.config.lookup import Found, SettingFinder, find_variable, read_text, templates_in
-from runner.config.templates import (
+from runner.config.references.defaults import NoDefault
+from runner.config.references.lookup import Found, SettingFinder, find_variable, read_text, templates_in
+from runner.config.references.templates import (
     Part,
     SettingReference,
     Template,
