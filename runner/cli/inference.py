@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, redirect_stdout
@@ -66,7 +67,8 @@ def predict_command(
 ) -> None:
     """Predict for new data: CSV, with a row for each row."""
     with reporting_errors():
-        from runner.inference.inputs import read_input
+        from runner.display.live.reporter import PlainReporter
+        from runner.inference.inputs import read_blocks
         from runner.inference.predict import write_csv, write_predictions
 
         if output and output.resolve() == source.resolve():
@@ -75,15 +77,15 @@ def predict_command(
             raise UsageError(f"--output {output}: the name must end in .csv, .tsv or .npz.")
         results = sys.stdout
         with _opened(run, checkpoint) as (trained, reporter):
-            new = read_input(source, trained, with_targets=False, keep=keep or (), overrides=overrides or ())
-            for note in new.notes:
-                reporter.note(note)
+            # A live view would draw over predictions that go to the terminal.
+            shown = reporter if output or not results.isatty() else PlainReporter(reporter.console)
+            blocks = read_blocks(source, trained, keep or (), overrides or (), shown)
+            blocks = itertools.chain([next(blocks)], blocks)  # bad input is reported before anything is written
             if output:
                 reporter.stage("Predicting")
-                write_predictions(trained, new, output)
-                reporter.note(f"Wrote {len(new.split):,} predictions to {output}.")
+                reporter.note(f"Wrote {write_predictions(trained, blocks, output):,} predictions to {output}.")
             else:
-                write_csv(trained, new, results)
+                write_csv(trained, blocks, results)
 
 
 def export_command(

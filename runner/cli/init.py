@@ -1,6 +1,7 @@
 """`runner init`."""
 
 import shlex
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -30,17 +31,19 @@ def command(
     with reporting_errors():
         from runner.cli import starters
         from runner.display.console import progress_console, results_console, say
+        from runner.display.live.panel import make_reporter
 
         if output.exists():
             raise UsageError(f"{output} already exists, and is left as it is. Choose another name with --output.")
         path, settings = path_and_overrides(data, overrides)
         if path is None and (target or settings):
             raise UsageError("Name the data first, as in: runner init sales.csv --target price")
-        text, notes = (
-            starters.for_data(path, target or (), settings, output.parent) if path else (starters.for_digits(), [])
-        )
-        for note in notes:
-            say(progress_console(), note)
+        with closing(make_reporter(progress_console(), quiet=False)) as reporter:
+            text = (
+                starters.for_data(path, target or (), settings, output.parent, reporter)
+                if path
+                else starters.for_digits()
+            )
         _write_new(output, starters.header(output) + text)
         say(results_console(), f"Wrote {output}. Next: runner train {shlex.quote(str(output))}")
 

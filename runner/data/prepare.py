@@ -15,11 +15,13 @@ from runner.config.values import to_plain
 from runner.data.array_splits import array_split, leaf_name, require_same_layout
 from runner.data.fingerprint import Decides, Fingerprint, hash_arrays
 from runner.data.preprocessing import preprocess
-from runner.data.spec import UNNAMED, Data, DataSpec, Input, Target, for_target
+from runner.data.spec import UNNAMED, Data, DataSpec, Input, LoadContext, Target, for_target
 from runner.data.splits import SPLIT_NAMES, ArraySplit, StreamSplit, aligned, leaves
 from runner.data.splitter import Splitter
 from runner.data.targets import TargetRequest, encode_target, with_statistics
+from runner.data.task_check import require_task_fits_metrics
 from runner.errors import DataError, bad_setting, suggest
+from runner.plugins.signatures import read_signature
 
 _QUICK_SECONDS = 2.0
 
@@ -41,18 +43,21 @@ class PreparedData:
         }
 
 
-def prepare_data(config: Config) -> PreparedData:
-    """Load the config's source, split it, and describe it."""
+def prepare_data(config: Config, context: LoadContext | None = None) -> PreparedData:
+    """Load the config's source, split it, and describe it. `context` is for a run or a sweep that exists."""
+    context = context or LoadContext()
     started = time.monotonic()
     splitter = Splitter(config.data)
-    data = _load(config, splitter)
+    data = _load(config, splitter, context)
     is_quick = time.monotonic() - started < _QUICK_SECONDS
     splits = _splits_of(data, config)
     prepared = PreparedData(splits, DataSpec({}, {}), data, config.data, notes=list(data.notes))
     _fingerprint(prepared, config)
     if is_quick and not config.source.component.built_in:
-        _check_source_repeats(prepared, config)
+        _check_source_repeats(prepared, config, context)
     inputs, targets = _describe(prepared, config)
+    if context.stored is None:
+        require_task_fits_metrics(targets, config.training)
     if data.scale is not None:
         inputs = {name: replace(each, dtype="float32") for name, each in inputs.items()}
     name = data.preprocessor.name if data.preprocessor else None
@@ -76,12 +81,16 @@ def prepare_data(config: Config) -> PreparedData:
     return prepared
 
 
-def _load(config: Config, splitter: Splitter) -> Data:
+def _load(config: Config, splitter: Splitter, context: LoadContext) -> Data:
     # A source that draws from the global generators then gives the same data on every resume.
     random.seed(config.data.split_seed)
     np.random.seed(config.data.split_seed)
     component = config.source.component
-    data = component.target(**dict.fromkeys(component.supplied, splitter), **config.source.parameters)
+    parameters = read_signature(component.target).parameters
+    supplied = {
+        name: context if parameters[name].annotation is LoadContext else splitter for name in component.supplied
+    }
+    data = component.target(**supplied, **config.source.parameters)
     if not isinstance(data, Data):
         raise DataError(f"The data source {config.source.component.name!r} must return runner.Data, not {type(data)}.")
     return preprocess(data, splitter)
@@ -140,13 +149,13 @@ def _what_decides(prepared: PreparedData, files: list[Path]) -> Decides:
     return "splits" if is_all_hashed else "both"
 
 
-def _check_source_repeats(prepared: PreparedData, config: Config) -> None:
+def _check_source_repeats(prepared: PreparedData, config: Config, context: LoadContext) -> None:
     """Better to learn now than at the first resume that the data can't be made again."""
     hashes = _content_hashes(prepared.splits)
     if not hashes:
         return
     with contextlib.redirect_stdout(io.StringIO()):
-        again = _content_hashes(_splits_of(_load(config, Splitter(config.data)), config))
+        again = _content_hashes(_splits_of(_load(config, Splitter(config.data), context), config))
     if again != hashes:
         raise DataError(
             f"The data source {config.source.component.name!r} gives other data each time it is called, so its runs "

@@ -24,7 +24,7 @@ def preprocess(data: Data, splitter: Splitter) -> Data:
     if not isinstance(preprocessor, Preprocessor) or not hasattr(preprocessor, "name"):
         raise DataError("Data(preprocessor=...) takes an instance of a runner.Preprocessor subclass with a `name`.")
     splits = {name: _examples(given, name) for name in SPLIT_NAMES if (given := getattr(data, name)) is not None}
-    if preprocessor.learns:
+    if preprocessor.learns and not data.is_fitted:
         if not splitter.used:
             splits |= _hold_out(splits, data, splitter)
         preprocessor = preprocessor.fit(splits["train"][0])

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Generic, Self, TypeVar
 
 import pydantic
 
-from runner.aliases import Array, JsonObject, Tensor
-from runner.data.spec import UNNAMED, DataSpec, named
+from runner.aliases import Array, JsonObject, Note, Tensor
+from runner.data.spec import UNNAMED, DataSpec, named, no_progress
 from runner.errors import UsageError
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ class ReadRequest:
     with_targets: bool  # true for `evaluate`
     keep: Sequence[str] = ()  # the columns named by --keep
     overrides: Sequence[str] = ()  # KEY=VALUE settings that say how the file is written
+    progress: Note = no_progress  # shows how far a long read has come
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,9 @@ class NewData(Generic[Raw]):
 
     x: Raw
     y: Arrays | None = None  # labels, or values in their own units
-    kept: Mapping[str, Sequence[str | None]] = field(default_factory=dict)  # columns to show beside the predictions
+    kept: Mapping[str, Collection[str | None]] = field(default_factory=dict)  # to show beside the predictions
     notes: Sequence[str] = ()
+    warnings: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,10 @@ class Preprocessor(Generic[Raw]):
         """Read the file or folder that was given to `predict` or `evaluate`, without transforming it."""
         raise UsageError(f"The preprocessor {self.name!r} can't read new data: it defines no read(request).")
 
+    def read_blocks(self, request: ReadRequest) -> Iterator[NewData[Raw]]:
+        """Yield the input of `predict` in blocks of rows, so that it needn't fit into memory. By default, as one."""
+        yield self.read(request)
+
     def export(self, spec: DataSpec) -> tuple[Tensors, Tensors] | None:
         """Express `transform` in Keras: return `keras.Input`s for raw values, and the model's inputs made from them.
 
@@ -103,6 +109,10 @@ class Preprocessor(Generic[Raw]):
     def input_layout(self) -> object:
         """Return what the model's inputs stand for, if that is known. `init_from` refuses a run where it differs."""
         return None
+
+    def starter_lines(self, given: JsonObject) -> list[str]:
+        """Return the lines of YAML that `runner init` adds to the `data` section, whose settings were `given`."""
+        return []
 
     def to_json(self) -> JsonObject:
         """Return the fields as JSON data, to be stored in the run."""

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import pydantic
 
-from runner.aliases import JsonObject, Tensor
+from runner.aliases import JsonObject, Note, Tensor
 from runner.config.schema import Named, Output, Task
 
 if TYPE_CHECKING:
     from runner.data.preprocessor import Preprocessor
 
 # (x, y) or (x, y, weights), or a function from the epoch's seed to a tf.data.Dataset of such tuples.
-Split = tuple[Any, ...] | Callable[[int], Any]
-Classes = int | Sequence[Any]
+Split = tuple[object, ...] | Callable[[int], object]
+Classes = int | Sequence[object]
 
 UNNAMED = ""  # the name of an input or a target that stands alone, outside a dict
 
@@ -26,12 +26,21 @@ UNNAMED = ""  # the name of an input or a target that stands alone, outside a di
 class Data:
     """What a function under `register_data` returns.
 
-    `classes` gives the number of classes, or their labels; whole-number targets then index them.
-    `info` is JSON data that reaches the model and is stored in the run. `files` are the files that were read, so
-    that a resume can name one that changed. `scale` multiplies the inputs and `augment` lists Keras random layers;
-    both are applied inside the compiled step, so images can stay in bytes. `scale_targets` has a regression
-    learn standardised targets, while metrics and predictions stay in their own units. `notes` are shown to the user.
-    With a `preprocessor`, each split's `x` is raw, and the preprocessor makes the model's inputs from it.
+    Attributes:
+        train: The training split. `validation` and `test` are cut from it unless they are given.
+        task: For all targets, or by target. By default it is inferred.
+        classes: The number of classes, or their labels. Whole-number targets then index them.
+        batched: The tf.data splits give batches, and not single examples.
+        info: JSON data that reaches the model and is stored in the run.
+        files: The files that were read, so that a resume can name one that changed.
+        scale: Multiplies the inputs inside the compiled step, so that images can stay in bytes.
+        augment: Keras random layers, which run inside the training step.
+        scale_targets: A regression learns standardised targets. Metrics and predictions keep their own units.
+        notes: Lines to show the user.
+        preprocessing: JSON data that is stored in the run as it is.
+        preprocessor: Makes the model's inputs from each split's `x`, which is then raw.
+        warnings: Lines about what looks wrong, which are shown under --quiet too.
+        is_fitted: The preprocessor is the one that the run stored, and is not fitted again.
     """
 
     train: Split
@@ -40,18 +49,35 @@ class Data:
     task: Task | Mapping[str, Task] | None = None
     classes: Classes | Mapping[str, Classes] | None = None
     batched: bool = False
-    info: Mapping[str, Any] = field(default_factory=dict)
+    info: Mapping[str, object] = field(default_factory=dict)
     files: Sequence[Path] = ()
     scale: float | None = None
     augment: Sequence[Named] = ()
     scale_targets: bool = False
     notes: Sequence[str] = ()
-    preprocessing: Mapping[str, Any] = field(default_factory=dict)  # JSON data that is stored as it is
+    preprocessing: Mapping[str, object] = field(default_factory=dict)
     preprocessor: Preprocessor[Any] | None = None
+    warnings: Sequence[str] = ()
+    is_fitted: bool = False
+
+
+def no_progress(text: str) -> None:
+    """Show nothing of how far a read has come."""
+
+
+@dataclass(frozen=True)
+class LoadContext:
+    """What a source is told beyond its settings, if it has a parameter of this type."""
+
+    stored: JsonObject | None = None  # `DataSpec.preprocessing`, of the run or the sweep that is being continued
+    refit: bool = False  # a sweep's new trial: it keeps the stored way of reading, and fits to its own rows
+    progress: Note = no_progress  # shows how far a long read has come
 
 
 @dataclass(frozen=True)
 class Input:
+    """One of a model's inputs."""
+
     shape: tuple[int | None, ...]  # without the batch axis
     dtype: str
     sample_shape: tuple[int, ...]  # of one real example, to build a subclassed model without the data
@@ -60,6 +86,8 @@ class Input:
 
 @dataclass(frozen=True)
 class Target:
+    """What a model is to predict, and in what form."""
+
     task: Task
     shape: tuple[int | None, ...]  # without the batch axis
     outputs: int
@@ -84,19 +112,22 @@ class Target:
         """`std`, under the name that it is stored by."""
         return self.std
 
-    def in_units(self, values: Any) -> Any:
-        """Undo the scaling, on an array or a tensor."""
+    def in_units(self, values: Tensor) -> Tensor:
+        """Turn standardised values, as an array or a tensor, back into the target's units."""
         return values if self.std is None else values * list(self.std) + self.mean
 
-    def standardised(self, values: Any) -> Any:
+    def standardised(self, values: Tensor) -> Tensor:
+        """Turn values in the target's units, as an array or a tensor, into those that the model learns."""
         return values if self.std is None else (values - self.mean) / list(self.std)
 
     @property
     def is_binary(self) -> bool:
+        """Whether there are two classes, which share one output."""
         return self.task == "classification" and self.outputs == 1
 
     @property
     def is_multiclass(self) -> bool:
+        """Whether there are more than two classes."""
         return self.task == "classification" and self.outputs > 1
 
     @property
@@ -107,6 +138,7 @@ class Target:
         return None
 
     def describe(self) -> str:
+        """Return the task and its size in a few words."""
         if self.is_binary and self.classes:
             return f"classification, 2 classes (positive: {self.classes[1]})"
         noun = {"classification": "classes", "multilabel": "labels", "regression": "values"}.get(self.task)
@@ -119,19 +151,20 @@ class DataSpec:
 
     inputs: dict[str, Input]
     targets: dict[str, Target]
-    info: dict[str, Any] = field(default_factory=dict)
+    info: JsonObject = field(default_factory=dict)
     output: Output = "logits"  # what a classifier is to give
     scale: float | None = None
-    preprocessing: dict[str, Any] = field(default_factory=dict)  # the preprocessor's fields, under its name
+    preprocessing: JsonObject = field(default_factory=dict)  # the preprocessor's fields, under its name
     preprocessor: str | None = None
 
     @property
     def input_shape(self) -> Any:
-        """Without the batch axis."""
+        """The shape of one example, without the batch axis."""
         return unnamed({name: each.shape for name, each in self.inputs.items()})
 
     @property
     def input_dtype(self) -> Any:
+        """The name of the inputs' type, such as float32."""
         return unnamed({name: each.dtype for name, each in self.inputs.items()})
 
     @property
@@ -141,6 +174,7 @@ class DataSpec:
 
     @property
     def task(self) -> Any:
+        """One of classification, multilabel, regression and custom."""
         return unnamed({name: each.task for name, each in self.targets.items()})
 
     @property
@@ -171,20 +205,21 @@ class DataSpec:
         return stored
 
     @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> DataSpec:
+    def from_json(cls, saved: Mapping[str, object]) -> DataSpec:
         """Rebuild the spec from what `to_json` gave."""
         return pydantic.TypeAdapter(cls).validate_python(saved)
 
 
-def named(value: Any) -> dict[str, Any]:
-    """One thing or a dict of them, as a dict."""
+def named(value: object) -> dict[str, Any]:
+    """Return one thing or a dict of them as a dict."""
     return dict(value) if isinstance(value, Mapping) else {UNNAMED: value}
 
 
-def unnamed(values: dict[str, Any]) -> Any:
+def unnamed(values: Mapping[str, object]) -> Any:
+    """Undo `named`: return the one unnamed thing, or else the dict."""
     return values.get(UNNAMED, values)
 
 
-def for_target(setting: Any, name: str) -> Any:
-    """A setting that is given once for all targets, or in a mapping by target."""
+def for_target(setting: object, name: str) -> Any:
+    """Return a target's value of a setting that is given once for all, or in a mapping by target."""
     return setting.get(name) if isinstance(setting, Mapping) else setting

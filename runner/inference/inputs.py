@@ -1,16 +1,17 @@
 """New input for a trained model, read and transformed as the run's own data was."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from runner.data.array_splits import array_split
-from runner.data.preprocessor import ReadRequest
+from runner.data.preprocessor import NewData, ReadRequest
 from runner.data.spec import named, unnamed
 from runner.data.splits import ArraySplit
 from runner.data.targets import encode_like
+from runner.display.live.reporter import Reporter
 from runner.errors import DataError, UsageError
 from runner.inference.trained import Trained
 
@@ -20,23 +21,39 @@ class NewInput:
     """Examples in the form that the model takes."""
 
     split: ArraySplit
-    kept: Mapping[str, Sequence[str | None]]  # columns to show beside the predictions
-    notes: Sequence[str]
+    kept: Mapping[str, Collection[str | None]]  # columns to show beside the predictions
 
 
-def read_input(
-    path: Path, trained: Trained, *, with_targets: bool, keep: Sequence[str] = (), overrides: Sequence[str] = ()
-) -> NewInput:
-    """Read a file or a folder with the run's preprocessor, and transform it."""
-    if not path.exists():
-        raise DataError(f"There is no {path}.")
-    spec, preprocessor = trained.spec, trained.preprocessor
-    if (keep or overrides) and not preprocessor.takes_options:
-        raise UsageError(f"{'--keep' if keep else overrides[0]} is for tables, and this run was not trained on one.")
-    new = preprocessor.read(ReadRequest(path, spec, with_targets, keep, overrides))
-    if with_targets and new.y is None and any(target.outputs for target in spec.targets.values()):
+def read_labelled(path: Path, trained: Trained, overrides: Sequence[str], reporter: Reporter) -> ArraySplit:
+    """Read all of a file or a folder with its targets, and transform it."""
+    request = _request(ReadRequest(path, trained.spec, True, (), overrides, reporter.progress), trained)
+    return _transformed(trained.preprocessor.read(request), request, trained, reporter).split
+
+
+def read_blocks(
+    path: Path, trained: Trained, keep: Sequence[str], overrides: Sequence[str], reporter: Reporter
+) -> Iterator[NewInput]:
+    """Read and transform the inputs of a file or a folder, a block at a time."""
+    request = _request(ReadRequest(path, trained.spec, False, keep, overrides, reporter.progress), trained)
+    for new in trained.preprocessor.read_blocks(request):
+        yield _transformed(new, request, trained, reporter)
+
+
+def _request(request: ReadRequest, trained: Trained) -> ReadRequest:
+    """Return the request, if the run's preprocessor can honour it."""
+    if not request.path.exists():
+        raise DataError(f"There is no {request.path}.")
+    if (request.keep or request.overrides) and not trained.preprocessor.takes_options:
+        option = "--keep" if request.keep else request.overrides[0]
+        raise UsageError(f"{option} is for tables, and this run was not trained on one.")
+    return request
+
+
+def _transformed(new: NewData[object], request: ReadRequest, trained: Trained, reporter: Reporter) -> NewInput:
+    spec, preprocessor, path = trained.spec, trained.preprocessor, request.path
+    reporter.tell(new.notes, new.warnings)
+    if request.with_targets and new.y is None and any(target.outputs for target in spec.targets.values()):
         raise DataError(f"The preprocessor {preprocessor.name!r} read no targets from {path}, so it can't be scored.")
-    targets = named(new.y) if with_targets and new.y is not None else {}
+    targets = named(new.y) if request.with_targets and new.y is not None else {}
     y = {name: encode_like(spec.targets[name], np.asarray(values), str(path)) for name, values in targets.items()}
-    split = array_split((preprocessor.transform(new.x), unnamed(y) if y else None), "new")
-    return NewInput(split, new.kept, new.notes)
+    return NewInput(array_split((preprocessor.transform(new.x), unnamed(y) if y else None), "new"), new.kept)

@@ -1,103 +1,125 @@
-"""Predictions as CSV or as arrays."""
+"""Predictions as frames, as CSV or as arrays."""
 
 import io
 import itertools
 import zipfile
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
+import polars as pl
 
+from runner.aliases import Array
 from runner.data.spec import Target
-from runner.display.csv_output import CsvWriter, inert
+from runner.display.csv_output import FORMULA, HARMLESS, CsvWriter, inert
 from runner.errors import UsageError
 from runner.inference.inputs import NewInput
 from runner.inference.trained import Prediction, Trained, class_names, titled
 from runner.rundir.atomic import replacing
 
-Columns = dict[str, list[Any]]
-
 _UNKNOWN = Target("custom", (), 0)
 
 
-def write_predictions(trained: Trained, new: NewInput, output: Path) -> None:
-    """The file appears only once it is whole."""
+def write_predictions(trained: Trained, blocks: Iterable[NewInput], output: Path) -> int:
+    """Write a .csv, .tsv or .npz file, which appears only once it is complete. Return the number of rows."""
     with replacing(output) as partial, partial.open("wb") as file:
         if output.suffix.lower() == ".npz":
-            _write_npz(file, _arrays(trained, new))
-        else:
-            with io.TextIOWrapper(file, "utf-8", newline="") as text:
-                write_csv(trained, new, text, "\t" if output.suffix.lower() == ".tsv" else ",")
+            return _write_npz(trained, blocks, file)
+        with io.TextIOWrapper(file, "utf-8", newline="") as text:
+            return write_csv(trained, blocks, text, "\t" if output.suffix.lower() == ".tsv" else ",")
 
 
-def write_csv(trained: Trained, new: NewInput, stream: IO[str], delimiter: str = ",") -> None:
-    writer = CsvWriter(stream, delimiter)
-    kept = zip(*new.kept.values(), strict=True) if new.kept else itertools.repeat(())
-    for index, columns in enumerate(_column_batches(trained, new)):
-        if index == 0:
-            writer.writerow(
-                map(inert, [*(f"input_{name}" if name in columns else name for name in new.kept), *columns])
-            )
-        for row, extra in zip(zip(*columns.values(), strict=True), kept, strict=False):
-            writer.writerow([*(inert(cell or "") for cell in extra), *row])
+def write_csv(trained: Trained, blocks: Iterable[NewInput], stream: IO[str], delimiter: str = ",") -> int:
+    """Write each batch's predictions as they are made, and return the number of rows."""
+    rows = 0
+    for frame in prediction_frames(trained, blocks):
+        if not rows:
+            CsvWriter(stream, delimiter).writerow(map(inert, frame.columns))
+        guarded = frame.with_columns(_inert(column) for column in frame if column.dtype == pl.String)
+        stream.write(guarded.write_csv(include_header=False, separator=delimiter))
+        rows += frame.height
+    return rows
 
 
-def _column_batches(trained: Trained, new: NewInput) -> Iterator[Columns]:
-    for _, predictions in trained.predict(new.split):
-        columns: Columns = {}
-        for name, prediction in predictions.items():
-            found = _columns(trained.spec.targets.get(name, _UNKNOWN), prediction)
-            columns |= {titled(name, title): cells for title, cells in found.items()}
-        yield columns
+def prediction_frames(trained: Trained, blocks: Iterable[NewInput]) -> Iterator[pl.DataFrame]:
+    """Yield a frame for each batch: the kept columns, then each target's prediction and probabilities."""
+    for block in blocks:
+        kept = [pl.Series(name, cells, pl.String) for name, cells in block.kept.items()]
+        start = 0
+        for _, predictions in trained.predict(block.split):
+            columns: dict[str, pl.Series] = {}
+            for name, prediction in predictions.items():
+                found = _columns(trained.spec.targets.get(name, _UNKNOWN), prediction)
+                columns |= {titled(name, title): cells for title, cells in found.items()}
+            rows = len(next(iter(columns.values())))
+            beside = {
+                f"input_{each.name}" if each.name in columns else each.name: each.slice(start, rows) for each in kept
+            }
+            yield pl.DataFrame(beside | columns)
+            start += rows
 
 
-def _columns(target: Target, prediction: Prediction) -> Columns:
-    value = prediction.value
+def _inert(text: pl.Series) -> pl.Series:
+    """Apply `inert` to a whole column. Empty text becomes null, which is written without quotes."""
+    is_formula = (text.str.contains(FORMULA) & ~text.str.contains(HARMLESS)).fill_null(False)
+    guarded = ("'" + text).zip_with(is_formula, text) if is_formula.any() else text
+    return guarded.replace("", None).alias(text.name)
+
+
+def _columns(target: Target, prediction: Prediction[Array]) -> dict[str, pl.Series]:
+    value, names = prediction.value, class_names(target)
     if value.ndim > (1 if target.task == "classification" else 2):
-        raise UsageError(
-            f"A prediction has the shape {value.shape[1:]}, which doesn't fit a row. Use --output FILE.npz."
-        )
-    names = class_names(target)
+        shape = value.shape[1:]
+        raise UsageError(f"A prediction has the shape {shape}, which doesn't fit a row. Use --output FILE.npz.")
     if prediction.probabilities is None:
         if value.ndim == 1 or value.shape[1] == 1:
-            return {"prediction": _shortest(value.reshape(-1))}
+            return {"prediction": _series(value.reshape(-1))}
         names = names if len(names) == value.shape[1] else list(map(str, range(value.shape[1])))
-        return {f"prediction_{name}": _shortest(column) for name, column in zip(names, value.T, strict=True)}
-    labels = (
-        [names[index] for index in value]
-        if value.ndim == 1
-        else [";".join(itertools.compress(names, row)) for row in value]
-    )
+        return {f"prediction_{name}": _series(column) for name, column in zip(names, value.T, strict=True)}
+    if value.ndim == 1:
+        labels = pl.Series(names).gather(value)
+    else:
+        labels = pl.Series([";".join(itertools.compress(names, row)) for row in value])
     shares = zip(names, prediction.probabilities.T, strict=True)
-    return {"prediction": list(map(inert, labels))} | {
-        f"probability_{name}": _shortest(column) for name, column in shares
-    }
+    return {"prediction": labels} | {f"probability_{name}": _series(column) for name, column in shares}
 
 
-def _shortest(numbers: Any) -> list[str]:
-    """As few digits as give the single-precision value back."""
-    return list(map(str, numbers))
+def _series(values: Array) -> pl.Series:
+    """Return a model's outputs as a column. Floats stay single, so that they are written with the fewest digits."""
+    if values.dtype.kind in "OSb":  # text or truth values, from a custom task
+        return pl.Series(values.astype(str))
+    return pl.Series(values if values.dtype.kind in "iu" or values.dtype == np.float64 else values.astype(np.float32))
 
 
-def _write_npz(file: IO[bytes], arrays: dict[str, Any]) -> None:
-    """np.savez takes the names as keywords, and so can't write one called `file`."""
+def _write_npz(trained: Trained, blocks: Iterable[NewInput], file: IO[bytes]) -> int:
+    """Write the arrays one by one, since np.savez takes their names as keywords and can't write one called `file`."""
+    arrays, rows = _arrays(trained, blocks)
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
+    return rows
 
 
-def _arrays(trained: Trained, new: NewInput) -> dict[str, Any]:
-    batches = [predictions for _, predictions in trained.predict(new.split)]
-    arrays = {name: np.array([cell or "" for cell in cells]) for name, cells in new.kept.items()}
-    for name, first in batches[0].items():
+def _arrays(trained: Trained, blocks: Iterable[NewInput]) -> tuple[dict[str, Array], int]:
+    """Return all the predictions by name, and the number of rows."""
+    kept: dict[str, list[str]] = defaultdict(list)
+    batches: list[dict[str, Prediction[Array]]] = []
+    rows = 0
+    for block in blocks:
+        for name, cells in block.kept.items():
+            kept[name] += (cell or "" for cell in cells)
+        batches += (predictions for _, predictions in trained.predict(block.split))
+        rows += len(block.split)
+    arrays = {}
+    for name in batches[0]:
         target = trained.spec.targets.get(name, _UNKNOWN)
         values = np.concatenate([batch[name].value for batch in batches])
-        arrays[titled(name, "prediction")] = (
-            np.array(target.classes)[values] if target.task == "classification" else values
-        )
-        if first.probabilities is not None:
-            arrays[titled(name, "probabilities")] = np.concatenate([batch[name].probabilities for batch in batches])
+        is_class = target.task == "classification"
+        arrays[titled(name, "prediction")] = np.array(target.classes)[values] if is_class else values
+        if shares := [each for batch in batches if (each := batch[name].probabilities) is not None]:
+            arrays[titled(name, "probabilities")] = np.concatenate(shares)
             arrays[titled(name, "classes")] = np.array(target.classes or range(target.outputs))
-    return arrays
+    return {f"input_{name}" if name in arrays else name: np.array(cells) for name, cells in kept.items()} | arrays, rows

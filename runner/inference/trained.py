@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 
 import runner.training  # noqa: F401  (registers the built-ins)
 from runner import runtime
+from runner.aliases import Array, Tensor
 from runner.config.compose import compose
 from runner.config.document import Document
 from runner.config.sections import check_model
-from runner.data.preprocessor import Preprocessor, load_preprocessor
+from runner.data.preprocessor import Preprocessor, Tensors, load_preprocessor
 from runner.data.spec import UNNAMED, DataSpec, Target, unnamed
 from runner.data.splits import ArraySplit, StreamSplit, Tree
 from runner.errors import UsageError
@@ -27,18 +28,25 @@ if TYPE_CHECKING:
     import keras
 
 _BATCH_FACTOR = 8  # without a backward pass, more rows fit
+_VECTOR_ROWS = 8192  # a vector is so quick to compute that the calls would otherwise take most of the time
+_VECTOR_VALUES = 2**21  # in a batch's inputs and outputs
+
+Values = TypeVar("Values")
 
 
 @dataclass(frozen=True)
-class Prediction:
+class Prediction(Generic[Values]):
     """One target's result for a batch, as tensors or arrays."""
 
-    value: Any  # a class's index, 0 or 1 for each label, or numbers in the target's units
-    probabilities: Any = None  # for each class, also where there are two, or for each label
+    value: Values  # a class's index, 0 or 1 for each label, or numbers in the target's units
+    probabilities: Values | None = None  # for each class, also where there are two, or for each label
 
 
 class Trained:
-    """TensorFlow is loaded only when the model is first needed, so bad input is reported at once."""
+    """A run's model at one checkpoint, with its preprocessor.
+
+    TensorFlow is loaded only when the model is first needed, so bad input is reported at once.
+    """
 
     def __init__(self, folder: RunFolder, choice: str | int) -> None:
         self.folder = folder
@@ -49,7 +57,7 @@ class Trained:
         self._code_is_loaded = False
 
     def document(self, overrides: tuple[str, ...] = ()) -> Document:
-        """Without the hooks, which only training needs."""
+        """Return the run's config with the overrides, and without the hooks, which only training needs."""
         return compose(
             self.record.config | {"hooks": {}}, overrides, label=str(self.folder.shown / "config.yaml"), stored=True
         )
@@ -85,17 +93,16 @@ class Trained:
         load_for_use(model, self.checkpoint)
         return model
 
-    def outputs(self, inputs: dict[str, Any]) -> Any:
-        """The model's outputs for tensors as the data source gives them."""
-
+    def outputs(self, inputs: dict[str, Tensor]) -> Tensors:
+        """Return the model's outputs for tensors as the data source gives them."""
         from runner.models.building import has_forward_pass
 
         if not has_forward_pass(self.model):
             raise UsageError(f"{type(self.model).__name__} has no `call`, so it can't predict.")
         return self.model(unnamed(self.spec.scale_inputs(inputs)), training=False)
 
-    def decide(self, outputs: Any) -> dict[str, Prediction]:
-        """The predictions by target. With a custom task, each of the model's outputs as it is."""
+    def decide(self, outputs: Tensors) -> dict[str, Prediction[Tensor]]:
+        """Return the predictions by target. With a custom task, each of the model's outputs as it is."""
         import tensorflow as tf
 
         from runner.engine.objective.objective import output_for
@@ -110,22 +117,27 @@ class Trained:
             for name, target in self.spec.targets.items()
         }
 
-    def predict(self, split: ArraySplit | StreamSplit) -> Iterator[tuple[Tree, dict[str, Prediction]]]:
-        """Each batch, in order, with its predictions as arrays."""
+    def predict(self, split: ArraySplit | StreamSplit) -> Iterator[tuple[Tree, dict[str, Prediction[Array]]]]:
+        """Yield each batch, in order, with its predictions as arrays."""
+        forward = self._forward
+        for batch, rows in self._batches(split):
+            results = forward(batch["x"])
+            yield batch, {name: Prediction(**_first_rows(parts, rows)) for name, parts in results.items()}
+
+    @cached_property
+    def _forward(self) -> Callable[[dict[str, Tensor]], dict[str, dict[str, Tensor]]]:
+        """The step from a batch's inputs to the fields of each `Prediction`, traced once for all blocks."""
         model = self.model
         import tensorflow as tf
 
-        def forward(inputs: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        def forward(inputs: dict[str, Tensor]) -> dict[str, dict[str, Tensor]]:
             return {name: vars(each) for name, each in self.decide(self.outputs(inputs)).items()}
 
         is_eager = self.training["compile"] == "eager" or not model.built
-        run = forward if is_eager else tf.function(forward, autograph=False, reduce_retracing=True)
-        for batch, rows in self._batches(split):
-            results = run(batch["x"])
-            yield batch, {name: Prediction(**_first_rows(parts, rows)) for name, parts in results.items()}
+        return forward if is_eager else tf.function(forward, autograph=False, reduce_retracing=True)
 
     def _batches(self, split: ArraySplit | StreamSplit) -> Iterator[tuple[Tree, int | None]]:
-        """With each, how many of its rows are real. A model with a fixed batch size gets the last one filled up."""
+        """Yield each batch, and how many of its rows are real: a fixed batch size has the last one filled up."""
         import tensorflow as tf
 
         from runner.data.stream_splits import PROBE_SEED
@@ -135,18 +147,27 @@ class Trained:
             yield from ((batch, None) for batch in split.batches(PROBE_SEED))
             return
         is_fixed = has_fixed_batch(self.model)
-        size = self.training["batch_size"] * (1 if is_fixed else _BATCH_FACTOR)
+        size = self.training["batch_size"] if is_fixed else self._batch_rows()
         for start in range(0, len(split), size):
             batch, rows = split.take(slice(start, start + size)), min(size, len(split) - start)
             inputs = {name: np.resize(x, (size, *x.shape[1:])) if is_fixed else x for name, x in batch["x"].items()}
             yield batch | {"x": {name: tf.constant(x) for name, x in inputs.items()}}, rows
 
+    def _batch_rows(self) -> int:
+        """Return the rows of a batch. Only for vectors of floats does their size tell what a row costs."""
+        rows: int = self.training["batch_size"] * _BATCH_FACTOR
+        inputs = self.spec.inputs.values()
+        if not all(len(each.shape) == 1 and each.dtype.startswith("float") for each in inputs):
+            return rows
+        width = sum(each.sample_shape[0] for each in inputs) + sum(each.outputs for each in self.spec.targets.values())
+        return max(rows, min(_VECTOR_ROWS, _VECTOR_VALUES // width))
 
-def _first_rows(parts: dict[str, Any], rows: int | None) -> dict[str, Any]:
+
+def _first_rows(parts: dict[str, Tensor], rows: int | None) -> dict[str, Array]:
     return {name: np.asarray(each)[:rows] for name, each in parts.items() if each is not None}
 
 
-def _decide(target: Target, output: Any, gives_logits: bool) -> Prediction:
+def _decide(target: Target, output: Tensor, gives_logits: bool) -> Prediction[Tensor]:
     import keras
     import tensorflow as tf
 
@@ -167,8 +188,10 @@ def _decide(target: Target, output: Any, gives_logits: bool) -> Prediction:
 
 
 def class_names(target: Target) -> list[str]:
+    """Return a target's labels as text, in the order of the model's outputs."""
     return [str(label) for label in target.classes or range(target.outputs)]
 
 
 def titled(target: str, title: str) -> str:
+    """Return a result's title, which begins with its target's name if that has one."""
     return title if target == UNNAMED else f"{target}_{title}"

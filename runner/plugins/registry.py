@@ -60,11 +60,11 @@ class Component:
             are_settings = any(parameters[name].annotation in (int, float, str, bool, Path) for name in leading)
             is_factory = are_settings or len(leading) < 2 or inspect.isclass(self.target)
             return () if is_factory else tuple(leading)
-        supplied_type = {"model": "DataSpec", "data": "Splitter"}.get(self.kind)
+        supplied_types = {"model": ["DataSpec"], "data": ["Splitter", "LoadContext"]}.get(self.kind, [])
         return tuple(
             name
             for name, parameter in parameters.items()
-            if getattr(parameter.annotation, "__name__", "") == supplied_type or (self.kind, name) == ("model", "spec")
+            if getattr(parameter.annotation, "__name__", "") in supplied_types or (self.kind, name) == ("model", "spec")
         )
 
     @cached_property

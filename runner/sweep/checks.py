@@ -12,9 +12,11 @@ from runner.config.sections import check_config, check_hooks, check_structure
 from runner.config.space import Point, probes
 from runner.config.sweep import TO_TARGET, Sweep
 from runner.config.values import show
+from runner.data.spec import LoadContext
 from runner.errors import ConfigError, bad_setting, suggest
 from runner.plugins.snapshot import Snapshot
 from runner.plugins.user_code import is_users_fault
+from runner.rundir.sweep_folder import SweepRecord
 from runner.sweep.executor.base import TaskContext
 from runner.training.hooks import setup as hook_setup
 from runner.training.setup import Experiment, load_config, prepare
@@ -84,7 +86,8 @@ class CheckSpace:
             with prepare(config, context, ()) as experiment:
                 objective, mode = self._objective(experiment, context)
         self._check_models(experiment, document, points, context)
-        checked = {"point": point, "data_fingerprint": experiment.data.fingerprint.to_json()}
+        checked: JsonObject = {"point": point, "data_fingerprint": experiment.data.fingerprint.to_json()}
+        checked["preprocessing"] = experiment.data.spec.preprocessing or None
         threads, onednn = experiment.config.training.threads, experiment.config.training.onednn
         return Findings(objective, mode, threads, onednn, experiment.engine.info.accelerators, checked, self.plugins)
 
@@ -120,6 +123,11 @@ class CheckSpace:
         return objective, mode
 
 
+def data_context(record: SweepRecord) -> LoadContext:
+    """Return what has every trial read its data as the first did. A sweep of format 1 stored no preprocessing."""
+    return LoadContext(record.checked.get("preprocessing", {}), refit=True)
+
+
 @dataclass(frozen=True)
 class CheckData:
     """The task that checks, before a process joins a sweep, that it sees the data that the sweep began with.
@@ -130,13 +138,14 @@ class CheckData:
     document: Document
     plugins: Snapshot
     began_with: JsonObject
+    data: LoadContext
     trains: ClassVar[bool] = False
 
     def __call__(self, context: TaskContext) -> None:
         from runner.data.prepare import prepare_data
 
         with self.document.placing_errors():
-            data = prepare_data(load_config(self.document, self.plugins, "", context))
+            data = prepare_data(load_config(self.document, self.plugins, "", context), self.data)
             data.fingerprint.require_same(self.began_with)
 
 

@@ -13,6 +13,7 @@ from runner.pausing import Pause
 from runner.plugins.snapshot import Snapshot
 from runner.results.sweep_summary import mean_and_spread
 from runner.rundir.sweep_folder import Trial
+from runner.sweep.checks import data_context
 from runner.sweep.executor.base import Executor, WorkerDiedError
 from runner.sweep.study import Study
 from runner.sweep.tasks import Outcome, TrainRun
@@ -77,6 +78,7 @@ class Coordinator:
             record.objective,
             record.prune and index == 0,
             self.command,
+            data_context(record),
         )
         self.running[self.executor.submit(task, partial(self.study.should_prune, trial))] = trial
 

@@ -22,7 +22,7 @@ from runner.plugins.snapshot import Snapshot
 from runner.rundir import provenance
 from runner.rundir.folder import RunFolder
 from runner.rundir.sweep_folder import SweepFolder, SweepRecord
-from runner.sweep.checks import CheckData, CheckSpace, Findings, check_without_tensorflow
+from runner.sweep.checks import CheckData, CheckSpace, Findings, check_without_tensorflow, data_context
 from runner.sweep.coordinator import Coordinator
 from runner.sweep.executor.base import Executor, WorkerSettings
 from runner.sweep.executor.pool import ProcessPool
@@ -104,7 +104,9 @@ def _run_trials(
             reporter.stage("Checking the data")
             executor.keep_ready(record.total - sum(trial.status != "running" for trial in folder.read_trials()))
             document = coordinator.document_at(record.checked["point"], {})
-            check = CheckData(document, Snapshot.read(folder.source), record.checked["data_fingerprint"])
+            check = CheckData(
+                document, Snapshot.read(folder.source), record.checked["data_fingerprint"], data_context(record)
+            )
             executor.call(check, options.pause.is_urgent)
         _warn_of_crowding(record, executor.size, reporter)
         if record.total < (sweep.settings.trials or 0):

@@ -7,6 +7,7 @@ from typing import ClassVar
 from runner.config import yaml_io
 from runner.config.compose import Composed
 from runner.config.document import Document
+from runner.data.spec import LoadContext
 from runner.results.summary import Summary, summarize
 from runner.results.sweep_summary import metric_at_best
 from runner.rundir.atomic import is_disk_full, write_atomically
@@ -40,11 +41,12 @@ class TrainRun:
     objective: str
     prune: bool
     command: list[str]
+    data: LoadContext
     trains: ClassVar[bool] = True
 
     def __call__(self, context: TaskContext) -> Outcome:
         hooks = [Pruning(self.objective, context.should_prune)] if self.prune else []
-        launch = Launch(context, self.command, context.pause, hooks, supervised=True)
+        launch = Launch(context, self.command, context.pause, hooks, supervised=True, data=self.data)
         try:
             if self.folder.holds_run():
                 resume(self.folder, Request(), launch)

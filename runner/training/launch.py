@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 
 from runner.aliases import JsonObject
+from runner.data.spec import LoadContext
 from runner.display.live.reporter import Plan, Reporter
 from runner.distributed.cluster import Cluster
 from runner.errors import RunnerError, UsageError
@@ -36,6 +37,7 @@ class Launch:
     started: float = field(default_factory=time.monotonic)
     cluster: Cluster = field(default_factory=Cluster)
     supervised: bool = False  # by a sweep, which tells the user itself where its runs stand
+    data: LoadContext | None = None  # how the sweep that a new run belongs to reads its data
 
     def require_pause_ahead(self, step: int) -> None:
         """Refuse a --pause-at-step that the run has already passed."""

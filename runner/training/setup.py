@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from runner import runtime
@@ -14,6 +14,7 @@ from runner.config.resolved import ResolvedConfig
 from runner.config.schema import Config, TrainingSettings
 from runner.config.sections import check_config, check_hooks, check_structure
 from runner.data.prepare import PreparedData, prepare_data
+from runner.data.spec import LoadContext
 from runner.data.splits import StreamSplit
 from runner.display.live.reporter import Reporter
 from runner.distributed import agreement
@@ -74,6 +75,7 @@ def prepare(
     fingerprint: JsonObject | None = None,
     checkpoint: Checkpoint | None = None,
     cluster: Cluster | None = None,
+    context: LoadContext | None = None,
 ) -> Iterator[Experiment]:
     """Read the data, build and compile the model, and resolve the config.
 
@@ -84,11 +86,12 @@ def prepare(
         fingerprint: Of the data that an existing run began with. None for a new run.
         checkpoint: The one that the run will be restored from.
         cluster: The workers, each of which makes this call.
+        context: The preprocessing that an existing run or sweep stored.
     """
     cluster, clock, is_new = cluster or Cluster(), Clock(), fingerprint is None
     agreement.require_same_config(cluster, config)
     hooks = hook_setup.make_hooks(config.hooks, extra_hooks)
-    data = _read_data(config, fingerprint, reporter, cluster)
+    data = _read_data(config, context or LoadContext(), fingerprint, reporter, cluster)
     in_force = _start_runtime(config.training, is_new, reporter, cluster)
     mode = agreement.compile_mode_for(config.training, cluster.replicas, is_new, reporter.note)
 
@@ -107,14 +110,15 @@ def prepare(
         yield Experiment(resolved, data, engine, hooks, names, _make_schedule(resolved), clock, cluster)
 
 
-def _read_data(config: Config, fingerprint: JsonObject | None, reporter: Reporter, cluster: Cluster) -> PreparedData:
+def _read_data(
+    config: Config, context: LoadContext, fingerprint: JsonObject | None, reporter: Reporter, cluster: Cluster
+) -> PreparedData:
     reporter.stage("Reading the data")
-    data, training = prepare_data(config), config.training
+    data, training = prepare_data(config, replace(context, progress=reporter.progress)), config.training
     if fingerprint:
         data.fingerprint.require_same(fingerprint)
     agreement.require_same_data(cluster, data.fingerprint)
-    for note in data.notes:
-        reporter.note(note)
+    reporter.tell(data.notes, data.source.warnings)
     train = data.splits["train"]
     if isinstance(train, StreamSplit) and train.endless:
         if not (training.steps and training.validate_every_steps):

@@ -61,7 +61,7 @@ def new_experiment(
     with document.placing_errors():
         plugins = snapshot_plugins(document)
         config = load_config(document, plugins, _default_name(source), launch.reporter, launch.cluster)
-        with prepare(config, launch.reporter, launch.hooks, cluster=launch.cluster) as experiment:
+        with prepare(config, launch.reporter, launch.hooks, cluster=launch.cluster, context=launch.data) as experiment:
             yield config, plugins, experiment
 
 

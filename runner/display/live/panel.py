@@ -77,6 +77,10 @@ class LiveReporter(PlainReporter):
         self.activity = name
         self._live.start(refresh=True)
 
+    def progress(self, text: str) -> None:
+        if self._live.is_started or time.monotonic() - self._last_line > 1:
+            self.stage(text)
+
     def begin(self, plan: Plan, best: Row | None) -> None:
         self.activity = ""
         super().begin(plan, best)

@@ -16,6 +16,7 @@ from runner.display.console import safe, say
 Row = Mapping[str, Any]  # a row of the history, or a record like one
 
 _PLAIN_SILENCE_SECONDS = 60
+_PLAIN_PROGRESS_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,13 @@ class Reporter:
     def note(self, message: str) -> None:
         """Show a line of information."""
 
+    def tell(self, notes: Sequence[str], warnings: Sequence[str]) -> None:
+        """Show what was found in some data."""
+        for note in notes:
+            self.note(note)
+        for warning in warnings:
+            self.warn(warning)
+
     def changed(self, changes: Sequence[Row]) -> None:
         """Show the settings that a resume has changed."""
         for change in changes:
@@ -95,6 +103,10 @@ class Reporter:
 
     def stage(self, name: str) -> None:
         """Show what the run is busy with, such as loading the data."""
+
+    def progress(self, text: str) -> None:
+        """Show how far a long stage has come. It may be called often."""
+        self.stage(text)
 
     def begin(self, plan: Plan, best: Row | None) -> None:
         """Show the plan, as training starts. `best` is a resumed run's best validation so far."""
@@ -135,6 +147,10 @@ class PlainReporter(Reporter):
     def note(self, message: str) -> None:
         if self._is_new(message):
             say(self.console, message)
+
+    def progress(self, text: str) -> None:
+        if time.monotonic() - self._last_line > _PLAIN_PROGRESS_SECONDS:
+            self._line(text)
 
     def begin(self, plan: Plan, best: Row | None) -> None:
         super().begin(plan, best)

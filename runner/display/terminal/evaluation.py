@@ -1,5 +1,6 @@
 """What `runner evaluate` prints."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rich.console import Console
@@ -22,11 +23,13 @@ class Breakdown:
     baseline: dict[str, float]
     columns: list[str]
     rows: dict[str, list[float]]
-    confusion: list[list[int]] | None = None  # a row for each actual class
+    confusion: Mapping[tuple[int, int], int] | None = None  # by actual and predicted class; absent pairs are 0
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """A model's scores on some data."""
+
     run: str
     data: str
     step: int
@@ -36,6 +39,7 @@ class Evaluation:
 
 
 def print_evaluation(console: Console, evaluation: Evaluation) -> None:
+    """Print the metrics beside the baseline's, and then each target's breakdown."""
     size = f", {formats.count(evaluation.examples, 'example')}" if evaluation.examples else ""
     where = f" at step {evaluation.step:,}, on {safe(evaluation.data)}{size}\n"
     console.print(Text.assemble((safe(evaluation.run), "bold"), where), soft_wrap=True)
@@ -73,20 +77,21 @@ def _print_rows(console: Console, breakdown: Breakdown) -> None:
         console.print(Text(f"and {len(breakdown.rows) - _MOST_ROWS:,} more", "dim"))
 
 
-def _confusion(names: list[str], counts: list[list[int]], width: int) -> Table:
-    """The matrix, with numbered columns if the names don't fit; or its largest errors if even those don't."""
-    digits = len(f"{max(map(max, counts)):,}")
+def _confusion(names: list[str], counts: Mapping[tuple[int, int], int], width: int) -> Table:
+    """Return the matrix, with numbered columns if the names don't fit; or its largest errors if even those don't."""
+    digits = len(f"{max(counts.values()):,}")
     room = width - max(20, *map(len, names)) - 4
     numbers = [f"#{index}" for index in range(1, len(names) + 1)]
     for titles in (names, numbers):
         if sum(max(digits, len(title)) + 2 for title in titles) <= room:
             table = _table("actual \\ predicted", titles)
             for row, name in enumerate(names):
-                cells = (Text(f"{n:,}", "green" if i == row else "" if n else "dim") for i, n in enumerate(counts[row]))
+                found = (counts.get((row, column), 0) for column in range(len(names)))
+                cells = (Text(f"{n:,}", "green" if i == row else "" if n else "dim") for i, n in enumerate(found))
                 table.add_row(Text(safe(name if titles is names else f"{numbers[row]} {name}")), *cells)
             return table
     table = _table("actual", ["most often taken for", "examples"])
-    errors = [(n, names[i], names[j]) for i, row in enumerate(counts) for j, n in enumerate(row) if n and i != j]
+    errors = [(n, names[i], names[j]) for (i, j), n in counts.items() if i != j]
     for count, actual, predicted in sorted(errors, key=lambda each: -each[0])[:_MOST_CONFUSIONS]:
         table.add_row(Text(safe(actual)), Text(safe(predicted)), f"{count:,}")
     return table

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
 from runner.config.compose import compose
+from runner.data.spec import LoadContext
 from runner.rundir.atomic import explaining_write_errors, write_atomically
 from runner.rundir.checkpoints import Checkpoint
 from runner.rundir.folder import RunFolder
@@ -60,8 +61,9 @@ def resumed_experiment(origin: Origin, overrides: Sequence[str], launch: Launch)
         config = load_config(document, origin.plugins, record.name, launch.reporter, cluster)
         changes.refuse_other_changes(record.config, config, overrides)
         changes.require_limits_ahead(config, origin.step, progress.epochs_completed, progress.batch)
+        stored = LoadContext(record.data_spec["preprocessing"])
         with prepare(
-            config, launch.reporter, launch.hooks, record.data_fingerprint, origin.checkpoint, cluster
+            config, launch.reporter, launch.hooks, record.data_fingerprint, origin.checkpoint, cluster, stored
         ) as ready:
             changes.require_rate_takes_effect(overrides, ready.schedule(origin.step))
             yield ready

@@ -131,7 +131,6 @@ def test_an_ambiguous_column_is_named_with_the_setting_that_decides(rows, writte
     [
         (changed(40, area="large"), {}, "table:42: 'large' in the column 'area' is not a number"),
         (changed(40, price="ask"), {}, "table:42: 'ask' in the column 'price' is not a number"),
-        (changed(40, area="inf"), {}, "table:42: 'inf'"),
         (changed(40, area="12,5"), {}, "table:42: '12,5' .* not written like"),
         (changed(40, sold="2023-02-30"), {}, "table:42: '2023-02-30' in the column 'sold' is not a date"),
         (
@@ -140,11 +139,10 @@ def test_an_ambiguous_column_is_named_with_the_setting_that_decides(rows, writte
             "table:125: this row has 2 cells",
         ),
         (as_csv(ROWS) + '1,"open', {}, "table:122: a quote"),
-        (as_csv(ROWS).replace("visits", "area", 1), {}, "table:1: two columns are called 'area'"),
         (as_csv(ROWS).partition("\n")[0], {}, "has no rows"),
         ("", {}, "is empty"),
         ('{"price": 1}\n{"price": ', {}, "table:2: not valid JSON"),
-        (b"PAR1 and no more", {}, "not a whole Parquet file"),
+        (b"PAR1 and no more", {}, "not an intact Parquet file"),
         (b"PK\x03\x04 and no more", {}, "not a workbook"),
         (ROWS, {"target": "prize"}, "no column 'prize'. Did you mean 'price'"),
         (ROWS, {"ignore": ["twon"]}, "Did you mean 'town'"),

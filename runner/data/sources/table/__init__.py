@@ -1,24 +1,25 @@
 """Tables: reading them as people save them, and turning their columns into a model's inputs.
 
-Only the signature is here, so that Polars is imported only for a run that uses a table.
+`files` gets the cells out of a file, `cells` gives them a meaning, `selection` and `labels` choose the inputs and the
+targets, `features` encodes them, and `checks` says what looks wrong. Only the signature is here, so that Polars is
+imported only for a run that uses a table.
 """
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from runner.config.schema import any_case, one_or_many
-from runner.data.sources.table.dialect import Decimal, Delimiter, Dialect
-from runner.data.spec import Data
+from runner.data.sources.table.settings import Decimal, Delimiter, Dialect, Encoding, Kind, Limits, Lines, Missing
+from runner.data.spec import Data, LoadContext
 from runner.data.splitter import Splitter
 from runner.plugins.registry import register_data
-
-Kind = Literal["number", "category", "date"]
 
 
 @register_data("table")
 def table(
     splitter: Splitter,
+    context: LoadContext,
     path: Path,
     target: str | list[str],
     validation_path: Path | None = None,
@@ -33,19 +34,24 @@ def table(
     decimal: Decimal | None = None,
     day_first: bool | None = None,
     sheet: str | None = None,
+    encoding: Encoding | None = None,
+    skip_rows: Lines | None = None,
+    missing: Missing | None = None,
+    limits: Limits | None = None,
 ) -> Data:
     """A CSV, TSV, Parquet, JSON Lines or xlsx file, with a column to predict."""
-    from runner.data.sources.table.loading import Request, load_table
+    from runner.data.sources.table.loading import load_table
+    from runner.data.sources.table.request import TableRequest
 
     paths = {"train": path, "validation": validation_path, "test": test_path}
-    request = Request(
-        paths={split: file for split, file in paths.items() if file},
+    request = TableRequest(
+        sources={split: file for split, file in paths.items() if file},
         targets=[target] if isinstance(target, str) else target,
         ignore=ignore,
         kinds=columns or {},
         label_map=label_map or {},
         group_by=group_by,
         order_by=order_by,
-        dialect=Dialect(header, delimiter, decimal, day_first, sheet),
+        dialect=Dialect(header, delimiter, decimal, day_first, sheet, encoding, skip_rows, missing, limits),
     )
-    return load_table(request, splitter)
+    return load_table(request, splitter, context)

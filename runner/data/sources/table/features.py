@@ -6,13 +6,20 @@ The arithmetic is written once, against `ops`: NumPy for training and `predict`,
 import itertools
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from types import ModuleType
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 import polars as pl
+import pydantic
 
-from runner.data.sources.table import Kind
+from runner.aliases import Array
+from runner.data.sources.table.cells.categories import truth_spellings
+from runner.data.sources.table.cells.dates import DAY
+from runner.data.sources.table.settings import Kind, Rules
+
+Values: TypeAlias = Any  # one for each row: a NumPy array or a Keras tensor, to match `ops`
 
 MISSING_CATEGORY = ""
 
@@ -20,64 +27,98 @@ _MOST_CATEGORIES = 256
 _FEW_CATEGORIES = 20
 _RARE_BELOW = 3
 _LINEAR_SIGMAS = 4.0
-_DAY = 86_400.0
-_CYCLES = (_DAY, 7 * _DAY, 365.2425 * _DAY)
+_CYCLES = (1.0 * DAY, 7.0 * DAY, 365.2425 * DAY)
+_ROWS_IN_CACHE = 8192
 
 
 @dataclass(frozen=True)
 class Scaler:
+    """Fills in and standardises a column of numbers."""
+
     median: float
     mean: float
-    spread: float
-    marks_missing: bool
+    std: Annotated[float, pydantic.Field(alias="spread")]
+    marks_missing: bool  # whether a further input says that the value was missing
 
     @classmethod
-    def fit(cls, values: Any) -> "Scaler":
+    def fit(cls, values: Array) -> "Scaler":
         known = values[~np.isnan(values)]
         if not len(known):
             return cls(0.0, 0.0, 1.0, False)
         return cls(float(np.median(known)), float(known.mean()), float(known.std()) or 1.0, len(known) < len(values))
 
-    def filled(self, values: Any, ops: Any) -> Any:
-        return ops.where(ops.isnan(values), ops.zeros_like(ops.nan_to_num(values)) + self.median, values)
+    def filled(self, values: Values, ops: ModuleType) -> Values:
+        """Return the values with the median in place of NaN."""
+        # Keras would round a bare number to float32.
+        median = self.median if ops is np else ops.zeros_like(ops.nan_to_num(values)) + self.median
+        return ops.where(ops.isnan(values), median, values)
 
-    def apply(self, values: Any, ops: Any) -> list[Any]:
-        """Standard scores that grow only logarithmically far out, so that one typo can't dominate a batch."""
-        scores = (self.filled(values, ops) - self.mean) / self.spread
+    def apply(self, values: Values, ops: ModuleType) -> list[Values]:
+        """Return standard scores that grow only logarithmically far out, so that one typo can't dominate a batch."""
+        scores = (self.filled(values, ops) - self.mean) / self.std
         near = ops.clip(scores, -_LINEAR_SIGMAS, _LINEAR_SIGMAS)
-        tamed = near + ops.sign(scores) * ops.log1p(ops.abs(scores - near))
-        return [tamed, ops.isnan(values)] if self.marks_missing else [tamed]
+        damped = near + ops.sign(scores) * ops.log1p(ops.abs(scores - near))
+        return [damped, ops.isnan(values)] if self.marks_missing else [damped]
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What a column was like in the training split, to compare new rows with."""
+
+    missing: float  # the share of the rows
+    rare: float = 0.0  # the share of the rows with a category that has no input
+    low: float | None = None
+    high: float | None = None
 
 
 @dataclass(frozen=True)
 class Feature:
+    """How one column becomes inputs."""
+
     column: str
     kind: Kind
     scaler: Scaler | None = None
     cycles: tuple[float, ...] = ()  # the periods of a date that the training data covers, in seconds
     categories: tuple[str, ...] = ()  # a rare or unseen one is none of them
+    signs: tuple[str, ...] = ()  # marks such as `-` that are categories here, and not missing cells
+    aliases: dict[str, str] = field(default_factory=dict)  # other spellings of categories, such as 1 for True
+    seen: Seen | None = None  # None in a run of format 1
 
-    @classmethod
-    def fit(cls, column: str, kind: Kind, values: pl.Series) -> "Feature":
-        if kind == "category":
-            return cls(column, kind, categories=_common(values.fill_null(MISSING_CATEGORY)))
+    def fit(self, values: pl.Series, rules: Rules) -> "Feature":
+        """Return this feature fitted to the training split's values."""
+        missing = values.null_count() / len(values)
+        if self.kind == "category":
+            counts = _counts(values.fill_null(MISSING_CATEGORY))
+            aliases = truth_spellings([each for each in counts if each]) if rules.truth_values else {}
+            if aliases:
+                counts = _counts(values.replace(aliases).fill_null(MISSING_CATEGORY))
+            common = _common(counts)
+            rare = 1 - sum(counts[each] for each in common) / len(values)
+            return replace(self, categories=common, aliases=aliases, seen=Seen(missing, rare))
         numbers = values.to_numpy()
         known = numbers[~np.isnan(numbers)]
-        cycles = [c for c in _CYCLES if kind == "date" and len(known) and np.ptp(known) >= c and np.ptp(known % c)]
-        return cls(column, kind, Scaler.fit(numbers), tuple(cycles))
+        if not len(known):
+            return replace(self, scaler=Scaler.fit(numbers), seen=Seen(missing))
+        cycles = tuple(period for period in _CYCLES if self.kind == "date" and _covers(known, period))
+        seen = Seen(missing, low=float(known.min()), high=float(known.max()))
+        return replace(self, scaler=Scaler.fit(numbers), cycles=cycles, seen=seen)
 
     def spellings(self) -> dict[str, int]:
-        """The position of each category."""
+        """Return the position of the category that each known spelling stands for."""
         positions = {category: position for position, category in enumerate(self.categories)}
-        return {"NA": positions[MISSING_CATEGORY]} | positions if MISSING_CATEGORY in positions else positions
+        aliases = {"NA": MISSING_CATEGORY} | self.aliases
+        return {alias: positions[category] for alias, category in aliases.items() if category in positions} | positions
 
-    def to_array(self, values: pl.Series) -> Any:
-        """What `Encoder.apply` takes: floats with NaN for missing, or positions with -1 for none."""
+    def to_array(self, values: pl.Series) -> Array:
+        """Return what `apply` takes: floats with NaN for missing, or positions with -1 for an unknown category."""
         if self.kind != "category":
             return values.to_numpy()
-        return values.fill_null(MISSING_CATEGORY).replace_strict(self.spellings(), default=-1).to_numpy()
+        spellings = self.spellings()
+        found = values.fill_null(MISSING_CATEGORY).cast(pl.Enum(list(spellings)), strict=False).to_physical()
+        return np.take([*spellings.values(), -1], found.cast(pl.Int32).fill_null(-1).to_numpy())
 
-    def apply(self, values: Any, ops: Any) -> list[Any]:
+    def apply(self, values: Values, ops: ModuleType) -> list[Values]:
+        """Return the column's inputs, in blocks of the shape [rows, inputs]."""
         if self.scaler is None:
             return [ops.equal(ops.expand_dims(values, -1), np.arange(len(self.categories)))]
         parts = self.scaler.apply(values, ops)
@@ -89,36 +130,54 @@ class Feature:
 
 @dataclass(frozen=True)
 class Encoder:
+    """How all the input columns become one vector a row."""
+
     features: list[Feature]
     gaps: list[Scaler] = field(default_factory=list)  # between successive date columns, such as a trip's duration
 
-    @classmethod
-    def fit(cls, kinds: Mapping[str, Kind], columns: Mapping[str, pl.Series]) -> "Encoder":
-        encoder = cls([Feature.fit(name, kind, columns[name]) for name, kind in kinds.items()])
-        dates = {name: columns[name].to_numpy() for name, kind in kinds.items() if kind == "date"}
-        encoder.gaps.extend(map(Scaler.fit, encoder._gaps(dates)))
-        return encoder
+    def fit(self, columns: pl.DataFrame, rules: Rules) -> "Encoder":
+        """Return this encoder fitted to the training split's columns."""
+        features = [feature.fit(columns[feature.column], rules) for feature in self.features]
+        dates = {each.column: columns[each.column].to_numpy() for each in features if each.kind == "date"}
+        return Encoder(features, [Scaler.fit(gap) for gap in self._gaps(dates)])
 
-    def encode(self, columns: Mapping[str, pl.Series]) -> Any:
+    def encode(self, columns: pl.DataFrame) -> Array:
+        """Return the inputs as float32, of the shape [rows, inputs]."""
         arrays = {feature.column: feature.to_array(columns[feature.column]) for feature in self.features}
-        return np.concatenate(self.apply(arrays, np), axis=1, dtype=np.float32)
 
-    def apply(self, arrays: Mapping[str, Any], ops: Any) -> list[Any]:
-        """Blocks of a row for each example, to be set side by side."""
+        def blocks(rows: slice) -> list[Array]:
+            return self.apply({name: values[rows] for name, values in arrays.items()}, np)
+
+        encoded = np.empty((columns.height, sum(block.shape[1] for block in blocks(slice(0)))), np.float32)
+        for start in range(0, len(encoded), _ROWS_IN_CACHE):
+            rows = slice(start, start + _ROWS_IN_CACHE)
+            np.concatenate(blocks(rows), axis=1, out=encoded[rows])
+        return encoded
+
+    def apply(self, arrays: Mapping[str, Values], ops: ModuleType) -> list[Values]:
+        """Return blocks of the shape [rows, inputs], to be set side by side."""
         blocks = [block for feature in self.features for block in feature.apply(arrays[feature.column], ops)]
-        gaps = (
-            part for scaler, gap in zip(self.gaps, self._gaps(arrays), strict=True) for part in scaler.apply(gap, ops)
-        )
-        return blocks + [ops.expand_dims(part, -1) for part in gaps]
+        for scaler, gap in zip(self.gaps, self._gaps(arrays), strict=True):
+            blocks += [ops.expand_dims(part, -1) for part in scaler.apply(gap, ops)]
+        return blocks
 
-    def _gaps(self, arrays: Mapping[str, Any]) -> list[Any]:
+    def _gaps(self, arrays: Mapping[str, Values]) -> list[Values]:
         dates = [arrays[feature.column] for feature in self.features if feature.kind == "date"]
         return [earlier - later for earlier, later in itertools.pairwise(dates)]
 
 
-def _common(values: pl.Series) -> tuple[str, ...]:
-    """By frequency and then by first appearance, an order that doesn't depend on how they are spelled."""
-    counted = zip(values.unique(maintain_order=True), values.unique_counts(), strict=True)
-    ranked = sorted(counted, key=lambda each: -each[1])
+def _covers(seconds: Array, period: float) -> bool:
+    """Whether the dates span a period, and fall at different points of it. The first few mostly show the latter."""
+    return bool(np.ptp(seconds) >= period and (np.ptp(seconds[:100] % period) or np.ptp(seconds % period)))
+
+
+def _counts(values: pl.Series) -> dict[str, int]:
+    """Count each category, in the order of first appearance."""
+    return dict(zip(values.unique(maintain_order=True), values.unique_counts(), strict=True))
+
+
+def _common(counts: dict[str, int]) -> tuple[str, ...]:
+    """Return the categories that get an input, by frequency and then first appearance, whatever their spelling."""
+    ranked = sorted(counts.items(), key=lambda each: -each[1])
     least = 1 if len(ranked) <= _FEW_CATEGORIES else min(_RARE_BELOW, ranked[0][1])
     return tuple(category for category, count in ranked[:_MOST_CATEGORIES] if count >= least)

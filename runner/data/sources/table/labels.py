@@ -2,14 +2,18 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
+from runner.aliases import Array
 from runner.config.schema import Task
-from runner.data.sources.table.columns import Columns, categories, without_na
+from runner.data.sources.table.cells.categories import truth_spellings, without_na
+from runner.data.sources.table.cells.columns import Columns
+from runner.data.sources.table.cells.text import sample
+from runner.data.sources.table.files.raw_table import RawTable, is_compound
+from runner.data.sources.table.options import quote
 from runner.errors import DataError, bad_setting, closest
 
 _MOST_NUMBERED_CLASSES = 20
@@ -18,78 +22,134 @@ _TRUTH = {**dict.fromkeys(("1", "true", "yes", "y", "t"), 1.0), **dict.fromkeys(
 
 @dataclass(frozen=True)
 class Labels:
+    """How the target columns are read."""
+
     names: list[str]
     task: Task
     label_map: Mapping[str, str]
-    keeps_na: bool = False
+    keeps_na: bool = False  # "NA" is a class
+    signs: tuple[str, ...] = ()  # marks such as `-` that are classes
+    aliases: dict[str, str] = field(default_factory=dict)  # other spellings of classes, such as 1 for True
 
     @classmethod
-    def infer(cls, columns: Columns, names: list[str], task: Any, label_map: Mapping[str, str]) -> "Labels":
-        cells = [categories(columns.table.cells[name]).replace(dict(label_map)) for name in names]
-        if task is None and len(names) > 1:
-            is_truth = all(each.drop_nulls().str.to_lowercase().is_in([*_TRUTH, "na"]).all() for each in cells)
-            task = "multilabel" if is_truth else "regression"
-        elif task is None:
-            task = "regression" if not label_map and _is_quantity(columns, names[0]) else "classification"
+    def infer(
+        cls, columns: Columns, names: list[str], task: Task | dict[str, Task] | None, label_map: Mapping[str, str]
+    ) -> "Labels":
+        """Work out the task, unless it is given, and the spellings of the classes."""
+        if compound := next((name for name in names if is_compound(columns.table.cells[name])), None):
+            raise bad_setting(("data", "target"), f"each cell of {compound!r} holds a list or a record, not one value.")
+        task = task or _infer_task(columns, names, label_map)
         if isinstance(task, dict) or (task == "classification" and len(names) > 1):
             raise bad_setting(("data", "task"), "a table has one class column, or several of 0 and 1, or of numbers.")
-        if label_map and task not in ("classification", "multilabel"):
-            raise bad_setting(("data", "label_map"), f"renames classes, but the task is {task}.")
-        return cls(names, task, label_map, bool((without_na(cells[0]) == "NA").any()))
+        labels = cls(names, task, label_map)
+        if task not in ("classification", "multilabel"):
+            if label_map:
+                raise bad_setting(("data", "label_map"), f"renames classes, but the task is {task}.")
+            return labels
+        if task == "classification":
+            labels = replace(labels, signs=_signs(columns, names[0], label_map))
+        classes = without_na(labels.spelled(columns, names[0]).unique(maintain_order=True)).drop_nulls()
+        aliases = _aliases(classes, columns) if task == "classification" and columns.options.rules.truth_values else {}
+        return replace(labels, keeps_na="NA" in classes, aliases=aliases)
 
-    def read(self, columns: Columns) -> pl.DataFrame:
-        """A column for each target, null where it is missing."""
-        return pl.DataFrame({name: self._read_one(columns, columns.table.find(name) or name) for name in self.names})
+    def read(self, columns: Columns) -> tuple[Columns, pl.DataFrame]:
+        """Return the rows that have a target, and a column for each target."""
+        table = columns.table
+        targets = pl.DataFrame({name: self._read_one(columns, table.find(name) or name) for name in self.names})
+        known = targets.select(pl.all_horizontal(pl.all().is_not_null())).to_series()
+        if not known.any():
+            raise DataError(f"{table.path} has no row with a value in {', '.join(map(repr, self.names))}.")
+        if known.all():
+            return columns, targets
+        dropped = f"{len(known) - int(known.sum()):,} of {len(known):,}"
+        columns.options.report.note(f"{table.path.name}: dropped {dropped} rows, which have no target.")
+        return columns.on(table.where(known)), targets.filter(known)
+
+    def spelled(self, columns: Columns, name: str) -> pl.Series:
+        """Return a column's labels, renamed and with one spelling for each class."""
+        labels = columns.read(name, "category", self.signs)
+        for renaming in filter(None, (self.label_map, self.aliases)):
+            labels = labels.replace(dict(renaming))
+        return labels
 
     def _read_one(self, columns: Columns, name: str) -> pl.Series:
         if self.task in ("regression", "custom"):
             return columns.read(name, "number")
-        labels = categories(columns.table.cells[name]).replace(dict(self.label_map))
+        labels = self.spelled(columns, name)
         labels = labels if self.keeps_na else labels.replace("NA", None)
         if self.task == "classification":
             return labels
         values = labels.str.to_lowercase().replace_strict(_TRUTH, default=None, return_dtype=pl.Float64)
         if (wrong := labels.is_not_null() & values.is_null()).any():
             row = wrong.arg_true()[0]
-            raise DataError(f"{columns.table.place(row)}: {labels[row]!r} in the column {name!r} is neither 0 nor 1.")
+            cell = f"{quote(labels[row])} in the column {name!r}"
+            raise DataError(f"{columns.table.place(row)}: {cell} is neither 0 nor 1.")
         return values
 
 
 def sorted_classes(labels: pl.Series, name: str) -> list[str]:
+    """Return the distinct labels, in the order of their values if all are numbers."""
     distinct = labels.unique()
     if len(distinct) > max(_MOST_NUMBERED_CLASSES, len(labels) / 2):
-        cause = (
-            f"the column {name!r} has {len(distinct):,} different values in {len(labels):,} rows, too many for classes"
-        )
-        raise bad_setting(("data", "target"), f"{cause}.")
+        counts = f"{len(distinct):,} different values in {len(labels):,} rows"
+        raise bad_setting(("data", "target"), f"the column {name!r} has {counts}, too many for classes.")
     numbers = distinct.cast(pl.Float64, strict=False)
     keys = distinct if numbers.has_nulls() else numbers
     return [label for _, label in sorted(zip(keys, distinct, strict=True))]
 
 
-def class_indices(labels: pl.Series, classes: list[str], columns: Columns) -> Any:
-    indices = labels.replace_strict(classes, range(len(classes)), default=-1).to_numpy()
-    if (indices < 0).any():
-        row = int(np.argmax(indices < 0))
-        unknown = labels.filter(pl.Series(indices < 0)).unique(maintain_order=True).head(5)
+def target_array(targets: pl.DataFrame, classes: list[str] | None, table: RawTable) -> Array:
+    """Return each row's index among the classes, or else its values."""
+    if not classes:
+        return targets.to_numpy()
+    labels = targets.to_series()
+    indices = labels.cast(pl.Enum(classes), strict=False).to_physical()
+    if indices.has_nulls():
+        row = indices.is_null().arg_true()[0]
+        unknown = labels.filter(indices.is_null()).unique(maintain_order=True).head(5).str.head(60)
         example = json.dumps({label: closest(label, classes) or "?" for label in unknown}, ensure_ascii=False)
-        cause = f"the label {labels[row]!r} is not in the training data"
-        raise DataError(
-            f"{columns.table.place(row)}: {cause}. If it is another spelling, set data.label_map to {example}"
-        )
-    return indices
+        cause = f"{table.place(row)}: the label {quote(labels[row])} is not in the training data"
+        raise DataError(f"{cause}. If it is another spelling, set data.label_map to {example}")
+    return indices.to_numpy().astype(np.int64)
+
+
+def _infer_task(columns: Columns, names: list[str], label_map: Mapping[str, str]) -> Task:
+    if len(names) == 1:
+        return "regression" if not label_map and _is_quantity(columns, names[0]) else "classification"
+    labels = (columns.read(name, "category").drop_nulls().replace(dict(label_map)) for name in names)
+    is_truth = all(each.str.to_lowercase().is_in([*_TRUTH, "na"]).all() for each in labels)
+    return "multilabel" if is_truth else "regression"
 
 
 def _is_quantity(columns: Columns, name: str) -> bool:
     if columns.infer(name) != "number":
         return False
-    if columns.table.cells[name].n_unique() <= _MOST_NUMBERED_CLASSES and _has_words(columns, name):
-        return False  # classes such as 1, 2 and 3+
+    words, _ = columns.words(name)
+    # Words that recur are classes, as in 1, 2 and 3+. One that stands alone is a slip, and is reported.
+    is_few = (
+        sample(columns.table.cells[name]).n_unique() + columns.table.cells[name].has_nulls() <= _MOST_NUMBERED_CLASSES
+    )
+    if is_few and len(words) and (words.unique_counts() > 2).all():
+        return False
     values = columns.read(name, "number").drop_nulls()
     return bool((values % 1 != 0).any()) or values.n_unique() > min(_MOST_NUMBERED_CLASSES, max(2, len(values) / 2))
 
 
-def _has_words(columns: Columns, name: str) -> bool:
-    """Words that recur. One that stands alone is a slip, and is reported."""
-    words = columns.words(name)
-    return len(words) > 0 and bool((words.unique_counts() > 2).all())
+def _signs(columns: Columns, name: str, label_map: Mapping[str, str]) -> tuple[str, ...]:
+    """Return the marks that are classes: as in any column, or because they are renamed, or are the only other class."""
+    if not columns.options.rules.signs_as_categories:
+        return ()
+    is_alone = columns.read(name, "category").drop_nulls().n_unique() == 1
+    return tuple(dict.fromkeys([*columns.signs(name), *label_map, *["-"] * is_alone]))
+
+
+def _aliases(classes: pl.Series, columns: Columns) -> dict[str, str]:
+    """Map other spellings of a truth value, or of a number such as 1,000, to the first one in the file."""
+    if spellings := truth_spellings(classes.to_list()):
+        return spellings
+    numbers = columns.notation.read(classes, "number", True)
+    if numbers.has_nulls() or classes.str.contains(r"^0\d|\.\d*0$|\d{16}").any():  # codes: 007 isn't 7, nor 1.10 1.1
+        return {}
+    first: dict[float, str] = {}
+    pairs = ((label, first.setdefault(number, label)) for label, number in zip(classes, numbers, strict=True))
+    return {label: same for label, same in pairs if label != same}

@@ -1,82 +1,116 @@
 """A table's encoding as Keras layers and TensorFlow operations, so that an exported model takes raw values."""
 
+import keyword
+import math
 import re
-from typing import Any
 
 import keras
 import numpy as np
+import polars as pl
 import tensorflow as tf
 
+from runner.aliases import Tensor
 from runner.data.preprocessor import ServingInputs
-from runner.data.sources.table.columns import MISSING
+from runner.data.sources.table.cells.categories import in_any_case
+from runner.data.sources.table.cells.columns import numeric_marks
+from runner.data.sources.table.cells.dates import read_dates
+from runner.data.sources.table.cells.text import MISSING, MISSING_AMONG_NUMBERS
 from runner.data.sources.table.features import MISSING_CATEGORY, Encoder, Feature
+from runner.data.sources.table.options import ReadOptions
+
+# A date and a time of day, then what is dropped: a fraction of a second, and a zone.
+_ISO_DATE = (
+    r"(\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])"
+    r"([T ]([01]\d|2[0-3]):[0-5]\d(:[0-5]\d([.,]\d+)?)? ?(Z|UTC|[A-Z]{2,4}T)?([-+]\d\d(:?\d\d)?)?)?)?"
+)
 
 
 def _by_input_name(encoder: Encoder) -> dict[str, Feature]:
-    """By names that a SavedModel's signature allows."""
+    """Return the features by names that a SavedModel's signature allows, which makes Python arguments of them."""
     features: dict[str, Feature] = {}
     for feature in encoder.features:
         name = re.sub(r"^(?![a-z])", "x", re.sub(r"[^a-z0-9]+", "_", feature.column.lower()).strip("_"))
-        while name in features:
+        while name in features or keyword.iskeyword(name) or name == "self":
             name += "_"
         features[name] = feature
     return features
 
 
-def encoding_layers(encoder: Encoder) -> tuple[dict[str, Any], Any]:
-    """An input for each column, and the encoded rows. Numbers, and dates as seconds since 1970, are NaN if missing."""
+def encoding_layers(encoder: Encoder, options: ReadOptions) -> tuple[dict[str, Tensor], Tensor]:
+    """Return an input for each column, and the encoded rows. Dates are seconds since 1970, and NaN is missing."""
     inputs, arrays = {}, {}
     for name, feature in _by_input_name(encoder).items():
-        value = inputs[name] = keras.Input((), dtype="string" if feature.kind == "category" else "float64", name=name)
-        arrays[feature.column] = _positions(value, feature) if feature.kind == "category" else value
+        is_text = feature.kind == "category"
+        inputs[name] = keras.Input((), dtype="string" if is_text else "float64", name=name)
+        arrays[feature.column] = (_positions if is_text else _unmarked)(inputs[name], feature, options)
     blocks = encoder.apply(arrays, keras.ops)
     return inputs, keras.ops.concatenate([keras.ops.cast(block, "float32") for block in blocks], axis=-1)
 
 
-def _positions(text: Any, feature: Feature) -> Any:
+def _missing_words(feature: Feature, options: ReadOptions) -> list[str]:
+    usual = [mark for mark in MISSING if mark not in feature.signs]
+    return [*usual, *(mark.strip() for mark in options.marks_of(feature.column))]
+
+
+def _positions(text: Tensor, feature: Feature, options: ReadOptions) -> Tensor:
     spellings = feature.spellings()
+    if MISSING_CATEGORY in spellings:
+        marks = _missing_words(feature, options)
+        spellings = dict.fromkeys([*marks, *in_any_case(marks), "NaN"], spellings[MISSING_CATEGORY]) | spellings
     found = keras.layers.StringLookup(vocabulary=list(spellings))(text)  # 0 for a category that it doesn't know
     return keras.ops.take(np.array([-1, *spellings.values()]), found)
 
 
-def serving_inputs(encoder: Encoder) -> ServingInputs:
+def _unmarked(values: Tensor, feature: Feature, options: ReadOptions) -> Tensor:
+    """Return the values with NaN in place of infinity and of the user's marks, such as -999."""
+    marks = options.marks_of(feature.column)
+    if feature.kind == "number":
+        numbers = numeric_marks(marks)
+    else:
+        numbers = read_dates(pl.Series(marks, dtype=pl.String), True, 1950, options.rules).drop_nulls().to_list()
+    zeros = keras.ops.zeros_like(keras.ops.nan_to_num(values))
+    is_missing = keras.ops.isinf(values)
+    for number in filter(math.isfinite, numbers):
+        is_missing = keras.ops.logical_or(is_missing, keras.ops.equal(values, zeros + number))
+    return keras.ops.where(is_missing, zeros / zeros, values)  # NaN as a constant wouldn't be valid JSON
+
+
+def serving_inputs(encoder: Encoder, options: ReadOptions) -> ServingInputs:
     """Return the front of a SavedModel, which takes numbers as float64, and categories and dates as text."""
-    layers = keras.Model(*encoding_layers(encoder))
-    kinds = {name: feature.kind for name, feature in _by_input_name(encoder).items()}
-    readers = {"number": tf.identity, "category": tidy_category, "date": iso_seconds}
+    layers, features = keras.Model(*encoding_layers(encoder, options)), _by_input_name(encoder)
     signature = {
-        name: tf.TensorSpec([None], tf.float64 if kind == "number" else tf.string, name) for name, kind in kinds.items()
+        name: tf.TensorSpec([None], tf.float64 if feature.kind == "number" else tf.string, name)
+        for name, feature in features.items()
     }
 
-    def encode(raw: dict[str, tf.Tensor]) -> tf.Tensor:
-        return layers({name: readers[kind](raw[name]) for name, kind in kinds.items()})
+    def read(values: Tensor, feature: Feature) -> Tensor:
+        if feature.kind == "number":
+            return values
+        words = [*_missing_words(feature, options), *(MISSING_AMONG_NUMBERS if feature.kind == "date" else ())]
+        text = tidy_text(values, words)
+        return iso_seconds(text) if feature.kind == "date" else text
+
+    def encode(raw: dict[str, Tensor]) -> Tensor:
+        return layers({name: read(raw[name], feature) for name, feature in features.items()})
 
     return ServingInputs(signature, encode, layers)
 
 
-def tidy_category(text: Any) -> Any:
-    """As a table's reader does: no spaces around it, one spelling of missing, and 1.0 as 1."""
-    text = tf.strings.strip(text)
-    is_missing = tf.reduce_any(tf.strings.lower(text)[:, None] == list(MISSING), axis=1)
-    return tf.where(is_missing, MISSING_CATEGORY, tf.strings.regex_replace(text, r"^(-?\d+)\.0+$", r"\1"))
+def tidy_text(text: Tensor, missing: list[str]) -> Tensor:
+    """Tidy text as the reader does: no spaces around it, 1.0 as 1, and empty where it is missing."""
+    text = tf.strings.regex_replace(tf.strings.strip(text), r"^(-?\d+)\.0+$", r"\1")
+    is_missing = tf.strings.lower(text, "utf-8")[:, None] == [mark.lower() for mark in missing]
+    return tf.where(tf.reduce_any(is_missing, axis=1), MISSING_CATEGORY, text)
 
 
-def iso_seconds(text: Any) -> Any:
-    """From 2024-03-09 or 2024-03-09 14:30:05 to seconds since 1970. Empty text gives NaN, and other text an error."""
+def iso_seconds(text: Tensor) -> Tensor:
+    """Turn 2024-03-09 or 2024-03-09 14:30:05 into seconds since 1970. Empty text gives NaN, and other text an error."""
     text = tf.strings.strip(text)
-    is_valid = tf.strings.regex_full_match(text, r"(\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?)?")
-    with tf.control_dependencies(
-        [tf.Assert(tf.reduce_all(is_valid), ["A date must be written as 2024-03-09 14:30:05"])]
-    ):
+    is_valid = tf.reduce_all(tf.strings.regex_full_match(text, _ISO_DATE))
+    with tf.control_dependencies([tf.Assert(is_valid, ["A date must be written as 2024-03-09 14:30:05"])]):
         clock = tf.strings.regex_replace(text, r"^(.{10}(.{6}(:\d\d)?)?).*$", r"\1")
-    padded = tf.strings.join(
-        [
-            clock,
-            tf.strings.substr(
-                tf.fill(tf.shape(text), "1970-01-01 00:00:00"), tf.strings.length(clock), tf.fill(tf.shape(text), 19)
-            ),
-        ]
-    )
+    defaults, lengths = tf.fill(tf.shape(text), "1970-01-01 00:00:00"), tf.strings.length(clock)
+    padded = tf.strings.join([clock, tf.strings.substr(defaults, lengths, tf.fill(tf.shape(text), 19))])
     year, month, day, hour, minute, second = (
         tf.strings.to_number(tf.strings.substr(padded, start, length), tf.int64)
         for start, length in ((0, 4), (5, 2), (8, 2), (11, 2), (14, 2), (17, 2))

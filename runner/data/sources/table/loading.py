@@ -1,145 +1,182 @@
-"""From table files to splits. Everything that is fitted is fitted on the training split alone."""
+"""From table files to splits of typed columns. The preprocessor is fitted afterwards, on the training split alone."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import polars as pl
 
-from runner.data.sources.table import Kind
-from runner.data.sources.table.columns import Columns, categories
-from runner.data.sources.table.dialect import Dialect
-from runner.data.sources.table.features import Encoder, Feature
-from runner.data.sources.table.labels import Labels, class_indices, sorted_classes
-from runner.data.sources.table.preprocessor import TablePreprocessor, with_targets
-from runner.data.sources.table.reading import Table, column_key, read_table
+from runner.aliases import Array
+from runner.data.sources.table.cells.columns import Columns
+from runner.data.sources.table.checks.leaks import warn_of_leaks
+from runner.data.sources.table.checks.overlap import warn_of_overlap
+from runner.data.sources.table.checks.series import find_time_column
+from runner.data.sources.table.features import Encoder
+from runner.data.sources.table.files.raw_table import RawTable
+from runner.data.sources.table.files.reader import read_table, source_files
+from runner.data.sources.table.labels import Labels, sorted_classes, target_array
+from runner.data.sources.table.options import ReadOptions, quote
+from runner.data.sources.table.preprocessor import TablePreprocessor
+from runner.data.sources.table.request import TableRequest, named_column
 from runner.data.sources.table.selection import Selection, select_columns
-from runner.data.spec import Data
+from runner.data.sources.table.settings import FORMAT_1_RULES, NO_LIMITS, Conventions, Rules
+from runner.data.spec import Data, LoadContext
+from runner.data.splits import Indices
 from runner.data.splitter import Splitter
-from runner.errors import DataError, KeyPath, bad_setting, suggest
+from runner.errors import DataError, bad_setting
+
+Examples = tuple[pl.DataFrame, Array]  # the input columns, and each row's class index or values
 
 
-@dataclass(frozen=True)
-class Request:
-    paths: dict[str, Path]
-    targets: list[str]
-    ignore: Sequence[str]
-    kinds: Mapping[str, Kind]
-    label_map: Mapping[str, str]
-    group_by: str | None
-    order_by: str | None
-    dialect: Dialect
+def load_table(request: TableRequest, splitter: Splitter, context: LoadContext) -> Data:
+    """Read and split a table.
 
-
-def load_table(request: Request, splitter: Splitter) -> Data:
-    table = _read_training_file(request)
-    names = [_column(table, name, ("data", "target")) for name in request.targets]
-    labels = Labels.infer(Columns(table), names, splitter.settings.task, request.label_map)
-    columns, targets = with_targets(Columns(table), labels)
-    selection = _select(columns, request, names)
-    classes = sorted_classes(targets[:, 0], names[0]) if labels.task == "classification" else None
-    y = class_indices(targets[:, 0], classes, columns) if classes else targets.to_numpy()
+    A run that exists reads the columns that it stored, by the rules that it stored, and nothing is inferred again.
+    """
+    stored = _stored_preprocessor(context)
+    kept = None if context.refit else stored
+    columns = _open_training_file(request, stored.rules if stored else _rules(context), kept, context)
+    if kept:
+        kept.require(columns.table, kept.labels.names)
+    labels = kept.labels if kept else _infer_labels(columns, request, splitter)
+    columns, targets = labels.read(columns)
+    preprocessor, x = (kept, kept.inputs(columns)) if kept else _infer_inputs(columns, request, labels)
+    columns.report_infinite()
+    classes = sorted_classes(targets.to_series(), labels.names[0]) if labels.task == "classification" else None
+    y = target_array(targets, classes, columns.table)
     parts = _divide(columns, request, splitter, y if classes else None)
-    encoder = Encoder([Feature(name, kind) for name, kind in selection.kinds.items()])
-    dialect = replace(table.dialect, decimal=columns.decimal, day_first=columns.day_first)
-    stored = TablePreprocessor(encoder, labels, table.cells.columns, dialect, selection.left_out)
-    x = pl.DataFrame(selection.values)
-    splits: dict[str, Any] = {name: (x[rows], y[rows]) for name, rows in parts.items()}
-    notes = [*table.notes, *selection.notes, *_decisions(selection), *_look_alikes(selection)]
-    for name, path in list(request.paths.items())[1:]:
-        other = stored.open(path, replace(request.dialect, sheet=None))
-        splits[name] = stored.examples(other, classes)
-        notes += other.table.notes
+    splits: dict[str, Examples] = {name: (x[rows], y[rows]) for name, rows in parts.items()}
+    for name, source in list(request.sources.items())[1:]:
+        options = preprocessor.options(replace(columns.options.dialect, sheet=None), context.progress)
+        splits[name] = preprocessor.examples(source, replace(options, report=columns.options.report), classes)
+    if not kept:
+        is_random = len(parts) > 1 and not request.group_by and not request.order_by
+        preprocessor = _run_checks(preprocessor, (x, y), splits, is_random, columns.options)
     return Data(
-        **splits,
+        train=splits["train"],
+        validation=splits.get("validation"),
+        test=splits.get("test"),
         task=labels.task,
-        classes=classes or (names if len(names) > 1 else None),
-        files=list(request.paths.values()),
+        classes=classes or (labels.names if len(labels.names) > 1 else None),
+        files=[file for source in request.sources.values() for file in source_files(source)],
         scale_targets=labels.task == "regression",
-        preprocessor=stored,
-        notes=notes,
+        notes=columns.options.report.notes,
+        warnings=[] if kept else columns.options.report.warnings,
+        preprocessor=preprocessor,
+        is_fitted=kept is not None,
     )
 
 
-def _read_training_file(request: Request) -> Table:
-    for split, path in request.paths.items():
-        if not path.is_file():
-            raise bad_setting(("data", "path" if split == "train" else f"{split}_path"), f"there is no file {path}.")
+def _stored_preprocessor(context: LoadContext) -> TablePreprocessor | None:
+    fields = (context.stored or {}).get(TablePreprocessor.name)
+    return TablePreprocessor.from_json(fields) if fields else None
+
+
+def _rules(context: LoadContext) -> Rules:
+    """Return today's rules, but for a sweep of format 1, which exists and yet has stored no preprocessor."""
+    return FORMAT_1_RULES if context.stored == {} else Rules()
+
+
+def _open_training_file(
+    request: TableRequest, rules: Rules, kept: TablePreprocessor | None, context: LoadContext
+) -> Columns:
+    for split, source in request.sources.items():
+        if isinstance(source, Path) and not source.exists():
+            setting = "path" if split == "train" else f"{split}_path"
+            raise bad_setting(("data", setting), f"there is no file {source}.")
     if not request.targets:
         raise bad_setting(("data", "target"), "name at least one column.")
-    return read_table(request.paths["train"], request.dialect, [*request.targets, *request.kinds])
+    # Format 1 had no limits, and a resume can't raise them.
+    dialect = replace(request.dialect, limits=NO_LIMITS) if rules == FORMAT_1_RULES else request.dialect
+    conventions = Conventions(first_years=kept.conventions.first_years if kept else ())
+    expected = [*request.targets, *request.kinds]
+    options = ReadOptions(dialect, rules, expected, conventions=conventions, progress=context.progress)
+    table = read_table(request.sources["train"], options)
+    for name in dialect.missing if isinstance(dialect.missing, dict) else ():
+        named_column(table, name, ("data", "missing", name))
+    return Columns.of(table, options)
 
 
-def _column(table: Table, name: str, path: KeyPath) -> str:
-    found = table.find(name)
-    if found is None:
-        advice = suggest(name, table.cells.columns)
-        if table.cells.width == 1:
-            advice = "It was read as one column: set data.delimiter."
-        raise bad_setting(path, f"{table.path.name} has no column {name!r}. {advice}")
-    return found
+def _infer_labels(columns: Columns, request: TableRequest, splitter: Splitter) -> Labels:
+    names = [named_column(columns.table, name, ("data", "target")) for name in request.targets]
+    return Labels.infer(columns, names, splitter.settings.task, request.label_map)
 
 
-def _select(columns: Columns, request: Request, targets: list[str]) -> Selection:
+def _infer_inputs(columns: Columns, request: TableRequest, labels: Labels) -> tuple[TablePreprocessor, pl.DataFrame]:
+    """Choose the input columns. Return them, and a preprocessor that reads them and is yet to be fitted."""
+    table, selection = columns.table, _select(columns, request, labels.names)
+    columns.options.report.notes += selection.summary()
+    has_point = columns.notation.found("number")
+    dialect = replace(
+        table.dialect,
+        decimal=table.dialect.decimal if has_point is None else "." if has_point else ",",
+        day_first=columns.notation.found("date") if table.dialect.day_first is None else table.dialect.day_first,
+    )
+    preprocessor = TablePreprocessor(
+        encoder=Encoder(selection.features),
+        labels=labels,
+        columns=table.cells.columns,
+        dialect=dialect,
+        left_out=selection.left_out,
+        rules=columns.options.rules,
+        conventions=Conventions(
+            first_years=tuple(columns.first_years.items()),
+            dotted_day_first=request.dialect.day_first is not False and columns.notation.dotted_day_first,
+            skipped_rows=table.skipped_rows,
+        ),
+    )
+    return preprocessor, pl.DataFrame(selection.values)
+
+
+def _select(columns: Columns, request: TableRequest, targets: list[str]) -> Selection:
     table = columns.table
-    declared = {_column(table, name, ("data", "columns", name)): kind for name, kind in request.kinds.items()}
-    ignored = [_column(table, name, ("data", "ignore", index)) for index, name in enumerate(request.ignore)]
+    declared = {named_column(table, name, ("data", "columns", name)): kind for name, kind in request.kinds.items()}
+    ignored = [named_column(table, name, ("data", "ignore", index)) for index, name in enumerate(request.ignore)]
     if target := next((name for name in (*declared, *ignored) if name in targets), None):
         where = "columns" if target in declared else "ignore"
         raise bad_setting(("data", where), f"{target!r} is the target. To say what it is, set data.task.")
     # The groups of the other splits never occur in training, so the column could teach nothing.
-    groups = [_column(table, request.group_by, ("data", "group_by"))] if request.group_by else []
+    groups = [named_column(table, request.group_by, ("data", "group_by"))] if request.group_by else []
     selection = select_columns(columns, declared, [*targets, *ignored, *groups])
-    if not selection.kinds:
-        left_out = "".join(f" {name!r} is {reason}." for name, reason in selection.left_out.items())
+    if not selection.features:
+        left_out = "".join(f" {quote(name)}: {reason}." for name, reason in selection.left_out.items())
         raise DataError(f"{table.path} has no column to learn from.{left_out} Naming one in data.columns keeps it.")
     return selection
 
 
-def _divide(columns: Columns, request: Request, splitter: Splitter, strata: Any) -> dict[str, Any]:
-    table, brought = columns.table, list(request.paths)
+def _divide(columns: Columns, request: TableRequest, splitter: Splitter, strata: Array | None) -> dict[str, Indices]:
+    table, brought = columns.table, list(request.sources)
     if request.group_by and request.order_by:
         raise bad_setting(("data", "order_by"), "give group_by or order_by, not both.")
     if request.group_by:
-        name = _column(table, request.group_by, ("data", "group_by"))
-        groups = _complete(categories(table.cells[name]), table, "group_by").rank("dense").to_numpy()
-        return splitter.divide(len(table), brought, groups=groups)
+        name = named_column(table, request.group_by, ("data", "group_by"))
+        groups = columns.read(name, "category", columns.signs(name))
+        return splitter.divide(len(table), brought, groups=_ranks(groups, table, "group_by"))
     if request.order_by:
-        name = _column(table, request.order_by, ("data", "order_by"))
-        order = _complete(columns.read(name, columns.infer(name)), table, "order_by").rank("dense").to_numpy()
-        return splitter.divide(len(table), brought, order=order)
+        name = named_column(table, request.order_by, ("data", "order_by"))
+        order = columns.read(name, columns.infer(name))
+        return splitter.divide(len(table), brought, order=_ranks(order, table, "order_by"))
     return splitter.divide(len(table), brought, strata=strata)
 
 
-def _complete(values: pl.Series, table: Table, setting: str) -> pl.Series:
+def _ranks(values: pl.Series, table: RawTable, setting: str) -> Array:
     if values.has_nulls():
-        row = int(np.argmax(values.is_null().to_numpy()))
-        raise DataError(
-            f"{table.place(row)}: the column {values.name!r} is empty, but {setting} needs it in every row."
+        place = table.place(values.is_null().arg_true()[0])
+        raise DataError(f"{place}: the column {values.name!r} is empty, but {setting} needs it in every row.")
+    return values.rank("dense").to_numpy()
+
+
+def _run_checks(
+    preprocessor: TablePreprocessor, whole: Examples, splits: dict[str, Examples], is_random: bool, options: ReadOptions
+) -> TablePreprocessor:
+    """Warn of what would make the scores mislead. Return the preprocessor with the time column, if one was found."""
+    features, labels = preprocessor.encoder.features, preprocessor.labels
+    is_class = labels.task in ("classification", "multilabel")
+    warn_of_leaks(features, *splits["train"], labels.names, is_class, options.report)
+    warn_of_overlap(splits, options.report)
+    time = find_time_column(features, *whole, is_class) if is_random else None
+    if time:
+        options.report.warn(
+            f"The rows are a time series by {quote(time)}. Split at random, the model is scored on times that it has "
+            f"seen around, and looks better than it is. data.order_by={time} holds out the latest rows."
         )
-    return values
-
-
-def _decisions(selection: Selection) -> list[str]:
-    titles = {"number": "Numbers", "category": "Categories", "date": "Dates"}
-    lists = {
-        title: [name for name, found in selection.kinds.items() if found == kind] for kind, title in titles.items()
-    }
-    lists["Left out"] = [f"{name} ({reason})" for name, reason in selection.left_out.items()]
-    return [f"{title}: {', '.join(names)}" for title, names in lists.items() if names]
-
-
-def _look_alikes(selection: Selection) -> list[str]:
-    """Categories are taken as typed, since `M` and `m` may well be two. Mostly they are one, so say it."""
-    notes = []
-    for name in (name for name, kind in selection.kinds.items() if kind == "category"):
-        spellings: dict[str, list[str]] = {}
-        for value in selection.values[name].drop_nulls().unique(maintain_order=True):
-            spellings.setdefault(column_key(value).rstrip("."), []).append(value)
-        if alike := next((found for found in spellings.values() if len(found) > 1), None):
-            notes.append(
-                f"{name}: {alike[0]!r} and {alike[1]!r} count as two categories. If they are one, spell them alike."
-            )
-    return notes
+    return replace(preprocessor, time_column=time)

@@ -1,0 +1,201 @@
+"""Telling whether a column holds numbers, dates or categories, and reading it as that."""
+
+from collections import Counter
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from runner.data.sources.table.cells.categories import meaningful_signs, read_categories
+from runner.data.sources.table.cells.dates import choose_first_year, dates_from_numbers, typed_seconds
+from runner.data.sources.table.cells.notation import Notation, Parsed, text_cells
+from runner.data.sources.table.cells.numbers import CLOCK, CURRENCY, has_percent_sign, read_other_spellings
+from runner.data.sources.table.cells.text import by_distinct, is_missing_value, sample, tidy
+from runner.data.sources.table.files.raw_table import MIXED, RawTable, as_text, column_key, is_compound
+from runner.data.sources.table.options import ReadOptions, quote
+from runner.data.sources.table.settings import Kind
+from runner.errors import DataError
+
+_FEW_WORDS = 5
+_FEW_TIMES = 20
+_PARSED: tuple[Parsed, ...] = ("number", "date")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Reads the columns of a table, or of one block of it. What it finds out holds for the whole file."""
+
+    table: RawTable
+    options: ReadOptions
+    notation: Notation
+    first_years: dict[str, int] = field(default_factory=dict)  # of the columns with two-digit years, by their keys
+    infinite: dict[tuple[str, int], int] = field(default_factory=dict)  # cells, by column and block
+
+    @classmethod
+    def of(cls, table: RawTable, options: ReadOptions) -> "Columns":
+        return cls(table, options, Notation(options), dict(options.conventions.first_years))
+
+    def on(self, table: RawTable) -> "Columns":
+        """Return the columns of other rows of the same file."""
+        return replace(self, table=table)
+
+    def infer(self, name: str) -> Kind:
+        """Return a column's kind. One that is mostly numbers or dates is that, so that `read` reports a stray word."""
+        cells = self.table.cells[name]
+        if text_cells(cells) is None:
+            if cells.dtype in (pl.Date, pl.Datetime):
+                return "date"
+            return "number" if cells.dtype.is_numeric() or cells.dtype.is_temporal() else "category"
+        text = self._sample(name)
+        if text.str.contains(r"^0\d+$").sum() > 0.05 * len(text):  # codes, such as 007
+            return "category"
+        text = text.filter(~is_missing_value(text))
+        for kind in _PARSED:
+            words = self.notation.words(text, kind)
+            if len(words) < len(text) / 2 and (words.n_unique() <= _FEW_WORDS or len(words) <= len(text) / 10):
+                return kind
+        is_clock = self.options.rules.more_notations and text.str.contains(CLOCK).all()
+        return "number" if is_clock and text.n_unique() > _FEW_TIMES else "category"
+
+    def words(self, name: str) -> tuple[pl.Series, int]:
+        """Return the cells of a sample that are neither numbers nor missing, and how many of it are numbers."""
+        text = self._sample(name)
+        text = text.filter(~is_missing_value(text))
+        words = self.notation.words(text, "number")
+        return words, len(text) - len(words)
+
+    def signs(self, name: str) -> tuple[str, ...]:
+        """Return the marks, such as `-`, that are categories in this column and don't mean that a cell is missing."""
+        return meaningful_signs(self._sample(name)) if self.options.rules.signs_as_categories else ()
+
+    def read(self, name: str, kind: Kind, signs: Collection[str] = ()) -> pl.Series:
+        """Return a column as text for categories, and as floats otherwise. A missing cell is null."""
+        cells = self._unmarked(self.table.cells[name])
+        if kind == "category":
+            return read_categories(as_text(cells), signs)
+        values = self._read_floats(cells, kind)
+        if values.has_nulls():
+            raise self._unreadable(cells, values, kind)
+        is_missing = ~values.is_finite()
+        if is_missing.any():
+            self.infinite[name, self.table.lines[-1]] = int(values.is_infinite().sum())
+        if kind == "number" and (numbers := numeric_marks(self.options.marks_of(name))):
+            is_missing |= values.is_in(numbers)
+        return (values.set(is_missing, None) if is_missing.any() else values).alias(name)
+
+    def report_infinite(self) -> None:
+        """Say how many cells of each column were infinite."""
+        counts = Counter[str]()
+        for (name, _), count in self.infinite.items():
+            counts[name] += count
+        for name, count in (+counts).items():
+            cells = "1 cell is" if count == 1 else f"{count:,} cells are"
+            self.options.report.warn(f"{self.table.path.name}: {cells} infinite in {quote(name)}, and read as missing.")
+
+    def _sample(self, name: str) -> pl.Series:
+        return tidy(as_text(self._unmarked(sample(self.table.cells[name])))).drop_nulls()
+
+    def _unmarked(self, cells: pl.Series) -> pl.Series:
+        """Return the cells with null for the user's marks of a missing one."""
+        marks = self.options.marks_of(cells.name)
+        if not marks or is_compound(cells):
+            return cells
+        numbers, words = numeric_marks(marks), [mark.strip().lower() for mark in marks]
+
+        def is_mark(text: pl.Series) -> pl.Series:
+            text = tidy(text).str.to_lowercase()
+            day = text.str.replace(r"[t ]00:00(:00(\.0+)?)?$", "")
+            return text.is_in(words) | day.is_in(words) | text.cast(pl.Float64, strict=False).is_in(numbers)
+
+        if cells.dtype.is_numeric():
+            is_marked = cells.cast(pl.Float64).is_in(numbers)
+        else:
+            is_marked = by_distinct(as_text(cells), is_mark)
+        return pl.select(pl.when(~is_marked.fill_null(False)).then(cells)).to_series().alias(cells.name)
+
+    def _read_floats(self, cells: pl.Series, kind: Parsed) -> pl.Series:
+        """Return NaN where a cell is missing, and null where it is not of this kind."""
+        text = text_cells(cells)
+        if text is None:
+            return _typed_floats(cells, kind)
+        way = self.notation.decide(self.table, text, kind)
+        if kind == "number":
+            values = self._on_one_scale(text, self.notation.read(text, kind, way))
+        else:
+            values = self.notation.read(text, kind, way, self._first_year(text))
+        if values.has_nulls():
+            values = values.fill_null(by_distinct(text, read_other_spellings if kind == "number" else _numbered_dates))
+        if cells.dtype == MIXED:
+            values = values.zip_with(text.is_not_null(), _typed_floats(cells.struct.unnest().to_series(1), kind))
+        return values
+
+    def _first_year(self, text: pl.Series) -> int:
+        if self.options.rules.first_year:
+            return self.options.rules.first_year
+        key = column_key(text.name)
+        if key not in self.first_years and (year := choose_first_year(text.name, sample(text))):
+            self.first_years[key] = year
+            self.options.report.note(f"{text.name}: years of two digits are read as {year} to {year + 99}.")
+        return self.first_years.get(key, 1950)
+
+    def _on_one_scale(self, text: pl.Series, values: pl.Series) -> pl.Series:
+        """Warn of several currencies. Read 30 among percentages as 30%, but 0.3 as it is, with a warning."""
+        few = sample(text)
+        few = few.filter(few.cast(pl.Float64, strict=False).is_null())
+        if not len(few) or not self.options.rules.percent_as_fraction:
+            return values
+        column = f"{self.table.path.name}: the column {quote(text.name)}"
+        currencies = few.filter(few.str.contains(r"\d")).str.extract(CURRENCY, 0).drop_nulls().str.to_uppercase()
+        if currencies.n_unique() > 1:
+            first, second = currencies.unique(maintain_order=True).head(2)
+            self.options.report.warn(f"{column} has amounts in {first} and in {second}, which are not converted.")
+        if not has_percent_sign(few).any():
+            return values
+        has_sign, counts = has_percent_sign(text), (values.is_finite() & (values != 0)).fill_null(False)
+        signed, bare = (values.filter(counts & each).abs().to_numpy() for each in (has_sign, ~has_sign))
+        if not len(signed) or not len(bare) or np.median(bare) < 10 * np.median(signed):
+            return values
+        self.options.report.warn(
+            f"{column} has numbers without a % sign among percentages. They are read as if they had one."
+        )
+        return values.zip_with(has_sign, values / 100)
+
+    def _unreadable(self, cells: pl.Series, values: pl.Series, kind: Parsed) -> DataError:
+        row, name = values.is_null().arg_true()[0], cells.name
+        cell = as_text(cells.slice(row, 1)).str.strip_chars()
+        subject = f"{self.table.place(row)}: {quote(cell[0])} in the column {quote(name)}"
+        if text_cells(cells) is not None and not len(self.notation.words(cell, kind)):
+            return DataError(f"{subject} is not written like the column's other {kind}s. Correct or empty the cell.")
+        mark = quote(cell[0]) if len(cell[0]) < 30 else "..."
+        fixes = [f"If it stands for a missing value, set data.missing=[{mark}]."]
+        if row < 2:
+            fixes.append(f"If the row holds no data, set data.skip_rows=[{self.table.lines[row]}].")
+        other = "" if self.options.trained.header is not None else f", or set data.columns.{name}=category"
+        return DataError(f"{subject} is not a {kind}. {' '.join(fixes)} Otherwise correct the cell{other}.")
+
+
+def numeric_marks(marks: Collection[str]) -> list[float]:
+    """Return those marks of a missing cell that are numbers, such as -999."""
+    numbers = []
+    for mark in marks:
+        with suppress(ValueError):
+            numbers.append(float(mark))
+    return numbers
+
+
+def _numbered_dates(text: pl.Series) -> pl.Series:
+    return dates_from_numbers(text.str.strip_chars().str.replace(",", ".").cast(pl.Float64, strict=False))
+
+
+def _typed_floats(cells: pl.Series, kind: Parsed) -> pl.Series:
+    """Return typed cells as floats, and times and durations as seconds: NaN if missing, null if of another kind."""
+    values = pl.repeat(None, len(cells), dtype=pl.Float64, eager=True)
+    if cells.dtype.is_numeric() or (cells.dtype == pl.Boolean and kind == "number"):
+        values = cells.cast(pl.Float64) if kind == "number" else dates_from_numbers(cells.cast(pl.Float64))
+    elif cells.dtype in (pl.Date, pl.Datetime) and kind == "date":
+        values = typed_seconds(cells)
+    elif cells.dtype in (pl.Time, pl.Duration) and kind == "number":
+        values = (cells.cast(pl.Duration("ns")) if cells.dtype == pl.Time else cells).dt.total_seconds(fractional=True)
+    return values.set(cells.is_null(), float("nan")) if cells.has_nulls() else values

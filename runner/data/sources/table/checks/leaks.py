@@ -1,0 +1,77 @@
+"""Inputs that give the target away."""
+
+import numpy as np
+import polars as pl
+
+from runner.aliases import Array
+from runner.data.sources.table.features import Feature
+from runner.data.sources.table.options import Report, quote
+
+_MOST_ROWS = 5000
+_LEAST_ROWS = 30
+_LEAST_EVIDENCE = 12  # pairs of rows that would differ in their class by chance
+_UNEXPLAINED_CLASSES = 0.03  # at most this share of what chance leaves unexplained
+_UNEXPLAINED_VALUES = 0.005
+_UNEXPLAINED_BY_A_SUM = 1e-6
+_MOST_SUMMED_COLUMNS = 200
+_FIX = "If that isn't known when you predict, the scores will mislead: list it in data.ignore."
+
+
+def warn_of_leaks(
+    features: list[Feature], x: pl.DataFrame, y: Array, targets: list[str], is_class: bool, report: Report
+) -> None:
+    """Warn of each column that alone tells a target almost without error, and of columns that add up to one."""
+    if len(y) < _LEAST_ROWS:
+        return
+    rows = np.random.default_rng(0).choice(len(y), min(len(y), _MOST_ROWS), replace=False)  # also shuffles ties
+    x = x[rows]
+    for target, values in zip(targets, y[rows].reshape(len(rows), -1).T, strict=True):
+        # Ranks, so that a few huge values don't decide.
+        scores = values if is_class else pl.Series(values).rank().to_numpy()
+        leaks = [each.column for each in features if _tells(x[each.column], each, scores, is_class)]
+        for name in leaks:
+            report.warn(
+                f"The column {quote(name)} gives {quote(target)} away: it alone tells almost every row's. {_FIX}"
+            )
+        numbers = [each.column for each in features if each.kind == "number" and each.column not in leaks]
+        if not is_class and (terms := _terms_of_sum(x[numbers[:_MOST_SUMMED_COLUMNS]], values)):
+            names = " and ".join(map(quote, terms))
+            report.warn(f"The columns {names} give {quote(target)} away: it is a weighted sum of them. {_FIX}")
+
+
+def _tells(column: pl.Series, feature: Feature, y: Array, is_class: bool) -> bool:
+    """Whether rows that are alike in the column are also alike in the target, which takes no model to find out."""
+    if feature.kind == "date":  # near times have near values in any smooth series; a missing date may still tell
+        column = column.is_null()
+    ranks = column.rank("dense").fill_null(0).to_numpy()
+    order = np.argsort(ranks, kind="stable")
+    ranks, y = ranks[order], y[order]
+    is_pair = ranks[1:] == ranks[:-1]
+    has_ties = is_pair.mean() >= 0.5
+    if not has_ties and feature.kind != "number":
+        return False
+    first, second = (y[:-1][is_pair], y[1:][is_pair]) if has_ties else (y[:-1], y[1:])
+    if not is_class:
+        return bool(np.mean((first - second) ** 2) < _UNEXPLAINED_VALUES * 2 * y.var())
+    # By chance, among the rows that are paired: a class of one row, or with a value of its own, is no evidence.
+    shares = np.unique(np.concatenate([first, second]), return_counts=True)[1] / (2 * len(first))
+    by_chance = (1 - (shares**2).sum()) * len(first)
+    borders = 0 if has_ties else min(len(shares) - 1, 0.1 * by_chance)  # where one class ends and the next begins
+    return bool(by_chance >= _LEAST_EVIDENCE and (first != second).sum() - borders <= _UNEXPLAINED_CLASSES * by_chance)
+
+
+def _terms_of_sum(numbers: pl.DataFrame, y: Array) -> list[str]:
+    """Return the columns of which the target is an exact linear function, if it is one of a few."""
+    names = [column.name for column in numbers if column.null_count() < len(y) / 10]
+    if len(names) < 2:
+        return []
+    table = np.c_[numbers[names].to_numpy(), y]
+    table = table[~np.isnan(table).any(axis=1)]
+    if len(table) < max(_LEAST_ROWS, 3 * len(names)):
+        return []
+    with np.errstate(all="ignore"):
+        scores = np.nan_to_num((table - table.mean(axis=0)) / table.std(axis=0), posinf=0, neginf=0)
+    weights = np.linalg.lstsq(scores[:, :-1], scores[:, -1])[0]
+    if np.mean((scores[:, :-1] @ weights - scores[:, -1]) ** 2) > _UNEXPLAINED_BY_A_SUM:
+        return []
+    return [name for name, weight in zip(names, weights, strict=True) if abs(weight) > 1e-3]

@@ -1,0 +1,90 @@
+"""JSON Lines, and a JSON array of objects."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import polars as pl
+
+from runner.data.sources.table.files.raw_table import RawTable, row_numbers
+from runner.data.sources.table.files.typed import from_frame
+from runner.data.sources.table.options import ReadOptions
+from runner.errors import DataError
+
+_POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
+
+
+class _Number(str):
+    """A JSON number, as it is written."""
+
+
+def read_json_lines(blocks: Iterable[bytes], path: Path, options: ReadOptions) -> Iterator[RawTable]:
+    """Yield the objects of each block of lines as rows."""
+    first_line = 1
+    for block in blocks:
+        texts = pl.Series([block.decode()]).str.split("\n").explode().head(-1)
+        is_filled = texts.str.strip_chars() != ""
+        lines = row_numbers(first_line, len(texts)).filter(is_filled)
+        first_line += len(texts)
+        cells = None
+        if options.rules.typed_cells and is_filled.any():
+            with suppress(*_POLARS_ERRORS):
+                _require_room(pl.scan_ndjson(block, infer_schema_length=None), len(lines), path, options)
+                cells = pl.read_ndjson(block, infer_schema_length=None)
+        if cells is None or cells.height != len(lines):
+            pieces = zip(lines, texts.filter(is_filled), strict=True)
+            cells = _as_columns([_object(_parse(text, line, path), line, path) for line, text in pieces], path, options)
+        if cells.width:
+            yield from_frame(cells, lines, path, options, "line")
+
+
+def read_json_array(content: bytes, path: Path, options: ReadOptions) -> RawTable:
+    """Return the objects of a JSON array as rows."""
+    parsed = _parse(content.decode(), 1, path)
+    records = [_object(each, 1, path) for each in (parsed if isinstance(parsed, list) else [parsed])]
+    cells = _as_columns(records, path, options)
+    return from_frame(cells, row_numbers(1, cells.height), path, options)
+
+
+def _require_room(scan: pl.LazyFrame, rows: int, path: Path, options: ReadOptions) -> None:
+    _require_size(len(scan.collect_schema()), rows, path, options)
+
+
+def _require_size(columns: int, rows: int, path: Path, options: ReadOptions) -> None:
+    """Refuse objects with so many different keys that a small file would make a huge table."""
+    options.require_within("columns", columns, f"{path} has {columns:,} different keys")
+    options.require_within("cells", columns * rows, f"{path} has too many cells")
+
+
+def _parse(text: str, line: int, path: Path) -> object:
+    """Parse with Python, which unlike Polars tells the line of a mistake, and takes NaN and values of mixed types."""
+    try:
+        return json.loads(text, parse_float=_Number, parse_int=_Number, parse_constant=_Number)
+    except json.JSONDecodeError as error:
+        raise DataError(f"{path}:{line + error.lineno - 1}: not valid JSON: {error.msg}.") from error
+    except RecursionError:
+        raise DataError(f"{path}:{line}: the JSON is nested too deeply.") from None
+
+
+def _object(parsed: object, line: int, path: Path) -> dict[str, object]:
+    if not isinstance(parsed, dict):
+        raise DataError(f"{path}:{line}: each row must be a JSON object.")
+    return parsed
+
+
+def _as_columns(records: list[dict[str, object]], path: Path, options: ReadOptions) -> pl.DataFrame:
+    names = dict.fromkeys(name for record in records for name in record)
+    _require_size(len(names), len(records), path, options)
+    try:
+        return pl.DataFrame({name: _column([record.get(name) for record in records], options) for name in names})
+    except UnicodeError:
+        raise DataError(f"{path}: not valid JSON: a \\u escape stands for half a character.") from None
+
+
+def _column(values: list[object], options: ReadOptions) -> pl.Series:
+    text = pl.Series([each if isinstance(each, str | None) else json.dumps(each) for each in values], dtype=pl.String)
+    if not options.rules.typed_cells or not all(isinstance(each, _Number | None) for each in values):
+        return text
+    whole = text.cast(pl.Int64, strict=False)
+    return whole if whole.null_count() == text.null_count() else text.cast(pl.Float64)
