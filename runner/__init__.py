@@ -18,12 +18,26 @@ if TYPE_CHECKING:
     from runner.hooks.callbacks import CallbackHook, LastMetricHook, MetricHook
     from runner.hooks.context import Context, MetricNames
     from runner.hooks.proxies import PeriodicHook, ProxyHook
-    from runner.plugins.registry import register_data, register_hook, register_loss, register_metric, register_model
+    from runner.plugins.registry import (
+        register_callback,
+        register_data,
+        register_hook,
+        register_loss,
+        register_metric,
+        register_model,
+    )
     from runner.rundir.training_stats import TrainingStats
 
 _HOMES = {
     "api": ("Run", "load_run", "resume", "train"),
-    "plugins.registry": ("register_data", "register_hook", "register_loss", "register_metric", "register_model"),
+    "plugins.registry": (
+        "register_callback",
+        "register_data",
+        "register_hook",
+        "register_loss",
+        "register_metric",
+        "register_model",
+    ),
     "data.preprocessor": ("NewData", "Preprocessor", "ReadRequest"),
     "data.spec": ("Data", "DataSpec"),
     "errors": ("ConfigError", "DataError", "RunnerError"),
@@ -38,8 +52,8 @@ _HOMES = {
 __all__ = [
     "Cadence", "CallbackHook", "ConfigError", "Context", "Data", "DataError", "DataSpec", "Gauge", "Hook",
     "LastMetricHook", "MetricHook", "MetricNames", "NewData", "PeriodicHook", "Preprocessor", "ProxyHook",
-    "ReadRequest", "Run", "RunnerError", "TrainingStats", "__version__", "load_run", "register_data", "register_hook",
-    "register_loss", "register_metric", "register_model", "resume", "train",
+    "ReadRequest", "Run", "RunnerError", "TrainingStats", "__version__", "load_run", "register_callback",
+    "register_data", "register_hook", "register_loss", "register_metric", "register_model", "resume", "train",
 ]  # fmt: skip
 
 

@@ -46,3 +46,29 @@ def moving_averages(optimizer: keras.Optimizer) -> list[tuple[keras.Variable, ke
         return []
     pairs = zip(inner._trainable_variables, inner._model_variables_moving_average, strict=True)
     return [(weight, average) for weight, average in pairs if average is not None]
+
+
+def rate_variable(optimizer: keras.Optimizer | None) -> keras.Variable | None:
+    """Return the variable that holds an optimizer's rate, or None if it follows a schedule or has several rates."""
+    inner = getattr(optimizer, "inner_optimizer", optimizer)
+    rate = None if hasattr(inner, "optimizers") else getattr(inner, "_learning_rate", None)
+    return rate if isinstance(rate, keras.Variable) else None
+
+
+def unfuse_update(optimizer: keras.Optimizer) -> None:
+    """Undo `fuse_update`, for an optimizer that goes back to its owner."""
+    vars(optimizer).pop("update_step", None)
+
+
+def first_plain(optimizer: keras.Optimizer) -> keras.Optimizer:
+    """Return the optimizer itself or, for one that wraps others, the first of those."""
+    inner = getattr(optimizer, "inner_optimizer", optimizer)
+    return getattr(inner, "optimizers", [inner])[0]
+
+
+def rate_at(optimizer: keras.Optimizer, step: int) -> float:
+    """Return the rate that an optimizer's schedule gives at a step, or its current rate if it has none."""
+    plain = first_plain(optimizer)
+    if isinstance(plain._learning_rate, keras.optimizers.schedules.LearningRateSchedule):
+        return float(plain._learning_rate(tf.constant(step, tf.int64)))
+    return float(keras.ops.convert_to_numpy(plain.learning_rate))

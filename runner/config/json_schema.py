@@ -16,7 +16,7 @@ from runner.config.schema import (
 from runner.config.sections import SCHEDULES
 from runner.config.space import RangeSettings
 from runner.config.sweep import SweepSettings
-from runner.plugins.registry import DATA, HOOKS, LOSSES, METRICS, MODELS, Component, Registry
+from runner.plugins.registry import CALLBACKS, DATA, HOOKS, LOSSES, METRICS, MODELS, Component, Registry
 from runner.plugins.signatures import REQUIRED, Parameter, Signature, read_signature
 
 Schema = JsonObject
@@ -49,6 +49,10 @@ def config_schema() -> Schema:
         "optimizer": optimizer,
         "training": training,
         "hooks": builder.hooks(),
+        "callbacks": {
+            "type": ["array", "string", "object", "null"],
+            "items": builder.choice(CALLBACKS, Signature(), closed=False),
+        },
         "sweep": builder.sweep(),
     }
     header = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "runner config"}

@@ -1,6 +1,6 @@
 """The settings of a run, as checked values."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -13,6 +13,8 @@ from runner.config.values import to_plain
 from runner.plugins.registry import Component
 
 MAX_STEPS_PER_CALL = 1000
+COMPILED = "compiled"  # as the optimizer or the loss: the one that the model was compiled with
+NO_MONITOR = "none"
 
 Count = Annotated[int, Field(gt=0)]
 Natural = Annotated[int, Field(ge=0)]
@@ -80,6 +82,7 @@ class TrainingSettings:
     """The `training` section."""
 
     epochs: Count | None = None
+    initial_epoch: Natural = 0
     steps: Count | None = None
     batch_size: Count = 32
     loss: Named | None = None
@@ -90,6 +93,8 @@ class TrainingSettings:
     monitor: str | None = None
     mode: Annotated[Mode | None, any_case] = None
     validate_every_steps: Count | None = None
+    validate_every_epochs: Count | list[Count] | None = None  # a period, or the epochs themselves
+    validation_batch_size: Count | None = None
     log_every_steps: Count | None = None
     class_weights: Annotated[Literal["balanced"] | dict[str, NonNegative] | None, any_case] = None
     init_from: Path | None = None
@@ -100,9 +105,14 @@ class TrainingSettings:
     threads: Annotated[Literal["auto"] | Annotated[int, Field(gt=0, le=1024)], any_case] = "auto"
     onednn: Annotated[Literal["auto"] | bool, any_case] = "auto"
 
+    def validates_in(self, epoch: int) -> bool:
+        """Whether the validation split is scored in this epoch, counted from 1."""
+        every = self.validate_every_epochs or 1
+        return epoch in every if isinstance(every, list) else epoch % every == 0
+
     def total_steps(self, epoch_length: int | None) -> int | None:
         """Return the step at which the first limit is reached, if that is known."""
-        by_epochs = self.epochs * epoch_length if self.epochs and epoch_length else None
+        by_epochs = max(0, self.epochs - self.initial_epoch) * epoch_length if self.epochs and epoch_length else None
         return min(filter(None, (by_epochs, self.steps)), default=None)
 
 
@@ -144,6 +154,7 @@ class Config:
     schedule: Choice
     training: TrainingSettings
     hooks: Mapping[str, HookChoice]
+    callbacks: Sequence[Named] = ()  # Keras's, which only Keras can check
 
     def to_mapping(self) -> JsonObject:
         """Return plain data that reads back as this config."""
@@ -160,7 +171,7 @@ class Config:
                 "hooks": {label: hook.to_mapping() for label, hook in self.hooks.items()},
             }
         )
-        return mapping
+        return mapping | ({"callbacks": to_plain(self.callbacks)} if self.callbacks else {})
 
 
 def plain_settings(parameters: Mapping[str, object]) -> JsonObject:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 from runner.aliases import JsonObject, Note
 from runner.config.checking import Checker
@@ -18,16 +18,18 @@ from runner.config.schema import (
     DataSettings,
     HookChoice,
     ModelSettings,
+    Named,
     RateSettings,
     TopSettings,
     TrainingSettings,
+    one_or_many,
 )
 from runner.errors import KeyPath, SettingError, bad_setting, dotted, suggest
 from runner.plugins.registry import DATA, HOOKS, MODELS, Component, Registry
 from runner.plugins.signatures import Signature, read_signature
 
 DEFAULT_EPOCHS = 20
-SECTIONS = ("data", "model", "optimizer", "training", "hooks")
+SECTIONS = ("data", "model", "optimizer", "training", "hooks", "callbacks")
 TOP_KEYS = ("extends", "plugins", "name", "seed", *SECTIONS, "sweep")
 
 SCHEDULES = Registry("schedule")
@@ -45,6 +47,7 @@ def check_structure(document: Document, note: Note) -> TrainingSettings:
         if registry.is_settled(name) or not document.has("plugins"):
             _component_section(checker, key, registry, common)
     check_hooks(document, note, known_only=document.has("plugins"))
+    _callbacks(checker)
     return _training(checker)
 
 
@@ -78,6 +81,7 @@ def check_config(document: Document, plugins: list[str], default_name: str, note
         schedule=schedule,
         training=_training(checker),
         hooks=check_hooks(document, note),
+        callbacks=_callbacks(checker),
     )
 
 
@@ -210,6 +214,13 @@ def _optimizer(checker: Checker) -> tuple[JsonObject, RateSettings, Choice]:
     return given, RateSettings(**checker.section(signature, rate_settings, ("optimizer",))), schedule
 
 
+def _callbacks(checker: Checker) -> list[Named]:
+    """Return the entries under `callbacks`, each a name or a mapping with one."""
+    given = checker.document.values.get("callbacks")
+    entries: list[Named] = checker.value(Annotated[list[Named], one_or_many], given, ("callbacks",))
+    return entries
+
+
 def _training(checker: Checker) -> TrainingSettings:
     given = _mapping(checker.document.values, ("training",))
     for key in given:
@@ -219,6 +230,8 @@ def _training(checker: Checker) -> TrainingSettings:
     settings = TrainingSettings(**checker.section(read_signature(TrainingSettings), given, ("training",)))
     if settings.epochs is None and settings.steps is None:
         settings = replace(settings, epochs=DEFAULT_EPOCHS)
+    if settings.validate_every_steps and settings.validate_every_epochs:
+        raise bad_setting(("training", "validate_every_epochs"), "give this or validate_every_steps, not both.")
     if settings.init_skip and not settings.init_from:
         raise bad_setting(("training", "init_skip"), "has no effect without training.init_from.")
     return settings

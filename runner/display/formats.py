@@ -43,8 +43,8 @@ def count(amount: int, noun: str) -> str:
 
 
 def metrics_of(row: Mapping[str, object]) -> JsonObject:
-    """Return a row of the history without its epoch, step, learning rate and time."""
-    return {name: value for name, value in row.items() if name not in POSITION_KEYS}
+    """Return a row of the history without its position, and without the entries of a metric that is an array."""
+    return {name: value for name, value in row.items() if name not in POSITION_KEYS and not name.endswith("]")}
 
 
 def listing(values: Mapping[str, float | None]) -> str:

@@ -1,6 +1,6 @@
 """The chief's engine. Each call that touches the model is sent to the other workers first, who make the same one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from runner.distributed.cluster import Cluster
 from runner.engine.builder import CompiledModel
 from runner.engine.engine import Engine
-from runner.engine.step_results import StepResults
+from runner.engine.step_results import EvaluationListener, StepResults
 from runner.rundir.checkpoints import Arrays
 
 
@@ -23,9 +23,9 @@ class ChiefEngine(Engine):
         self._cluster.send_call("train", epoch, batch, rates)
         return super().train(epoch, batch, rates)
 
-    def evaluate(self, split: str, interrupted: Callable[[], bool] = lambda: False) -> dict[str, float] | None:
+    def evaluate(self, split: str, listener: EvaluationListener | None = None) -> dict[str, float] | None:
         self._cluster.send_call("evaluate", split)
-        return super().evaluate(split, interrupted)
+        return super().evaluate(split, listener)
 
     def reset_metrics(self) -> None:
         self._cluster.send_call("reset_metrics")

@@ -5,11 +5,13 @@ from collections.abc import Collection
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
+import keras
 import tensorflow as tf
 
 from runner.aliases import Note
 from runner.compat.dropout import hashed_dropout
 from runner.compat.metrics import direction_of
+from runner.compat.optimizers import fuse_update, unfuse_update
 from runner.compat.tensorflow import deterministic_operations
 from runner.config.resolved import CompileMode
 from runner.config.schema import MAX_STEPS_PER_CALL, Compile, Config, Mode
@@ -22,13 +24,12 @@ from runner.engine.feeds.arrays import ArrayFeed
 from runner.engine.feeds.base import Feed
 from runner.engine.memory import require_batch_fits
 from runner.engine.model_info import ModelInfo, ReportedMetrics
-from runner.engine.optimizers import read_optimizer
 from runner.engine.peers import Peers
 from runner.engine.replicas.replicas import Replicas
 from runner.engine.replicas.strategies import mirroring, share_of
-from runner.engine.steps import unused_settings
-from runner.engine.steps.from_config import make_steps
-from runner.engine.steps.steps import FETCHES, Steps
+from runner.engine.steps.from_compiled import make_compiled_steps
+from runner.engine.steps.from_config import make_steps, settings_in_use
+from runner.engine.steps.steps import Steps
 from runner.engine.steps.traced_step import TracedStep
 from runner.engine.steps.tracer import Tracer
 from runner.engine.variables import Variables, global_seed_variables
@@ -58,18 +59,25 @@ class CompiledModel:
 
 
 class Builder:
-    """Builds a model and traces its steps. `compile` is a second phase, since hooks first need the metrics' names."""
+    """Builds a model and traces its steps. `compile` is a second phase, since hooks first need the metrics' names.
+
+    Given a `model`, which must be compiled, it trains that one in place of the config's.
+    """
 
     def __init__(
-        self, config: Config, data: PreparedData, mode: Compile, checkpoint: Checkpoint | None, peers: Peers, note: Note
+        self,
+        config: Config,
+        data: PreparedData,
+        mode: Compile,
+        checkpoint: Checkpoint | None,
+        peers: Peers,
+        note: Note,
+        model: keras.Model | None = None,
     ) -> None:
         self._config, self._data, self._mode, self._peers = config, data, mode, peers
         self._share, self._cleanup = share_of(peers), ExitStack()
-        self._optimizer = read_optimizer(config, note)
-        start_afresh(config.seed)
-        with mirroring(peers.strategy):
-            steps = self._steps = make_steps(config, data, self._optimizer, checkpoint)
-            self._global_seed = global_seed_variables()
+        self._global_seed: list[tf.Variable] = []
+        steps = self._steps = self._build(checkpoint, note) if model is None else self._adopt(model)
         if peers.strategy:
             steps.replicas = Replicas(peers.strategy, self._share, steps.model, steps.objective)
 
@@ -85,12 +93,8 @@ class Builder:
         scored = next((split for split in ("validation", "test") if split in data.splits), None)
         self._test_step = self._evaluator.feed(scored).step if scored else None
 
-        logs = [step.step_log for step in self._traced_steps()]
-        self._loss = unused_settings.loss_in_use(config, steps, logs, note)
-        self._metrics = unused_settings.metrics_in_use(config, steps, logs)
-        unused_settings.require_class_weights_used(config, steps, self._train_step)
-        unused_settings.require_optimizer_used(steps, self._train_step)
-        if len(steps.model.variables) > built_variables:
+        self._settings = settings_in_use(config, steps, self._traced_steps(), note)
+        if model is None and len(steps.model.variables) > built_variables:
             note(_BUILT_LATE)
 
     def close(self) -> None:
@@ -100,12 +104,15 @@ class Builder:
     def reported_metrics(self) -> ReportedMetrics:
         """Return the names of what the traced steps measure."""
         objective, log = self._steps.objective, self._train_step.step_log
-        training = tuple(objective.in_order(log.names()))
-        scored = tuple(objective.in_order(self._test_step.step_log.names())) if self._test_step else ()
-        modes: dict[str, Mode] = {each.name: mode for each in self._steps.model.metrics if (mode := direction_of(each))}
+        training = tuple(objective.names(log))
+        scored = tuple(objective.names(self._test_step.step_log)) if self._test_step else ()
+        metrics = [each for metric in self._steps.model.metrics for each in (metric, *getattr(metric, "metrics", ()))]
+        modes: dict[str, Mode] = {each.name: mode for each in metrics if (mode := direction_of(each))}
         modes |= {name: "min" for name in (*training, *scored) if name.endswith("loss")}
         modes |= {name: mode for head in objective.heads for name, mode in head.modes.items()}
-        return ReportedMetrics(training, scored if "validation" in self._data.splits else (), modes, self._fetchable())
+        return ReportedMetrics(
+            training, scored if "validation" in self._data.splits else (), modes, self._steps.fetchable(log)
+        )
 
     def compile(self, fetches: Collection[str]) -> CompiledModel:
         """Compile the steps, so that the training step also gives the values named in `fetches`."""
@@ -131,22 +138,32 @@ class Builder:
             self._config, self._peers, self._steps, self._train_step, feed, self._evaluator, variables, info
         )
 
+    def _build(self, checkpoint: Checkpoint | None, note: Note) -> Steps:
+        start_afresh(self._config.seed)
+        with mirroring(self._peers.strategy):
+            steps = make_steps(self._config, self._data, checkpoint, note)
+            self._global_seed += global_seed_variables()
+        if steps.follows_fit and self._peers.strategy:
+            fix = "Remove compile(), and put its optimizer, loss and metrics in the config"
+            raise bad_setting(("model",), f"a compiled model trains on one device only. {fix}.")
+        return steps
+
+    def _adopt(self, model: keras.Model) -> Steps:
+        """Take a script's model as it stands. Nothing is seeded, and its optimizer is handed back as it was."""
+        steps = make_compiled_steps(model, self._config, self._data, [])
+        fuse_update(steps.optimizer)
+        self._cleanup.callback(unfuse_update, steps.optimizer)
+        return steps
+
     def _trace_training(self) -> TracedStep:
         return self._tracer.trace(self._steps.train, self._feed)
 
     def _traced_steps(self) -> list[TracedStep]:
         return [step for step in (self._train_step, self._test_step) if step]
 
-    def _fetchable(self) -> tuple[str, ...]:
-        log = self._train_step.step_log
-        stateful = [name for head in self._steps.objective.heads for name in head.stateful if name in log.stateful]
-        # A model's own step keeps its gradients and outputs to itself.
-        extras = ("weight_norm",) if self._steps.own_train_step else FETCHES
-        return (*(name for name in log.terms if not name.startswith("_")), *stateful, *extras)
-
     def _add_fetches(self, names: set[str]) -> None:
         """Trace the training step again if it doesn't give these values yet."""
-        if names & (set(self._fetchable()) - set(self._train_step.step_log.terms)):
+        if names & (set(self._steps.fetchable(self._train_step.step_log)) - set(self._train_step.step_log.terms)):
             self._steps.fetches = names
             with mirroring(self._peers.strategy):
                 self._steps.objective.measure_each_batch(names)
@@ -155,6 +172,8 @@ class Builder:
     def _choose_mode(self) -> CompileMode:
         if self._mode != "auto":
             return self._mode
+        if self._steps.follows_fit and self._train_step.has_dropout:
+            return "graph"  # in the same order as `fit`, drop the same units too
         is_simple = isinstance(self._feed, ArrayFeed) and self._share.total == 1
         return "xla" if is_simple and compilation.suits_xla(self._train_step.operations, self._feed.length) else "graph"
 
@@ -204,9 +223,7 @@ class Builder:
             epoch_length=self._feed.length,
             max_pending_steps=self._max_pending_steps(),
             inexact=inexact,
-            optimizer=self._optimizer.to_mapping(),
-            learning_rate=self._optimizer.learning_rate,
-            loss=self._loss,
-            metrics=self._metrics,
+            takes_rate=self._steps.takes_rate,
             compile=mode,
+            settings=self._settings,
         )

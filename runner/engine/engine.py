@@ -1,14 +1,15 @@
 """The engine: all that the training loop needs from TensorFlow."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 from runner.engine.builder import CompiledModel
 from runner.engine.failures import explaining_failures
 from runner.engine.mutation_check import MutationCheck
 from runner.engine.replicas.replicas import gather_arrays
-from runner.engine.step_results import Means, StepResults
+from runner.engine.step_results import EvaluationListener, Means, StepResults
+from runner.engine.steps.compiled import OWN_RATE
 from runner.engine.variables import preserved
 from runner.rundir.checkpoints import Arrays
 
@@ -38,15 +39,30 @@ class Engine:
             replicas = compiled.steps.replicas
             results = feed.run(rates[:1] if replicas and replicas.gathers else rates)
         gather_arrays(results, compiled.peers)
+        if not self.info.takes_rate:
+            results.rates = results.fetched.pop(OWN_RATE).tolist()
         results.epoch_ended, results.waited = feed.exhausted, feed.waited - waited_before
         self._position = (epoch, batch + len(results))
         return results
 
-    def evaluate(self, split: str, interrupted: Callable[[], bool] = lambda: False) -> dict[str, float] | None:
-        """Return the metrics on a split, or None if interrupted. No variable is changed."""
-        variables = self._compiled.variables
-        with preserved(variables.seeds), variables.averaged():
-            return self._compiled.evaluator.score(split, interrupted)
+    def evaluate(self, split: str, listener: EvaluationListener | None = None) -> dict[str, float] | None:
+        """Return the metrics on a split, or None if the listener interrupted it. No variable is changed.
+
+        Only a compiled model is validated as `fit` would do it: with its plain weights, and advancing its seeds.
+        """
+        compiled, variables = self._compiled, self._compiled.variables
+        with ExitStack() as undo:
+            undo.enter_context(preserved(variables.seeds))
+            like_fit = compiled.steps.follows_fit and split == "validation"
+            if not like_fit:
+                undo.enter_context(variables.averaged())
+            scores = compiled.evaluator.score(split, listener or EvaluationListener())
+            advanced = (
+                [(seed, seed.read_value()) for seed in variables.seeds] if like_fit and scores is not None else []
+            )
+        for seed, value in advanced:
+            seed.assign(value)
+        return scores
 
     def training_metrics(self, means: Means, *, stateful: bool = True) -> dict[str, float]:
         """Return the metrics that `means` hold and, unless told otherwise, those that keep their own state."""
@@ -74,5 +90,7 @@ class Engine:
     @contextmanager
     def lending_model(self, borrower: str) -> Iterator[None]:
         """Let a user's code use the model: restore its seeds afterwards, and refuse changes that steps ignore."""
-        with self._mutations.watching(borrower), preserved(self._compiled.variables.seeds):
+        variables = self._compiled.variables
+        shared = variables.accumulators if self._compiled.steps.follows_fit else []  # `model.evaluate` would use them
+        with self._mutations.watching(borrower), preserved([*variables.seeds, *shared]):
             yield

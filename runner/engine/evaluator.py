@@ -1,7 +1,7 @@
 """Scoring a model on a split."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import closing
 from typing import Any
 
@@ -9,7 +9,7 @@ import keras
 import numpy as np
 
 from runner.aliases import Note
-from runner.config.schema import MAX_STEPS_PER_CALL, Config
+from runner.config.schema import COMPILED, MAX_STEPS_PER_CALL, Config
 from runner.data.spec import DataSpec
 from runner.data.splits import ArraySplit, Share, StreamSplit
 from runner.engine.call_length import CallLength
@@ -24,10 +24,11 @@ from runner.engine.objective.objective import Objective
 from runner.engine.optimizers import make_optimizer, read_optimizer
 from runner.engine.peers import Peers
 from runner.engine.replicas.replicas import gather_arrays
-from runner.engine.step_results import Means
+from runner.engine.step_results import EvaluationListener, Means
+from runner.engine.steps.compiled import CompiledSteps
 from runner.engine.steps.steps import Steps
 from runner.engine.steps.tracer import Tracer
-from runner.engine.variables import preserved
+from runner.engine.variables import preserved, raw_variables
 from runner.engine.weights import assign_all, fits, load_for_use
 from runner.models.building import has_fixed_batch
 from runner.rundir.checkpoints import Checkpoint
@@ -60,11 +61,11 @@ class Evaluator:
         for feed in self._feeds.values():
             feed.close()
 
-    def score(self, split: str, interrupted: Callable[[], bool] = lambda: False) -> dict[str, float] | None:
+    def score(self, split: str, listener: EvaluationListener) -> dict[str, float] | None:
         """Return the metrics on a split, or None if interrupted. Stateful ones, shared with training, are restored."""
         feed = self.feed(split)
         step_log = feed.step.step_log
-        state = [variable.value for metric in step_log.stateful.values() for variable in metric.variables]
+        state = raw_variables(each for metric in step_log.stateful.values() for each in metric.variables)
         means: Means = {}
         arrays: dict[str, list[Any]] = {}
         with explaining_failures(self.config), preserved(state):
@@ -72,9 +73,11 @@ class Evaluator:
                 metric.reset_state()
             feed.seek(1, 0)
             while not feed.exhausted:
-                count = self.peers.broadcast(0 if interrupted() else self._call_length.steps)
+                steps = 1 if listener.after_batch else self._call_length.steps
+                count = self.peers.broadcast(0 if listener.interrupted() else steps)
                 if not count:
                     return None
+                listener.before_batch()
                 started = time.perf_counter()
                 results = feed.run([0.0] * count)
                 self._call_length.update(len(results), time.perf_counter() - started)
@@ -82,6 +85,8 @@ class Evaluator:
                 results.add_to(means)
                 for name, pieces in results.arrays.items():
                     arrays.setdefault(name, []).extend(pieces)
+                if listener.after_batch:
+                    listener.after_batch(self.steps.objective.report(means, step_log.stateful))
             return self.steps.objective.report(
                 means, step_log.stateful, {name: _area(name, arrays) for name in step_log.exact if self.peers.is_chief}
             )
@@ -89,7 +94,10 @@ class Evaluator:
     def feed(self, split: str) -> Feed:
         """Return a split's feed, which is compiled on first use."""
         if split not in self._feeds:
-            feed = make_feed(self.splits[split], self.config.training.batch_size, None, self._share)
+            training = self.config.training
+            feed = make_feed(
+                self.splits[split], training.validation_batch_size or training.batch_size, None, self._share
+            )
             alike = [other for other in self._feeds.values() if other.batch_spec == feed.batch_spec]
             self._feeds[split] = feed
             if alike and isinstance(feed, ArrayFeed) and isinstance(alike[0], ArrayFeed):
@@ -100,7 +108,8 @@ class Evaluator:
 
     def _compile_for(self, feed: Feed) -> None:
         step = self.tracer.trace(self.steps.evaluate, feed)
-        if isinstance(feed, ArrayFeed) and step.step_log.row_by_row and not has_fixed_batch(self.steps.model):
+        is_free = not self.config.training.validation_batch_size and not has_fixed_batch(self.steps.model)
+        if isinstance(feed, ArrayFeed) and step.step_log.row_by_row and is_free:
             fitting = (
                 _BATCH_BYTES * self._share.count // bytes_per_row(step.graph) * self._share.total if step.graph else 0
             )
@@ -119,14 +128,18 @@ def score_checkpoint(
     """Return a checkpoint's metrics on a split, by the very code that scores a validation."""
     load_for_use(model, checkpoint)  # again, for the seeds
     training = config.training
-    optimizer = make_optimizer(read_optimizer(config, note), training.dtype_policy)  # a loss may read its step count
-    optimizer.build(model.trainable_weights)
-    if fits(optimizer.variables, checkpoint.arrays.get("optimizer", [])):
-        assign_all(optimizer.variables, checkpoint.arrays["optimizer"], "optimizer")
-    steps = Steps(model, optimizer, Objective(make_heads(config, spec)), spec, [])
+    if model.compiled and training.loss == COMPILED:
+        steps: Steps = CompiledSteps(model, spec)
+    else:
+        optimizer = make_optimizer(read_optimizer(config, note), training.dtype_policy)
+        steps = Steps(model, optimizer, Objective(make_heads(config, spec)), spec, [])
+    if not steps.optimizer.built:
+        steps.optimizer.build(model.trainable_weights)
+    if fits(steps.optimizer.variables, checkpoint.arrays.get("optimizer", [])):  # a loss may read its step count
+        assign_all(steps.optimizer.variables, checkpoint.arrays["optimizer"], "optimizer")
     tracer = Tracer(model, None, training.dtype_policy, training.compile == "eager", [], note)
     with closing(Evaluator(config, steps, {"": split}, tracer, Peers())) as evaluator:
-        return evaluator.score("") or {}
+        return evaluator.score("", EvaluationListener()) or {}
 
 
 def _area(name: str, arrays: dict[str, list[Any]]) -> float:

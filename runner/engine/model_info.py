@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from runner.aliases import JsonObject
 from runner.config.resolved import CompileMode
-from runner.config.schema import Mode, Named
+from runner.config.schema import Mode, Named, Output
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,17 @@ class ReportedMetrics:
 
 
 @dataclass(frozen=True)
+class ModelSettingsInUse:
+    """The settings that the config left open, or that the model's own code has replaced."""
+
+    optimizer: JsonObject
+    learning_rate: float
+    loss: Named | None
+    metrics: list[Named] | JsonObject
+    output: Output
+
+
+@dataclass(frozen=True)
 class ModelInfo:
     """Facts about a compiled model, and the choices that the config left to the engine."""
 
@@ -29,9 +40,6 @@ class ModelInfo:
     epoch_length: int | None  # in batches; None if unknown
     max_pending_steps: int  # how many steps' values may wait for the hooks that observe them
     inexact: list[str]  # why a resume wouldn't be bit-exact
-
-    optimizer: JsonObject
-    learning_rate: float
-    loss: Named | None
-    metrics: list[Named] | JsonObject
+    takes_rate: bool  # false if the optimizer follows a schedule of its own
     compile: CompileMode
+    settings: ModelSettingsInUse

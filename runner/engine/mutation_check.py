@@ -7,6 +7,7 @@ from typing import Any
 import keras
 
 from runner.compat.layers import normalizers, vocabulary_layers
+from runner.compat.optimizers import rate_variable
 from runner.errors import RunnerError
 
 
@@ -28,8 +29,9 @@ class MutationCheck:
         if not _same_objects(self._constants(), constants):
             raise RunnerError(f"{who} adapted a layer, which a compiled step can't follow. Adapt it where it is made.")
 
-    def _rate(self) -> float:
-        return float(self.optimizer.learning_rate.numpy())
+    def _rate(self) -> float | None:
+        variable = rate_variable(self.optimizer)
+        return None if variable is None else float(variable.numpy())
 
     def _constants(self) -> list[Any]:
         return [*(layer.lookup_table for layer in self._lookups), *(layer.mean for layer in self._normalizers)]

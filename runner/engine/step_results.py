@@ -1,5 +1,6 @@
 """What the steps of a compiled call measured."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +10,15 @@ from numpy.typing import NDArray
 from runner.hooks.running_mean import RunningMean
 
 Means = dict[str, RunningMean]
+
+
+@dataclass(frozen=True)
+class EvaluationListener:
+    """How the caller follows the scoring of a split. With `after_batch`, each batch is a call of its own."""
+
+    interrupted: Callable[[], bool] = lambda: False
+    before_batch: Callable[[], None] = lambda: None
+    after_batch: Callable[[dict[str, float]], None] | None = None  # gets the metrics so far
 
 
 @dataclass
@@ -21,6 +31,7 @@ class StepResults:
     fetched: dict[str, NDArray[np.float64]] = field(default_factory=dict)  # asked for by hooks; not in the history
     arrays: dict[str, list[NDArray[Any]]] = field(default_factory=dict)
     finite: bool = True  # false if the last step left a non-finite loss or weight
+    rates: list[float] | None = None  # set if the optimizer follows a schedule of its own
     epoch_ended: bool = False
     waited: float = 0.0  # seconds that the steps stood still for want of data
 

@@ -32,17 +32,17 @@ class Variables:
         share: Share,
     ) -> None:
         self.share = share
-        self.accumulators = _raw(accumulators)  # of the metrics; the first replica holds their sums
-        self.groups = {"model": _raw(model_variables(model)), "optimizer": _raw(optimizer.variables)}
-        seen = {id(each) for each in (*self.groups["model"], *self.groups["optimizer"], *_raw(scratch))}
+        self.accumulators = raw_variables(accumulators)  # of the metrics; the first replica holds their sums
+        self.groups = {"model": raw_variables(model_variables(model)), "optimizer": raw_variables(optimizer.variables)}
+        seen = {id(each) for each in (*self.groups["model"], *self.groups["optimizer"], *raw_variables(scratch))}
         self.groups["other"] = list(
-            {id(each): each for each in _raw([*accumulators, *others]) if id(each) not in seen}.values()
+            {id(each): each for each in raw_variables([*accumulators, *others]) if id(each) not in seen}.values()
         )
         self.seeds = [each for group in self.groups.values() for each in group if _is_seed(each)]
-        self._averages = [tuple(_raw(pair)) for pair in moving_averages(optimizer)]
+        self._averages = [tuple(raw_variables(pair)) for pair in moving_averages(optimizer)]
         weights = {id(weight) for weight in model.weights}
         self.weight_names = [each.path if id(each) in weights else None for each in model_variables(model)]
-        alike = {id(each) for each in _raw(model.weights) if each.dtype.is_floating} | set(
+        alike = {id(each) for each in raw_variables(model.weights) if each.dtype.is_floating} | set(
             map(id, self.groups["optimizer"])
         )
         self._apart = [each for group in self.groups.values() for each in group if id(each) not in alike]
@@ -112,7 +112,8 @@ def _group(replica: int) -> str:
     return f"replica-{replica}"
 
 
-def _raw(variables: Iterable[Any]) -> list[Any]:
+def raw_variables(variables: Iterable[keras.Variable | tf.Variable]) -> list[tf.Variable]:
+    """Return the TensorFlow variable behind each."""
     return [each.value if isinstance(each, keras.Variable) else each for each in variables]
 
 

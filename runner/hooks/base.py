@@ -1,7 +1,7 @@
 """The base class of all hooks."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from runner.hooks.cadence import Cadence
 from runner.hooks.context import Context, MetricNames
@@ -26,6 +26,7 @@ class Hook:
 
     cadence: Cadence = Cadence()
     fetches: Sequence[str] = ()  # extra names for `values`: gradient_norm, weight_norm, outputs, or a metric
+    calls_user_code: ClassVar[bool] = False  # set by those of our own classes that call a user's functions
 
     def check(self, names: MetricNames) -> None:
         """Before the run's folder is made. Raise ValueError to refuse the hook's settings."""
@@ -48,6 +49,12 @@ class Hook:
     def before_validation(self, context: Context) -> None:
         """Before each validation and the final test; `context.split` says which."""
 
+    def before_validation_step(self, context: Context) -> None:
+        """Before each batch of a validation. Overriding this or the next makes validation slower, and a pause waits."""
+
+    def after_validation_step(self, context: Context, values: Values) -> None:
+        """After each batch of a validation, with the metrics over its batches so far."""
+
     def after_validation(self, context: Context) -> None:
         """After each validation and the final test."""
 
@@ -67,7 +74,7 @@ class Hook:
         """After a line is added to metrics.jsonl: a `validation`, a `training` log or an `event`."""
 
     def state_dict(self) -> dict[str, Any]:
-        """Plain JSON data, saved in every checkpoint."""
+        """Return what the hook must remember: plain JSON data and NumPy arrays, saved in every checkpoint."""
         return {}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:

@@ -20,6 +20,8 @@ class CallbackHook(Hook):
     `at_end` is called when the run finishes, not on a pause, and not if no step was seen.
     """
 
+    calls_user_code = True
+
     def __init__(
         self,
         metrics: str | Sequence[str] = "loss",
@@ -61,6 +63,8 @@ class LastMetricHook(CallbackHook):
 
 class MetricHook(Hook):
     """Calls `callback` with the mean of all steps' values of `metric` when the run finishes. Each step counts once."""
+
+    calls_user_code = True
 
     def __init__(self, metric: str, callback: Callable[[float], object]) -> None:
         self.fetches = (metric,)

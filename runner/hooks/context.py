@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -33,6 +34,8 @@ class Context(ABC):
     run_dir: Path
     config: Mapping[str, Any]  # the settings in force, as plain data
     monitor: str
+    controls_rate: bool = True  # false for a model that was compiled with a schedule or with several optimizers
+    steps_per_epoch: int | None = None  # None if the data doesn't tell
     status: str  # "running" until `after_train`, where it says how the run ended
     split: str  # "validation" or "test" around a validation, else "train"
 
@@ -61,6 +64,11 @@ class Context(ABC):
         """The training means since the last validation, the latest `val_` values, and what was logged."""
 
     @property
+    def training_metrics(self) -> Mapping[str, float]:
+        """The training means since the last validation, alone."""
+        return {name: value for name, value in self.metrics.items() if not name.startswith(("val_", "test_"))}
+
+    @property
     @abstractmethod
     def fresh_metrics(self) -> Mapping[str, float]:
         """The history row in the making: only what this validation measured, and what was logged since the last."""
@@ -76,6 +84,14 @@ class Context(ABC):
     @abstractmethod
     def scale_learning_rate(self, factor: float) -> tuple[float, float]:
         """Multiply the rate from the next step on, down to its floor at most. Returns the old and the new rate."""
+
+    def set_learning_rate(self, rate: float) -> None:
+        """Use this rate for the next step. A schedule goes on from there."""
+        self.stats.learning_rate = rate
+
+    def warn_inexact(self, cause: str) -> None:
+        """Tell the user why a resume of this run won't be bit-exact, and record that with the run."""
+        warnings.warn(cause, stacklevel=2)
 
     @abstractmethod
     def request_stop(self, reason: str, *, target_reached: bool = False) -> None:

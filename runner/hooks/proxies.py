@@ -58,6 +58,12 @@ class ProxyHook(Hook):
     def before_validation(self, context: Context) -> None:
         self.hook.before_validation(context)
 
+    def before_validation_step(self, context: Context) -> None:
+        self.hook.before_validation_step(context)
+
+    def after_validation_step(self, context: Context, values: Values) -> None:
+        self.hook.after_validation_step(context, values)
+
     def after_validation(self, context: Context) -> None:
         self.hook.after_validation(context)
 

@@ -23,9 +23,6 @@ def build_model(architecture: Choice, spec: DataSpec, policy: str) -> keras.Mode
         model = component.target(**dict.fromkeys(component.supplied, spec), **architecture.parameters)
         if not isinstance(model, keras.Model):
             raise bad_setting(_NAME, f"{component.name} must give a keras.Model, not {type(model)}.")
-        if getattr(model, "compiled", False):
-            cause = "so its optimizer and loss would be ignored. Remove compile(), and put them in the config"
-            raise bad_setting(_NAME, f"{component.name} compiles its model, {cause}.")
         if has_forward_pass(model) and not _is_built_from_inputs(model):
             _call_once(model, spec)
     return model

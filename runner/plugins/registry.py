@@ -161,10 +161,12 @@ DATA = Registry("data")
 HOOKS = Registry("hook")
 LOSSES = Registry("loss")
 METRICS = Registry("metric")
-REGISTRIES = (DATA, MODELS, HOOKS, LOSSES, METRICS)
+CALLBACKS = Registry("callback")
+REGISTRIES = (DATA, MODELS, HOOKS, LOSSES, METRICS, CALLBACKS)
 
 register_model = MODELS.register
 register_data = DATA.register
 register_hook = HOOKS.register
 register_loss = LOSSES.register
 register_metric = METRICS.register
+register_callback = CALLBACKS.register

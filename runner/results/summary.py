@@ -1,5 +1,7 @@
 """The summary of a run that `runner stats` shows. It reads plain data only, and is safe while the run trains."""
 
+import re
+
 from runner.aliases import JsonObject
 from runner.errors import UsageError
 from runner.rundir.atomic import finite_or_none
@@ -8,6 +10,7 @@ from runner.rundir.folder import RunFolder, RunRecord, Status
 from runner.rundir.lock import is_held
 
 Summary = JsonObject  # what `runner stats --json` prints; docs/runs.md lists the fields
+_FORMAT_1_RATE_CHANGE = re.compile(r"learning rate (\d+\.?\d*(?:e[-+]\d+)?) → (\d+\.?\d*(?:e[-+]\d+)?)$")
 
 
 def summarize(folder: RunFolder) -> Summary:
@@ -43,7 +46,7 @@ def summarize(folder: RunFolder) -> Summary:
             **_from_record(record),
         }
     )
-    return summary | {"events": log["event"], "training_log": log["training"], "history": log["validation"]}
+    return summary | _events(log["event"]) | {"training_log": log["training"], "history": log["validation"]}
 
 
 def newest_state(folder: RunFolder) -> JsonObject:
@@ -64,9 +67,11 @@ def checkpoint_step(folder: RunFolder, choice: str | int) -> int:
     steps = folder.checkpoints.steps()
     if not steps:
         raise UsageError(f"{folder.shown} has no checkpoint yet.")
-    progress = newest_state(folder).get("progress", {})
+    state = newest_state(folder)
+    progress = state.get("progress", {})
+    has_monitor = state.get("config", {}).get("training", {}).get("monitor") != "none"
     named = {
-        "best": (progress.get("best") or {}).get("step"),
+        "best": (progress.get("best") or {}).get("step") if has_monitor else steps[-1],
         "best-train": progress.get("best_training_step"),
         "last": steps[-1],
     }
@@ -77,6 +82,17 @@ def checkpoint_step(folder: RunFolder, choice: str | int) -> int:
     if step not in steps:
         raise UsageError(f"{folder.shown} has no checkpoint {str(choice)!r}. {kept}")
     return int(step or 0)
+
+
+def _events(events: list[JsonObject]) -> JsonObject:
+    """Return the `events` as texts, and apart from them the `rate_changes` that some of them report."""
+    changes = []
+    for event in events:
+        if "new_rate" in event:
+            changes.append({"step": event["step"], "old": event.pop("old_rate"), "new": event.pop("new_rate")})
+        elif match := _FORMAT_1_RATE_CHANGE.search(event.get("text", "")):
+            changes.append({"step": event["step"], "old": float(match[1]), "new": float(match[2])})
+    return {"events": events, "rate_changes": changes}
 
 
 def _position(state: JsonObject, rows: list[JsonObject]) -> JsonObject:

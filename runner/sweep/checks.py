@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from runner.aliases import JsonObject, Note
 from runner.config.document import Document
-from runner.config.schema import Config
+from runner.config.schema import COMPILED, Config
 from runner.config.sections import check_config, check_hooks, check_structure
 from runner.config.space import Point, probes
 from runner.config.sweep import TO_TARGET, Sweep
@@ -73,7 +73,8 @@ class CheckSpace:
     def _check_settings(self, config: Config, context: TaskContext) -> None:
         from runner.engine.optimizers import make_optimizer, read_optimizer
 
-        make_optimizer(read_optimizer(config, context.note), config.training.dtype_policy)
+        if config.optimizer["name"] != COMPILED:
+            make_optimizer(read_optimizer(config, context.note), config.training.dtype_policy)
         objective = self.sweep.settings.objective
         targets = [hook for hook in config.hooks.values() if hook.component.name == "stop_at_target"]
         if objective in TO_TARGET and not targets and all(hook.component.built_in for hook in config.hooks.values()):
@@ -101,7 +102,8 @@ class CheckSpace:
             with _at(self.sweep, point) as document, _leaving_users_errors_to_the_trial():
                 config, model = check_config(document, [], "", context.note), show(document.values["model"])
                 if document.values["data"] == first.values["data"] and config.model == built.config.model:
-                    make_heads(config, built.data.spec)
+                    if config.training.loss != COMPILED:
+                        make_heads(config, built.data.spec)
                     if model not in seen and len(seen) < _MOST_MODELS:
                         seen.add(model)
                         build_model(config.architecture, built.data.spec, config.training.dtype_policy)

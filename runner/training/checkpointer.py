@@ -52,7 +52,9 @@ class Checkpointer:
             if not self._engine.weights_are_finite(arrays):
                 raise DivergedError("a weight", state.step)
             outdated = self._note_save(progress, state.step, transient)
-            saved = self._to_json(state) | {"outdated": outdated}
+            hooks, hook_arrays = self._hooks.get_state()
+            saved = self._to_json(state) | {"hooks": hooks, "outdated": outdated}
+            arrays |= hook_arrays
             self.writer.save(Checkpoint(state.step, saved, arrays | state.observations.to_arrays()), state.stats)
             self._saved_at = (state.step, progress.stage)
 
@@ -68,7 +70,7 @@ class Checkpointer:
             self._log.reporter.warn(f"{log.path} has lost lines, so the history will have a gap.")
         log.cut_back(saved["log_length"])
         self._clock.start_at(state.progress.seconds)
-        self._hooks.set_state(saved["hooks"])
+        self._hooks.set_state(saved["hooks"], checkpoint.arrays)
         self._saved_at = (checkpoint.step, state.progress.stage)
         apply_changes(self._log.record.changes, self._config, state.stats, state.progress)
 
@@ -103,7 +105,6 @@ class Checkpointer:
             "stats": state.stats.__getstate__(),
             "peak_rate": state.stats.peak_rate,
             "progress": state.progress.to_json(),
-            "hooks": self._hooks.get_state(),
             "log_length": self._folder.log.length(),
             "averages": self._engine.info.average_positions,
             "config": self._log.record.config,

@@ -107,7 +107,7 @@ def _initial_state(experiment: Experiment) -> TrainState:
         min_learning_rate=config.rate.min_learning_rate,
         schedule=experiment.schedule,
     )
-    return TrainState(stats, Progress(epoch_length=experiment.engine.info.epoch_length))
+    return TrainState(stats, Progress(config.training.initial_epoch, epoch_length=experiment.engine.info.epoch_length))
 
 
 def _fail(state: TrainState, services: Services, error: Exception, call_hooks: bool) -> None:

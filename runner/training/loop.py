@@ -29,7 +29,7 @@ class Loop:
             services.clock,
             services.pause,
         )
-        self.validator = Validator(services, experiment.data.splits, settings.monitor)
+        self.validator = Validator(services, experiment.data.splits, settings)
         self.recovery = self.hooks.find(RecoverDivergence)
         step_by_step = self.hooks.overriding("before_step") or self.hooks.overriding("after_step")
         self.call_length = CallLength(1 if step_by_step else settings.steps_per_call)
@@ -128,9 +128,10 @@ class Loop:
         return max(1, min(distances))
 
     def _call_engine(self, state: TrainState, rates: list[float]) -> StepResults:
+        epoch = state.progress.epochs_completed + 1 - self.settings.initial_epoch  # counts passes over the data
         with self.clock.spending("steps"):
             started = time.perf_counter()
-            results = self.engine.train(state.progress.epochs_completed + 1, state.progress.batch, rates)
+            results = self.engine.train(epoch, state.progress.batch, rates)
             self.call_length.update(len(results), time.perf_counter() - started)
         self.clock.move(results.waited, "steps", "waiting for data")
         if not results.finite:
@@ -143,6 +144,9 @@ class Loop:
         state.stats.global_step += len(results)
         state.examples += int(results.rows.sum())
         progress.batch += len(results)
+        if results.rates is not None:  # the optimizer has chosen them itself
+            rates = results.rates
+            state.stats.learning_rate = rates[-1]
         progress.last_rate = rates[len(results) - 1]
         results.add_to(progress.since_validation)
         if self.settings.log_every_steps:

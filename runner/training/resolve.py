@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from runner.config.resolved import ResolvedConfig, ResolvedRate, ResolvedTraining
-from runner.config.schema import MAX_STEPS_PER_CALL, Choice, Config, HookChoice, Mode, TrainingSettings
+from runner.config.schema import (
+    MAX_STEPS_PER_CALL,
+    NO_MONITOR,
+    Choice,
+    Config,
+    HookChoice,
+    Mode,
+    Named,
+    TrainingSettings,
+)
 from runner.data.prepare import PreparedData
 from runner.errors import bad_setting, suggest
 from runner.hooks.base import Hook
 from runner.hooks.context import MetricNames
-from runner.training.hooks.setup import Hooks
+from runner.training.hooks.setup import CALLBACKS_LABEL, Hooks
 from runner.training.schedules import warmup_of
 
 if TYPE_CHECKING:
@@ -27,14 +37,20 @@ class Runtime:
 
 
 def resolve(
-    config: Config, data: PreparedData, runtime: Runtime, model: ModelInfo, names: MetricNames, hooks: Hooks
+    config: Config,
+    data: PreparedData,
+    runtime: Runtime,
+    model: ModelInfo,
+    names: MetricNames,
+    hooks: Hooks,
+    callbacks: Sequence[Named],
 ) -> ResolvedConfig:
     """Return the config with what the data, the runtime, the model and the hooks turned out to need."""
     asked = config.training
-    monitor, mode = _monitor(asked, names)
+    monitor, mode = _monitor(asked, names, hooks)
     training: dict[str, Any] = {
-        "loss": model.loss,
-        "metrics": model.metrics,
+        "loss": model.settings.loss,
+        "metrics": model.settings.metrics,
         "monitor": monitor,
         "mode": mode,
         "compile": model.compile,
@@ -44,8 +60,10 @@ def resolve(
     }
     sections: dict[str, Any] = {
         "data": data.settings,
-        "optimizer": model.optimizer,
-        "rate": ResolvedRate(model.learning_rate, config.rate.min_learning_rate),
+        "optimizer": model.settings.optimizer,
+        "model": replace(config.model, output=model.settings.output),
+        "callbacks": callbacks,
+        "rate": ResolvedRate(model.settings.learning_rate, config.rate.min_learning_rate),
         "schedule": _schedule(config.schedule, asked.total_steps(model.epoch_length)),
         "training": ResolvedTraining(**vars(asked) | training),
         "hooks": {label: _hook(choice, hooks[label]) for label, choice in config.hooks.items()},
@@ -53,11 +71,16 @@ def resolve(
     return ResolvedConfig(**vars(config) | sections)
 
 
-def _monitor(training: TrainingSettings, names: MetricNames) -> tuple[str, Mode]:
+def _monitor(training: TrainingSettings, names: MetricNames, hooks: Hooks) -> tuple[str, Mode]:
     """Return the metric that decides which checkpoint is best, and whether lower or higher is better."""
     path = ("training", "monitor")
-    monitor = training.monitor or ("val_loss" if names.validation else "loss")
     known = (*names.validation, *names.training)
+    # By default, the best checkpoint is the one whose weights a Keras callback keeps.
+    kept: dict[str, Mode | None] = getattr(hooks.get(CALLBACKS_LABEL), "kept_monitors", {})
+    usable = (name for name in (*kept, "val_loss", "loss") if name in known and (kept.get(name) or name in names.modes))
+    monitor = training.monitor or next(usable, NO_MONITOR)
+    if monitor == NO_MONITOR:
+        return monitor, "min"
     if monitor not in known and not (names.open_ended and training.mode):
         advice = suggest(monitor, known)
         if monitor.startswith("val_") and not names.validation:
@@ -65,7 +88,7 @@ def _monitor(training: TrainingSettings, names: MetricNames) -> tuple[str, Mode]
         elif names.open_ended:
             advice += " For a value that a hook logs, set training.mode too."
         raise bad_setting(path, f"the run has no metric {monitor!r}. {advice}")
-    mode = training.mode or names.modes.get(monitor)
+    mode = training.mode or kept.get(monitor) or names.modes.get(monitor)
     if mode is None:
         raise bad_setting(path, f"it is unknown whether a higher {monitor} is better. Set training.mode to min or max.")
     return monitor, mode

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,7 @@ from runner import runtime
 from runner.aliases import JsonObject
 from runner.config.document import Document
 from runner.config.resolved import ResolvedConfig
-from runner.config.schema import Config, TrainingSettings
+from runner.config.schema import Config, Named, TrainingSettings
 from runner.config.sections import check_config, check_hooks, check_structure
 from runner.data.prepare import PreparedData, prepare_data
 from runner.data.spec import LoadContext
@@ -32,9 +32,20 @@ from runner.training.resolve import Runtime, resolve
 from runner.training.schedules import Schedule
 
 if TYPE_CHECKING:
+    import keras
+
     from runner.engine.builder import CompiledModel
     from runner.engine.engine import Engine
     from runner.engine.model_info import ReportedMetrics
+
+
+@dataclass(frozen=True)
+class Given:
+    """What a script passes to `runner.fit` ready-made."""
+
+    model: keras.Model
+    data: PreparedData
+    callbacks: Hook
 
 
 @dataclass(frozen=True)
@@ -76,6 +87,7 @@ def prepare(
     checkpoint: Checkpoint | None = None,
     cluster: Cluster | None = None,
     context: LoadContext | None = None,
+    given: Given | None = None,
 ) -> Iterator[Experiment]:
     """Read the data, build and compile the model, and resolve the config.
 
@@ -87,26 +99,36 @@ def prepare(
         checkpoint: The one that the run will be restored from.
         cluster: The workers, each of which makes this call.
         context: The preprocessing that an existing run or sweep stored.
+        given: A script's own objects, in place of the config's model, data and callbacks.
     """
     cluster, clock, is_new = cluster or Cluster(), Clock(), fingerprint is None
     agreement.require_same_config(cluster, config)
     hooks = hook_setup.make_hooks(config.hooks, extra_hooks)
-    data = _read_data(config, context or LoadContext(), fingerprint, reporter, cluster)
+    data = given.data if given else _read_data(config, context or LoadContext(), fingerprint, reporter, cluster)
     in_force = _start_runtime(config.training, is_new, reporter, cluster)
     mode = agreement.compile_mode_for(config.training, cluster.replicas, is_new, reporter.note)
+
+    callbacks, callback_entries = (
+        ({hook_setup.CALLBACKS_LABEL: given.callbacks}, []) if given else _callbacks(config, reporter)
+    )
+    hooks |= callbacks
 
     reporter.stage("Building the model")
     from runner.engine.builder import Builder
     from runner.engine.failures import explaining_memory
 
-    with explaining_memory(config), closing(Builder(config, data, mode, checkpoint, cluster, reporter.note)) as builder:
+    with ExitStack() as stack:
+        stack.enter_context(explaining_memory(config))
+        builder = Builder(config, data, mode, checkpoint, cluster, reporter.note, given.model if given else None)
+        stack.callback(builder.close)
         reported = builder.reported_metrics()
         names = _metric_names(reported, hooks)
         fetches = hook_setup.check_hooks(hooks, names, reported.fetchable)
         reporter.stage("Compiling")
         with clock.spending("compiling"):
             engine = _make_engine(builder.compile(fetches), cluster)
-        resolved = resolve(config, data, in_force, engine.info, names, hooks)
+        resolved = resolve(config, data, in_force, engine.info, names, hooks, callback_entries)
+        data.spec = replace(data.spec, output=resolved.model.output)
         yield Experiment(resolved, data, engine, hooks, names, _make_schedule(resolved), clock, cluster)
 
 
@@ -128,6 +150,17 @@ def _read_data(
 
         data.splits["train"] = counted(train)
     return data
+
+
+def _callbacks(config: Config, reporter: Reporter) -> tuple[hook_setup.Hooks, list[Named]]:
+    """Return the hook for the config's Keras callbacks, if it has any, and their entries as they are stored."""
+    if not config.callbacks:
+        return {}, []
+    from runner.hooks.keras_callbacks.from_config import make_callbacks
+    from runner.hooks.keras_callbacks.hook import KerasCallbacks
+
+    callbacks, entries = make_callbacks(config, reporter.note)
+    return {hook_setup.CALLBACKS_LABEL: KerasCallbacks(callbacks)}, entries
 
 
 def _schedule_needs_epoch_length(config: Config) -> bool:

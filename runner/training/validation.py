@@ -2,6 +2,9 @@
 
 from collections.abc import Collection, Mapping
 
+from runner.config.resolved import ResolvedTraining
+from runner.config.schema import NO_MONITOR
+from runner.engine.step_results import EvaluationListener
 from runner.pausing import PausedError
 from runner.training.services import Services
 from runner.training.state import TrainState
@@ -10,15 +13,15 @@ from runner.training.state import TrainState
 class Validator:
     """Makes a row of the history in two parts, so that hooks can add to it in between."""
 
-    def __init__(self, services: Services, splits: Collection[str], monitor: str) -> None:
-        self._services, self._splits, self._monitor = services, splits, monitor
+    def __init__(self, services: Services, splits: Collection[str], settings: ResolvedTraining) -> None:
+        self._services, self._splits, self._settings, self._monitor = services, splits, settings, settings.monitor
 
     def validate(self, state: TrainState) -> None:
         """Begin a row: the training metrics since the last one and, if there is such a split, the validation's."""
         engine, hooks, progress = self._services.engine, self._services.hooks, state.progress
-        has_split = "validation" in self._splits
+        is_scored = "validation" in self._splits and self._settings.validates_in(progress.epoch)
         hooks.deliver_observations()
-        scores = self._score_validation(state) if has_split else {}
+        scores = self._score_validation(state) if is_scored else {}
         progress.row = engine.training_metrics(progress.since_validation) | scores
         progress.validated_step, progress.since_validation = state.step, {}
         engine.reset_metrics()
@@ -26,7 +29,7 @@ class Validator:
             progress.best_training_step = state.step
             progress.wanted_save = progress.wanted_save or "best"
         self._compare_monitor(state, progress.row)
-        if has_split:
+        if is_scored:
             hooks.call("after_validation")
         state.split = "train"
 
@@ -36,7 +39,8 @@ class Validator:
         self._compare_monitor(state, progress.logged)
         self._services.hooks.call("trigger", where=lambda hook: hook.cadence.unit == "validation")
         self._compare_monitor(state, progress.logged)
-        if not progress.monitor_compared and progress.best is None:
+        is_expected = self._monitor != NO_MONITOR and self._settings.validates_in(progress.epoch)
+        if is_expected and not progress.monitor_compared and progress.best is None:
             reporter.warn(f"No hook has logged the monitor {self._monitor!r} yet, so there is no best checkpoint.")
         values = progress.fresh_metrics
         progress.latest |= values
@@ -76,10 +80,22 @@ class Validator:
 
     def _score(self, split: str, prefix: str) -> dict[str, float]:
         with self._services.clock.spending("validation"):
-            scores = self._services.engine.evaluate(split, self._services.pause.is_urgent)
+            scores = self._services.engine.evaluate(split, self._listener(split))
         if scores is None:
             raise PausedError
         return {prefix + name: value for name, value in scores.items()}
+
+    def _listener(self, split: str) -> EvaluationListener:
+        """Let a pause interrupt the scoring, unless hooks see its batches: they would then see some of them twice."""
+        hooks = self._services.hooks
+        if split == "validation" and (
+            hooks.overriding("before_validation_step") or hooks.overriding("after_validation_step")
+        ):
+            return EvaluationListener(
+                before_batch=lambda: hooks.call("before_validation_step"),
+                after_batch=lambda values: hooks.call("after_validation_step", values),
+            )
+        return EvaluationListener(interrupted=self._services.pause.is_urgent)
 
     def _compare_monitor(self, state: TrainState, values: Mapping[str, float]) -> None:
         """Compare the monitor with its best, once per row: as soon as the validation or a hook has given it."""

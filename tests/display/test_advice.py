@@ -1,4 +1,5 @@
 import io
+import json
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,7 @@ import pytest
 from runner.display.console import make_console
 from runner.display.plots.runs import rate_cuts
 from runner.display.terminal.summary import print_next_commands
+from tests.helpers import SMALL, train
 
 FALLING = [1 / epoch for epoch in range(1, 11)]
 RISING = [1.0, 0.7, 0.5, 0.52, 0.55, 0.6, 0.64, 0.7, 0.75, 0.8]
@@ -58,9 +60,14 @@ def test_a_paused_run_is_told_to_continue_whatever_its_curves():
 
 
 def test_a_rate_cut_is_known_by_its_fields_or_in_format_1_by_its_text():
+    run = train(SMALL, "training.epochs=1")
     events = [
         {"step": 1, "text": "any wording", "old_rate": 0.1, "new_rate": 0.05},
-        {"step": 2, "text": "learning rate 0.1 → 0.05"},
+        {"step": 2, "text": "learning rate 0.1 → 5e-05"},
         {"step": 3, "text": "something else"},
     ]
-    assert rate_cuts({"events": events, "changes": []}) == [1, 2]
+    with (run.path / "metrics.jsonl").open("a") as log:
+        log.writelines(json.dumps({"kind": "event"} | event) + "\n" for event in events)
+    assert rate_cuts(run.stats) == [1, 2]
+    assert run.stats["rate_changes"][1] == {"step": 2, "old": 0.1, "new": 5e-05}
+    assert [list(event) for event in run.stats["events"]] == [["step", "text"]] * 3

@@ -197,7 +197,7 @@ class Idle(Selfish):
         (Selfish, "training.class_weights=balanced", "train_step doesn't use them"),
         (Guide, "training.class_weights=balanced", "train_step doesn't use them"),
         (Idle, "seed=0", "never applies self.optimizer"),
-        (compiled, "seed=0", "compiles its model"),
+        (compiled, "optimizer=sgd", "compiles its model"),
         (lambda spec: "a model", "seed=0", "must give a keras.Model"),
         (lambda spec: _then(stack()(spec), layers.Softmax()), "seed=0", "ends in a softmax"),
         (lambda spec: _then(stack()(spec), layers.Softmax()), "training.compile=eager", "ends in a softmax"),

@@ -1,12 +1,9 @@
 """The curves of one run, and of several overlaid."""
 
-import re
-
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from runner.aliases import JsonObject
 from runner.display.plots import canvas
 from runner.display.terminal import comparison as comparing
 from runner.display.terminal import curves
@@ -42,14 +39,8 @@ def draw_run(summary: Summary) -> Figure:
 
 def rate_cuts(summary: Summary) -> list[int]:
     """Return the steps at which a hook, a recovery or an override changed the learning rate."""
-    events = [event for event in summary["events"] if "new_rate" in event or _is_format_1_rate_cut(event)]
     overrides = [change for change in summary["changes"] if change["key"] == "optimizer.learning_rate"]
-    return [each["step"] for each in events + overrides]
-
-
-def _is_format_1_rate_cut(event: JsonObject) -> bool:
-    """Whether an event of format 1 is a cut. It has no `old_rate` and `new_rate`, so only its text tells."""
-    return re.search(r"learning rate \S+ → \S+$", event.get("text", "")) is not None
+    return [each["step"] for each in summary["rate_changes"] + overrides]
 
 
 def _draw_metric(axes: Axes, summary: Summary, name: str) -> dict[str, Artist]:

@@ -15,6 +15,7 @@ _FOOTNOTES = {
     "data": "All take task, positive, validation_fraction, test_fraction and split_seed.",
     "model": "All take output: logits or probabilities.",
     "hook": "A hook that acts at each epoch's end also takes every_steps or every_epochs.",
+    "callback": "Any Keras callback, such as EarlyStopping or CSVLogger.",
     "loss": "Any Keras loss, such as crossentropy, mse or huber.",
     "metric": "Any Keras metric, and accuracy, auc, precision, recall, f1, mae, rmse and r2.",
 }

@@ -127,6 +127,10 @@ class Objective:
         values |= {name: float(metric.result()) for name, metric in running.items()} | dict(more or {})
         return {name: values[name] for name in self.in_order(list(values))}
 
+    def names(self, step_log: StepLog) -> list[str]:
+        """Return the names that `report` gives for a traced step."""
+        return self.in_order(step_log.names())
+
     def in_order(self, names: list[str]) -> list[str]:
         """The loss, then the metrics as the config lists them, then the rest."""
         listed = ["loss", *(name for head in self.heads for name in head.metrics)]
@@ -185,7 +189,7 @@ def _require_output_kind(head: Head, output: Any) -> None:
     wanted = head.target.activation
     if wanted is None:
         return
-    found = _final_operation(output)
+    found = final_operation(output)
     path = ("model", "output")
     if found in ("softmax", "sigmoid") and head.gives_logits:
         fix = f"Remove the {found}" + (", or set `output: probabilities`." if found == wanted else ".")
@@ -194,7 +198,8 @@ def _require_output_kind(head: Head, output: Any) -> None:
         raise bad_setting(path, f"is probabilities, so for {head.target.describe()} the model must end in a {wanted}.")
 
 
-def _final_operation(output: Any) -> str | None:
+def final_operation(output: tf.Tensor) -> str | None:
+    """Return the kind of operation that made a model's output, such as "softmax", looking past mere reshaping."""
     if tf.executing_eagerly():
         return None  # the step is traced once in eager mode too
     operation = output.op

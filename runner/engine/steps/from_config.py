@@ -1,30 +1,66 @@
 """Making the model, the optimizer and the objective that a config describes."""
 
-from runner.config.schema import Config
+from collections.abc import Sequence
+
+import keras
+
+from runner.aliases import Note
+from runner.config.schema import COMPILED, Config
 from runner.data.prepare import PreparedData
 from runner.engine.init_from import set_first_weights
 from runner.engine.memory import refusing_oversized_weights
+from runner.engine.model_info import ModelSettingsInUse
 from runner.engine.objective.heads import add_class_weights, make_heads
 from runner.engine.objective.objective import Objective
-from runner.engine.optimizers import OptimizerSettings, make_optimizer
+from runner.engine.optimizers import make_optimizer, read_optimizer
+from runner.engine.steps import unused_settings
+from runner.engine.steps.compiled import CompiledSteps
+from runner.engine.steps.from_compiled import compiled_settings, make_compiled_steps
 from runner.engine.steps.steps import Steps, augmentation
+from runner.engine.steps.traced_step import TracedStep
+from runner.errors import bad_setting
 from runner.models.building import build_model
 from runner.rundir.checkpoints import Checkpoint
 
 
-def make_steps(config: Config, data: PreparedData, settings: OptimizerSettings, checkpoint: Checkpoint | None) -> Steps:
+def make_steps(config: Config, data: PreparedData, checkpoint: Checkpoint | None, note: Note) -> Steps:
     """Make everything that has variables, always in this order, since seeds and names follow from it."""
-    spec, training = data.spec, config.training
     with refusing_oversized_weights():
-        model = build_model(config.architecture, spec, training.dtype_policy)
-    optimizer = make_optimizer(settings, training.dtype_policy)
-    objective = Objective(make_heads(config, spec))
+        model = build_model(config.architecture, data.spec, config.training.dtype_policy)
+    if model.compiled:
+        steps: Steps = make_compiled_steps(model, config, data, _augmentation(data))
+    else:
+        steps = _configured_steps(model, config, data, note)
+    # Before the optimizer is built, since some copy the weights, and before a trace fixes any constants.
+    set_first_weights(model, data.spec, config.training, checkpoint)
+    if model.built and model.trainable_weights and not steps.follows_fit:  # otherwise its first step builds it
+        steps.optimizer.build(model.trainable_weights)
+    return steps
+
+
+def settings_in_use(config: Config, steps: Steps, traced: Sequence[TracedStep], note: Note) -> ModelSettingsInUse:
+    """Return the settings that the traced steps use, and refuse any that they ignore. The first step is training's."""
+    if isinstance(steps, CompiledSteps):
+        return compiled_settings(config, steps)
+    logs = [step.step_log for step in traced]
+    loss = unused_settings.loss_in_use(config, steps, logs, note)
+    metrics = unused_settings.metrics_in_use(config, steps, logs)
+    unused_settings.require_class_weights_used(config, steps, traced[0])
+    unused_settings.require_optimizer_used(steps, traced[0])
+    optimizer = read_optimizer(config, note)
+    return ModelSettingsInUse(optimizer.to_mapping(), optimizer.learning_rate, loss, metrics, config.model.output)
+
+
+def _configured_steps(model: keras.Model, config: Config, data: PreparedData, note: Note) -> Steps:
+    training = config.training
+    if config.optimizer["name"] == COMPILED:
+        raise bad_setting(("optimizer", "name"), "the model isn't compiled. Name an optimizer, such as adam.")
+    optimizer = make_optimizer(read_optimizer(config, note), training.dtype_policy)
+    objective = Objective(make_heads(config, data.spec))
     if training.class_weights:
         add_class_weights(objective.heads, training.class_weights, data)
-    augment = [augmentation(entry, ("data", "augment", i), spec) for i, entry in enumerate(data.source.augment)]
-    steps = Steps(model, optimizer, objective, spec, augment)
-    # Before the optimizer is built, since some copy the weights, and before a trace fixes any constants.
-    set_first_weights(model, spec, training, checkpoint)
-    if model.built and model.trainable_weights:
-        optimizer.build(model.trainable_weights)
-    return steps
+    return Steps(model, optimizer, objective, data.spec, _augmentation(data))
+
+
+def _augmentation(data: PreparedData) -> list[keras.Layer]:
+    return [augmentation(entry, ("data", "augment", i), data.spec) for i, entry in enumerate(data.source.augment)]

@@ -24,6 +24,11 @@ _MODEL = ("model", "name")
 
 
 class Steps:
+    """The steps of a model whose optimizer, losses and metrics come from the config."""
+
+    follows_fit = False  # whether the values are to be those of `model.fit`
+    takes_rate = True  # whether `train` applies the rate that it is given
+
     def __init__(
         self, model: keras.Model, optimizer: Any, objective: Objective, spec: DataSpec, augment: list[Any]
     ) -> None:
@@ -49,7 +54,7 @@ class Steps:
             else:
                 self._run_train_step(x, y, weights)
         if "weight_norm" in self.fetches:
-            self.objective.step_log.fetched["weight_norm"] = _norm(
+            self.objective.step_log.fetched["weight_norm"] = global_norm(
                 [each.value for each in self.model.trainable_weights]
             )
         return self.objective.step_log
@@ -67,6 +72,12 @@ class Steps:
                 self.objective.record_loss(self._loss(x, y, outputs, weights))
                 self._measure(x, y, outputs, weights)
         return self.objective.step_log
+
+    def fetchable(self, step_log: StepLog) -> tuple[str, ...]:
+        """Return what a traced training step can give to hooks. A model's own keeps its gradients and outputs."""
+        stateful = [name for head in self.objective.heads for name in head.stateful if name in step_log.stateful]
+        extras = ("weight_norm",) if self.own_train_step else FETCHES
+        return (*(name for name in step_log.terms if not name.startswith("_")), *stateful, *extras)
 
     def _compile(self) -> None:
         """Give the model what its own methods expect to find on it."""
@@ -108,7 +119,7 @@ class Steps:
         self._measure(x, y, outputs, weights)
         if "gradient_norm" in self.fetches:
             whole = self.replicas.combined(gradients) if self.replicas else gradients
-            step_log.fetched["gradient_norm"] = _norm(whole) / self.optimizer.scale_loss(tf.ones(()))
+            step_log.fetched["gradient_norm"] = global_norm(whole) / self.optimizer.scale_loss(tf.ones(()))
         self.optimizer.apply(gradients, variables)
 
     def _loss(self, x: Any, y: Any, outputs: Any, weights: Any) -> Any:
@@ -180,7 +191,7 @@ def augmentation(entry: Named, path: KeyPath, spec: DataSpec) -> Any:
     return make_layer(entry, path, value_range=(0.0, 255 * spec.scale)) if spec.scale else make_layer(entry, path)
 
 
-def _norm(tensors: list[Any]) -> Any:
+def global_norm(tensors: list[Any]) -> Any:
     """Sparse gradients are made dense first, since a row can occur in them more than once."""
     return tf.linalg.global_norm(
         [tf.cast(tf.convert_to_tensor(each), tf.float32) for each in tensors if each is not None]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 
+from runner.errors import RunnerError
 from runner.hooks.context import Context
 from runner.training.run_log import RunLog
 from runner.training.setup import Experiment
@@ -19,6 +20,8 @@ class HookContext(Context):
         self.model, self.spec, self.stats = experiment.engine.model, experiment.data.spec, state.stats
         self.run_dir, self.config = log.folder.path, log.record.config
         self.monitor = experiment.config.training.monitor
+        self.steps_per_epoch = experiment.engine.info.epoch_length
+        self.controls_rate = experiment.engine.info.takes_rate
 
     @property
     def status(self) -> str:  # type: ignore[override]
@@ -39,8 +42,11 @@ class HookContext(Context):
     @property
     def metrics(self) -> Mapping[str, float]:
         progress = self._state.progress
-        means = self._experiment.engine.training_metrics(progress.since_validation)
-        return progress.latest | means | progress.fresh_metrics | self._state.test
+        return progress.latest | self.training_metrics | progress.fresh_metrics | self._state.test
+
+    @property
+    def training_metrics(self) -> dict[str, float]:
+        return self._experiment.engine.training_metrics(self._state.progress.since_validation)
 
     @property
     def fresh_metrics(self) -> Mapping[str, float]:
@@ -61,10 +67,22 @@ class HookContext(Context):
     def scale_learning_rate(self, factor: float) -> tuple[float, float]:
         if not (math.isfinite(factor) and factor > 0):
             raise ValueError(f"scale_learning_rate takes a factor above 0, not {factor}")
+        self._require_rate_is_ours()
         old, new = self.stats.decay_learning_rate(float(factor))
         if new != old:
             self._log.write_rate_change(self._state, old, new)
         return old, new
+
+    def set_learning_rate(self, rate: float) -> None:
+        if not (math.isfinite(rate) and rate >= 0):
+            raise ValueError(f"set_learning_rate takes a rate of 0 or more, not {rate}")
+        self._require_rate_is_ours()
+        old, self.stats.learning_rate = self.learning_rate, float(rate)
+        if self.learning_rate != old:
+            self._log.write_rate_change(self._state, old, self.learning_rate)
+
+    def warn_inexact(self, cause: str) -> None:
+        self._log.warn_inexact(cause)
 
     def request_stop(self, reason: str, *, target_reached: bool = False) -> None:
         progress = self._state.progress
@@ -75,3 +93,10 @@ class HookContext(Context):
 
     def request_checkpoint(self) -> None:
         self._state.progress.wanted_save = "regular"
+
+    def _require_rate_is_ours(self) -> None:
+        if not self.controls_rate:
+            raise RunnerError(
+                f"The hook {self._state.acting_hook} can't change the learning rate: the model was compiled with a "
+                "schedule, or with several optimizers. Compile it with one optimizer and a number for its rate."
+            )

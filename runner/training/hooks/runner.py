@@ -7,10 +7,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from runner.aliases import JsonObject
-from runner.errors import RunnerError
+from runner.aliases import Array, JsonObject
 from runner.hooks.base import Gauge, Hook
 from runner.hooks.proxies import layers_of
+from runner.rundir.checkpoints import Arrays
+from runner.training.hooks import states
 from runner.training.hooks.context import HookContext
 from runner.training.hooks.setup import FROM_PYTHON, Hooks, fetches_of, runs_user_code
 from runner.training.run_log import RunLog
@@ -18,6 +19,7 @@ from runner.training.setup import Experiment
 from runner.training.state import TrainState
 
 Kind = TypeVar("Kind", bound=Hook)
+_GROUP = "hooks"  # of a checkpoint's arrays
 
 
 class HookRunner:
@@ -28,6 +30,7 @@ class HookRunner:
         self._hooks, self._engine, self._clock = experiment.hooks, experiment.engine, experiment.clock
         self._context = HookContext(state, experiment, log)
         self._with_user_code = {label for label, hook in self._hooks.items() if runs_user_code(hook)}
+        self._engine.model.stop_training = False
         self._by_method: dict[str, Hooks] = {}
         log.listeners.append(lambda kind, record: self.call("after_record", kind, record))
 
@@ -62,21 +65,22 @@ class HookRunner:
         """Return what the hooks want shown in the live panel."""
         return [gauge for hook in self.overriding("gauge").values() if (gauge := hook.gauge(self._context))]
 
-    def get_state(self) -> dict[str, JsonObject]:
-        """Return each hook's state with its class and fetches, as JSON data."""
-        return {
-            label: _identity(hook) | {"state": self._as_json(hook.state_dict(), label)}
-            for label, hook in self._hooks.items()
-        }
+    def get_state(self) -> tuple[dict[str, JsonObject], Arrays]:
+        """Return each hook's state with its class and fetches as JSON data, and the arrays that the states refer to."""
+        saved, arrays = {}, list[Array]()
+        for label, hook in self._hooks.items():
+            state = states.pack(hook.state_dict(), arrays, label, self._log.warn_inexact)
+            saved[label] = _identity(hook) | {"state": state}
+        return saved, {_GROUP: arrays} if arrays else {}
 
-    def set_state(self, saved: dict[str, JsonObject]) -> None:
+    def set_state(self, saved: dict[str, JsonObject], arrays: Arrays) -> None:
         """Give the hooks their states back. One that is new, or of another class now, starts afresh."""
         unchanged = []
         for label, hook in self._hooks.items():
             identity = _identity(hook)
             if label in saved and saved[label]["kind"] == identity["kind"]:
                 with self._acting_as(label):
-                    hook.load_state_dict(saved[label]["state"])
+                    hook.load_state_dict(states.unpack(saved[label]["state"], arrays.get(_GROUP, [])))
                 if saved[label]["fetches"] == identity["fetches"]:
                     unchanged.append(hook)
         for label in saved:
@@ -106,26 +110,13 @@ class HookRunner:
         generators = _global_generators()
         with self._engine.lending_model(f"The hook {label}"):
             yield
+        if getattr(self._engine.model, "stop_training", False):  # as a Keras callback would ask for it
+            self._context.request_stop(f"the hook {label} set model.stop_training")
         if _global_generators() != generators:
             self._log.warn_inexact(
                 f"The hook {label} draws from the global generator of `random` or NumPy, whose state isn't saved. "
                 "Use np.random.default_rng(context.global_step)."
             )
-
-    def _as_json(self, value: object, label: str) -> object:
-        """Return a copy that JSON gives back unchanged. Anything else is an error now, not a different run later."""
-        if isinstance(value, np.generic):
-            if isinstance(value, np.float32 | np.float16):
-                self._log.warn_inexact(f"The hook {label} keeps a {value.dtype} in its state. Convert it with float().")
-            return value.item()
-        if isinstance(value, str | int | float | None):
-            return value
-        if isinstance(value, list | tuple):
-            return [self._as_json(item, label) for item in value]
-        if isinstance(value, dict) and all(isinstance(key, str) for key in value):
-            return {key: self._as_json(item, label) for key, item in value.items()}
-        found = "a dict whose keys aren't all text" if isinstance(value, dict) else f"a {type(value).__name__}"
-        raise RunnerError(f"The state_dict of the hook {label} must be plain JSON data, but it holds {found}.")
 
 
 def _identity(hook: Hook) -> JsonObject:

@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from runner.config.schema import HookChoice
 from runner.errors import KeyPath, UsageError, bad_setting, suggest
 from runner.hooks.base import Hook
-from runner.hooks.callbacks import CallbackHook, MetricHook
 from runner.hooks.context import MetricNames
 from runner.hooks.proxies import PeriodicHook, layers_of
 
 Hooks = dict[str, Hook]
 STEP_VALUES = ("step", "rows", "weight", "learning_rate")  # in `values` beside the metrics
-FROM_PYTHON = "python:"
+FROM_PYTHON = "python:"  # begins the label of a hook that was given from Python
+CALLBACKS_LABEL = "keras.callbacks"  # of the hook that calls them all
 
 
 def make_hooks(choices: Mapping[str, HookChoice], extra: Sequence[Hook] = ()) -> Hooks:
@@ -30,7 +30,7 @@ def check_hooks(hooks: Hooks, names: MetricNames, fetchable: Sequence[str]) -> s
     """Let each hook check its settings against the run's metrics, and return all the values that they fetch."""
     fetched: set[str] = set()
     for label, hook in hooks.items():
-        with _refusing(("hooks", label)):
+        with _refusing(("callbacks",) if label == CALLBACKS_LABEL else ("hooks", label)):
             hook.check(names)
             for name in fetches_of(hook):
                 if name not in (*fetchable, *STEP_VALUES):
@@ -46,10 +46,7 @@ def fetches_of(hook: Hook) -> Sequence[str]:
 
 def runs_user_code(hook: Hook) -> bool:
     """Whether calling the hook may run code that isn't this package's."""
-    return any(
-        not type(layer).__module__.startswith("runner.") or isinstance(layer, CallbackHook | MetricHook)
-        for layer in layers_of(hook)
-    )
+    return any(not type(layer).__module__.startswith("runner.") or layer.calls_user_code for layer in layers_of(hook))
 
 
 def _make(label: str, choice: HookChoice) -> Hook:

@@ -17,8 +17,23 @@ RATE = "optimizer.learning_rate"
 LIMITS = ("training.epochs", "training.steps")
 # Allowed, but the run then differs in the last bits from one that had them all along.
 NUMERICS = ("training.compile", "training.threads", "training.onednn")
-_CADENCES = ("training.validate_every_steps", "training.log_every_steps", "training.steps_per_call")
-_ALLOWED = (RATE, "optimizer.min_learning_rate", "optimizer.schedule", "hooks", "name", *LIMITS, *_CADENCES, *NUMERICS)
+_CADENCES = (
+    "training.validate_every_steps",
+    "training.validate_every_epochs",
+    "training.log_every_steps",
+    "training.steps_per_call",
+)
+_ALLOWED = (
+    RATE,
+    "optimizer.min_learning_rate",
+    "optimizer.schedule",
+    "hooks",
+    "callbacks",
+    "name",
+    *LIMITS,
+    *_CADENCES,
+    *NUMERICS,
+)
 
 
 def refuse_other_changes(old: JsonObject, config: Config, overrides: Sequence[str]) -> None:
@@ -63,7 +78,7 @@ def change(step: int, key: str, old: object, new: object) -> Change:
 
 def lifts_stop(keys: Sequence[str]) -> bool:
     """Whether changing these keys undoes a hook's decision to stop. More epochs alone don't."""
-    return any(key.startswith(("hooks", "optimizer", "plugins")) for key in keys)
+    return any(key.startswith(("hooks", "callbacks", "optimizer", "plugins")) for key in keys)
 
 
 def require_limits_ahead(config: Config, step: int, epochs_completed: int, batch: int) -> None:

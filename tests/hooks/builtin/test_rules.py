@@ -79,7 +79,7 @@ def test_a_training_target_is_the_mean_since_the_last_look():
 def test_the_time_limit_is_summed_over_resumes():
     class Slow(runner.Hook):
         def after_epoch(self, context):
-            context.clock.start_at(context.seconds + 1000)
+            context._experiment.clock.start_at(context.seconds + 1000)
 
     paused = train(SMALL, "training.epochs=9", "hooks.time_limit.seconds=1500", hooks=[Slow()], pause_at_step=15)
     run = resume(paused, hooks=[Slow()])

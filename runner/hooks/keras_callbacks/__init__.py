@@ -1,0 +1,1 @@
+"""Keras callbacks in a run: one hook calls them all as `fit` would, and checkpoints their attributes."""
