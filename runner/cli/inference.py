@@ -43,7 +43,7 @@ def evaluate_command(
         from runner.rundir.atomic import strict_json
 
         path, settings = path_and_overrides(source, overrides)
-        with _opened(run, checkpoint) as (trained, reporter):
+        with _opened(run, checkpoint, with_optimizer=True) as (trained, reporter):
             evaluation = evaluate(trained, path, split, settings, reporter)
         if as_json:
             print(strict_json(evaluation.metrics, indent=2))
@@ -113,7 +113,7 @@ def export_command(
 
 
 @contextmanager
-def _opened(run: Path, checkpoint: str) -> Iterator[tuple[Trained, Reporter]]:
+def _opened(run: Path, checkpoint: str, with_optimizer: bool = False) -> Iterator[tuple[Trained, Reporter]]:
     from runner.display.console import progress_console
     from runner.display.live.panel import make_reporter
     from runner.inference.trained import Trained
@@ -121,4 +121,4 @@ def _opened(run: Path, checkpoint: str) -> Iterator[tuple[Trained, Reporter]]:
 
     # What a plugin prints is no part of the result.
     with redirect_stdout(sys.stderr), closing(make_reporter(progress_console(), quiet=False)) as reporter:
-        yield Trained(RunFolder(run), checkpoint), reporter
+        yield Trained(RunFolder(run), checkpoint, with_optimizer), reporter

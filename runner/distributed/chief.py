@@ -9,7 +9,7 @@ from runner.distributed.cluster import Cluster
 from runner.engine.builder import CompiledModel
 from runner.engine.engine import Engine
 from runner.engine.step_results import EvaluationListener, StepResults
-from runner.rundir.checkpoints import Arrays
+from runner.rundir.tensor_file import Arrays
 
 
 class ChiefEngine(Engine):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from runner.engine.peers import Peers
 from runner.errors import RunnerError, UsageError
-from runner.rundir.checkpoints import Arrays
+from runner.rundir.tensor_file import Arrays
 
 
 class ChiefFinished(Exception):

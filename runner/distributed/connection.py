@@ -11,7 +11,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 
 from runner.aliases import JsonObject
-from runner.rundir.checkpoints import grouped, ungrouped
+from runner.rundir.tensor_file import grouped, ungrouped
 
 Message = JsonObject  # has a `kind`, and may have `arrays`
 

@@ -12,7 +12,7 @@ from runner.distributed.connection import Message, PeerConnection
 from runner.engine.peers import Value
 from runner.errors import RunnerError, UsageError
 from runner.pausing import Pause
-from runner.rundir.checkpoints import Arrays
+from runner.rundir.tensor_file import Arrays
 
 _GO_ON = "`runner resume` goes on from the last checkpoint."
 _GRACE_SECONDS = 3  # for the main thread to notice a lost worker, unless it is stuck in a collective

@@ -11,7 +11,7 @@ from runner.engine.replicas.replicas import gather_arrays
 from runner.engine.step_results import EvaluationListener, Means, StepResults
 from runner.engine.steps.compiled import OWN_RATE
 from runner.engine.variables import preserved
-from runner.rundir.checkpoints import Arrays
+from runner.rundir.tensor_file import Arrays
 
 
 class Engine:

@@ -12,7 +12,7 @@ from runner.data.spec import DataSpec
 from runner.engine.weights import as_numbers, assign_all, fits, weights_for_use
 from runner.errors import RunnerError, UsageError, bad_setting, first_lines, suggest
 from runner.results.summary import checkpoint_step
-from runner.rundir.checkpoints import Checkpoint
+from runner.rundir.checkpoints import FOR_PREDICTION, Checkpoint
 from runner.rundir.folder import RunFolder
 
 Layers = dict[str, dict[str, Any]]  # a layer's path, then the name of each of its weights
@@ -106,9 +106,9 @@ def _read(source: Path) -> tuple[Layers, DataSpec | None, list[Any]]:
             return _layers_of(model), None, vocabulary_digests(model)
         folder = RunFolder(source)
         record = folder.read_record()
-        best = folder.checkpoints.load(checkpoint_step(folder, "best"))
+        best = folder.checkpoints.load(checkpoint_step(folder, "best"), FOR_PREDICTION)
     except (RunnerError, ValueError, TypeError, OSError) as error:
         raise bad_setting(_PATH, first_lines(error)) from error
     named = zip(record.weight_names, weights_for_use(best), strict=True)
     layers = _by_layer([(name, as_numbers(array)) for name, array in named if name])
-    return layers, DataSpec.from_json(record.data_spec), best.arrays.get("vocabulary", [])
+    return layers, DataSpec.from_json(record.data_spec), list(best.arrays.get("vocabulary", []))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, TypeVar
 
-from runner.rundir.checkpoints import Arrays
+from runner.rundir.tensor_file import Arrays
 
 if TYPE_CHECKING:
     import tensorflow as tf

@@ -14,7 +14,7 @@ from runner.compat.seeds import global_seed_generator
 from runner.data.splits import Share
 from runner.engine.replicas.strategies import copies
 from runner.engine.weights import assign_all, read_all, require_same_vocabularies
-from runner.rundir.checkpoints import Arrays
+from runner.rundir.tensor_file import Arrays
 
 _SEED_DISTANCE = 1_000_003  # between the seeds of one replica and the next
 

@@ -22,6 +22,7 @@ from runner.errors import UsageError
 from runner.plugins.loading import load_plugins
 from runner.plugins.snapshot import Snapshot
 from runner.results.summary import checkpoint_step
+from runner.rundir.checkpoints import FOR_PREDICTION
 from runner.rundir.folder import RunFolder
 
 if TYPE_CHECKING:
@@ -48,10 +49,11 @@ class Trained:
     TensorFlow is loaded only when the model is first needed, so bad input is reported at once.
     """
 
-    def __init__(self, folder: RunFolder, choice: str | int) -> None:
+    def __init__(self, folder: RunFolder, choice: str | int, with_optimizer: bool = False) -> None:
         self.folder = folder
         self.record = folder.read_record()
-        self.checkpoint = folder.checkpoints.load(checkpoint_step(folder, choice))
+        groups = None if with_optimizer else FOR_PREDICTION
+        self.checkpoint = folder.checkpoints.load(checkpoint_step(folder, choice), groups)
         self.spec = DataSpec.from_json(self.record.data_spec)
         self.training = self.record.config["training"]
         self._code_is_loaded = False

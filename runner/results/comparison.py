@@ -125,11 +125,10 @@ def _runs_in(path: Path) -> list[Path]:
     """Return the runs that `path` stands for: itself, a sweep's trials, or those directly in a folder."""
     if RunFolder(path).holds_run():
         return [path]
-    if SweepFolder(path).holds_sweep():
-        records = [*path.glob("trials/*/run.json"), *path.glob("trials/*/seed-*/run.json")]
-    else:
-        records = [*path.glob("*/run.json"), *path.glob("*/sweep.json")]
-    return [run for record in sorted(records) for run in _runs_in(record.parent)] or [path]
+    patterns = ("trials/*", "trials/*/seed-*") if SweepFolder(path).holds_sweep() else ("*",)
+    inside = sorted(each for pattern in patterns for each in path.glob(pattern))
+    found = [each for each in inside if RunFolder(each).holds_run() or SweepFolder(each).holds_sweep()]
+    return [run for each in found for run in _runs_in(each)] or [path]
 
 
 def _each_once(paths: Iterator[Path]) -> list[Path]:

@@ -6,8 +6,9 @@ from runner.aliases import JsonObject
 from runner.errors import UsageError
 from runner.rundir.atomic import finite_or_none
 from runner.rundir.checkpoints import DamagedCheckpointError
-from runner.rundir.folder import RunFolder, RunRecord, Status
+from runner.rundir.folder import RunFolder
 from runner.rundir.lock import is_held
+from runner.rundir.run_record import RunRecord, Status
 
 Summary = JsonObject  # what `runner stats --json` prints; docs/runs.md lists the fields
 _FORMAT_1_RATE_CHANGE = re.compile(r"learning rate (\d+\.?\d*(?:e[-+]\d+)?) → (\d+\.?\d*(?:e[-+]\d+)?)$")

@@ -5,7 +5,7 @@ import json
 import math
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -42,6 +42,15 @@ def explaining_write_errors(path: Path) -> Iterator[None]:
     except OSError as error:
         kind = DiskFullError if is_disk_full(error) else RunnerError
         raise kind(f"Can't write {path}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def advising_resume(folder: Path, is_resumable: Callable[[], bool]) -> Iterator[None]:
+    """Make a `DiskFullError` in the block say how to continue the run or sweep in `folder`, if it `is_resumable`."""
+    try:
+        yield
+    except DiskFullError as error:
+        raise DiskFullError(error.failure, folder if is_resumable() else None) from error
 
 
 def partial_name(path: Path) -> Path:

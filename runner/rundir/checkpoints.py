@@ -4,25 +4,26 @@ Each is a folder with one safetensors file. The file's header carries the JSON s
 rename publishes a checkpoint or replaces it.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import re
 import shutil
-from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from runner.aliases import Array, JsonObject
 from runner.errors import RunnerError
-from runner.rundir.atomic import PARTIAL, explaining_write_errors, partial_name, sync, write_atomically, write_durably
-
-Arrays = dict[str, list[Array]]  # groups, such as "model" and "optimizer"; an array is known by its position
+from runner.rundir import tensor_file
+from runner.rundir.atomic import PARTIAL, partial_name, sync
+from runner.rundir.guard import FolderGuard
+from runner.rundir.tensor_file import Arrays, TensorFile, UnreadableArrayError
 
 FILE = "state.safetensors"
-_MAX_HEADER = 100_000_000  # safetensors' own limit
+AVERAGES = "averages"  # not stored as a group: those of the optimizer's arrays that are the weights' moving averages
+FOR_PREDICTION = ("model", "vocabulary", AVERAGES)
+_HOOKS = "hooks"  # a key of the state or, if that is too large for the header, a group with its JSON
+_MAX_STATE = 10_000_000
 
 
 class DamagedCheckpointError(RunnerError):
@@ -37,12 +38,22 @@ class Checkpoint:
     state: JsonObject
     arrays: Arrays
 
+    def release(self) -> None:
+        """Drop the arrays and the hooks' state once they are restored, which also closes a loaded checkpoint's file."""
+        self.arrays.clear()
+        self.state.pop(_HOOKS, None)
+
 
 class CheckpointStore:
     """The checkpoints of one run, in `folder`."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, guard: FolderGuard | None = None) -> None:
         self.folder = folder
+        self._guard = guard or FolderGuard(folder)
+
+    def exist(self) -> bool:
+        """Return whether there is any checkpoint."""
+        return any(self.folder.glob(f"step-*/{FILE}"))
 
     def path(self, step: int) -> Path:
         """Return the folder of the checkpoint at `step`, whether or not it exists."""
@@ -55,48 +66,44 @@ class CheckpointStore:
 
     def save(self, checkpoint: Checkpoint) -> None:
         """Write `checkpoint` atomically, in place of any other at its step."""
-        from safetensors.numpy import save  # NumPy would take a fifth of the time that `stats` has
-
-        digests = _digests(checkpoint.arrays)
-        state = json.dumps(checkpoint.state | {"weights_sha256": digests.get("model")})
-        content = save(ungrouped(checkpoint.arrays), metadata={"state": state, "sha256": _checksum(state, digests)})
+        arrays, metadata = _encode(checkpoint)
         path = self.path(checkpoint.step)
-        if path.exists():
-            write_atomically(path / FILE, content)
-            return
         partial = partial_name(path)
-        with explaining_write_errors(path):
+        with self._guard.writing(path):
             try:
                 partial.mkdir(parents=True, exist_ok=True)
-                write_durably(partial / FILE, content)
+                tensor_file.write(partial / FILE, arrays, metadata)
                 sync(partial)
-                partial.rename(path)
-            except OSError:
-                shutil.rmtree(partial, ignore_errors=True)
-                raise
-            sync(self.folder)
+                self._guard.check()  # again, as a large file takes a while
+                source, target = (partial / FILE, path / FILE) if path.exists() else (partial, path)
+                sync(source.replace(target).parent)
+            finally:
+                if self._guard.is_in_place():
+                    shutil.rmtree(partial, ignore_errors=True)
 
-    def load(self, step: int) -> Checkpoint:
-        """Read the checkpoint at `step` and verify its checksum, or raise `DamagedCheckpointError`."""
-        from safetensors import SafetensorError
-        from safetensors.numpy import load
+    def load(self, step: int, groups: Collection[str] | None = None) -> Checkpoint:
+        """Open the checkpoint at `step` and verify its checksum, or raise `DamagedCheckpointError`.
 
-        metadata = self._metadata(step)
+        Its arrays stay on the disk until they are used. With `groups`, such as `FOR_PREDICTION`, it has only those,
+        and no other is read, unless the checkpoint is too old to have a checksum for each.
+        """
+        self._guard.check()
         try:
-            arrays = grouped(load((self.path(step) / FILE).read_bytes()))
-        except (OSError, SafetensorError, ValueError, KeyError) as error:
+            return Checkpoint(step, *_decode(TensorFile(self.path(step) / FILE), groups))
+        except FileNotFoundError as error:
+            raise self._damaged(step, f"{FILE} is missing") from error
+        except (OSError, ValueError, UnreadableArrayError) as error:
             raise self._damaged(step, str(error)) from error
-        if _checksum(metadata["state"], _digests(arrays)) != metadata["sha256"]:
-            raise self._damaged(step, "its checksum doesn't match")
-        return Checkpoint(step, json.loads(metadata["state"]), arrays)
+        except (LookupError, TypeError, AttributeError) as error:
+            raise self._damaged(step, "its header is unreadable") from error
 
     def peek(self, step: int) -> JsonObject:
         """Return the state of the checkpoint at `step`, without reading its arrays or verifying its checksum."""
         try:
-            state = json.loads(self._metadata(step)["state"])
+            state = json.loads(tensor_file.read_metadata(self.path(step) / FILE)["state"])
             if state["stats"]["global_step"] != step or not isinstance(state["progress"], dict):
                 raise ValueError("it belongs to another step")
-        except (ValueError, KeyError, TypeError) as error:
+        except (OSError, ValueError, KeyError, TypeError) as error:
             raise self._damaged(step, "its state is unreadable") from error
         return dict(state)
 
@@ -107,9 +114,9 @@ class CheckpointStore:
         """
         for step in sorted(steps, reverse=True):
             discarded = partial_name(self.path(step))
-            with explaining_write_errors(self.folder):
+            with self._guard.writing(self.folder):
                 self.path(step).rename(discarded)
-                shutil.rmtree(discarded)
+            shutil.rmtree(discarded, ignore_errors=True)  # NFS keeps a file that a reader has open; a resume clears it
 
     def set_aside(self, step: int) -> Path:
         """Move the checkpoint at `step` to set-aside/, where the run ignores it, and return its new path."""
@@ -117,52 +124,66 @@ class CheckpointStore:
         target = self.folder / "set-aside" / path.name
         while target.exists():
             target = target.with_name(target.name + "+")
-        with explaining_write_errors(target):
+        with self._guard.writing(target):
             target.parent.mkdir(exist_ok=True)
             return path.rename(target)
 
     def clear_partials(self) -> None:
         """Delete what killed writes have left."""
         for path in self.folder.glob(f".*{PARTIAL}"):
+            self._guard.check()
             shutil.rmtree(path, ignore_errors=True)
-
-    def _metadata(self, step: int) -> dict[str, str]:
-        try:
-            with (self.path(step) / FILE).open("rb") as file:
-                length = min(int.from_bytes(file.read(8), "little"), _MAX_HEADER)
-                metadata = json.loads(file.read(length))["__metadata__"]
-            return {key: str(metadata[key]) for key in ("state", "sha256")}
-        except OSError as error:
-            raise self._damaged(step, f"{FILE}: {error.strerror}") from error
-        except (ValueError, KeyError, TypeError) as error:
-            raise self._damaged(step, "its header is unreadable") from error
 
     def _damaged(self, step: int, cause: str) -> DamagedCheckpointError:
         return DamagedCheckpointError(f"The checkpoint {self.path(step)} is damaged ({cause}).")
 
 
-def ungrouped(groups: Arrays) -> dict[str, Array]:
-    """Return the arrays of all groups under flat names, such as "model/0"."""
-    return {f"{group}/{i}": array for group, arrays in groups.items() for i, array in enumerate(arrays)}
+def _encode(checkpoint: Checkpoint) -> tuple[Arrays, dict[str, str]]:
+    """Return the arrays and the metadata of a checkpoint's file."""
+    import numpy as np
+
+    state, arrays = dict(checkpoint.state), {name: group for name, group in checkpoint.arrays.items() if group}
+    if len(hooks := json.dumps(state.get(_HOOKS))) > _MAX_STATE:
+        state[_HOOKS], arrays[_HOOKS] = None, [np.frombuffer(hooks.encode(), np.uint8)]
+    digests = {name: _digest(group) for name, group in arrays.items()}
+    state["weights_sha256"], state["digests"] = digests.get("model"), digests
+    state["averages_sha256"] = _digest(_averages(state, arrays))
+    text = json.dumps(state)
+    return arrays, {"state": text, "sha256": _checksum(text, digests)}
 
 
-def grouped(tensors: dict[str, Array]) -> Arrays:
-    """Sort arrays back into their groups: the inverse of `ungrouped`."""
-    counts = Counter(name.rpartition("/")[0] for name in sorted(tensors))
-    return {group: [tensors[f"{group}/{i}"] for i in range(count)] for group, count in counts.items()}
+def _decode(file: TensorFile, groups: Collection[str] | None) -> tuple[JsonObject, Arrays]:
+    """Return the state and the arrays of `groups`, or of all. Raises `ValueError` if the checksum doesn't match."""
+    text, arrays = file.metadata["state"], file.groups()
+    state = json.loads(text)
+    stored: dict[str, str] = state.get("digests", {})
+    digests = {name: digest for name, digest in stored.items() if groups is not None and name not in groups}
+    digests |= {name: _digest(group) for name, group in arrays.items() if name not in digests}
+    is_intact = _checksum(text, digests) == file.metadata["sha256"]
+    if is_intact and groups is not None and AVERAGES in groups:
+        arrays[AVERAGES] = list(_averages(state, arrays))
+        is_intact = not stored or _digest(arrays[AVERAGES]) == state["averages_sha256"]
+    if not is_intact:
+        raise ValueError("its checksum doesn't match")
+    if groups is not None:
+        return state, {name: group for name, group in arrays.items() if name in groups}
+    if _HOOKS in arrays:
+        state[_HOOKS] = json.loads(arrays.pop(_HOOKS)[0].tobytes())
+    return state, arrays
 
 
-def _digests(groups: Arrays) -> dict[str, str]:
-    """Return the SHA-256 of each group that has arrays, over their types, shapes and content."""
-    digests = {}
-    for group, arrays in groups.items():
-        digest = hashlib.sha256()
-        for array in arrays:
-            digest.update(f"{array.dtype}{array.shape}".encode())
-            digest.update(array.reshape(-1).data)
-        if arrays:
-            digests[group] = digest.hexdigest()
-    return digests
+def _averages(state: JsonObject, arrays: Arrays) -> Iterable[Array]:
+    return (arrays["optimizer"][position] for _, position in state.get("averages", ()))
+
+
+def _digest(arrays: Iterable[Array]) -> str:
+    """Return the SHA-256 of the arrays' types, shapes and content."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(f"{array.dtype}{array.shape}".encode())
+        digest.update(array.ravel().data)
+        del array  # before the next is read
+    return digest.hexdigest()
 
 
 def _checksum(state: str, digests: dict[str, str]) -> str:

@@ -1,4 +1,4 @@
-"""The layout of a run's folder, and run.json."""
+"""The layout of a run's folder."""
 
 import itertools
 import json
@@ -6,75 +6,55 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
-from typing import Literal
 
-from runner.aliases import JsonObject
 from runner.config import yaml_io
 from runner.errors import RunnerError, UsageError
 from runner.plugins.snapshot import Snapshot
-from runner.rundir.atomic import PARTIAL, delete, explaining_write_errors, strict_json, write_atomically
+from runner.rundir.atomic import (
+    PARTIAL,
+    advising_resume,
+    delete,
+    explaining_write_errors,
+    strict_json,
+    write_atomically,
+)
 from runner.rundir.checkpoints import CheckpointStore
+from runner.rundir.guard import FolderGuard
 from runner.rundir.lock import OWNER_FILE, hold_lock, is_lock_file
 from runner.rundir.metrics_log import MetricsLog
 from runner.rundir.records import from_json
+from runner.rundir.run_record import FORMAT_VERSION, RunRecord
 
-FORMAT_VERSION = 1
 SOURCE = "source"
-_MADE_BEFORE_RECORD = {"config.yaml", "metrics.jsonl", "checkpoints", "tensorboard", SOURCE}
+_BACKUP = "run.json.bak"
+_STARTING = f".start{PARTIAL}"  # tells a start that was killed from a run that has lost its run.json
+_MADE_BEFORE_RECORD = {"config.yaml", "metrics.jsonl", "checkpoints", "tensorboard", SOURCE, _BACKUP}
 
-Status = Literal["running", "paused", "crashed", "failed", "diverged", "stopped", "completed"]
 
+class DamagedRecordError(RunnerError):
+    """A run's run.json is missing or can't be read. `damage` says so without the advice."""
 
-@dataclass
-class RunRecord:
-    """The content of run.json: where a run came from, its settings, and how it stands."""
-
-    name: str
-    command: list[str]
-    created: str
-    versions: dict[str, str]
-    hardware: JsonObject
-    git: JsonObject | None
-    data_fingerprint: JsonObject
-    data_spec: JsonObject
-    rows: dict[str, int | None]
-    parameters: int
-    weight_names: list[str | None]  # for each of the model's variables; None for a seed
-    requested: JsonObject  # the config as first given, before `auto` was filled in
-    config: JsonObject  # the config in force: config.yaml with the later changes
-    status: Status = "running"
-    stop_reason: str | None = None
-    stopped_by: str | None = None  # the label of the hook that stopped the run
-    diverged_at: int | None = None
-    test: dict[str, float | None] | None = None
-    test_step: int | None = None
-    changes: list[JsonObject] = field(default_factory=list)
-    resumes: list[JsonObject] = field(default_factory=list)
-    inexact: list[str] = field(default_factory=list)  # why the promise of an exact resume doesn't hold
-    parent: JsonObject | None = None
-    time_spent: dict[str, float] = field(default_factory=dict)
-
-    @property
-    def latest_launch(self) -> JsonObject:
-        """The `command`, `versions` and `hardware` of the latest resume, or else of the start."""
-        first = {"command": self.command, "versions": self.versions, "hardware": self.hardware}
-        return self.resumes[-1] if self.resumes else first
+    def __init__(self, damage: str, advice: str) -> None:
+        super().__init__(f"{damage} {advice}")
+        self.damage = damage
 
 
 class RunFolder:
     """The files of the run at `path`. Making one doesn't touch the disk."""
 
-    def __init__(self, path: Path) -> None:
-        self.shown = path  # as the user wrote it, for messages
+    def __init__(self, path: Path, shown: Path | None = None) -> None:
+        self.shown = shown or path  # as the user wrote it, for messages
         self.path = path.absolute()  # a hook or a notebook may change the working directory
         self.record_file = self.path / "run.json"
+        self.backup_file = self.path / _BACKUP
         self.config_file = self.path / "config.yaml"
         self.stats_file = self.path / "stats.json"
         self.source = self.path / SOURCE
-        self.log = MetricsLog(self.path / "metrics.jsonl")
-        self.checkpoints = CheckpointStore(self.path / "checkpoints")
+        self.guard = FolderGuard(self.shown)
+        self.log = MetricsLog(self.path / "metrics.jsonl", self.guard)
+        self.checkpoints = CheckpointStore(self.path / "checkpoints", self.guard)
 
     @classmethod
     def make_fresh(cls, name: str) -> "RunFolder":
@@ -93,8 +73,11 @@ class RunFolder:
         return cls(path)
 
     def holds_run(self) -> bool:
-        """Return whether a run has been started in this folder."""
-        return self.record_file.is_file()
+        """Return whether a run has been started in this folder, even if it has lost its run.json since."""
+        if self.record_file.is_file():
+            return True
+        has_run_files = self.backup_file.is_file() or self.checkpoints.exist()
+        return has_run_files and not (self.path / _STARTING).exists()
 
     def require_unused(self) -> None:
         """Raise `UsageError` unless the folder is new, empty, or holds only the leftovers of a killed start."""
@@ -113,7 +96,7 @@ class RunFolder:
         The record comes last, since the folder is a run from then on.
         """
         header = "# Every setting of this run, with defaults filled in. `runner train` on this file repeats it.\n"
-        write_atomically(self.config_file, (header + yaml_io.dump(record.config)).encode())
+        self.write_file(self.config_file, (header + yaml_io.dump(record.config)).encode())
         self.write_source(plugins.files() | ({"uncommitted.diff": diff} if diff else {}))
         self.write_record(record)
 
@@ -123,45 +106,82 @@ class RunFolder:
         self.require_unused()
         with explaining_write_errors(self.shown):
             self.path.mkdir(parents=True, exist_ok=True)
-        with hold_lock(self.path):
+        with self.locked():
             self.require_unused()  # another process may have been quicker
-            self._clear_leftovers()
+            with self.guard.writing(self.shown):
+                (self.path / _STARTING).touch()
+                self._clear_leftovers()
             try:
                 yield
             finally:
-                if not self.holds_run():
+                if self.guard.is_in_place() and not self.holds_run():
                     self._clear_leftovers()
+                    delete(self.path / _STARTING)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Hold the folder's lock during the block. Its writes then stop if the folder is moved or replaced."""
+        with advising_resume(self.shown, self.holds_run), hold_lock(self.path, self.guard):
+            yield
 
     def _clear_leftovers(self) -> None:
         for name in _MADE_BEFORE_RECORD:
             delete(self.path / name)
 
+    def write_file(self, file: Path, content: bytes) -> None:
+        """Replace `file`, which lies in this folder, with `content` in one step."""
+        with self.guard.writing(file):
+            file.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(file, content)
+
     def write_source(self, files: dict[str, bytes]) -> None:
         """Write `files`, given by their relative names, into source/."""
         for name, content in files.items():
-            with explaining_write_errors(self.source):
-                (self.source / name).parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(self.source / name, content)
+            self.write_file(self.source / name, content)
 
     def write_record(self, record: RunRecord) -> None:
-        """Replace run.json with `record`."""
-        text = strict_json({"format_version": FORMAT_VERSION} | asdict(record), indent=2)
-        write_atomically(self.record_file, f"{text}\n".encode())
+        """Replace run.json and its backup with `record`."""
+        text = strict_json({"format_version": record.format_version} | asdict(record), indent=2)
+        if record.format_version > 1:  # an older release may resume format 1, and would leave a backup out of date
+            self.write_file(self.backup_file, f"{text}\n".encode())
+        self.write_file(self.record_file, f"{text}\n".encode())
+        with self.guard.writing(self.shown):
+            delete(self.path / _STARTING)
 
     def read_record(self) -> RunRecord:
-        """Read run.json, or raise an error that says why it can't be read."""
+        """Read run.json. Raises `UsageError` if there is no run or its format is too new, or `DamagedRecordError`."""
         if not self.holds_run():
             raise UsageError(f"{self.shown} holds no run. {self._advice()}".strip())
+        return self._read(self.record_file)
+
+    def read_backup(self) -> RunRecord | None:
+        """Read the second copy of run.json, or return None if there is no intact one."""
         try:
-            saved = json.loads(self.record_file.read_bytes())
-            if saved["format_version"] > FORMAT_VERSION:
-                raise UsageError(
-                    f"{self.shown} has format_version {saved['format_version']}, and this version of runner reads up "
-                    f"to {FORMAT_VERSION}. Upgrade tf-runner to open it."
-                )
+            return self._read(self.backup_file)
+        except DamagedRecordError:
+            return None
+
+    def require_known_format(self, version: int) -> None:
+        """Raise `UsageError` if `version` is that of a later release."""
+        if version > FORMAT_VERSION:
+            raise UsageError(
+                f"{self.shown} has format_version {version}, and this version of runner reads up to "
+                f"{FORMAT_VERSION}. Upgrade tf-runner to open it."
+            )
+
+    def _read(self, file: Path) -> RunRecord:
+        try:
+            saved = json.loads(file.read_bytes())
+            self.require_known_format(saved["format_version"])
             return from_json(RunRecord, saved)
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise RunnerError(f"Can't read {self.shown / 'run.json'}: {error}.") from error
+        except FileNotFoundError:
+            damage = "is missing"
+        except OSError as error:  # such as a lack of permission, which a resume can't fix
+            raise RunnerError(f"Can't read {self.shown / file.name}: {error.strerror}.") from error
+        except (ValueError, KeyError, TypeError) as error:
+            damage = f"is damaged ({error})" if file.stat().st_size else "is empty"
+        advice = f"`runner resume {self.shown}` restores it, and continues the run if it is unfinished."
+        raise DamagedRecordError(f"{self.shown / file.name} {damage}.", advice)
 
     def _advice(self) -> str:
         """Return a sentence on where the run that the user meant may be, or nothing."""

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from runner.errors import UsageError
 from runner.rundir.atomic import explaining_write_errors, write_atomically
+from runner.rundir.guard import FolderGuard
 
 LOCK_FILE = ".lock"
 LEASE_FILE = ".lease"
@@ -79,10 +80,14 @@ def is_lock_file(name: str) -> bool:
 
 
 @contextmanager
-def hold_lock(folder: Path) -> Iterator[None]:
-    """Hold the lock of `folder` during the block, or raise `UsageError` at once if a live process has it."""
+def hold_lock(folder: Path, guard: FolderGuard | None = None) -> Iterator[None]:
+    """Hold the lock of `folder` during the block, or raise `UsageError` at once if a live process has it.
+
+    Meanwhile, `guard` tells whether the folder is still in place.
+    """
     import filelock
 
+    guard, owner_file = guard or FolderGuard(folder), folder.absolute() / OWNER_FILE
     with ExitStack() as held:
         with explaining_write_errors(folder):
             try:
@@ -94,12 +99,14 @@ def hold_lock(folder: Path) -> Iterator[None]:
                 held.enter_context(lease.acquire(timeout=_READER_SECONDS))
             except filelock.Timeout:
                 raise _in_use(folder, read_owner(folder)) from None
-            _write_owner(folder / OWNER_FILE)
+            _write_owner(owner_file)
+            held.enter_context(guard.watching(owner_file))
         try:
             yield
         finally:
-            with suppress(OSError):
-                (folder / OWNER_FILE).unlink()
+            if guard.is_in_place():  # or the file is another process's
+                with suppress(OSError):
+                    owner_file.unlink()
 
 
 def _take_flock(folder: Path, held: ExitStack) -> bool:

@@ -10,10 +10,11 @@ from runner.aliases import JsonObject
 from runner.errors import RunnerError, UsageError
 from runner.rundir.atomic import PARTIAL, strict_json, write_atomically
 from runner.rundir.folder import SOURCE, RunFolder
+from runner.rundir.guard import FolderGuard
 from runner.rundir.lock import is_held
 from runner.rundir.records import from_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FINISHED = ("completed", "pruned", "diverged", "failed")
 _COORDINATORS = ".launches"
 
@@ -37,6 +38,7 @@ class SweepRecord:
     provenance: JsonObject
     checked: JsonObject  # the `point` that was built before the start, and its `data_fingerprint`
     document: JsonObject  # the config, frozen
+    format_version: int = FORMAT_VERSION  # a sweep keeps the one it began with
 
     @property
     def is_to_target(self) -> bool:
@@ -66,6 +68,7 @@ class SweepFolder:
     def __init__(self, path: Path) -> None:
         self.shown = path
         self.path = path.absolute()
+        self.guard = FolderGuard(self.shown)
         self.record_file = self.path / "sweep.json"
         self.trials_file = self.path / "trials.json"
         self.journal_file = self.path / "journal.log"
@@ -92,11 +95,9 @@ class SweepFolder:
 
     def runs(self, number: int, seeds: list[int] | None) -> list[RunFolder]:
         """Return the folders of trial `number`: one for each of `seeds`, or a single one. They may not exist yet."""
-        trial = self.path / "trials" / f"{number:03d}"
-        runs = [RunFolder(trial / f"seed-{seed}") for seed in seeds] if seeds else [RunFolder(trial)]
-        for run in runs:
-            run.shown = self.shown / run.path.relative_to(self.path)
-        return runs
+        trial = Path("trials", f"{number:03d}")
+        runs = [trial / f"seed-{seed}" for seed in seeds] if seeds else [trial]
+        return [RunFolder(self.path / run, self.shown / run) for run in runs]
 
     def coordinator_states(self) -> dict[str, bool]:
         """Return whether each coordinator is alive, by its id. One that has exited cleanly isn't listed."""
@@ -104,15 +105,15 @@ class SweepFolder:
 
     def write_record(self, record: SweepRecord) -> None:
         """Replace sweep.json with `record`."""
-        _write(self.record_file, asdict(record), durable=True)
+        self._write(self.record_file, record.format_version, asdict(record), durable=True)
 
     def read_record(self) -> SweepRecord:
         """Read sweep.json, or raise an error that says why it can't be read."""
         return self._read(self.record_file, lambda saved: from_json(SweepRecord, saved))
 
-    def write_trials(self, trials: list[Trial]) -> None:
+    def write_trials(self, trials: list[Trial], format_version: int) -> None:
         """Replace trials.json, the copy of the journal's results that spares readers the import of Optuna."""
-        _write(self.trials_file, {"trials": list(map(vars, trials))}, durable=False)
+        self._write(self.trials_file, format_version, {"trials": list(map(vars, trials))}, durable=False)
 
     def read_trials(self) -> list[Trial]:
         """Return the trials that have begun, in the order of their numbers."""
@@ -133,7 +134,7 @@ class SweepFolder:
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise RunnerError(f"Can't read {self.shown / file.name}: {error}.{fix}") from error
 
-
-def _write(file: Path, content: JsonObject, durable: bool) -> None:
-    text = strict_json({"format_version": FORMAT_VERSION} | content, indent=2 if durable else None)
-    write_atomically(file, f"{text}\n".encode(), durable=durable)
+    def _write(self, file: Path, format_version: int, content: JsonObject, durable: bool) -> None:
+        text = strict_json({"format_version": format_version} | content, indent=2 if durable else None)
+        with self.guard.writing(file):
+            write_atomically(file, f"{text}\n".encode(), durable=durable)

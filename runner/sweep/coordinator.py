@@ -56,6 +56,7 @@ class Coordinator:
 
     def _collect_results(self) -> None:
         self.executor.poll()
+        self.folder.guard.check()  # ends the workers too, before one starts a run at the old path
         for future in [each for each in self.running if each.done()]:
             trial = self.running.pop(future)
             try:

@@ -10,7 +10,6 @@ from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
 
 from runner.errors import RunnerError
-from runner.rundir.atomic import explaining_write_errors
 from runner.rundir.sweep_folder import SweepFolder
 
 _LEASE_SECONDS = 30
@@ -28,7 +27,7 @@ class Journal:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other processes from changing the sweep during the block, so that a read and a write are one step."""
-        with explaining_write_errors(self.folder.shown):
+        with self.folder.guard.writing(self.folder.shown):
             self.folder.coordinators.mkdir(parents=True, exist_ok=True)
             with self._lock:
                 _drop_incomplete_line(self.folder.journal_file)

@@ -20,6 +20,7 @@ from runner.errors import UsageError
 from runner.pausing import Pause
 from runner.plugins.snapshot import Snapshot
 from runner.rundir import provenance
+from runner.rundir.atomic import advising_resume
 from runner.rundir.folder import RunFolder
 from runner.rundir.sweep_folder import SweepFolder, SweepRecord
 from runner.sweep.checks import CheckData, CheckSpace, Findings, check_without_tensorflow, data_context
@@ -99,7 +100,7 @@ def _run_trials(
         reporter.note("Nothing was trained: every trial has finished.")
         return
     coordinator = Coordinator(study, sweep, executor, reporter, options.pause, options.command)
-    with options.pause.catching_signals(), study.joined():
+    with options.pause.catching_signals(), advising_resume(folder.shown, folder.holds_sweep), study.joined():
         if check_data:
             reporter.stage("Checking the data")
             executor.keep_ready(record.total - sum(trial.status != "running" for trial in folder.read_trials()))

@@ -57,7 +57,7 @@ class Study:
                 self._forget_dead_coordinators()
                 mine.mkdir()
                 held.callback(shutil.rmtree, mine, ignore_errors=True)
-                held.enter_context(hold_lock(mine))
+                held.enter_context(hold_lock(mine, self.folder.guard))
             yield
 
     def is_finished(self) -> bool:
@@ -157,7 +157,7 @@ class Study:
         trials = self._trials()
         for best in ranking(trials, self.record.mode)[:1]:
             self._write_best(best)
-        self.folder.write_trials(trials)
+        self.folder.write_trials(trials, self.record.format_version)
 
     def _write_best(self, best: Trial) -> None:
         """Copy the config of `best` to best.yaml. Its plugins are in source/, where the sweep has the same copies."""

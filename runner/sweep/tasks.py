@@ -10,7 +10,7 @@ from runner.config.document import Document
 from runner.data.spec import LoadContext
 from runner.results.summary import Summary, summarize
 from runner.results.sweep_summary import metric_at_best
-from runner.rundir.atomic import is_disk_full, write_atomically
+from runner.rundir.atomic import is_disk_full
 from runner.rundir.folder import RunFolder
 from runner.sweep.executor.base import TaskContext
 from runner.sweep.executor.messages import describe
@@ -78,4 +78,4 @@ class TrainRun:
         config = self.folder.read_record().config
         config["training"]["steps"] = step
         header = "# Every setting of this run. It was pruned, so `steps` ends it where its sweep did.\n"
-        write_atomically(self.folder.config_file, (header + yaml_io.dump(config)).encode())
+        self.folder.write_file(self.folder.config_file, (header + yaml_io.dump(config)).encode())

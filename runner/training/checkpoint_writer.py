@@ -3,29 +3,40 @@
 import copy
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from runner.rundir.atomic import explaining_write_errors, sync
 from runner.rundir.checkpoints import Checkpoint
 from runner.rundir.folder import RunFolder
 from runner.rundir.training_stats import TrainingStats
 from runner.training.state import Progress
 
+_LARGE_BYTES = 250_000_000
+
 
 class CheckpointWriter:
-    """Writes one checkpoint at a time, in a thread. A failure is raised by the next `check`, `save` or `wait`."""
+    """Writes one checkpoint at a time, in a thread. A failure is raised by the next `check`, `save` or `wait`.
 
-    def __init__(self, folder: RunFolder, keep: int) -> None:
+    With `shares_memory`, the arrays are views of the variables, which TensorFlow copies if a step changes them
+    meanwhile. So a large checkpoint is written before training goes on, and the model is never in memory twice.
+    """
+
+    def __init__(self, folder: RunFolder, keep: int, shares_memory: bool) -> None:
         self.folder = folder
         self.keep = keep
+        self._shares_memory = shares_memory
         self._writer = ThreadPoolExecutor(1, "checkpoints")
         self._pending: Future[None] | None = None
 
     def save(self, checkpoint: Checkpoint, stats: TrainingStats) -> None:
         """Start writing, once the previous checkpoint is on disk."""
         self.wait()
-        self._pending = self._writer.submit(self._write, checkpoint, copy.copy(stats))
+        size = sum(array.nbytes for group in checkpoint.arrays.values() for array in group)
+        if self._shares_memory and size > _LARGE_BYTES:
+            self._write(checkpoint, stats)
+        else:
+            self._pending = self._writer.submit(self._write, checkpoint, copy.copy(stats))
 
     def check(self) -> None:
-        """Raise the error of a write that has failed, without waiting for one under way."""
+        """Raise an error if the folder is gone or a write has failed, without waiting for one under way."""
+        self.folder.guard.check()
         if self._pending and self._pending.done():
             self.wait()
 
@@ -47,8 +58,8 @@ class CheckpointWriter:
         store.remove(set(steps) - {*latest, *progress.best_steps(), *progress.fallback_steps, newest.step})
 
     def _write(self, checkpoint: Checkpoint, stats: TrainingStats) -> None:
-        with explaining_write_errors(self.folder.log.path):
-            sync(self.folder.log.path)  # the checkpoint holds its length
+        self.folder.log.sync()  # the checkpoint holds its length
         self.folder.checkpoints.save(checkpoint)
-        stats.save(self.folder.stats_file)
+        with self.folder.guard.writing(self.folder.stats_file):
+            stats.save(self.folder.stats_file)
         self.prune(checkpoint)

@@ -1,9 +1,8 @@
 """Saving a run's state as a checkpoint, and restoring it from one."""
 
 from runner.aliases import JsonObject
-from runner.errors import RunnerError
 from runner.hooks.builtin.checkpoint import CheckpointPolicy
-from runner.rundir.checkpoints import Checkpoint
+from runner.rundir.checkpoints import Checkpoint, DamagedCheckpointError
 from runner.training.checkpoint_writer import CheckpointWriter
 from runner.training.hooks.runner import HookRunner
 from runner.training.resume.changes import apply_changes
@@ -27,7 +26,7 @@ class Checkpointer:
         self._config, self._engine, self._clock = experiment.config, experiment.engine, experiment.clock
         self._hooks, self._log, self._folder = hooks, log, log.folder
         self._policy = hooks.find(CheckpointPolicy) or CheckpointPolicy()
-        self.writer = CheckpointWriter(log.folder, self._policy.keep)
+        self.writer = CheckpointWriter(log.folder, self._policy.keep, shares_memory=not self._engine.info.accelerators)
         self._saved_at: tuple[int, Stage | None] | None = None
 
     def save_if_due(self, state: TrainState) -> None:
@@ -59,27 +58,29 @@ class Checkpointer:
             self._saved_at = (state.step, progress.stage)
 
     def restore(self, state: TrainState, checkpoint: Checkpoint) -> None:
-        """Put the variables, the state, the hooks and the log back as they were, and apply changed settings."""
-        saved, log = checkpoint.state, self._folder.log
+        """Put the variables, the state, the hooks and the log back as they were, and apply changed settings.
+
+        The checkpoint's arrays can't be used afterwards.
+        """
+        saved = checkpoint.state
         self._engine.set_state(checkpoint.arrays)
         state.stats.__setstate__(saved["stats"])
         state.stats.peak_rate = saved["peak_rate"]
         state.progress = Progress.from_json(saved["progress"])
         state.observations.load(checkpoint.arrays)
-        if log.length() < saved["log_length"]:
-            self._log.reporter.warn(f"{log.path} has lost lines, so the history will have a gap.")
-        log.cut_back(saved["log_length"])
+        self._folder.log.cut_back(saved["log_length"])
         self._clock.start_at(state.progress.seconds)
         self._hooks.set_state(saved["hooks"], checkpoint.arrays)
         self._saved_at = (checkpoint.step, state.progress.stage)
         apply_changes(self._log.record.changes, self._config, state.stats, state.progress)
+        checkpoint.release()
 
     def load(self, step: int) -> Checkpoint | None:
         """Return one of this run's checkpoints or, with a warning, None if it is damaged."""
         self.writer.wait()
         try:
             return self._folder.checkpoints.load(step)
-        except RunnerError as error:
+        except DamagedCheckpointError as error:
             self._log.reporter.warn(str(error))
             return None
 
@@ -108,4 +109,5 @@ class Checkpointer:
             "log_length": self._folder.log.length(),
             "averages": self._engine.info.average_positions,
             "config": self._log.record.config,
+            "format_version": self._log.record.format_version,
         }

@@ -15,7 +15,8 @@ from runner.pausing import Pause
 from runner.plugins.user_code import is_users_fault
 from runner.rundir import provenance
 from runner.rundir.checkpoints import Checkpoint
-from runner.rundir.folder import RunFolder, RunRecord, Status
+from runner.rundir.folder import RunFolder
+from runner.rundir.run_record import RunRecord, Status
 from runner.rundir.training_stats import TrainingStats
 from runner.training.checkpointer import Checkpointer
 from runner.training.hooks.runner import HookRunner
@@ -81,7 +82,7 @@ def run(
 
     for cause in (*experiment.data.inexact, *engine.info.inexact):
         log.warn_inexact(cause)
-    folder.log.cut_back(checkpoint.state["log_length"] if checkpoint else 0)
+    folder.log.open(checkpoint.state["log_length"] if checkpoint else 0, reporter.warn)
     reporter.begin(describe(experiment, folder), checkpoint.state["progress"]["best"] if checkpoint else None)
     with closing(services.checkpointer.writer) as writer:
         try:
@@ -112,6 +113,8 @@ def _initial_state(experiment: Experiment) -> TrainState:
 
 def _fail(state: TrainState, services: Services, error: Exception, call_hooks: bool) -> None:
     """Record the failure. Nothing here may hide the error that is on its way to the user."""
+    if not services.log.folder.guard.is_in_place():  # its path may be another run's by now, so no hook may write
+        return
     state.status = "failed"
     is_ours = isinstance(error, RunnerError) and not is_users_fault(error)
     services.log.record.stop_reason = str(error) if is_ours else f"{type(error).__name__}: {error}"[:500]

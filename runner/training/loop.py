@@ -9,7 +9,7 @@ from runner.engine.step_results import StepResults
 from runner.hooks.builtin.recover_divergence import RecoverDivergence
 from runner.pausing import PausedError
 from runner.rundir.checkpoints import Checkpoint
-from runner.rundir.folder import Status
+from runner.rundir.run_record import Status
 from runner.training.checkpointer import DivergedError
 from runner.training.services import Services
 from runner.training.setup import Experiment

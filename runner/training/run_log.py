@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 
 from runner.aliases import JsonObject
 from runner.display.live.reporter import Reporter
-from runner.rundir.folder import RunFolder, RunRecord
+from runner.rundir.folder import RunFolder
+from runner.rundir.run_record import RunRecord
 from runner.training.clock import Clock
 from runner.training.state import TrainState
 

@@ -12,10 +12,12 @@ from runner.display.live.reporter import Plan
 from runner.plugins.snapshot import Snapshot
 from runner.results.summary import newest_state
 from runner.rundir import provenance
-from runner.rundir.folder import RunFolder, RunRecord
+from runner.rundir.folder import RunFolder
+from runner.rundir.run_record import RunRecord
 from runner.training.launch import Launch, describe, hardware, run
 from runner.training.resume.changes import require_same_config
 from runner.training.resume.origin import Request
+from runner.training.resume.recovery import recover_record
 from runner.training.resume.resume import resume
 from runner.training.setup import Experiment, load_config, prepare
 
@@ -71,7 +73,7 @@ def has_begun(source: ConfigSource, overrides: Sequence[str], run_dir: Path, lau
     launch.cluster.require_same("another view of the folder", {f"{run_dir.name} holds a run": folder.holds_run()})
     if not folder.holds_run():
         return False
-    record = folder.read_record()
+    record = recover_record(folder, launch).record
     document = compose(source, overrides)
     with document.placing_errors():
         plugins = Snapshot.read(folder.source)

@@ -55,7 +55,8 @@ class Validator:
         self._services.reporter.stage("Testing")
         best_step = state.progress.best["step"] if state.progress.best else state.step
         best = self._services.checkpointer.load(best_step) if best_step != state.step else None
-        last = engine.get_state()
+        saved = self._services.checkpointer.load(state.step)  # rather than a second copy in memory
+        last = saved.arrays if saved else engine.get_state()
         state.split = "test"
         try:
             if best:

@@ -130,7 +130,7 @@ def test_a_mean_is_not_taken_over_the_seeds_that_happened_not_to_diverge():
 def test_a_newer_format_is_refused():
     opener({"parameters": {RATE: [0.1]}})
     file = Path("sweep/sweep.json")
-    file.write_text(json.dumps(json.loads(file.read_text()) | {"format_version": 2}))
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"format_version": 3}))
     for command in ("stats", "resume"):
         result = cli(command, "sweep")
         assert (result.exit_code, "Upgrade tf-runner" in result.stderr) == (2, True)

@@ -131,3 +131,21 @@ def test_a_plugin_in_a_sweep_finds_the_files_beside_it():
     assert run_sweep(config({"parameters": {RATE: [0.1]}}, plugins=["project/mine.py"]))[1]["status"] == "completed"
     assert cli("list", "sweep/best.yaml").exit_code == 0
     assert "a trial's run" in cli("evaluate", "sweep").stderr
+
+
+def test_a_sweep_whose_folder_is_moved_stops_and_goes_on_from_there():
+    mover = """
+        import pathlib, runner
+
+        @runner.register_hook
+        class Mover(runner.Hook):
+            def before_epoch(self, context):
+                if context.run_dir.name == "001" and not pathlib.Path("moved").exists():
+                    pathlib.Path("sweep").rename("moved")
+                    pathlib.Path("sweep").mkdir()
+    """
+    file = config({"parameters": {RATE: [0.1, 0.2]}}, plugins=[str(write("mover.py", mover))], hooks={"mover": None})
+    result = cli("sweep", file, "--run-dir", "sweep")
+    assert (result.exit_code, "sweep was moved" in result.stderr, list(Path("sweep").iterdir())) == (1, True, [])
+    assert cli("resume", "moved").exit_code == 0
+    assert [trial["status"] for trial in stats("moved")["trials"]] == ["completed"] * 2

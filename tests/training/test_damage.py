@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import runner
-from runner.rundir import atomic, checkpoints
+from runner.rundir import tensor_file
 from tests.helpers import SMALL, assert_same_run, cli, resume, train
 
 
@@ -56,14 +56,14 @@ def test_a_resume_falls_back_past_damaged_checkpoints_with_the_history_and_the_b
 
 
 @pytest.mark.parametrize("gone", [False, True])
-def test_without_a_whole_checkpoint_it_never_restarts_silently(run, gone):
+def test_without_an_intact_checkpoint_it_never_restarts_silently(run, gone):
     for step in (10, 20, 25):
         shutil.rmtree(run.path / f"checkpoints/step-{step:08d}") if gone else damage(run, step, "flipped")
     result = cli("resume", run.path)
-    assert (result.exit_code, "has no whole checkpoint" in result.stderr, len(run.history)) == (1, True, 2)
+    assert (result.exit_code, "has no intact checkpoint" in result.stderr, len(run.history)) == (1, True, 2)
 
 
-def test_a_finished_run_whose_last_checkpoint_is_damaged_is_mended_by_a_resume(whole):
+def test_a_finished_run_whose_last_checkpoint_is_damaged_is_repaired_by_a_resume(whole):
     run = runner.load_run(shutil.copytree(whole.path, "run"))
     damage(run, 30, "flipped")
     assert "is damaged" in cli("evaluate", run.path).stderr
@@ -83,12 +83,12 @@ def test_a_torn_log_line_and_a_hostile_or_lost_stats_file_stop_nothing(run, whol
 
 
 def test_a_full_disk_exits_1_with_the_cause_and_the_last_checkpoint_still_resumes(run, whole, monkeypatch):
-    def fill_up(path, content):
-        atomic.write_durably(path, content[:50])
+    def fill_up(path, *content):
+        path.write_bytes(bytes(50))
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoints, "write_durably", fill_up)
+        patch.setattr(tensor_file, "write", fill_up)
         result = cli("resume", run.path)
     assert (result.exit_code, run.status) == (1, "failed")
     assert "step-00000030: No space left on device" in result.stderr
@@ -97,10 +97,10 @@ def test_a_full_disk_exits_1_with_the_cause_and_the_last_checkpoint_still_resume
 
 
 def test_a_newer_format_is_refused_by_name(run):
-    edit_record(run, format_version=2)
+    edit_record(run, format_version=3)
     for action in ("stats", "resume", "evaluate"):
         result = cli(action, run.path)
-        assert (result.exit_code, "has format_version 2" in result.stderr) == (2, True)
+        assert (result.exit_code, "has format_version 3" in result.stderr) == (2, True)
 
 
 def test_a_heartbeat_from_another_machine_stands_in_for_its_lock(run):

@@ -89,5 +89,5 @@ def test_killed_before_the_first_checkpoint_it_starts_from_step_0_and_says_so():
 
     whole = train(SMALL, hooks=[Copy()])
     assert "crashed" in cli("stats", "killed").stdout
-    assert "no checkpoint yet: starting from step 0" in cli("resume", "killed").stderr
+    assert "No checkpoint yet: starting from step 0" in cli("resume", "killed").stderr
     assert_same_run(runner.load_run("killed"), whole)

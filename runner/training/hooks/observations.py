@@ -8,7 +8,7 @@ import numpy as np
 
 from runner.aliases import Array
 from runner.engine.step_results import StepResults
-from runner.rundir.checkpoints import Arrays
+from runner.rundir.tensor_file import Arrays
 
 _OUTPUTS = "outputs/"
 

@@ -10,7 +10,7 @@ import numpy as np
 from runner.aliases import Array, JsonObject
 from runner.hooks.base import Gauge, Hook
 from runner.hooks.proxies import layers_of
-from runner.rundir.checkpoints import Arrays
+from runner.rundir.tensor_file import Arrays
 from runner.training.hooks import states
 from runner.training.hooks.context import HookContext
 from runner.training.hooks.setup import FROM_PYTHON, Hooks, fetches_of, runs_user_code

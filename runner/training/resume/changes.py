@@ -93,6 +93,8 @@ def require_limits_ahead(config: Config, step: int, epochs_completed: int, batch
 def require_same_config(began_with: Sequence[JsonObject], given: JsonObject, where: Path) -> None:
     """Refuse `train --resume` with another config. A setting may match the one first given, or the resolved one."""
     found = [differences(each, given) for each in began_with]
+    if not began_with[0]:  # lost with run.json, so what is left to be filled in can't be compared
+        found = [{key: pair for key, pair in found[-1].items() if pair[1] not in (None, "auto", {})}]
     keys = [key for key in found[0] if all(key in each for each in found)]
     if keys:
         lines = "".join(f"\n  {key}: was {show(found[0][key][0])}, now {show(found[0][key][1])}" for key in keys)

@@ -9,8 +9,10 @@ from runner.plugins.snapshot import Snapshot
 from runner.results.summary import checkpoint_step
 from runner.rundir import provenance
 from runner.rundir.checkpoints import Checkpoint, DamagedCheckpointError
-from runner.rundir.folder import RunFolder, RunRecord
+from runner.rundir.folder import RunFolder
+from runner.rundir.run_record import RunRecord
 from runner.training.launch import Launch
+from runner.training.resume.recovery import recover_record
 from runner.training.state import Progress
 
 
@@ -33,6 +35,7 @@ class Origin:
     checkpoint: Checkpoint | None
     damaged: list[int] = field(default_factory=list)  # the steps of newer checkpoints that can't be used
     plugins: Snapshot = field(default_factory=Snapshot)
+    is_recovered: bool = False  # run.json is damaged, and `record` is to replace it
     reloaded: list[Path] = field(default_factory=list)  # the plugins whose edits are taken
 
     @property
@@ -63,7 +66,8 @@ def read_origin(folder: RunFolder, request: Request, launch: Launch) -> Origin:
 
 def _newest_intact(folder: RunFolder, launch: Launch) -> Origin:
     """Pass over damaged checkpoints with a warning, since an earlier one resumes just as exactly."""
-    record, damaged = folder.read_record(), list[int]()
+    found, damaged = recover_record(folder, launch), list[int]()
+    record = found.record
     for step in reversed(folder.checkpoints.steps()):
         try:
             checkpoint = folder.checkpoints.load(step)
@@ -73,12 +77,12 @@ def _newest_intact(folder: RunFolder, launch: Launch) -> Origin:
             continue
         if damaged:
             launch.reporter.warn(f"Going back to step {step}. The later checkpoints go to checkpoints/set-aside.")
-        return Origin(folder, record, checkpoint, damaged)
+        return Origin(folder, record, checkpoint, damaged, is_recovered=found.was_damaged)
     if damaged or record.status in ("paused", "stopped", "completed"):
         raise RunnerError(
             f"{folder.shown} has no intact checkpoint. To start over: runner train {folder.shown}/config.yaml"
         )
-    return Origin(folder, record, None)
+    return Origin(folder, record, None, is_recovered=found.was_damaged)
 
 
 def _fork_point(parent: RunFolder, request: Request, launch: Launch) -> Origin:

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from runner.aliases import JsonObject
 from runner.rundir import provenance
-from runner.rundir.folder import RunRecord
+from runner.rundir.run_record import RunRecord
 from runner.training.launch import Launch, hardware
 from runner.training.resume import changes
 from runner.training.resume.origin import Origin
+from runner.training.resume.recovery import complete_record
 from runner.training.setup import Experiment
 
 
@@ -15,6 +16,8 @@ def update_record(origin: Origin, experiment: Experiment, overrides: Sequence[st
     """Bring the origin's record up to date, in memory, and tell the user what has changed."""
     record, reporter, step = origin.record, launch.reporter, origin.step
     config = experiment.config.to_mapping()
+    if origin.is_recovered:
+        complete_record(record, experiment)
     made = changes.find_changes(record.config, config, overrides, step)
     made += [changes.change(step, "plugins", None, f"reloaded {file}") for file in origin.reloaded]
     for earlier in record.changes[origin.progress.changes_applied :]:

@@ -2,14 +2,12 @@
 
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 from runner.config.compose import compose
 from runner.data.spec import LoadContext
-from runner.rundir.atomic import explaining_write_errors, write_atomically
 from runner.rundir.checkpoints import Checkpoint
-from runner.rundir.folder import RunFolder
-from runner.rundir.lock import hold_lock
+from runner.rundir.folder import DamagedRecordError, RunFolder
 from runner.training.launch import Launch, run
 from runner.training.resume import changes
 from runner.training.resume.origin import Origin, Request, read_origin
@@ -19,13 +17,16 @@ from runner.training.setup import Experiment, load_config, prepare
 
 def resume(folder: RunFolder, request: Request, launch: Launch) -> RunFolder:
     """Continue or fork a run, and return the folder that was trained in."""
-    folder.read_record()  # before the lock, which would leave a file in a folder that holds no run
+    with suppress(DamagedRecordError):
+        folder.read_record()  # before the lock, which would leave a file in a folder that holds no run
     if request.into is not None:
         return _fork(folder, RunFolder(request.into), request, launch)
-    with hold_lock(folder.path):
+    with folder.locked():
         origin = read_origin(folder, request, launch)
         if has_work(origin, request.overrides, launch):
             _continue(origin, request.overrides, launch, lambda: _tidied(origin))
+        elif origin.is_recovered:
+            folder.write_record(origin.record)
     return folder
 
 
@@ -53,7 +54,8 @@ def resumed_experiment(origin: Origin, overrides: Sequence[str], launch: Launch)
     changes.refuse_other_plugins(overrides)
     # Another number of workers divides the cores anew.
     resized = record.latest_launch["hardware"]["workers"] != cluster.size
-    rechosen = ["training.threads=auto"] if resized and record.requested["training"]["threads"] == "auto" else []
+    requested_threads = record.requested.get("training", {}).get("threads")
+    rechosen = ["training.threads=auto"] if resized and requested_threads == "auto" else []
     document = compose(
         record.config, [*rechosen, *overrides], label=str(origin.folder.shown / "config.yaml"), stored=True
     )
@@ -61,7 +63,8 @@ def resumed_experiment(origin: Origin, overrides: Sequence[str], launch: Launch)
         config = load_config(document, origin.plugins, record.name, launch.reporter, cluster)
         changes.refuse_other_changes(record.config, config, overrides)
         changes.require_limits_ahead(config, origin.step, progress.epochs_completed, progress.batch)
-        stored = LoadContext(record.data_spec["preprocessing"])
+        # If run.json took the preprocessing with it, that is fitted again, by the rules of the run's format.
+        stored = LoadContext(record.data_spec.get("preprocessing", {} if record.format_version == 1 else None))
         with prepare(
             config, launch.reporter, launch.hooks, record.data_fingerprint, origin.checkpoint, cluster, stored
         ) as ready:
@@ -104,7 +107,7 @@ def _fork(parent: RunFolder, folder: RunFolder, request: Request, launch: Launch
     """Continue in a new folder. The parent is only read, so it may still be training."""
     folder.require_unused()
     origin = read_origin(parent, request, launch)
-    # Read now: by the time TensorFlow has loaded, a live parent may have deleted them.
+    # Open them now: by the time TensorFlow has loaded, a live parent may have deleted them.
     earlier = {*origin.progress.best_steps(), *origin.progress.fallback_steps} - {origin.step}
     kept = [
         *filter(None, [origin.checkpoint]),
@@ -120,11 +123,12 @@ def _copied(parent: RunFolder, folder: RunFolder, checkpoints: list[Checkpoint])
     with folder.claim():
         for checkpoint in checkpoints:
             folder.checkpoints.save(checkpoint)
+        checkpoints.clear()  # which closes the parent's files
         for file in (parent.config_file, parent.log.path):
             if file.exists():
-                write_atomically(folder.path / file.name, file.read_bytes())
+                folder.write_file(folder.path / file.name, file.read_bytes())
         for name in (parent.source.name, "tensorboard"):
             if (parent.path / name).is_dir():
-                with explaining_write_errors(folder.path / name):
+                with folder.guard.writing(folder.path / name):
                     shutil.copytree(parent.path / name, folder.path / name, dirs_exist_ok=True)
         yield folder

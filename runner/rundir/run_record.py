@@ -1,0 +1,47 @@
+"""The content of run.json."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from runner.aliases import JsonObject
+
+FORMAT_VERSION = 2
+
+Status = Literal["running", "paused", "crashed", "failed", "diverged", "stopped", "completed"]
+
+
+@dataclass
+class RunRecord:
+    """The content of run.json: where a run came from, its settings, and how it stands."""
+
+    name: str
+    command: list[str]
+    created: str
+    versions: dict[str, str]
+    hardware: JsonObject
+    git: JsonObject | None
+    data_fingerprint: JsonObject
+    data_spec: JsonObject
+    rows: dict[str, int | None]
+    parameters: int
+    weight_names: list[str | None]  # for each of the model's variables; None for a seed
+    requested: JsonObject  # the config as first given, before `auto` was filled in
+    config: JsonObject  # the config in force: config.yaml with the later changes
+    status: Status = "running"
+    stop_reason: str | None = None
+    stopped_by: str | None = None  # the label of the hook that stopped the run
+    diverged_at: int | None = None
+    test: dict[str, float | None] | None = None
+    test_step: int | None = None
+    changes: list[JsonObject] = field(default_factory=list)
+    resumes: list[JsonObject] = field(default_factory=list)
+    inexact: list[str] = field(default_factory=list)  # why the promise of an exact resume doesn't hold
+    parent: JsonObject | None = None
+    time_spent: dict[str, float] = field(default_factory=dict)
+    format_version: int = FORMAT_VERSION  # a run keeps the one it began with, and a fork takes its parent's
+
+    @property
+    def latest_launch(self) -> JsonObject:
+        """The `command`, `versions` and `hardware` of the latest resume, or else of the start."""
+        first = {"command": self.command, "versions": self.versions, "hardware": self.hardware}
+        return self.resumes[-1] if self.resumes else first
