@@ -34,15 +34,3 @@ def deterministic_operations() -> Iterator[None]:
 def mirrored_variable(variable: tf.Variable) -> tf.Variable:
     """Return the mirrored variable that a replica's copy belongs to, or any other variable as it is."""
     return distribute_utils.value_container(variable)
-
-
-def pipeline_stages(dataset: tf.data.Dataset) -> Iterator[tf.data.Dataset]:
-    """Yield a dataset and every dataset that it reads from."""
-    yield dataset
-    for source in dataset._inputs():
-        yield from pipeline_stages(source)
-
-
-def is_unordered(stage: tf.data.Dataset) -> bool:
-    """Whether a stage was made with `deterministic=False`."""
-    return getattr(stage, "_deterministic", None) == "false"

@@ -84,7 +84,9 @@ class TrainingSettings:
     epochs: Count | None = None
     initial_epoch: Natural = 0
     steps: Count | None = None
+    steps_per_epoch: Count | None = None
     batch_size: Count = 32
+    shuffle: bool = True
     loss: Named | None = None
     loss_weights: dict[str, NonNegative] | None = None
     metrics: Annotated[

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runner.data.sources.images.files import ImageFiles
-from runner.data.spec import UNNAMED, named
+from runner.data.spec import UNNAMED, Input, named
 from runner.data.splits import ArraySplit, Tree
 from runner.errors import DataError
 
@@ -33,7 +33,8 @@ def as_tree(example: Any, subject: str) -> Tree:
     return tree
 
 
-def array_split(example: Any, split: str) -> ArraySplit:
+def array_split(example: Any, split: str, floats: str = "float32", *, check_values: bool = True) -> ArraySplit:
+    """Return a tuple of arrays as a split. `check_values` refuses NaN, infinities and negative weights."""
     subject = f"The {split} split"
     tree = as_tree(example, subject)
     lengths = {}
@@ -41,7 +42,8 @@ def array_split(example: Any, split: str) -> ArraySplit:
         for name in arrays:
             label = leaf_name(part, name)
             arrays[name] = _as_array(arrays[name], f"{subject}: {label}")
-            _check_values(arrays[name], part, f"{subject}: {label}")
+            if check_values:
+                _check_values(arrays[name], part, f"{subject}: {label}")
             lengths[label] = len(arrays[name])
     if len(set(lengths.values())) > 1:
         counts = ", ".join(f"{label} has {length}" for label, length in lengths.items())
@@ -50,7 +52,15 @@ def array_split(example: Any, split: str) -> ArraySplit:
     rows = max(lengths.values())
     if not rows:
         raise DataError(f"{subject} has no rows.")
-    return ArraySplit(tree, np.arange(rows))
+    return ArraySplit(tree, np.arange(rows), floats)
+
+
+def describe_inputs(split: ArraySplit) -> dict[str, Input]:
+    """Return each input's shape and type."""
+    return {
+        name: Input(x.shape[1:], "string" if x.dtype.kind in "US" else x.dtype.name, x.shape[1:])
+        for name, x in split.take(slice(1))["x"].items()
+    }
 
 
 def require_same_layout(train: ArraySplit, other: ArraySplit, split: str) -> None:

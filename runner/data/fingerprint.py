@@ -1,18 +1,28 @@
 """Recognising the data that a run began with, wherever it has moved."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
+from runner.aliases import Array, JsonObject
 from runner.data.array_splits import chunks
 from runner.errors import DataError
 
 Decides = Literal["splits", "files", "both"]
 _DIGITS = 16  # of a file's SHA-256: enough to tell a change, and small enough for a million images
+
+
+@dataclass(frozen=True)
+class StreamSample:
+    """Hashes of a stream's first batches, and of what may put other batches first though the data is the same."""
+
+    batches: str
+    order: str  # of its seeds, and of the order of its indices and lists
+    members: str = ""  # of its lists, in any order
 
 
 @dataclass
@@ -23,17 +33,39 @@ class Fingerprint:
     digests: list[str] = field(default_factory=list)
     splits: dict[str, str] = field(default_factory=dict)
     decides: Decides = "splits"
+    samples: dict[str, StreamSample] = field(default_factory=dict)
 
     @classmethod
-    def take(cls, files: list[Path], splits: dict[str, str], decides: Decides) -> "Fingerprint":
-        return cls(files, [_hash_file(file) for file in files], splits, decides)
+    def take(
+        cls, files: list[Path], splits: dict[str, str], decides: Decides, samples: dict[str, StreamSample]
+    ) -> "Fingerprint":
+        """Hash the files, and return the fingerprint."""
+        return cls(files, [_hash_file(file) for file in files], splits, decides, samples)
 
-    def to_json(self) -> dict[str, Any]:
-        return {"files": " ".join(self.digests), "splits": self.splits}
+    def to_json(self) -> JsonObject:
+        """Return the fingerprint as it is stored in run.json."""
+        samples = {"samples": {name: vars(each) for name, each in self.samples.items()}} if self.samples else {}
+        return {"files": " ".join(self.digests), "splits": self.splits} | samples
 
-    def require_same(self, began_with: Mapping[str, Any]) -> None:
+    def reordered(self, began_with: JsonObject) -> list[str]:
+        """Return a warning for each stream that holds the same data as when the run began, but in another order."""
+        cause = "is shuffled otherwise than when the run began. Seed the generators that it is built with."
+        return [f"The {name} split {cause}" for name, reordered in self._other_samples(began_with).items() if reordered]
+
+    def _other_samples(self, began_with: JsonObject) -> dict[str, bool]:
+        """Return, for each stream whose first batches have changed, whether another order explains it."""
+        before = {name: StreamSample(**each) for name, each in began_with.get("samples", {}).items()}
+        return {
+            name: now.order != before[name].order and now.members == before[name].members
+            for name, now in self.samples.items()
+            if name in before and now.batches != before[name].batches
+        }
+
+    def require_same(self, began_with: JsonObject) -> None:
+        """Raise an error that names the file or the split, if the data is not what the run began with."""
         digests, splits = began_with["files"].split(), began_with["splits"]
         changed_splits = [name for name in splits | self.splits if splits.get(name) != self.splits.get(name)]
+        changed_splits += [name for name, reordered in self._other_samples(began_with).items() if not reordered]
         changed = {"files": digests != self.digests, "splits": bool(changed_splits)}
         if not changed.get(self.decides, any(changed.values())):
             return
@@ -56,7 +88,8 @@ def _hash_file(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:_DIGITS]
 
 
-def hash_arrays(arrays: Iterable[Any]) -> str:
+def hash_arrays(arrays: Iterable[Array]) -> str:
+    """Return a hash of the arrays' types, shapes and values."""
     digest = hashlib.sha256()
     for array in map(np.atleast_1d, arrays):
         digest.update(f"{array.dtype}{array.shape}".encode())

@@ -12,11 +12,21 @@ import numpy as np
 
 from runner.config.schema import Config, DataSettings, Task
 from runner.config.values import to_plain
-from runner.data.array_splits import array_split, leaf_name, require_same_layout
-from runner.data.fingerprint import Decides, Fingerprint, hash_arrays
+from runner.data.array_splits import array_split, describe_inputs, leaf_name, require_same_layout
+from runner.data.fingerprint import Fingerprint
+from runner.data.generators import restoring
+from runner.data.given_splits import (
+    array_hashes,
+    given_splits,
+    inexact_causes,
+    is_stream,
+    make_splits,
+    stream_notes,
+    take_fingerprint,
+)
 from runner.data.preprocessing import preprocess
 from runner.data.spec import UNNAMED, Data, DataSpec, Input, LoadContext, Target, for_target
-from runner.data.splits import SPLIT_NAMES, ArraySplit, StreamSplit, aligned, leaves
+from runner.data.splits import SPLIT_NAMES, ArraySplit, StreamSplit, aligned
 from runner.data.splitter import Splitter
 from runner.data.targets import TargetRequest, encode_target, with_statistics
 from runner.data.task_check import require_task_fits_metrics
@@ -35,6 +45,7 @@ class PreparedData:
     fingerprint: Fingerprint = field(default_factory=Fingerprint)
     notes: list[str] = field(default_factory=list)
     inexact: list[str] = field(default_factory=list)
+    shuffle: bool = True  # whether arrays' rows and a PyDataset's batches come in a new order in each epoch
 
     @property
     def rows(self) -> dict[str, int | None]:
@@ -43,6 +54,7 @@ class PreparedData:
         }
 
 
+@restoring()
 def prepare_data(config: Config, context: LoadContext | None = None) -> PreparedData:
     """Load the config's source, split it, and describe it. `context` is for a run or a sweep that exists."""
     context = context or LoadContext()
@@ -50,9 +62,11 @@ def prepare_data(config: Config, context: LoadContext | None = None) -> Prepared
     splitter = Splitter(config.data)
     data = _load(config, splitter, context)
     is_quick = time.monotonic() - started < _QUICK_SECONDS
-    splits = _splits_of(data, config)
+    splits = make_splits(data, config.training.batch_size, "float32")
     prepared = PreparedData(splits, DataSpec({}, {}), data, config.data, notes=list(data.notes))
-    _fingerprint(prepared, config)
+    prepared.fingerprint = take_fingerprint(data, splits, _source_files(data, config))
+    prepared.notes += stream_notes(splits)
+    prepared.inexact, prepared.shuffle = inexact_causes(data, splits), config.training.shuffle
     if is_quick and not config.source.component.built_in:
         _check_source_repeats(prepared, config, context)
     inputs, targets = _describe(prepared, config)
@@ -96,66 +110,19 @@ def _load(config: Config, splitter: Splitter, context: LoadContext) -> Data:
     return preprocess(data, splitter)
 
 
-def _splits_of(data: Data, config: Config) -> dict[str, ArraySplit | StreamSplit]:
-    splits: dict[str, ArraySplit | StreamSplit] = {}
-    for name in SPLIT_NAMES:
-        given = getattr(data, name)
-        if callable(given):
-            from runner.data.stream_splits import stream_split
-
-            splits[name] = stream_split(given, name, None if data.batched else config.training.batch_size)
-        elif hasattr(given, "element_spec"):
-            raise DataError(
-                f"The {name} split is a tf.data.Dataset. Give a function that builds it from the epoch's seed, such as "
-                "`lambda seed: dataset.shuffle(1000, seed=seed)`, so that a resume can build it again."
-            )
-        elif given is not None or name == "train":
-            splits[name] = array_split(given, name)
-    if data.batched and not any(isinstance(split, StreamSplit) for split in splits.values()):
-        raise DataError("Data(batched=True) is for tf.data splits, but these are arrays.")
-    return splits
-
-
-def _content_hashes(splits: dict[str, ArraySplit | StreamSplit]) -> dict[str, str]:
-    arrays = {name: leaves(split.arrays) for name, split in splits.items() if isinstance(split, ArraySplit)}
-    return {name: hash_arrays(each for each in found if isinstance(each, np.ndarray)) for name, found in arrays.items()}
-
-
-def _fingerprint(prepared: PreparedData, config: Config) -> None:
-    hashes = _content_hashes(prepared.splits)
-    streams = {name: split for name, split in prepared.splits.items() if isinstance(split, StreamSplit)}
-    for name, split in streams.items():
-        from runner.data import stream_splits
-
-        if cause := stream_splits.unrepeatable_because(split, name):
-            fix = "Pass the seed to shuffle() and to all else that is random, and keep the order of parallel stages."
-            prepared.inexact.append(f"The {name} split {cause}. {fix}")
-        sample = [] if cause else stream_splits.as_arrays(stream_splits.first_batches(split, name))
-        hashes[name] = hash_arrays([np.array(split.length or -1), *sample])
+def _source_files(data: Data, config: Config) -> list[Path]:
     given = [value for value in config.source.parameters.values() if isinstance(value, Path) and value.is_file()]
-    files = [Path(file) for file in prepared.source.files or given]
-    prepared.fingerprint = Fingerprint.take(files, hashes, _what_decides(prepared, files))
-
-
-def _what_decides(prepared: PreparedData, files: list[Path]) -> Decides:
-    source = prepared.source
-    is_fitted = source.preprocessing or (source.preprocessor and source.preprocessor.learns and files)
-    if is_fitted:  # the last bits of fitted features may differ between processors
-        return "files"
-    splits = prepared.splits.values()
-    is_all_hashed = all(
-        isinstance(s, ArraySplit) and all(isinstance(a, np.ndarray) for a in leaves(s.arrays)) for s in splits
-    )
-    return "splits" if is_all_hashed else "both"
+    return [Path(file) for file in data.files or given]
 
 
 def _check_source_repeats(prepared: PreparedData, config: Config, context: LoadContext) -> None:
     """Better to learn now than at the first resume that the data can't be made again."""
-    hashes = _content_hashes(prepared.splits)
+    hashes = array_hashes(prepared.splits)
     if not hashes:
         return
     with contextlib.redirect_stdout(io.StringIO()):
-        again = _content_hashes(_splits_of(_load(config, Splitter(config.data), context), config))
+        given = given_splits(_load(config, Splitter(config.data), context))
+    again = array_hashes({name: array_split(each, name) for name, each in given.items() if not is_stream(each)})
     if again != hashes:
         raise DataError(
             f"The data source {config.source.component.name!r} gives other data each time it is called, so its runs "
@@ -166,21 +133,16 @@ def _check_source_repeats(prepared: PreparedData, config: Config, context: LoadC
 def _describe(prepared: PreparedData, config: Config) -> tuple[dict[str, Input], dict[str, Target]]:
     train = prepared.splits["train"]
     if isinstance(train, StreamSplit):
-        from runner.data import stream_splits
+        from runner.data.streams import description
 
-        sample = stream_splits.first_batches(train, "train")[0]
-        inputs = stream_splits.describe_inputs(train, sample)
-        requests = _requests(list(sample["y"]), prepared.source, config)
-        targets = {name: stream_splits.describe_target(train, sample, name, each) for name, each in requests.items()}
+        inputs = description.describe_inputs(train)
+        requests = _requests(list(train.first_batches[0]["y"]), prepared.source, config)
+        targets = {name: description.describe_target(train, name, each) for name, each in requests.items()}
     else:
-        inputs = {name: _describe_input(x) for name, x in train.take(slice(1))["x"].items()}
+        inputs = describe_inputs(train)
         requests = _requests(list(train.arrays["y"]), prepared.source, config)
         targets = _encode_targets(prepared.splits, train, requests)
     return inputs, targets or {UNNAMED: Target("custom", (), 0)}
-
-
-def _describe_input(x: Any) -> Input:
-    return Input(x.shape[1:], "string" if x.dtype.kind in "US" else x.dtype.name, x.shape[1:])
 
 
 def _encode_targets(
@@ -254,7 +216,7 @@ def _keep_one_copy(prepared: PreparedData) -> None:
     prepared.source = replace(prepared.source, train=(), validation=None, test=None)
     in_memory = (split for split in prepared.splits.values() if isinstance(split, ArraySplit) and split.is_in_memory)
     for inputs in {id(split.arrays): split.arrays["x"] for split in in_memory}.values():  # held-out splits share theirs
-        inputs.update({name: aligned(array) for name, array in inputs.items()})
+        inputs.update({name: aligned(array, "float32") for name, array in inputs.items()})
 
 
 def _strata(train: ArraySplit, spec: DataSpec) -> Any:

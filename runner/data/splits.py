@@ -1,17 +1,25 @@
 """The two kinds of split, and the order in which their examples come."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+    from runner.data.fingerprint import StreamSample
 
 # The one shape of a batch inside the runner: {"x": {name: ...}, "y": {name: ...}, "w": {name: ...}}.
 Tree = dict[str, dict[str, Any]]
 Indices = NDArray[np.intp]
 
 SPLIT_NAMES = ("train", "validation", "test")
+PROBE_SEED = 1  # of a stream that is tried, validated or tested on, so that it gives the same examples each time
 _ALIGNMENT = 64  # bytes; TensorFlow's kernels require it
 
 
@@ -29,6 +37,7 @@ class ArraySplit:
 
     arrays: Tree
     rows: Indices
+    floats: str = "float32"  # the precision in which the model gets them
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -41,12 +50,12 @@ class ArraySplit:
     def is_in_memory(self) -> bool:
         return all(type(leaf) is np.ndarray for leaf in leaves(self.arrays))
 
-    def subset(self, positions: Indices) -> "ArraySplit":
+    def subset(self, positions: Indices) -> ArraySplit:
         return replace(self, rows=self.rows[positions])
 
     def take(self, positions: Indices | slice) -> Tree:
         rows = self.rows[positions]
-        return map_tree(lambda leaf: for_tensorflow(leaf[rows]), self.arrays)
+        return map_tree(lambda leaf: for_tensorflow(leaf[rows], self.floats), self.arrays)
 
     def labels(self, name: str) -> NDArray[Any]:
         return np.asarray(self.arrays["y"][name][self.rows])
@@ -54,12 +63,39 @@ class ArraySplit:
 
 @dataclass(frozen=True)
 class StreamSplit:
-    """A tf.data pipeline, built anew for each epoch."""
+    """A split that is read batch by batch, with what was learned from trying it."""
 
-    batches: Callable[[int], Any]  # from a seed to a dataset of trees
+    batches: Callable[[int], tf.data.Dataset]  # from a seed to one pass, which is to be read at once
     length: int | None  # in batches; None if unknown
     rows: int | None
     endless: bool
+    first_batches: Sequence[Tree]
+    content_hash: str = ""
+    sample: StreamSample | None = None
+    unrepeatable: str | None = None  # why a resume may get other batches
+    notes: Sequence[str] = ()
+
+    def training_pass(self, seed: int, number: int, is_epoch: bool) -> tf.data.Dataset:
+        """Return a pass of a run with this seed, counted from 1. `is_epoch` is false under `steps_per_epoch`."""
+        return self.batches(epoch_seed(seed, number))
+
+    def raise_failure(self) -> None:
+        """Raise the error that has cut a pass short, if any."""
+
+    def close(self) -> None:
+        """Note that the run has finished reading."""
+
+
+Splits = dict[str, ArraySplit | StreamSplit]
+
+
+@dataclass(frozen=True)
+class RowOrder:
+    """What decides the order of the training split, and how it is cut into epochs."""
+
+    seed: int
+    shuffle: bool = True
+    steps_per_epoch: int | None = None
 
 
 @dataclass(frozen=True)
@@ -82,18 +118,18 @@ class Share:
         return len(range(rows)[self.of(rows)])
 
 
-def for_tensorflow(array: NDArray[Any]) -> NDArray[Any]:
-    return np.asarray(array, _tensor_dtype(array))
+def for_tensorflow(array: NDArray[Any], floats: str) -> NDArray[Any]:
+    return np.asarray(array, _tensor_dtype(array, floats))
 
 
-def aligned(array: NDArray[Any]) -> NDArray[Any]:
+def aligned(array: NDArray[Any], floats: str) -> NDArray[Any]:
     """Numbers laid out so that a tensor can use their memory, and training needs no second copy."""
     if array.dtype.kind not in "iuf":
         return array
-    size = array.size * _tensor_dtype(array).itemsize
+    size = array.size * _tensor_dtype(array, floats).itemsize
     memory = np.empty(size + _ALIGNMENT, np.uint8)
     start = -memory.ctypes.data % _ALIGNMENT
-    copy = memory[start : start + size].view(_tensor_dtype(array)).reshape(array.shape)
+    copy = memory[start : start + size].view(_tensor_dtype(array, floats)).reshape(array.shape)
     copy[...] = array
     return copy
 
@@ -102,8 +138,8 @@ def is_aligned(array: NDArray[Any]) -> bool:
     return bool(array.dtype.kind in "iuf" and array.flags.carray and array.ctypes.data % _ALIGNMENT == 0)
 
 
-def _tensor_dtype(array: NDArray[Any]) -> np.dtype[Any]:
-    return np.dtype(np.float32) if array.dtype.kind == "f" else array.dtype.newbyteorder("=")
+def _tensor_dtype(array: NDArray[Any], floats: str) -> np.dtype[Any]:
+    return np.dtype(floats) if array.dtype.kind == "f" else array.dtype.newbyteorder("=")
 
 
 def epoch_order(rows: int, seed: int, epoch: int) -> Indices:

@@ -16,10 +16,11 @@ from runner.compat.tensorflow import deterministic_operations
 from runner.config.resolved import CompileMode
 from runner.config.schema import MAX_STEPS_PER_CALL, Compile, Config, Mode
 from runner.data.prepare import PreparedData
+from runner.data.splits import RowOrder
 from runner.engine import compilation
 from runner.engine.evaluator import Evaluator
 from runner.engine.failures import explained
-from runner.engine.feeds import make_feed
+from runner.engine.feeds import in_epochs, make_feed
 from runner.engine.feeds.arrays import ArrayFeed
 from runner.engine.feeds.base import Feed
 from runner.engine.memory import require_batch_fits
@@ -87,7 +88,9 @@ class Builder:
         self._evaluator = self._cleanup.enter_context(
             closing(Evaluator(config, steps, data.splits, self._tracer, peers))
         )
-        self._feed = make_feed(data.splits["train"], config.training.batch_size, config.seed, self._share)
+        order = RowOrder(config.seed, data.shuffle, config.training.steps_per_epoch)
+        self._feed = make_feed(data.splits["train"], config.training.batch_size, order, self._share)
+        self._epochs = in_epochs(self._feed, order.steps_per_epoch)
         self._cleanup.callback(self._feed.close)
         self._train_step = self._trace_training()
         scored = next((split for split in ("validation", "test") if split in data.splits), None)
@@ -135,7 +138,7 @@ class Builder:
             self._attach(mode)
         info = self._describe(variables, mode)
         return CompiledModel(
-            self._config, self._peers, self._steps, self._train_step, feed, self._evaluator, variables, info
+            self._config, self._peers, self._steps, self._train_step, self._epochs, self._evaluator, variables, info
         )
 
     def _build(self, checkpoint: Checkpoint | None, note: Note) -> Steps:
@@ -175,7 +178,9 @@ class Builder:
         if self._steps.follows_fit and self._train_step.has_dropout:
             return "graph"  # in the same order as `fit`, drop the same units too
         is_simple = isinstance(self._feed, ArrayFeed) and self._share.total == 1
-        return "xla" if is_simple and compilation.suits_xla(self._train_step.operations, self._feed.length) else "graph"
+        return (
+            "xla" if is_simple and compilation.suits_xla(self._train_step.operations, self._epochs.length) else "graph"
+        )
 
     def _require_fallback(self, error: tf.errors.OpError, mode: CompileMode) -> None:
         """Raise an error, unless XLA was only `auto`'s choice and the graph is worth a try."""
@@ -220,7 +225,7 @@ class Builder:
             weight_names=variables.weight_names,
             average_positions=variables.average_positions(),
             accelerators=compilation.accelerators(),
-            epoch_length=self._feed.length,
+            epoch_length=self._epochs.length,
             max_pending_steps=self._max_pending_steps(),
             inexact=inexact,
             takes_rate=self._steps.takes_rate,

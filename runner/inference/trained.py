@@ -142,11 +142,12 @@ class Trained:
         """Yield each batch, and how many of its rows are real: a fixed batch size has the last one filled up."""
         import tensorflow as tf
 
-        from runner.data.stream_splits import PROBE_SEED
+        from runner.data.splits import PROBE_SEED
         from runner.models.building import has_fixed_batch
 
         if isinstance(split, StreamSplit):
             yield from ((batch, None) for batch in split.batches(PROBE_SEED))
+            split.raise_failure()
             return
         is_fixed = has_fixed_batch(self.model)
         size = self.training["batch_size"] if is_fixed else self._batch_rows()

@@ -139,14 +139,18 @@ def _read_data(
     data, training = prepare_data(config, replace(context, progress=reporter.progress)), config.training
     if fingerprint:
         data.fingerprint.require_same(fingerprint)
+        data.inexact += data.fingerprint.reordered(fingerprint)
     agreement.require_same_data(cluster, data.fingerprint)
     reporter.tell(data.notes, data.source.warnings)
     train = data.splits["train"]
-    if isinstance(train, StreamSplit) and train.endless:
+    if training.steps_per_epoch or not isinstance(train, StreamSplit):
+        return data
+    if train.endless:
         if not (training.steps and training.validate_every_steps):
-            raise bad_setting(("training",), "the train split never ends, so give `steps` and `validate_every_steps`.")
-    elif isinstance(train, StreamSplit) and train.length is None and _schedule_needs_epoch_length(config):
-        from runner.data.stream_splits import counted
+            fix = "give `steps_per_epoch`, or `steps` and `validate_every_steps`"
+            raise bad_setting(("training",), f"the train split never ends, so {fix}.")
+    elif train.length is None and _schedule_needs_epoch_length(config):
+        from runner.data.streams.probing import counted
 
         data.splits["train"] = counted(train)
     return data

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from runner.config.added_keys import with_defaults
 from runner.config.compose import ConfigSource, compose
 from runner.config.plugin_list import snapshot_plugins
 from runner.config.schema import Config
@@ -77,10 +78,11 @@ def has_begun(source: ConfigSource, overrides: Sequence[str], run_dir: Path, lau
     document = compose(source, overrides)
     with document.placing_errors():
         plugins = Snapshot.read(folder.source)
-        given = load_config(document, plugins, _default_name(source), launch.reporter, launch.cluster).to_mapping()
+        config = load_config(document, plugins, _default_name(source), launch.reporter, launch.cluster)
+        given = config.to_mapping()
         given["plugins"] = snapshot_plugins(document).as_listed(folder.source.name)
     filled_in = compose(folder.config_file).values if folder.config_file.exists() else record.config
-    require_same_config([record.requested, filled_in], given, run_dir)
+    require_same_config([with_defaults(each, config) for each in (record.requested, filled_in)], given, run_dir)
     if (launch.pause.at_step or 0) <= newest_state(folder).get("stats", {}).get("global_step", 0):
         launch.pause.at_step = None  # the same line has paused there before
     return True

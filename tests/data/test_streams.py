@@ -105,7 +105,6 @@ def test_a_pipeline_that_cannot_be_repeated_is_reported(split, capsys):
 @pytest.mark.parametrize(
     ("data", "override", "message"),
     [
-        (lambda: runner.Data(train=slices(1)), "seed=0", "Give a function"),
         (lambda: runner.Data(train=lambda seed: [1]), "seed=0", "must return a tf.data.Dataset"),
         (lambda: runner.Data(train=lambda seed: slices(seed).take(0)), "seed=0", "has no examples"),
         (lambda: runner.Data(train=slices, batched=True), "seed=0", "whole batches"),

@@ -1,15 +1,26 @@
 """Choosing the feed for a split."""
 
-from runner.data.splits import ArraySplit, Share, StreamSplit
+from runner.data.splits import ArraySplit, RowOrder, Share, StreamSplit
+from runner.data.streams.py_dataset import PyDatasetSplit
 from runner.engine.feeds.arrays import ArrayFeed, BlockFeed
 from runner.engine.feeds.base import Feed
+from runner.engine.feeds.epochs import FixedEpochs
+from runner.engine.feeds.py_dataset import PyDatasetFeed
 from runner.engine.feeds.stream import StreamFeed
 
 _LOAD_WHOLE_BYTES = 2**26
 
 
-def make_feed(split: ArraySplit | StreamSplit, batch_size: int, seed: int | None, share: Share) -> Feed:
+def make_feed(split: ArraySplit | StreamSplit, batch_size: int, order: RowOrder | None, share: Share) -> Feed:
+    """Return the feed for a split. `order` is None for one that is scored."""
+    if isinstance(split, PyDatasetSplit) and order:
+        return PyDatasetFeed(split, order, share)
     if isinstance(split, StreamSplit):
-        return StreamFeed(split, seed, share)
+        return StreamFeed(split, order, share)
     fits = split.is_in_memory or len(split) * split.row_bytes <= _LOAD_WHOLE_BYTES
-    return (ArrayFeed if fits else BlockFeed)(split, batch_size, seed, share)
+    return (ArrayFeed if fits else BlockFeed)(split, batch_size, order, share)
+
+
+def in_epochs(feed: Feed, steps_per_epoch: int | None) -> Feed:
+    """Return a training feed whose epochs have at most this many steps."""
+    return feed if steps_per_epoch is None or isinstance(feed, PyDatasetFeed) else FixedEpochs(feed, steps_per_epoch)

@@ -8,7 +8,17 @@ import numpy as np
 import tensorflow as tf
 
 from runner.config.schema import MAX_STEPS_PER_CALL
-from runner.data.splits import ArraySplit, Indices, Share, Tree, epoch_order, for_tensorflow, is_aligned, map_tree
+from runner.data.splits import (
+    ArraySplit,
+    Indices,
+    RowOrder,
+    Share,
+    Tree,
+    epoch_order,
+    for_tensorflow,
+    is_aligned,
+    map_tree,
+)
 from runner.engine.feeds.base import Feed
 from runner.engine.step_results import StepResults
 from runner.engine.steps.traced_step import TracedStep, repeat_step
@@ -20,13 +30,14 @@ _BLOCK_ROWS = 8192
 class ArrayFeed(Feed):
     """Holds the split in tensors. A call gets a matrix of row numbers, with a line for each step."""
 
-    def __init__(self, split: ArraySplit, batch_size: int, seed: int | None, share: Share) -> None:
-        self.split, self.seed, self.share = split, seed, share
+    def __init__(self, split: ArraySplit, batch_size: int, order: RowOrder | None, share: Share) -> None:
+        self.split, self.share = split, share
+        self.seed = order.seed if order and order.shuffle else None
         self.resize(batch_size)
         sample = _tensors(split.take(slice(1)))
         self.row_spec = map_tree(lambda leaf: tf.TensorSpec((None, *leaf.shape[1:]), leaf.dtype), sample)
         self.batch_spec = self.row_spec
-        if seed is not None and not self.remainder:  # a known size makes for a leaner graph
+        if order and not self.remainder:  # a known size makes for a leaner graph
             self.batch_spec = map_tree(lambda spec: tf.TensorSpec((self.width, *spec.shape[1:]), spec.dtype), sample)
         self._whole: Tree | None = None
 
@@ -110,7 +121,9 @@ class ArrayFeed(Feed):
         on_gpu = bool(tf.config.get_visible_devices("GPU"))
         in_place = self.split.is_in_memory and not on_gpu
         if self._whole is None and in_place:
-            self._whole = map_tree(_without_copy, self.split.arrays)
+            self._whole = map_tree(
+                lambda leaf: _without_copy(for_tensorflow(leaf, self.split.floats)), self.split.arrays
+            )
         elif self._whole is None:  # tf.identity moves it to the GPU, if there is one
             self._whole = map_tree(tf.identity, _tensors(self.split.take(slice(None))))
         positions = self.order[batch * self.width : (batch + self.capacity) * self.width]
@@ -120,8 +133,9 @@ class ArrayFeed(Feed):
 class BlockFeed(ArrayFeed):
     """For data that stays on disk: holds one block of batches, while a thread reads the next."""
 
-    def __init__(self, split: ArraySplit, batch_size: int, seed: int | None, share: Share) -> None:
-        super().__init__(split, batch_size, seed, share)
+    def __init__(self, split: ArraySplit, batch_size: int, order: RowOrder | None, share: Share) -> None:
+        super().__init__(split, batch_size, order, share)
+        self._trains = order is not None
         self._reader = ThreadPoolExecutor(1, "prefetch")
         self._blocks: dict[tuple[int, int], Future[Tree]] = {}
 
@@ -134,7 +148,7 @@ class BlockFeed(ArrayFeed):
         start = first * self.width
         following = (self.epoch, start + size)
         if first + batches >= self.full_batches + bool(self.remainder):
-            following = (self.epoch + (self.seed is not None), 0)
+            following = (self.epoch + self._trains, 0)
         keys = dict.fromkeys([(self.epoch, start), following])
         self._blocks = {key: self._blocks.get(key) or self._read(*key, size) for key in keys}
         started = time.perf_counter()
@@ -164,6 +178,5 @@ def _tensors(tree: Tree) -> Tree:
     return map_tree(tf.constant, tree)
 
 
-def _without_copy(leaf: Any) -> Any:
-    array = for_tensorflow(leaf)
+def _without_copy(array: Any) -> Any:
     return tf.experimental.dlpack.from_dlpack(array.__dlpack__()) if is_aligned(array) else tf.constant(array)

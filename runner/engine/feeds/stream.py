@@ -6,8 +6,7 @@ import tensorflow as tf
 
 from runner.compat.tensorflow import is_deterministic
 from runner.config.schema import MAX_STEPS_PER_CALL
-from runner.data.splits import Share, StreamSplit, Tree, epoch_seed, leaves, map_tree
-from runner.data.stream_splits import PROBE_SEED
+from runner.data.splits import PROBE_SEED, RowOrder, Share, StreamSplit, Tree, leaves, map_tree
 from runner.engine.feeds.base import Feed
 from runner.engine.step_results import StepResults
 from runner.engine.steps.traced_step import TracedStep, repeat_step
@@ -17,10 +16,11 @@ from runner.errors import DataError
 class StreamFeed(Feed):
     """Reads one batch ahead, so that an epoch's end is known at its last step, not one later."""
 
-    def __init__(self, split: StreamSplit, seed: int | None, share: Share) -> None:
-        self.split, self.seed, self.share = split, seed, share
+    def __init__(self, split: StreamSplit, order: RowOrder | None, share: Share) -> None:
+        self.split, self.order, self.share = split, order, share
         self.length = split.length
-        self.batch_spec = self._batches(PROBE_SEED).element_spec
+        self.batch_spec = self._our_rows(split.batches(PROBE_SEED)).element_spec
+        self.iterator: tf.data.Iterator = None
 
     def attach(self, step: TracedStep, mode: str, most_steps: int = MAX_STEPS_PER_CALL) -> None:
         # XLA can't read from an iterator, so only the step inside the loop is compiled with it.
@@ -41,35 +41,51 @@ class StreamFeed(Feed):
         self.call = call if mode == "eager" else tf.function(call, signature, autograph=False)
 
     def warm_up(self) -> None:
-        self.seek(1, 0)
-        self.call(self.iterator, self.ahead, tf.zeros([0]))
+        empty = self._our_rows(self.split.batches(PROBE_SEED)).take(0)
+        iterator = iter(empty)
+        self.call(iterator, iterator.get_next_as_optional(), tf.zeros([0]))
 
     def seek(self, epoch: int, batch: int) -> None:
-        seed = PROBE_SEED if self.seed is None else epoch_seed(self.seed, epoch)
-        self.iterator = iter(self._batches(seed).skip(batch))
+        self.iterator = None  # first, so that its threads stop reading ahead
+        self.iterator = iter(self._our_rows(self._open(epoch, batch)))
         self.ahead = self.iterator.get_next_as_optional()
+        self.split.raise_failure()
         if self.exhausted:
             raise DataError(f"A tf.data split has no batch {batch + 1} in epoch {epoch}. Can it be read only once?")
 
     def run(self, rates: list[float]) -> StepResults:
         (self.ahead, waited), results = self.call(self.iterator, self.ahead, tf.constant(rates, tf.float32))
+        self.split.raise_failure()
         self.waited += float(waited)
         return self.step.unpack(*results)
 
+    def count(self, number: int, at_most: int) -> int:
+        """Return how many batches a pass has, reading no more than `at_most`. The feed must seek afterwards."""
+        self.iterator = None
+        return sum(1 for _ in self._open(number, 0).take(at_most))
+
     def peek(self) -> Tree:
-        batch: Tree = next(iter(self._batches(PROBE_SEED)))
-        return batch
+        return self.split.first_batches[0]
 
     @property
     def exhausted(self) -> bool:
         return not self.ahead.has_value()
 
-    def _batches(self, seed: int) -> Any:
+    def close(self) -> None:
+        self.iterator = None
+        self.split.close()
+
+    def _open(self, epoch: int, batch: int) -> tf.data.Dataset:
+        """Return a pass from this batch on."""
+        if self.order is None:
+            return self.split.batches(PROBE_SEED).skip(batch)
+        return self.split.training_pass(self.order.seed, epoch, self.order.steps_per_epoch is None).skip(batch)
+
+    def _our_rows(self, batches: tf.data.Dataset) -> tf.data.Dataset:
         def our_rows(batch: Tree) -> Tree:
             rows = self.share.of(tf.shape(leaves(batch)[0])[0])
             return map_tree(lambda leaf: leaf[rows], batch)
 
-        batches = self.split.batches(seed)
         return batches if self.share.is_all else batches.map(tf.autograph.experimental.do_not_convert(our_rows))
 
 

@@ -11,7 +11,7 @@ from runner.config.schema import Config, Mode, Named
 from runner.data.prepare import PreparedData
 from runner.data.spec import UNNAMED, DataSpec, Target
 from runner.data.splits import ArraySplit
-from runner.data.stream_splits import all_labels
+from runner.data.streams.probing import training_batches
 from runner.engine.objective.lookup import Request
 from runner.engine.objective.losses import MeanMetric, default_loss, make_loss
 from runner.engine.objective.metrics import Metric, StatefulMetric, default_metrics, make_metric
@@ -128,5 +128,9 @@ def _class_counts(data: PreparedData, target: str, classes: int) -> Any:
     train = data.splits["train"]
     if not isinstance(train, ArraySplit) and train.endless:
         raise bad_setting(("training", "class_weights"), "can't be balanced on data that never ends. Give a mapping.")
-    batches = [train.labels(target)] if isinstance(train, ArraySplit) else all_labels(train, target)
+    batches = (
+        [train.labels(target)]
+        if isinstance(train, ArraySplit)
+        else (batch["y"][target].numpy() for batch in training_batches(train))
+    )
     return sum(np.bincount(labels[labels >= 0].astype(int), minlength=classes) for labels in batches)

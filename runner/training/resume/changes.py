@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from runner.aliases import JsonObject
+from runner.config.added_keys import with_defaults
 from runner.config.schema import Config
 from runner.config.values import differences, show
 from runner.errors import UsageError, bad_setting
@@ -37,9 +38,9 @@ _ALLOWED = (
 
 
 def refuse_other_changes(old: JsonObject, config: Config, overrides: Sequence[str]) -> None:
-    """Refuse an override of a setting that can't change. Other differences may be keys that a later version added."""
+    """Refuse an override of a setting that can't change."""
     paths = [f"data.{name}" for name, value in config.source.parameters.items() if isinstance(value, Path)]
-    for key, (before, after) in differences(old, config.to_mapping()).items():
+    for key, (before, after) in differences(with_defaults(old, config), config.to_mapping()).items():
         is_asked = any(_within(key, typed) or _within(typed, key) for typed in overridden_keys(overrides))
         if is_asked and not any(_within(key, allowed) for allowed in (*_ALLOWED, *paths)):
             raise bad_setting(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from runner.aliases import JsonObject
+from runner.config.added_keys import with_defaults
 from runner.rundir import provenance
 from runner.rundir.run_record import RunRecord
 from runner.training.launch import Launch, hardware
@@ -18,7 +19,7 @@ def update_record(origin: Origin, experiment: Experiment, overrides: Sequence[st
     config = experiment.config.to_mapping()
     if origin.is_recovered:
         complete_record(record, experiment)
-    made = changes.find_changes(record.config, config, overrides, step)
+    made = changes.find_changes(with_defaults(record.config, experiment.config), config, overrides, step)
     made += [changes.change(step, "plugins", None, f"reloaded {file}") for file in origin.reloaded]
     for earlier in record.changes[origin.progress.changes_applied :]:
         earlier["step"] = step  # after a fall-back, that is where they take effect

@@ -1,0 +1,75 @@
+"""Preparing data as `keras.Model.fit` takes it: nothing is held out, encoded or inferred."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from runner.config.schema import DataSettings
+from runner.data.array_splits import array_split, describe_inputs
+from runner.data.generators import restoring
+from runner.data.given_splits import given_splits, inexact_causes, is_stream, stream_notes, take_fingerprint
+from runner.data.prepare import PreparedData
+from runner.data.spec import UNNAMED, Data, DataSpec, Target
+from runner.data.splits import ArraySplit, Splits, StreamSplit
+from runner.data.streams import description
+from runner.data.streams.reading import StreamReader
+from runner.data.targets import TargetRequest, describe_numbers
+
+if TYPE_CHECKING:
+    from runner.data.streams.pipelines import Arrange
+
+_CUSTOM = TargetRequest("y", "custom", None, None)
+
+
+def prepare_as_given(
+    data: Data,
+    batch_size: int,
+    shuffle: bool,
+    *,
+    validation_steps: int | None = None,
+    floats: str = "float32",
+    rearrange: Arrange | None = None,
+) -> PreparedData:
+    """Return the splits as they are, with their description and fingerprint.
+
+    Args:
+        data: Its splits are tuples of arrays or of flat dicts of arrays, batched tf.data datasets, or PyDatasets.
+        batch_size: The rows in a validation step, if the validation split is made of arrays.
+        shuffle: Whether arrays' rows and a PyDataset's batches come in a new order in each epoch.
+        validation_steps: Validate on this many batches alone.
+        floats: The precision in which the model gets floating-point data.
+        rearrange: Turns the parts of a stream's element into (x, y, weights), each a tensor or a flat dict.
+    """
+    reader, splits = StreamReader(None, floats, rearrange), Splits()
+    with restoring():
+        for name, given in given_splits(data).items():
+            steps = validation_steps if name == "validation" else None
+            if is_stream(given):
+                splits[name] = reader.split(given, name, steps)
+            else:
+                split = array_split(given, name, floats, check_values=False)
+                splits[name] = replace(split, rows=split.rows[: steps and steps * batch_size])
+        spec = _describe(splits["train"])
+    return PreparedData(
+        splits,
+        spec,
+        replace(data, train=(), validation=None, test=None),
+        DataSettings(task=spec.task, validation_fraction=0.0, test_fraction=0.0),
+        take_fingerprint(data, splits, []),
+        [*data.notes, *stream_notes(splits)],
+        inexact_causes(data, splits),
+        shuffle=shuffle,
+    )
+
+
+def _describe(train: ArraySplit | StreamSplit) -> DataSpec:
+    if isinstance(train, StreamSplit):
+        inputs = description.describe_inputs(train)
+        targets = {name: description.describe_target(train, name, _CUSTOM) for name in train.first_batches[0]["y"]}
+    else:
+        inputs = describe_inputs(train)
+        targets = {name: describe_numbers(np.shape(y)[1:], "custom", _CUSTOM) for name, y in train.arrays["y"].items()}
+    return DataSpec(inputs, targets or {UNNAMED: Target("custom", (), 0)})

@@ -1,0 +1,1 @@
+"""Splits that are read batch by batch: tf.data pipelines and PyDatasets."""
