@@ -122,6 +122,10 @@ def _holding_back_stderr() -> Iterator[None]:
 
     Some start-up lines come from C++ before any log level is read.
     """
+    try:
+        tempfile.gettempdir()
+    except FileNotFoundError as error:
+        raise RunnerError("No temporary folder can be written to. Free some space, or set TMPDIR.") from error
     with tempfile.TemporaryFile() as caught:
         original = os.dup(2)
         os.dup2(caught.fileno(), 2)

@@ -39,9 +39,15 @@ def explaining_write_errors(path: Path) -> Iterator[None]:
     """Turn an `OSError` in the block into a `RunnerError` that names `path` and the cause."""
     try:
         yield
-    except OSError as error:
-        kind = DiskFullError if is_disk_full(error) else RunnerError
-        raise kind(f"Can't write {path}: {error.strerror or error}.") from error
+    except RunnerError:
+        raise
+    except Exception as error:
+        # TensorFlow and `shutil.copytree` pass the system's error on as text only.
+        if full := next((cause for cause in map(os.strerror, _NO_SPACE) if cause in str(error)), None):
+            raise DiskFullError(f"Can't write {path}: {full}.") from error
+        if isinstance(error, OSError):
+            raise RunnerError(f"Can't write {path}: {error.strerror or error}.") from error
+        raise
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from runner.hooks.base import Hook
 from runner.pausing import Pause
 from runner.plugins.user_code import is_users_fault
 from runner.rundir import provenance
+from runner.rundir.atomic import is_disk_full
 from runner.rundir.checkpoints import Checkpoint
 from runner.rundir.folder import RunFolder
 from runner.rundir.run_record import RunRecord, Status
@@ -125,7 +126,7 @@ def _fail(state: TrainState, services: Services, error: Exception, call_hooks: b
         try:
             action()
         except Exception as later:
-            if str(later) != str(error):
+            if str(later) != str(error) and not (is_disk_full(later) and is_disk_full(error)):
                 services.reporter.warn(f"While cleaning up after the failure: {later}")
 
 

@@ -56,3 +56,8 @@ def test_a_sync_that_loses_data_is_an_error(monkeypatch, code, message):
     fail_to_sync_folders(monkeypatch, code)
     with pytest.raises(RunnerError, match=message):
         write_atomically(Path("file"), b"new")
+
+
+def test_a_full_disk_is_recognised_in_a_librarys_own_error():
+    with pytest.raises(RunnerError, match=r"write model: No space .* Free"), replacing(Path("model")):
+        raise RuntimeError(f"SaveV2: variables.index; {os.strerror(errno.ENOSPC)} [Op:SaveV2]")
