@@ -22,6 +22,8 @@ def main() -> None:
     units = parser.parse_args().units
     commands = {
         "train": ["train", "config.yaml", "--run-dir", "run"],
+        # Its worst validation counts as the best, so the test has to load other weights than the last.
+        "train, best not last": ["train", "config.yaml", "training.monitor=loss", "training.mode=max"],
         "resume": ["resume", "run", "training.steps=15"],
         "predict": ["predict", "run", "new.npy", "--output", "new.csv"],
     }
@@ -31,7 +33,7 @@ def main() -> None:
         np.save(folder / "new.npy", np.zeros((10, 8, 8, 1), "float32"))
         peaks = {label: run([RUNNER, *arguments], folder).megabytes for label, arguments in commands.items()}
         size = max(file.stat().st_size for file in folder.glob("run/checkpoints/*/state.safetensors")) / 1e6
-    rows = [[f"`runner {label}`", f"{peak:,.0f}", f"{peak / size:.1f}"] for label, peak in peaks.items()]
+    rows = [[label, f"{peak:,.0f}", f"{peak / size:.1f}"] for label, peak in peaks.items()]
     print_table([["command", "peak MB", f"× the checkpoint of {size:,.0f} MB"], *rows])
 
 

@@ -6,6 +6,7 @@ from runner.config.resolved import ResolvedTraining
 from runner.config.schema import NO_MONITOR
 from runner.engine.step_results import EvaluationListener
 from runner.pausing import PausedError
+from runner.rundir.tensor_file import Arrays
 from runner.training.services import Services
 from runner.training.state import TrainState
 
@@ -55,8 +56,8 @@ class Validator:
         self._services.reporter.stage("Testing")
         best_step = state.progress.best["step"] if state.progress.best else state.step
         best = self._services.checkpointer.load(best_step) if best_step != state.step else None
-        saved = self._services.checkpointer.load(state.step)  # rather than a second copy in memory
-        last = saved.arrays if saved else engine.get_state()
+        may_change = best or hooks.overriding("before_validation") or hooks.overriding("after_validation")
+        last = self._last_state(state) if may_change else None
         state.split = "test"
         try:
             if best:
@@ -65,10 +66,16 @@ class Validator:
             state.test = self._score("test", "test_") | state.test
             hooks.call("after_validation")
         finally:
-            engine.set_state(last)
+            if last:
+                engine.set_state(last)
             state.split = "train"
         record.test = {name.removeprefix("test_"): value for name, value in state.test.items()}
         record.test_step = best.step if best else state.step
+
+    def _last_state(self, state: TrainState) -> Arrays:
+        """Return the variables' present values from the run's last checkpoint, which saves a copy in memory."""
+        saved = self._services.checkpointer.load(state.step)
+        return saved.arrays if saved else self._services.engine.get_state()
 
     def _score_validation(self, state: TrainState) -> dict[str, float]:
         state.split = "validation"
