@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,8 @@ import yaml
 
 import runner
 from tests.helpers import ROOT, SMALL, assert_same_run, cli, resume, train, write
+from tests.released import results
+from tests.released.test_runs import assert_includes, unpack
 
 CONFIG = SMALL | {"hooks": {"tensorboard": {"every_steps": 5}}}
 DAMAGE = {
@@ -46,7 +49,7 @@ class AtStep15(runner.Hook):
     def trigger(self, context):
         if context.global_step == 15:
             while not (context.run_dir / "stats.json").exists():
-                pass
+                time.sleep(0.01)
             self.action()
 
     def after_train(self, context):
@@ -137,3 +140,12 @@ def test_after_a_lost_log_no_later_resume_doubles_a_line(run, finished):
     assert [row["step"] for row in run.history] == [30, 40]
     assert run.history[0]["val_loss"] == finished.history[2]["val_loss"]
     assert "the log lost lines here" in cli("stats", "run").stdout
+
+
+@pytest.mark.parametrize("name", ["csv", "plugin"])
+def test_a_rebuilt_run_of_format_1_reads_its_data_as_it_did(name):
+    expected = unpack(results.FIXTURES / name)
+    Path("run/run.json").unlink()
+    resume("run", *(f"data.path={path}" for path in Path().glob("data*")))
+    assert_includes(results.outcome("run"), expected["outcome"])
+    assert_includes(results.used("run"), expected["used_after"])
