@@ -27,6 +27,7 @@ if TYPE_CHECKING:
         register_model,
     )
     from runner.rundir.training_stats import TrainingStats
+    from runner.script.fit import fit
 
 _HOMES = {
     "api": ("Run", "load_run", "resume", "train"),
@@ -47,12 +48,13 @@ _HOMES = {
     "hooks.context": ("Context", "MetricNames"),
     "hooks.proxies": ("PeriodicHook", "ProxyHook"),
     "rundir.training_stats": ("TrainingStats",),
+    "script.fit": ("fit",),
 }
 
 __all__ = [
     "Cadence", "CallbackHook", "ConfigError", "Context", "Data", "DataError", "DataSpec", "Gauge", "Hook",
     "LastMetricHook", "MetricHook", "MetricNames", "NewData", "PeriodicHook", "Preprocessor", "ProxyHook",
-    "ReadRequest", "Run", "RunnerError", "TrainingStats", "__version__", "load_run", "register_callback",
+    "ReadRequest", "Run", "RunnerError", "TrainingStats", "__version__", "fit", "load_run", "register_callback",
     "register_data", "register_hook", "register_loss", "register_metric", "register_model", "resume", "train",
 ]  # fmt: skip
 
@@ -62,6 +64,8 @@ def __getattr__(name: str) -> Any:
         if name in names:
             if name.startswith("register_"):  # the built-ins come first, so that a clash is reported at the newcomer
                 importlib.import_module("runner.training")
+            if name == "fit":  # a script may use it before its own import of Keras
+                importlib.import_module("runner.runtime").import_tensorflow()
             return getattr(importlib.import_module(f"runner.{module}"), name)
     raise AttributeError(f"module 'runner' has no attribute {name!r}")
 

@@ -8,8 +8,9 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from runner.aliases import JsonObject
 from runner.config import yaml_io
 from runner.config.compose import ConfigSource
 from runner.config.paths import expand_home
@@ -17,6 +18,7 @@ from runner.config.references.templates import with_templates
 from runner.config.values import to_plain
 from runner.display.console import progress_console
 from runner.display.live.panel import make_reporter
+from runner.display.live.reporter import PlainReporter
 from runner.display.terminal.summary import print_summary
 from runner.distributed.cluster import Cluster
 from runner.hooks.base import Hook
@@ -33,7 +35,7 @@ if TYPE_CHECKING:
     import keras
 
 Location = str | os.PathLike[str]
-Overrides = Sequence[str] | Mapping[str, Any]
+Overrides = Sequence[str] | Mapping[str, object]
 
 
 class Run:
@@ -45,6 +47,7 @@ class Run:
 
     @property
     def path(self) -> Path:
+        """The folder, as an absolute path."""
         return self._folder.path
 
     @property
@@ -54,21 +57,22 @@ class Run:
 
     @property
     def status(self) -> str:
+        """One of running, paused, crashed, failed, diverged, stopped and completed."""
         return str(self.stats["status"])
 
     @property
-    def history(self) -> list[dict[str, Any]]:
+    def history(self) -> list[JsonObject]:
         """A row per validation."""
         return self._folder.log.read()["validation"]
 
     @property
-    def best(self) -> dict[str, Any] | None:
+    def best(self) -> JsonObject | None:
         """The `value`, `epoch` and `step` of the best `monitor`."""
-        best: dict[str, Any] | None = self.stats["best"]
+        best: JsonObject | None = self.stats["best"]
         return best
 
     def load_model(self, checkpoint: str | int = "best") -> keras.Model:
-        """The model with the weights of `best`, `best-train`, `last` or a step. This runs the run's plugins."""
+        """Return the model with the weights of `best`, `best-train`, `last` or a step. This runs the run's plugins."""
         return Trained(self._folder, checkpoint).model
 
     def __repr__(self) -> str:
@@ -87,11 +91,17 @@ def train(
 ) -> Run:
     """Train from a config's path, or from a mapping of the same shape.
 
-    `overrides` are "KEY=VALUE" texts, or a mapping from dotted keys to values. `hooks` run after the config's.
-    `distributed` uses all of this machine's GPUs; several workers need the command.
+    Args:
+        config: A YAML file, or a mapping.
+        run_dir: A new or empty folder. By default, a new one under runs/.
+        overrides: "KEY=VALUE" texts, or a mapping from dotted keys to values.
+        hooks: Hooks that are called after the config's.
+        pause_at_step: Pause after this many batches.
+        distributed: Use all of this machine's GPUs. Several workers need the command.
+        quiet: Show only warnings.
     """
     folder = expand_home(run_dir) if run_dir is not None else None
-    return _launch(
+    return launch_from_python(
         lambda launch: start.train(config, _as_texts(overrides), folder, launch),
         hooks,
         pause_at_step,
@@ -112,9 +122,21 @@ def resume(
     distributed: bool = False,
     quiet: bool = False,
 ) -> Run:
-    """Continue a run, or with `into` fork it. `hooks` of the same classes as before get their states back."""
+    """Continue a run exactly where it left off.
+
+    Args:
+        run_dir: The run's folder.
+        overrides: Changes, as for `train`: to the limits, the rate, the hooks or the data's path.
+        hooks: Hooks from Python. Those of the same classes as before get their states back.
+        into: Fork into this new folder, and leave the run untouched.
+        checkpoint: Where to fork: `last` (the default), `best`, `best-train` or a step.
+        reload_plugins: Take edits to the plugins, in place of the run's copies.
+        pause_at_step: Pause after this many batches in all.
+        distributed: Use all of this machine's GPUs.
+        quiet: Show only warnings.
+    """
     request = Request(_as_texts(overrides), reload_plugins, None if into is None else expand_home(into), checkpoint)
-    return _launch(
+    return launch_from_python(
         lambda launch: resuming.resume(RunFolder(expand_home(run_dir)), request, launch),
         hooks,
         pause_at_step,
@@ -128,15 +150,17 @@ def load_run(run_dir: Location) -> Run:
     return Run(run_dir)
 
 
-def _launch(
+def launch_from_python(
     action: Callable[[Launch], RunFolder],
     hooks: Sequence[Hook],
     pause_at_step: int | None,
-    distributed: bool,
-    quiet: bool,
+    distributed: bool = False,
+    quiet: bool = False,
+    live: bool = True,
 ) -> Run:
+    """Call `action` with a display, print the summary, and pass on the signal that paused the run, if one did."""
     console, pause = progress_console(), Pause(pause_at_step)
-    with closing(make_reporter(console, quiet)) as reporter:
+    with closing(make_reporter(console, quiet) if live else PlainReporter(console)) as reporter:
         folder = action(Launch(reporter, sys.argv[:1], pause, hooks, cluster=Cluster(distributed)))
     if not quiet:
         print_summary(console, summarize(folder), folder.shown)

@@ -21,9 +21,9 @@ def as_tree(example: Any, subject: str) -> Tree:
         raise DataError(f"{subject} should be (x, y) or (x, y, weights), not {_kind_of(example)}.")
     x, y, weights = (*example, None, None)[:3]
     tree: Tree = {"x": named(x), "y": {} if y is None else named(y), "w": {}}
-    if isinstance(weights, Mapping):
-        tree["w"] = dict(weights)
-        if unknown := set(weights) - set(tree["y"]):
+    if isinstance(weights, Mapping | tuple):
+        tree["w"] = named(weights)
+        if unknown := set(tree["w"]) - set(tree["y"]):
             raise DataError(f"{subject} has weights for {unknown.pop()!r}, which is not one of its targets.")
     elif weights is not None:
         tree["w"] = dict.fromkeys(tree["y"] or [UNNAMED], weights)

@@ -20,6 +20,7 @@ Split = tuple[object, ...] | Callable[[int], object]
 Classes = int | Sequence[object]
 
 UNNAMED = ""  # the name of an input or a target that stands alone, outside a dict
+_POSITION = "item__"  # with a number, the name of one in a tuple
 
 
 @dataclass
@@ -211,12 +212,16 @@ class DataSpec:
 
 
 def named(value: object) -> dict[str, Any]:
-    """Return one thing or a dict of them as a dict."""
+    """Return one thing, a tuple of them or a dict of them as a dict."""
+    if isinstance(value, tuple):
+        return {f"{_POSITION}{index}": each for index, each in enumerate(value)}
     return dict(value) if isinstance(value, Mapping) else {UNNAMED: value}
 
 
 def unnamed(values: Mapping[str, object]) -> Any:
-    """Undo `named`: return the one unnamed thing, or else the dict."""
+    """Undo `named`: return the one unnamed thing, the tuple, or else the dict."""
+    if f"{_POSITION}0" in values:
+        return tuple(values[f"{_POSITION}{index}"] for index in range(len(values)))
     return values.get(UNNAMED, values)
 
 

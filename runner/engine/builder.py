@@ -175,7 +175,7 @@ class Builder:
     def _choose_mode(self) -> CompileMode:
         if self._mode != "auto":
             return self._mode
-        if self._steps.follows_fit and self._train_step.has_dropout:
+        if self._steps.follows_fit and self._train_step.has_dropout and not self._data.shuffle:
             return "graph"  # in the same order as `fit`, drop the same units too
         is_simple = isinstance(self._feed, ArrayFeed) and self._share.total == 1
         return (

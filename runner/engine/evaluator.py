@@ -30,6 +30,7 @@ from runner.engine.steps.steps import Steps
 from runner.engine.steps.tracer import Tracer
 from runner.engine.variables import preserved, raw_variables
 from runner.engine.weights import assign_all, fits, load_for_use
+from runner.errors import UsageError
 from runner.models.building import has_fixed_batch
 from runner.rundir.checkpoints import Checkpoint
 
@@ -128,8 +129,12 @@ def score_checkpoint(
     """Return a checkpoint's metrics on a split, by the very code that scores a validation."""
     load_for_use(model, checkpoint)  # again, for the seeds
     training = config.training
-    if model.compiled and training.loss == COMPILED:
-        steps: Steps = CompiledSteps(model, spec)
+    if training.loss == COMPILED:
+        if not model.compiled:
+            raise UsageError("Keras can't rebuild the model's loss and metrics, which are its script's own.")
+        steps: Steps = CompiledSteps(
+            model, spec, (training.batch_size, training.validation_batch_size or training.batch_size)
+        )
     else:
         optimizer = make_optimizer(read_optimizer(config, note), training.dtype_policy)
         steps = Steps(model, optimizer, Objective(make_heads(config, spec)), spec, [])

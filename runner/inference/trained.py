@@ -11,7 +11,7 @@ import numpy as np
 
 import runner.training  # noqa: F401  (registers the built-ins)
 from runner import runtime
-from runner.aliases import Array, Tensor
+from runner.aliases import Array, JsonObject, Tensor
 from runner.config.compose import compose
 from runner.config.document import Document
 from runner.config.sections import check_model
@@ -60,9 +60,10 @@ class Trained:
 
     def document(self, overrides: tuple[str, ...] = ()) -> Document:
         """Return the run's config with the overrides, and without the hooks, which only training needs."""
-        return compose(
-            self.record.config | {"hooks": {}}, overrides, label=str(self.folder.shown / "config.yaml"), stored=True
-        )
+        config: JsonObject = self.record.config | {"hooks": {}}
+        if self.folder.script_file.is_file():
+            config["model"] = config["model"] | {"file": str(self.folder.source / self.folder.SCRIPT_MODEL_FILE)}
+        return compose(config, overrides, label=str(self.folder.shown / "config.yaml"), stored=True)
 
     @cached_property
     def preprocessor(self) -> Preprocessor[object]:

@@ -3,6 +3,6 @@
 Each imports Keras only when called, so that its settings can be checked before TensorFlow loads.
 """
 
-from runner.models import cnn, mlp, resnet, sequential
+from runner.models import cnn, mlp, resnet, script, sequential
 
-__all__ = ["cnn", "mlp", "resnet", "sequential"]
+__all__ = ["cnn", "mlp", "resnet", "script", "sequential"]

@@ -44,6 +44,10 @@ class DamagedRecordError(RunnerError):
 class RunFolder:
     """The files of the run at `path`. Making one doesn't touch the disk."""
 
+    # In source/, for a run of `runner.fit`: the description of the call, and the model.
+    SCRIPT_FILE = "script.json"
+    SCRIPT_MODEL_FILE = "model.keras"
+
     def __init__(self, path: Path, shown: Path | None = None) -> None:
         self.shown = shown or path  # as the user wrote it, for messages
         self.path = path.absolute()  # a hook or a notebook may change the working directory
@@ -52,6 +56,7 @@ class RunFolder:
         self.config_file = self.path / "config.yaml"
         self.stats_file = self.path / "stats.json"
         self.source = self.path / SOURCE
+        self.script_file = self.source / self.SCRIPT_FILE
         self.guard = FolderGuard(self.shown)
         self.log = MetricsLog(self.path / "metrics.jsonl", self.guard)
         self.checkpoints = CheckpointStore(self.path / "checkpoints", self.guard)

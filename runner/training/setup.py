@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from runner.engine.builder import CompiledModel
     from runner.engine.engine import Engine
     from runner.engine.model_info import ReportedMetrics
+    from runner.hooks.keras_callbacks.hook import KerasCallbacks
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Given:
 
     model: keras.Model
     data: PreparedData
-    callbacks: Hook
+    callbacks: KerasCallbacks
 
 
 @dataclass(frozen=True)

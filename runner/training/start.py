@@ -26,12 +26,25 @@ from runner.training.setup import Experiment, load_config, prepare
 def train(source: ConfigSource, overrides: Sequence[str], run_dir: Path | None, launch: Launch) -> RunFolder:
     """Train a new run in `run_dir`, or in a fresh folder under runs/, and return that folder."""
     with new_experiment(source, overrides, run_dir, launch) as (config, plugins, experiment):
-        record, diff = _new_record(config, experiment, launch)
-        with launch.pause.catching_signals():
-            folder = RunFolder(run_dir) if run_dir else RunFolder.make_fresh(config.name)
-            with folder.claim():
-                folder.create(record, plugins, diff)
-                run(experiment, folder, record, None, launch)
+        return run_new(config, plugins, experiment, run_dir, launch, {})
+
+
+def run_new(
+    requested: Config,
+    plugins: Snapshot,
+    experiment: Experiment,
+    run_dir: Path | None,
+    launch: Launch,
+    sources: dict[str, bytes],
+) -> RunFolder:
+    """Make the folder of a prepared experiment, with further files in source/, and train in it."""
+    record, diff = _new_record(requested, experiment, launch)
+    with launch.pause.catching_signals():
+        folder = RunFolder(run_dir) if run_dir else RunFolder.make_fresh(requested.name)
+        with folder.claim():
+            folder.write_source(sources)
+            folder.create(record, plugins, diff)
+            run(experiment, folder, record, None, launch)
     return folder
 
 

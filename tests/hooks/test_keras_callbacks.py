@@ -29,7 +29,7 @@ def test_patience_and_the_rate_survive_a_pause():
     assert (stats["status"], stats["stop_reason"]) == ("stopped", "EarlyStopping stopped the training")
     assert stats["step"] > 22 and stats["monitor"] == "val_accuracy"
     assert [(each["old"], each["new"]) for each in stats["rate_changes"]][:2] == [(0.3, 0.15), (0.15, 0.075)]
-    assert len(checkpoint(run).arrays["hooks"]) >= 4, "the best weights are arrays, not JSON"
+    assert len(checkpoint(run).arrays["hook-arrays"]) >= 4, "the best weights are arrays, not JSON"
 
 
 def test_a_changed_setting_is_honoured_on_a_resume_and_lifts_the_stop():

@@ -68,7 +68,12 @@ def print_next_commands(console: Console, summary: Summary, folder: Path, with_s
     trend = advice.trend(summary) if has_finished else advice.Trend.IMPROVING
     if trend is not advice.Trend.IMPROVING:
         console.print(fact_line("advice", advice.explain(summary, trend)), soft_wrap=True)
-    if trend is advice.Trend.OVERFITTING:
+    if summary["config"]["data"]["name"] == "script":
+        if summary["status"] in ("paused", "crashed", "failed"):
+            console.print(
+                fact_line("continue", f"start the script again, with run_dir={str(folder)!r}"), soft_wrap=True
+            )
+    elif trend is advice.Trend.OVERFITTING:
         if override := advice.more_dropout(summary["config"]["model"]):
             commands["try"] = shlex.join(["runner", "train", str(folder / "config.yaml"), override])
     elif _is_worth_resuming(summary, trend):

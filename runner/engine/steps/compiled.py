@@ -6,6 +6,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from runner.compat.models import weighting_output_losses
 from runner.compat.optimizers import first_plain, rate_variable
 from runner.compat.patching import patched
 from runner.data.spec import DataSpec
@@ -33,14 +34,15 @@ class CompiledSteps(Steps):
         self,
         model: keras.Model,
         spec: DataSpec,
+        batch_sizes: tuple[int, int],
         augment: Sequence[keras.Layer] = (),
         class_weights: Mapping[int, float] | None = None,
     ) -> None:
-        self.optimizers = optimizers_of(model)
-        self.takes_rate = len(self.optimizers) == 1 and rate_variable(self.optimizers[0]) is not None
+        self.takes_rate = has_one_rate(model)
         self._class_weights = class_weights
+        self._batch_sizes = batch_sizes  # of a full batch, in training and in validation
         self._latest: dict[tuple[bool, str], _LatestValue] = {}
-        super().__init__(model, self.optimizers[0], _LogsAsMetrics([]), spec, list(augment))
+        super().__init__(model, optimizers_of(model)[0], _LogsAsMetrics([]), spec, list(augment))
 
     def train(self, batch: Tree, rate: tf.Tensor) -> StepLog:
         if self.takes_rate:
@@ -76,7 +78,10 @@ class CompiledSteps(Steps):
                 losses.append(loss)
             return loss
 
-        with patched(self.model, "compute_loss", recording_loss):
+        # `fit` counts a full batch by its rows in each output's own loss, and a short one as a single row.
+        is_full = step_log.rows == self._batch_sizes[0 if step_log.training else 1]
+        weight = tf.where(is_full, step_log.rows, 1.0)
+        with patched(self.model, "compute_loss", recording_loss), weighting_output_losses(self.model, weight):
             logs = step(keras.utils.pack_x_y_sample_weight(x, self._as_compiled_for(y), weights))
         if not isinstance(logs, Mapping):
             raise bad_setting(("model",), f"the model's train_step and test_step must return a dict, not {type(logs)}.")
@@ -120,6 +125,11 @@ def optimizers_of(model: keras.Model) -> list[keras.Optimizer]:
     is_leftover = bool(others) and type(model.optimizer) is keras.optimizers.RMSprop and not model.optimizer.built
     usual = [] if model.optimizer is None or is_leftover else [model.optimizer]
     return [*usual, *others] or [keras.optimizers.SGD(0.0)]
+
+
+def has_one_rate(model: keras.Model) -> bool:
+    """Whether the model trains with one optimizer whose rate is a number, which the run can then set."""
+    return optimizers_of(model) == [model.optimizer] and rate_variable(model.optimizer) is not None
 
 
 def entries(name: str, value: object) -> Iterator[tuple[str, float]]:

@@ -8,6 +8,7 @@ from runner.compat.optimizers import rate_at
 from runner.config.schema import COMPILED, Config, Output
 from runner.data.prepare import PreparedData
 from runner.data.spec import DataSpec
+from runner.data.splits import StreamSplit, leaves
 from runner.engine.model_info import ModelSettingsInUse
 from runner.engine.objective.heads import Head, add_class_weights
 from runner.engine.objective.objective import final_operation
@@ -25,7 +26,7 @@ def make_compiled_steps(
     for path in _replaced_settings(config):
         cause = f"{config.architecture.component.name} compiles its model, so this would be ignored"
         raise bad_setting(path, f"{cause}. Remove it here, or remove compile() there.")
-    steps = CompiledSteps(model, data.spec, augment, _class_weights(config, data))
+    steps = CompiledSteps(model, data.spec, _batch_sizes(config, data), augment, _class_weights(config, data))
     has_schedule = config.schedule.component.name != "constant" or config.schedule.parameters["warmup_steps"]
     has_rate = config.rate.min_learning_rate or config.rate.learning_rate not in (None, _own_rate(steps))
     if not steps.takes_rate and (has_schedule or has_rate):
@@ -51,6 +52,17 @@ def _replaced_settings(config: Config) -> list[KeyPath]:
         ("training", "metrics"): training.metrics,
     }
     return [path for path, value in given.items() if value]
+
+
+def _batch_sizes(config: Config, data: PreparedData) -> tuple[int, int]:
+    """Return the rows of a full batch in training and in validation. A stream's first batch tells its own."""
+    training = config.training
+
+    def size(split: object, configured: int) -> int:
+        return int(leaves(split.first_batches[0])[0].shape[0]) if isinstance(split, StreamSplit) else configured
+
+    scored = size(data.splits.get("validation"), training.validation_batch_size or training.batch_size)
+    return size(data.splits["train"], training.batch_size), scored
 
 
 def _own_rate(steps: CompiledSteps) -> float:

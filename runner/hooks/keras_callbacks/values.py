@@ -10,7 +10,6 @@ import functools
 import inspect
 import io
 import logging
-import random
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePath
 from types import ModuleType, SimpleNamespace
@@ -21,6 +20,7 @@ import numpy as np
 import tensorflow as tf
 
 from runner.aliases import JsonObject
+from runner.data import generators
 
 MISSING = object()
 _MAX_DEPTH = 12
@@ -80,8 +80,8 @@ def encode(value: object, model: keras.Model, depth: int = 0) -> object:
         }
     if kind in _COLLECTIONS and isinstance(value, Iterable):
         return {"kind": kind, "items": [inner(item) for item in value], "maxlen": getattr(value, "maxlen", None)}
-    if isinstance(value, np.random.Generator | np.random.RandomState | random.Random):
-        return {"kind": "generator", "state": inner(_generator_state(value))}
+    if isinstance(value, generators.Generator):
+        return {"kind": "generator", "state": inner(generators.get_state(value))}
     if isinstance(value, PurePath | datetime.date):
         return {"kind": kind if kind in _TIMES else "path", "text": str(value)}
     if _is_plain_object(value):
@@ -125,7 +125,7 @@ def _restore_into(current: Any, saved: JsonObject) -> None:
             for variable, value in zip(current.variables, saved["values"], strict=True):
                 decode(value, variable)
         case "generator":
-            _set_generator_state(current, decode(saved["state"]))
+            generators.set_state(current, decode(saved["state"]))
         case "object":
             for name, value in saved["attributes"].items():
                 vars(current)[name] = decode(value, vars(current).get(name, MISSING))
@@ -157,21 +157,6 @@ def _decode_mapping(saved: JsonObject, current: object) -> dict[object, object]:
     for key, value in zip(keys, values, strict=True):
         mapping[key] = value
     return mapping
-
-
-def _generator_state(generator: np.random.Generator | np.random.RandomState | random.Random) -> object:
-    if isinstance(generator, np.random.Generator):
-        return generator.bit_generator.state
-    return generator.get_state() if isinstance(generator, np.random.RandomState) else generator.getstate()
-
-
-def _set_generator_state(generator: np.random.Generator | np.random.RandomState | random.Random, state: Any) -> None:
-    if isinstance(generator, np.random.Generator):
-        generator.bit_generator.state = state
-    elif isinstance(generator, np.random.RandomState):
-        generator.set_state(state)
-    else:
-        generator.setstate(state)
 
 
 def _is_plain_object(value: object) -> bool:

@@ -19,7 +19,7 @@ from runner.training.setup import Experiment
 from runner.training.state import TrainState
 
 Kind = TypeVar("Kind", bound=Hook)
-_GROUP = "hooks"  # of a checkpoint's arrays
+_GROUP = "hook-arrays"  # of a checkpoint's arrays
 
 
 class HookRunner:

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 
 from runner.config.compose import compose
 from runner.data.spec import LoadContext
+from runner.errors import UsageError
 from runner.rundir.checkpoints import Checkpoint
 from runner.rundir.folder import DamagedRecordError, RunFolder
 from runner.training.launch import Launch, run
@@ -14,17 +15,23 @@ from runner.training.resume.origin import Origin, Request, read_origin
 from runner.training.resume.record import update_record
 from runner.training.setup import Experiment, load_config, prepare
 
+OpenFolder = Callable[[], AbstractContextManager[RunFolder]]
+
 
 def resume(folder: RunFolder, request: Request, launch: Launch) -> RunFolder:
     """Continue or fork a run, and return the folder that was trained in."""
     with suppress(DamagedRecordError):
         folder.read_record()  # before the lock, which would leave a file in a folder that holds no run
+    if folder.script_file.is_file():
+        raise UsageError(
+            f"{folder.shown} was trained by runner.fit. To go on, start its script again, with this run_dir."
+        )
     if request.into is not None:
         return _fork(folder, RunFolder(request.into), request, launch)
     with folder.locked():
         origin = read_origin(folder, request, launch)
         if has_work(origin, request.overrides, launch):
-            _continue(origin, request.overrides, launch, lambda: _tidied(origin))
+            _continue(origin, request, launch, lambda: _tidied(origin))
         elif origin.is_recovered:
             folder.write_record(origin.record)
     return folder
@@ -72,26 +79,34 @@ def resumed_experiment(origin: Origin, overrides: Sequence[str], launch: Launch)
             yield ready
 
 
-def _continue(
-    origin: Origin,
-    overrides: Sequence[str],
-    launch: Launch,
-    open_folder: Callable[[], AbstractContextManager[RunFolder]],
-) -> None:
-    """Train on. The folder is opened only once every check has passed."""
+def _continue(origin: Origin, request: Request, launch: Launch, open_folder: OpenFolder) -> None:
+    """Train on with the stored config, and warn if the changes left nothing to train."""
+    overrides = request.overrides
     record, had_ended = origin.record, origin.progress.stop is not None
     with resumed_experiment(origin, overrides, launch) as experiment:
-        if origin.checkpoint:
-            experiment.engine.set_state(origin.checkpoint.arrays)  # refuses variables that no longer fit
-        update_record(origin, experiment, overrides, launch)
-        with launch.pause.catching_signals(), open_folder() as folder:
-            if origin.reloaded:
-                folder.write_source(origin.plugins.files())
-            folder.write_record(record)
-            step = run(experiment, folder, record, origin.checkpoint, launch)
-    if step == origin.step and had_ended and record.status != "paused" and (overrides or folder != origin.folder):
+        step = _run(origin, experiment, overrides, launch, open_folder)
+    if step == origin.step and had_ended and record.status != "paused" and (overrides or request.into):
         cause = record.stop_reason or "a limit on the epochs or the steps is still reached"
         launch.reporter.warn(f"Nothing was trained: {cause}.")
+
+
+def run_in_place(origin: Origin, experiment: Experiment, launch: Launch) -> None:
+    """Train on with an experiment that the caller has prepared, in the folder that it has locked."""
+    _run(origin, experiment, (), launch, lambda: _tidied(origin))
+
+
+def _run(
+    origin: Origin, experiment: Experiment, overrides: Sequence[str], launch: Launch, open_folder: OpenFolder
+) -> int:
+    """Return the step that was reached. The folder is opened only once every check has passed."""
+    if origin.checkpoint:
+        experiment.engine.set_state(origin.checkpoint.arrays)  # refuses variables that no longer fit
+    update_record(origin, experiment, overrides, launch)
+    with launch.pause.catching_signals(), open_folder() as folder:
+        if origin.reloaded:
+            folder.write_source(origin.plugins.files())
+        folder.write_record(origin.record)
+        return run(experiment, folder, origin.record, origin.checkpoint, launch)
 
 
 @contextmanager
@@ -113,7 +128,7 @@ def _fork(parent: RunFolder, folder: RunFolder, request: Request, launch: Launch
         *filter(None, [origin.checkpoint]),
         *map(parent.checkpoints.load, earlier & set(parent.checkpoints.steps())),
     ]
-    _continue(origin, request.overrides, launch, lambda: _copied(parent, folder, kept))
+    _continue(origin, request, launch, lambda: _copied(parent, folder, kept))
     return folder
 
 

@@ -1,0 +1,76 @@
+"""Hashing the user's own code, so that an edit to a layer, a loss or a `train_step` is noticed."""
+
+import dis
+import hashlib
+import inspect
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from types import CodeType, FunctionType
+
+from runner.plugins.user_code import is_user_file
+
+
+def digest(value: object) -> str:
+    """Return a short hash of plain data."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def user_methods(kind: type) -> list[FunctionType]:
+    """Return the methods of a class and its parents that the user has written."""
+    members = (
+        inspect.unwrap(each) if callable(each) else each for owner in kind.__mro__ for each in vars(owner).values()
+    )
+    return [each for each in members if isinstance(each, FunctionType) and is_user_function(each)]
+
+
+def is_user_function(value: object) -> bool:
+    """Whether a value is a function that was written in a script, a local module or a notebook."""
+    if not isinstance(value, FunctionType):
+        return False
+    return value.__module__ == "__main__" or is_user_file(value.__code__.co_filename)
+
+
+def code_digest(functions: list[FunctionType]) -> str:
+    """Hash what the functions do: their bytecode, and the numbers and the user's functions that they refer to.
+
+    Comments, docstrings and line numbers don't count.
+    """
+    parts, seen, pending = list[object](), set[int](), list(functions)
+    while pending:
+        function = pending.pop()
+        if id(function) in seen:
+            continue
+        seen.add(id(function))
+        codes = list(_nested_code(function.__code__))
+        parts += [_instructions(code) for code in codes]
+        for value in _referred_values(function, codes):
+            if isinstance(value, bool | int | float):
+                parts.append(repr(value))
+            elif isinstance(value, FunctionType) and is_user_function(value):
+                pending.append(value)
+    return digest(parts)
+
+
+def _nested_code(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested_code(constant)
+
+
+def _instructions(code: CodeType) -> list[str]:
+    listed = []
+    for each in dis.get_instructions(code):
+        argument = sorted(map(repr, each.argval)) if isinstance(each.argval, frozenset) else each.argval
+        if each.opname != "NOP":
+            listed.append(f"{each.opname} {'' if isinstance(argument, CodeType) else repr(argument)}")
+    return listed
+
+
+def _referred_values(function: FunctionType, codes: list[CodeType]) -> Iterator[object]:
+    yield from function.__defaults__ or ()
+    yield from (function.__globals__.get(name) for code in codes for name in code.co_names)
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # not assigned yet
+            yield cell.cell_contents

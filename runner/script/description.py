@@ -1,0 +1,103 @@
+"""Describing a script's model and its compile settings as plain data, to tell whether they have changed."""
+
+import inspect
+import warnings
+from collections.abc import Mapping
+from types import FunctionType
+from typing import cast
+
+import keras
+import numpy as np
+
+from runner.aliases import JsonObject
+from runner.compat.layers import all_layers
+from runner.compat.models import compile_arguments, inbound_layers
+from runner.engine.steps.compiled import optimizers_of
+from runner.script.code_digest import code_digest, digest, is_user_function, user_methods
+
+# Names are numbered by what the process built before, and a seed only chooses first values, which a resume replaces.
+_IGNORED_KEYS = ("name", "seed", "module", "registered_name", "shared_object_id", "dtype", "build_config")
+# Keras's own bookkeeping among a layer's attributes.
+_IGNORED_ATTRIBUTES = (
+    "name", "built", "compiled", "stop_training", "stop_evaluating", "stop_predicting", "steps_per_execution",
+    "unrolled_steps_per_execution", "autocast", "supports_jit", "loss",
+)  # fmt: skip
+_LONG = 50  # entries of a list, beyond which only its hash is kept
+CODE = "code"  # the key of a hash of the user's own code
+
+
+def describe_model(model: keras.Model) -> JsonObject:
+    """Return each layer's class and settings by its position, with a hash of any code of the user's."""
+    layers = [each for each in all_layers(model) if not isinstance(each, keras.layers.InputLayer)]
+    # A Sequential keeps a Functional of its own layers.
+    inner = {id(each) for layer in layers if isinstance(layer, keras.Sequential) for each in vars(layer).values()}
+    layers = [each for each in layers if not (id(each) in inner and isinstance(each, keras.Function))]
+    positions = {id(layer): index for index, layer in enumerate(layers)}
+    described = [_layer(layer, positions) for layer in layers]
+    return {"model": described[0]} | {f"layer {index}": each for index, each in enumerate(described) if index}
+
+
+def describe_compile(model: keras.Model) -> JsonObject:
+    """Return the optimizers, the losses and the metrics, with their settings."""
+    given = compile_arguments(model)
+    first, *others = optimizers_of(model)
+    optimizers = {"optimizer": _plain(first)} | {f"optimizer {n}": _plain(each) for n, each in enumerate(others, 2)}
+    names = ("loss", "loss_weights", "metrics", "weighted_metrics", "run_eagerly", "jit_compile")
+    return optimizers | {name: _plain(given.get(name)) for name in names}
+
+
+def _layer(layer: keras.Layer, positions: Mapping[int, int]) -> JsonObject:
+    described = {"class": type(layer).__name__, "trainable": layer.trainable, "dtype": layer.dtype_policy.name}
+    if isinstance(layer, keras.Function):
+        described["connections"] = digest(
+            [[positions.get(id(each), type(each).__name__) for each in node] for node in inbound_layers(layer)]
+        )
+    elif not isinstance(layer, keras.Sequential | keras.layers.Lambda):
+        described |= _settings(layer)
+    is_users = bool(user_methods(type(layer)))
+    for name, value in vars(layer).items():
+        is_setting = is_users and isinstance(value, bool | int | float | str) and not name.startswith("_")
+        if (is_setting or is_user_function(value) or isinstance(value, keras.Loss)) and name not in _IGNORED_ATTRIBUTES:
+            described[name] = _plain(value)
+    return described | _code_of_class(type(layer))
+
+
+def _settings(value: object) -> JsonObject:
+    """Return what `get_config` gives or, where that isn't implemented, the attributes that are numbers or text."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about lambdas, which matter only to saving
+            config = value.get_config()  # type: ignore[attr-defined]
+    except Exception:
+        config = {}
+        if not isinstance(value, keras.Layer):
+            config = {k: v for k, v in getattr(value, "__dict__", {}).items() if isinstance(v, int | float | str)}
+    return {str(key): _plain(item) for key, item in config.items() if key not in _IGNORED_KEYS}
+
+
+def _plain(value: object) -> object:
+    if value is None or isinstance(value, bool | int | str):
+        return value
+    if isinstance(value, float):
+        return float(f"{value:.7g}") if np.isfinite(value) else str(value)  # Keras keeps some in single precision
+    if isinstance(value, np.ndarray | np.generic) or keras.ops.is_tensor(value):
+        return _plain(np.asarray(value).tolist())
+    if isinstance(value, Mapping):
+        if value.get("class_name") == "__lambda__":  # its bytecode holds its line number
+            return "lambda"
+        return {str(key): _plain(item) for key, item in value.items() if key not in _IGNORED_KEYS}
+    if isinstance(value, list | tuple):
+        items = [_plain(item) for item in value]
+        return items if len(items) <= _LONG else digest(items)
+    if inspect.isroutine(value):
+        return {"function": value.__name__} | (
+            {CODE: code_digest([cast(FunctionType, value)])} if is_user_function(value) else {}
+        )
+    if isinstance(value, keras.Layer):  # it is described in its own place
+        return type(value).__name__
+    return {"class": type(value).__name__} | _settings(value) | _code_of_class(type(value))
+
+
+def _code_of_class(kind: type) -> JsonObject:
+    functions = user_methods(kind)
+    return {CODE: code_digest(functions)} if functions else {}
