@@ -1,4 +1,4 @@
-"""`runner train` beside `keras.Model.fit` and PyTorch Lightning, taking turns on the same jobs."""
+"""`runner train` and `runner.fit` beside `keras.Model.fit` and PyTorch Lightning, taking turns on the same jobs."""
 
 import argparse
 import itertools
@@ -73,7 +73,8 @@ def matrix_rate() -> float:
 
 def compare(workload: Workload, folder: Path, arguments: argparse.Namespace, peak: float) -> None:
     mix = best_fit(workload, folder, arguments.data)
-    contenders = {"runner": train_with_runner, "fit": fit(), "fit at its best": fit(**mix)}
+    script = partial(train_with_peer, [sys.executable, PEERS / "runner_fit.py", "job.json"], {})
+    contenders = {"runner": train_with_runner, "runner.fit": script, "fit": fit(), "fit at its best": fit(**mix)}
     if subprocess.run([arguments.lightning, "-c", "import lightning"], capture_output=True).returncode == 0:
         contenders["Lightning"] = partial(
             train_with_peer, [arguments.lightning, PEERS / "lightning_fit.py", "job.json"], {}

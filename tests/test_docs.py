@@ -7,7 +7,7 @@ import pytest
 
 from runner.config.compose import compose
 from runner.config.sections import check_structure
-from tests.helpers import ROOT, write
+from tests.helpers import ROOT, cli, train, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -26,6 +26,23 @@ def test_the_code_on_extending_runs(capsys):
     assert (names["run"].status, len(names["losses"])) == ("completed", 1)
     assert "val_sure" in names["run"].history[-1]
     assert "so far: 100 " in capsys.readouterr().out
+
+
+def test_the_script_on_fit_runs():
+    names = {}
+    exec(blocks(ROOT / "docs/fit.md", "python")[0], names)
+    assert names["history"].run.path == Path("runs/mine").absolute()
+    assert len(names["history"].history["val_accuracy"]) == len(names["history"].run.history) > 3
+
+
+def test_the_source_on_architecture_trains_predicts_and_exports():
+    write("words.py", blocks(ROOT / "docs/architecture.md", "python")[0])
+    write("words.txt", "".join(f"{'x' * size},{'long' if size > 10 else 'short'}\n" for size in [*range(1, 21)] * 5))
+    config = {"plugins": "words.py", "data": {"name": "words", "path": "words.txt"}, "model": "mlp"}
+    run = train(config, "optimizer.learning_rate=0.02")
+    rows = cli("predict", run.path, write("new.txt", "ab\nabcdefghijklmnopqr\n")).stdout.splitlines()
+    assert [row.split(",")[:2] for row in rows[1:]] == [["ab", "short"], ["abcdefghijklmnopqr", "long"]]
+    assert "letters: float32 [rows, 1]" in cli("export", run.path, "served").stdout
 
 
 @pytest.mark.parametrize("text", [text for page in PAGES for text in blocks(page, "yaml")], ids=lambda text: text[:20])
