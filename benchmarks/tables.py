@@ -43,14 +43,18 @@ def write_table(path: Path, rows: int) -> None:
             "id": np.arange(rows),
             "age": age,
             "income": income,
-            "score": pl.Series(generator.normal(size=rows).round(4)).set(pl.Series(generator.random(rows) < 0.05), None),
+            "score": pl.Series(generator.normal(size=rows).round(4)).set(
+                pl.Series(generator.random(rows) < 0.05), None
+            ),
             "ratio": generator.random(rows).round(6),
             "visits": generator.poisson(4, rows),
             "town": generator.choice(towns, rows),
             "plan": generator.choice(["basic", "plus", "family", "business"], rows),
             "member": generator.random(rows) < 0.3,
             "joined": np.datetime64("2015-01-01") + generator.integers(3000, size=rows),
-            "seen": (np.datetime64("2023-01-01T00:00:00") + generator.integers(5e7, size=rows)).astype("datetime64[ms]"),
+            "seen": (np.datetime64("2023-01-01T00:00:00") + generator.integers(5e7, size=rows)).astype(
+                "datetime64[ms]"
+            ),
             "churned": np.where(np.log(income) - age / 50 + generator.normal(size=rows) > 9.5, "yes", "no"),
         }
     )

@@ -11,6 +11,12 @@ import numpy as np
 import polars as pl
 import xlsxwriter
 
+from runner.data.sources.table.cells.columns import Columns
+from runner.data.sources.table.files.reader import read_table
+from runner.data.sources.table.options import ReadOptions
+from runner.data.sources.table.settings import Dialect, Rules
+from tests.helpers import prepare
+
 
 def sales(rows=120, seed=0):
     generator = np.random.default_rng(seed)
@@ -95,3 +101,37 @@ VARIANTS = {
     "Parquet": as_parquet,
     "xlsx": as_xlsx,
 }
+
+
+def load(content, target="y", **settings):
+    """Prepare a table from a frame, which is saved as Parquet, from text, or from a file's name."""
+    if isinstance(content, pl.DataFrame):
+        content.write_parquet(path := "table")
+    else:
+        path = content if isinstance(content, Path) else save("table", content)
+    return prepare(name="table", path=path, target=target, **settings)
+
+
+def read_column(source, name, kind=None, rules=None, **dialect):
+    """Return a column's values as the reader gives them, and what it reported."""
+    options = ReadOptions(Dialect(**dialect), rules or Rules(), [name])
+    source = Path(save("table", source)) if isinstance(source, str | bytes) else source
+    columns = Columns.of(read_table(source, options), options)
+    return columns.read(name, kind or columns.infer(name), columns.signs(name)).to_list(), options.report
+
+
+def numbered(header, row, count=60):
+    """Return CSV text with a row for each number from 0."""
+    return "".join(f"{line}\n" for line in [header, *map(row, range(count))])
+
+
+def seconds(*parts):
+    return (datetime(*parts) - datetime(1970, 1, 1)).total_seconds()
+
+
+def workbook(fill):
+    """Return the content of an xlsx file, whose one sheet `fill` writes, given the book and the sheet."""
+    content = io.BytesIO()
+    with xlsxwriter.Workbook(content, {"default_date_format": "yyyy-mm-dd hh:mm:ss"}) as book:
+        fill(book, book.add_worksheet())
+    return content.getvalue()

@@ -26,7 +26,7 @@ from runner.data.given_splits import (
 )
 from runner.data.preprocessing import preprocess
 from runner.data.spec import UNNAMED, Data, DataSpec, Input, LoadContext, Target, for_target
-from runner.data.splits import SPLIT_NAMES, ArraySplit, StreamSplit, aligned
+from runner.data.splits import SPLIT_NAMES, ArraySplit, StreamSplit, aligned, is_aligned
 from runner.data.splitter import Splitter
 from runner.data.targets import TargetRequest, encode_target, with_statistics
 from runner.data.task_check import require_task_fits_metrics
@@ -216,7 +216,9 @@ def _keep_one_copy(prepared: PreparedData) -> None:
     prepared.source = replace(prepared.source, train=(), validation=None, test=None)
     in_memory = (split for split in prepared.splits.values() if isinstance(split, ArraySplit) and split.is_in_memory)
     for inputs in {id(split.arrays): split.arrays["x"] for split in in_memory}.values():  # held-out splits share theirs
-        inputs.update({name: aligned(array, "float32") for name, array in inputs.items()})
+        for name, array in inputs.items():
+            is_ready = prepared.source.preprocessor and array.dtype == np.float32 and is_aligned(array)
+            inputs[name] = array if is_ready else aligned(array, "float32")
 
 
 def _strata(train: ArraySplit, spec: DataSpec) -> Any:

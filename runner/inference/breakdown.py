@@ -26,7 +26,7 @@ def break_down(trained: Trained, split: ArraySplit | StreamSplit) -> list[Breakd
     for name, target in targets.items():
         actual, predicted = (np.concatenate(side) for side in zip(*pairs[name], strict=True))
         guess = np.array((target if target.baseline else with_statistics(target, actual, False)).baseline)
-        describe = _by_value if target.task == "regression" else _by_class
+        describe = by_value if target.task == "regression" else by_class
         breakdowns.append(describe(name, target, actual, predicted, guess))
     return breakdowns
 
@@ -41,7 +41,8 @@ def _counted(target: Target, actual: Array, predicted: Array, weights: Array | N
     return (target.in_units(actual.astype(float)) if width else actual.astype(int))[counts], predicted[counts]
 
 
-def _by_value(name: str, target: Target, actual: Array, predicted: Array, mean: Array) -> Breakdown:
+def by_value(name: str, target: Target, actual: Array, predicted: Array, mean: Array) -> Breakdown:
+    """Return a regression's errors in the target's units, with the scores of always guessing `mean`."""
     from sklearn import metrics
 
     guess = np.broadcast_to(mean, actual.shape)
@@ -57,7 +58,8 @@ def _by_value(name: str, target: Target, actual: Array, predicted: Array, mean: 
     return Breakdown(name, "the mean", {titled(name, key): value for key, value in baseline.items()}, columns, rows)
 
 
-def _by_class(name: str, target: Target, actual: Array, predicted: Array, guess: Array) -> Breakdown:
+def by_class(name: str, target: Target, actual: Array, predicted: Array, guess: Array) -> Breakdown:
+    """Return precision and recall by class or label, with the accuracy of always giving `guess`."""
     from sklearn import metrics
 
     names = class_names(target)

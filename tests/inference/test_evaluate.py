@@ -2,12 +2,17 @@ import csv
 import io
 import json
 import re
+import tracemalloc
 
 import numpy as np
 import pytest
 from sklearn import metrics
 
 import runner
+from runner.data.spec import Target
+from runner.display.console import make_console
+from runner.display.terminal.evaluation import Evaluation, print_evaluation
+from runner.inference.breakdown import by_class
 from tests.helpers import ROOT, blobs, cli, train
 
 
@@ -66,3 +71,19 @@ def test_a_folder_of_labelled_images(home):
 def test_a_plugins_own_step_and_stream(name, size):
     run = train(ROOT / f"configs/examples/{name}.yaml", size, "training.epochs=1")
     assert scores(run.path, "--split", "validation")["loss"] == run.history[0]["val_loss"]
+
+
+def test_many_classes_need_no_table_of_all_pairs():
+    names = tuple(f"c{index}" for index in range(20_000))
+    actual = np.arange(20_000)
+    predicted = np.where(actual < 3, 7, actual)
+    tracemalloc.start()
+    try:
+        found = by_class("", Target("classification", (), len(names), names), actual, predicted, np.array([0]))
+        console = make_console(io.StringIO())
+        print_evaluation(console, Evaluation("run", "test", 1, len(actual), {}, [found]))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < len(names) ** 2 / 10
+    assert line(console.file.stream.getvalue().partition("taken for")[2], "c2") == ["c7", "1"]

@@ -90,6 +90,8 @@ def test_dates_in_a_saved_model():
     assert iso_seconds(tf.constant(texts)).numpy().tolist() == expected
     with pytest.raises(tf.errors.InvalidArgumentError, match="must be written as"):
         iso_seconds(tf.constant(["01/02/2024"]))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="must be written as"):
+        iso_seconds(tf.constant(["2024-03-09 02:30 PM"]))
 
 
 class Scaled(keras.layers.Layer):
@@ -106,7 +108,7 @@ class NeedsSpec(keras.Model):
         return self.dense(x)
 
 
-def test_own_classes_export_or_are_refused_with_the_mend():
+def test_own_classes_export_or_are_refused_with_the_fix():
     x, y = blobs()
     run = train_on(
         runner.Data(train=(x, y)), lambda spec: keras.Sequential([keras.Input((5,)), Scaled(), keras.layers.Dense(3)])

@@ -15,9 +15,11 @@ import polars as pl
 import pydantic
 
 from runner.aliases import Array
-from runner.data.sources.table.cells.categories import truth_spellings
+from runner.data.sources.table.cells.categories import renamed, truth_spellings
 from runner.data.sources.table.cells.dates import DAY
+from runner.data.sources.table.cells.text import by_distinct
 from runner.data.sources.table.settings import Kind, Rules
+from runner.data.splits import aligned
 
 Values: TypeAlias = Any  # one for each row: a NumPy array or a Keras tensor, to match `ops`
 
@@ -88,10 +90,10 @@ class Feature:
         """Return this feature fitted to the training split's values."""
         missing = values.null_count() / len(values)
         if self.kind == "category":
-            counts = _counts(values.fill_null(MISSING_CATEGORY))
+            counts = _counts(values)
             aliases = truth_spellings([each for each in counts if each]) if rules.truth_values else {}
             if aliases:
-                counts = _counts(values.replace(aliases).fill_null(MISSING_CATEGORY))
+                counts = _counts(renamed(values, aliases))
             common = _common(counts)
             rare = 1 - sum(counts[each] for each in common) / len(values)
             return replace(self, categories=common, aliases=aliases, seen=Seen(missing, rare))
@@ -114,16 +116,17 @@ class Feature:
         if self.kind != "category":
             return values.to_numpy()
         spellings = self.spellings()
-        found = values.fill_null(MISSING_CATEGORY).cast(pl.Enum(list(spellings)), strict=False).to_physical()
-        return np.take([*spellings.values(), -1], found.cast(pl.Int32).fill_null(-1).to_numpy())
+        found = by_distinct(values, lambda each: each.replace_strict(spellings, default=-1, return_dtype=pl.Int16))
+        return found.fill_null(spellings.get(MISSING_CATEGORY, -1)).to_numpy()
 
     def apply(self, values: Values, ops: ModuleType) -> list[Values]:
         """Return the column's inputs, in blocks of the shape [rows, inputs]."""
         if self.scaler is None:
-            return [ops.equal(ops.expand_dims(values, -1), np.arange(len(self.categories)))]
+            return [ops.equal(ops.expand_dims(values, -1), np.arange(len(self.categories), dtype="int16"))]
         parts = self.scaler.apply(values, ops)
+        seconds = self.scaler.filled(values, ops) if self.cycles else values
         for period in self.cycles:
-            angle = ops.mod(self.scaler.filled(values, ops), period) * (2 * math.pi / period)
+            angle = _remainder(seconds, period, ops) * (2 * math.pi / period)
             parts += [ops.sin(angle), ops.cos(angle)]
         return [ops.expand_dims(part, -1) for part in parts]
 
@@ -148,7 +151,9 @@ class Encoder:
         def blocks(rows: slice) -> list[Array]:
             return self.apply({name: values[rows] for name, values in arrays.items()}, np)
 
-        encoded = np.empty((columns.height, sum(block.shape[1] for block in blocks(slice(0)))), np.float32)
+        width = sum(block.shape[1] for block in blocks(slice(0)))
+        zeros = np.broadcast_to(np.float32(0), (columns.height, width))
+        encoded = aligned(zeros, "float32")  # so that training needs no copy
         for start in range(0, len(encoded), _ROWS_IN_CACHE):
             rows = slice(start, start + _ROWS_IN_CACHE)
             np.concatenate(blocks(rows), axis=1, out=encoded[rows])
@@ -166,6 +171,11 @@ class Encoder:
         return [earlier - later for earlier, later in itertools.pairwise(dates)]
 
 
+def _remainder(seconds: Values, period: float, ops: ModuleType) -> Values:
+    """Return `seconds` modulo `period`. For whole seconds NumPy's own gives the same bits, five times slower."""
+    return seconds - np.floor(seconds / period) * period if ops is np else ops.mod(seconds, period)
+
+
 def _covers(seconds: Array, period: float) -> bool:
     """Whether the dates span a period, and fall at different points of it. The first few mostly show the latter."""
     return bool(np.ptp(seconds) >= period and (np.ptp(seconds[:100] % period) or np.ptp(seconds % period)))
@@ -173,7 +183,8 @@ def _covers(seconds: Array, period: float) -> bool:
 
 def _counts(values: pl.Series) -> dict[str, int]:
     """Count each category, in the order of first appearance."""
-    return dict(zip(values.unique(maintain_order=True), values.unique_counts(), strict=True))
+    categories = values.unique(maintain_order=True).cast(pl.String).fill_null(MISSING_CATEGORY)
+    return dict(zip(categories, values.to_physical().unique_counts(), strict=True))
 
 
 def _common(counts: dict[str, int]) -> tuple[str, ...]:

@@ -9,9 +9,9 @@ import polars as pl
 
 from runner.aliases import Array
 from runner.config.schema import Task
-from runner.data.sources.table.cells.categories import truth_spellings, without_na
+from runner.data.sources.table.cells.categories import distinct, look_alikes, renamed, truth_spellings, without_na
 from runner.data.sources.table.cells.columns import Columns
-from runner.data.sources.table.cells.text import sample
+from runner.data.sources.table.cells.text import by_distinct, sample
 from runner.data.sources.table.files.raw_table import RawTable, is_compound
 from runner.data.sources.table.options import quote
 from runner.errors import DataError, bad_setting, closest
@@ -48,8 +48,11 @@ class Labels:
             return labels
         if task == "classification":
             labels = replace(labels, signs=_signs(columns, names[0], label_map))
-        classes = without_na(labels.spelled(columns, names[0]).unique(maintain_order=True)).drop_nulls()
+        classes = distinct(without_na(labels.spelled(columns, names[0])))
         aliases = _aliases(classes, columns) if task == "classification" and columns.options.rules.truth_values else {}
+        if task == "classification" and not aliases and (alike := look_alikes(classes.to_list())):
+            fix = f"If they are one, set data.label_map to {json.dumps({alike[1]: alike[0]}, ensure_ascii=False)[:200]}"
+            columns.options.report.warn(f"{quote(alike[0])} and {quote(alike[1])} count as two classes. {fix}")
         return replace(labels, keeps_na="NA" in classes, aliases=aliases)
 
     def read(self, columns: Columns) -> tuple[Columns, pl.DataFrame]:
@@ -67,19 +70,16 @@ class Labels:
 
     def spelled(self, columns: Columns, name: str) -> pl.Series:
         """Return a column's labels, renamed and with one spelling for each class."""
-        labels = columns.read(name, "category", self.signs)
-        for renaming in filter(None, (self.label_map, self.aliases)):
-            labels = labels.replace(dict(renaming))
-        return labels
+        return renamed(renamed(columns.read(name, "category", self.signs), self.label_map), self.aliases)
 
     def _read_one(self, columns: Columns, name: str) -> pl.Series:
         if self.task in ("regression", "custom"):
             return columns.read(name, "number")
         labels = self.spelled(columns, name)
-        labels = labels if self.keeps_na else labels.replace("NA", None)
+        labels = labels if self.keeps_na else renamed(labels, {"NA": None})
         if self.task == "classification":
             return labels
-        values = labels.str.to_lowercase().replace_strict(_TRUTH, default=None, return_dtype=pl.Float64)
+        values = by_distinct(labels, _as_truth)
         if (wrong := labels.is_not_null() & values.is_null()).any():
             row = wrong.arg_true()[0]
             cell = f"{quote(labels[row])} in the column {name!r}"
@@ -89,13 +89,13 @@ class Labels:
 
 def sorted_classes(labels: pl.Series, name: str) -> list[str]:
     """Return the distinct labels, in the order of their values if all are numbers."""
-    distinct = labels.unique()
-    if len(distinct) > max(_MOST_NUMBERED_CLASSES, len(labels) / 2):
-        counts = f"{len(distinct):,} different values in {len(labels):,} rows"
+    found = distinct(labels)
+    if len(found) > max(_MOST_NUMBERED_CLASSES, len(labels) / 2):
+        counts = f"{len(found):,} different values in {len(labels):,} rows"
         raise bad_setting(("data", "target"), f"the column {name!r} has {counts}, too many for classes.")
-    numbers = distinct.cast(pl.Float64, strict=False)
-    keys = distinct if numbers.has_nulls() else numbers
-    return [label for _, label in sorted(zip(keys, distinct, strict=True))]
+    numbers = found.cast(pl.Float64, strict=False)
+    keys = found if numbers.has_nulls() else numbers
+    return [label for _, label in sorted(zip(keys, found, strict=True))]
 
 
 def target_array(targets: pl.DataFrame, classes: list[str] | None, table: RawTable) -> Array:
@@ -103,20 +103,24 @@ def target_array(targets: pl.DataFrame, classes: list[str] | None, table: RawTab
     if not classes:
         return targets.to_numpy()
     labels = targets.to_series()
-    indices = labels.cast(pl.Enum(classes), strict=False).to_physical()
+    indices = by_distinct(labels, lambda each: each.cast(pl.Enum(classes), strict=False).to_physical())
     if indices.has_nulls():
         row = indices.is_null().arg_true()[0]
-        unknown = labels.filter(indices.is_null()).unique(maintain_order=True).head(5).str.head(60)
+        unknown = distinct(labels.filter(indices.is_null())).head(5).str.head(60)
         example = json.dumps({label: closest(label, classes) or "?" for label in unknown}, ensure_ascii=False)
         cause = f"{table.place(row)}: the label {quote(labels[row])} is not in the training data"
         raise DataError(f"{cause}. If it is another spelling, set data.label_map to {example}")
     return indices.to_numpy().astype(np.int64)
 
 
+def _as_truth(labels: pl.Series) -> pl.Series:
+    return labels.str.to_lowercase().replace_strict(_TRUTH, default=None, return_dtype=pl.Float64)
+
+
 def _infer_task(columns: Columns, names: list[str], label_map: Mapping[str, str]) -> Task:
     if len(names) == 1:
         return "regression" if not label_map and _is_quantity(columns, names[0]) else "classification"
-    labels = (columns.read(name, "category").drop_nulls().replace(dict(label_map)) for name in names)
+    labels = (distinct(renamed(columns.read(name, "category"), label_map)) for name in names)
     is_truth = all(each.str.to_lowercase().is_in([*_TRUTH, "na"]).all() for each in labels)
     return "multilabel" if is_truth else "regression"
 
@@ -139,17 +143,17 @@ def _signs(columns: Columns, name: str, label_map: Mapping[str, str]) -> tuple[s
     """Return the marks that are classes: as in any column, or because they are renamed, or are the only other class."""
     if not columns.options.rules.signs_as_categories:
         return ()
-    is_alone = columns.read(name, "category").drop_nulls().n_unique() == 1
+    is_alone = len(distinct(columns.read(name, "category"))) == 1
     return tuple(dict.fromkeys([*columns.signs(name), *label_map, *["-"] * is_alone]))
 
 
 def _aliases(classes: pl.Series, columns: Columns) -> dict[str, str]:
-    """Map other spellings of a truth value, or of a number such as 1,000, to the first one in the file."""
+    """Map the spellings of a truth value to the first in the file, and those of a number to the shortest."""
     if spellings := truth_spellings(classes.to_list()):
         return spellings
     numbers = columns.notation.read(classes, "number", True)
     if numbers.has_nulls() or classes.str.contains(r"^0\d|\.\d*0$|\d{16}").any():  # codes: 007 isn't 7, nor 1.10 1.1
         return {}
-    first: dict[float, str] = {}
-    pairs = ((label, first.setdefault(number, label)) for label, number in zip(classes, numbers, strict=True))
-    return {label: same for label, same in pairs if label != same}
+    shortest: dict[float, str] = {}
+    pairs = sorted(zip(classes, numbers, strict=True), key=lambda each: len(each[0]))
+    return {label: same for label, number in pairs if (same := shortest.setdefault(number, label)) != label}

@@ -38,13 +38,19 @@ def _by_input_name(encoder: Encoder) -> dict[str, Feature]:
 
 def encoding_layers(encoder: Encoder, options: ReadOptions) -> tuple[dict[str, Tensor], Tensor]:
     """Return an input for each column, and the encoded rows. Dates are seconds since 1970, and NaN is missing."""
-    inputs, arrays = {}, {}
-    for name, feature in _by_input_name(encoder).items():
-        is_text = feature.kind == "category"
-        inputs[name] = keras.Input((), dtype="string" if is_text else "float64", name=name)
-        arrays[feature.column] = (_positions if is_text else _unmarked)(inputs[name], feature, options)
-    blocks = encoder.apply(arrays, keras.ops)
-    return inputs, keras.ops.concatenate([keras.ops.cast(block, "float32") for block in blocks], axis=-1)
+    inputs = {
+        name: keras.Input((), dtype="string" if feature.kind == "category" else "float64", name=name)
+        for name, feature in _by_input_name(encoder).items()
+    }
+    # In a model of its own, with names in capitals, or a column called `sign` would clash with that operation.
+    inner = [keras.Input((), dtype=each.dtype, name=f"Column{index}") for index, each in enumerate(inputs.values())]
+    arrays = {
+        feature.column: (_positions if feature.kind == "category" else _unmarked)(values, feature, options)
+        for feature, values in zip(encoder.features, inner, strict=True)
+    }
+    blocks = [keras.ops.cast(block, "float32") for block in encoder.apply(arrays, keras.ops)]
+    encoding = keras.Model(inner, keras.ops.concatenate(blocks, axis=-1), name="Encoding")
+    return inputs, encoding(list(inputs.values()))
 
 
 def _missing_words(feature: Feature, options: ReadOptions) -> list[str]:

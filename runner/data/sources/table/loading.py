@@ -162,7 +162,7 @@ def _ranks(values: pl.Series, table: RawTable, setting: str) -> Array:
     if values.has_nulls():
         place = table.place(values.is_null().arg_true()[0])
         raise DataError(f"{place}: the column {values.name!r} is empty, but {setting} needs it in every row.")
-    return values.rank("dense").to_numpy()
+    return (values.cast(pl.String) if values.dtype == pl.Enum else values).rank("dense").to_numpy()
 
 
 def _run_checks(

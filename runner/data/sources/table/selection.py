@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from runner.data.sources.table.cells.categories import truth_spellings, without_na
+from runner.data.sources.table.cells.categories import distinct, look_alikes, truth_spellings, without_na
 from runner.data.sources.table.cells.columns import Columns
 from runner.data.sources.table.cells.text import sample
 from runner.data.sources.table.features import Feature
-from runner.data.sources.table.files.raw_table import column_key, is_compound, natural_order
+from runner.data.sources.table.files.raw_table import RawTable, column_key, is_compound, natural_order
 from runner.data.sources.table.options import quote
-from runner.data.sources.table.settings import Kind
+from runner.data.sources.table.settings import Kind, Rules
 
 _ENOUGH_ROWS = 20
-_MOST_COMPARED_CATEGORIES = 1000
+_ROWS_TO_SEE_A_COUNT = 50
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|uuid|index|row)$|^unnamed)|[a-z]I[Dd]$")
 # These two are matched against a name's key, which is in lower case and has no spaces or underscores.
 _ROW_NUMBER_NAME = re.compile(
@@ -24,7 +24,7 @@ _ROW_NUMBER_NAME = re.compile(
 )
 _SAVED_INDEX_NAME = re.compile(r"unnamed:0(\.\d+)?|indexlevel\d+")
 _DATE_NAME = re.compile(r"(?i)date|datum|time|(^|[\W_])(day|at|on)$")
-_DAY_NUMBERS = (25_569, 51_136)  # 1970 to 2040, as a spreadsheet counts
+_DAY_OF_1970, _DAY_OF_2000, _DAY_OF_2040 = 25_569, 36_526, 51_136  # as a spreadsheet counts
 _TITLES = {"number": "Numbers", "category": "Categories", "date": "Dates"}
 
 
@@ -60,73 +60,86 @@ def select_columns(columns: Columns, declared: Mapping[str, Kind], skipped: Coll
         elif identity:
             fix = "To confirm that, list it in data.ignore; to use it, in data.columns"
             report.warn(f"The column {quote(name)} looks {identity}, and is left out. {fix}.")
-        if name not in declared and (reason := identity or _reason_to_leave_out(kind, values)):
+        if name not in declared and (reason := identity or _reason_to_leave_out(kind, values, columns.options.rules)):
             selection.left_out[name] = reason
             continue
         selection.features.append(Feature(name, kind, signs=signs))
         selection.values[name] = values
         if name not in declared:
-            _note_doubtful_kind(columns, name, kind, values)
+            _note_doubts(columns, name, kind, values)
         if kind == "category":
             _note_look_alikes(columns, name, values)
     return selection
 
 
-def _reason_to_leave_out(kind: Kind, values: pl.Series) -> str | None:
+def _reason_to_leave_out(kind: Kind, values: pl.Series, rules: Rules) -> str | None:
     if values.head(100).n_unique() == 1 and values.n_unique() == 1:
         return "the same in every row" if values.count() else "empty"
-    return "free text" if kind == "category" and _is_mostly_distinct(values) else None
+    if rules.strict_layout and values.count() == 1 and len(values) >= _ENOUGH_ROWS:
+        return "empty but for one row"
+    if kind == "category" and len(distinct(values)) > max(_ENOUGH_ROWS, values.count() / 2):
+        return "free text" if _is_prose(values) else "too many different values"
+    return None
 
 
-def _is_mostly_distinct(values: pl.Series) -> bool:
-    known = values.drop_nulls()
-    return known.n_unique() > max(_ENOUGH_ROWS, len(known) / 2)
+def _is_prose(values: pl.Series) -> bool:
+    few = sample(values).cast(pl.String)
+    return bool(few.str.contains(r"\S+ \S+ \S+").sum() > len(few) / 2)
 
 
 def _identity(columns: Columns, name: str, kind: Kind, values: pl.Series) -> str | None:
     """Return what a column looks like, if it only tells the rows apart."""
-    known, few = values.drop_nulls(), sample(values)
     if kind == "category":
-        is_prose = few.str.contains(r"\S+ \S+ \S+").sum() > len(few) / 2
-        return "like an ID" if not is_prose and _is_mostly_distinct(known) else None
-    if kind == "date" or not (few % 1 == 0).all():
+        is_unique = len(distinct(values)) > max(_ENOUGH_ROWS, 0.95 * values.count())
+        return "like an ID" if is_unique and not _is_prose(values) else None
+    few = sample(values)
+    if kind == "date" or not len(few) or not (few % 1 == 0).all():
         return None
     is_strict = columns.options.rules.strict_layout
-    is_first_unnamed = name in columns.table.unnamed and name == columns.table.cells.columns[0]
-    if is_strict and len(known) and (is_first_unnamed or _SAVED_INDEX_NAME.fullmatch(column_key(name))):
-        return "like a saved index" if 2 * few.n_unique() > len(few) or not is_first_unnamed else None
-    if (
-        len(known) < _ENOUGH_ROWS
-        or not few.is_unique().all()
-        or known.n_unique() < len(known)
-        or (known % 1 != 0).any()
-    ):
+    if is_strict and _is_saved_index(columns.table, name, few):
+        return "like a saved index"
+    if len(few) < _ENOUGH_ROWS or not few.is_unique().all():
         return None
-    if _ID_NAME.search(name) or (known.sort().diff() == 1).sum() >= 0.9 * (len(known) - 1):
+    steps = values.drop_nulls().sort().diff().drop_nulls()
+    if not ((steps >= 1) & (steps == steps.floor())).all():
+        return None
+    if _ID_NAME.search(name) or (steps == 1).sum() >= 0.9 * len(steps):
         return "like an ID"
     return "like a row number" if is_strict and _ROW_NUMBER_NAME.fullmatch(column_key(name)) else None
 
 
-def _note_doubtful_kind(columns: Columns, name: str, kind: Kind, values: pl.Series) -> None:
+def _is_saved_index(table: RawTable, name: str, numbers: pl.Series) -> bool:
+    """Whether whole numbers are a data frame's index. Frames that were joined repeat theirs, so few may be distinct."""
+    is_first_unnamed = name in table.unnamed and name == table.cells.columns[0]
+    counts_up = (numbers.diff() > 0).sum() > 0.9 * (len(numbers) - 1) or 2 * numbers.n_unique() > len(numbers)
+    return bool(_SAVED_INDEX_NAME.fullmatch(column_key(name)) or (is_first_unnamed and counts_up))
+
+
+def _note_doubts(columns: Columns, name: str, kind: Kind, values: pl.Series) -> None:
+    """Point out an inferred kind that may be wrong, and numbers that merely count the rows."""
     report = columns.options.report
     if kind == "category":
         words, numbers = columns.words(name)
         if 0 < len(words) < numbers:
-            report.note(
-                f"The column {quote(name)} mixes numbers with text such as {quote(words[0])}: read as categories."
-            )
-    elif kind == "number" and _DATE_NAME.search(name) and values.is_between(*_DAY_NUMBERS).all():
-        report.note(f"If {quote(name)} holds a spreadsheet's day numbers, set data.columns.{name}=date.")
+            mixture = f"mixes numbers with text such as {quote(words[0])}"
+            report.note(f"The column {quote(name)} {mixture}: read as categories.")
+    elif kind == "number":
+        first_day = _DAY_OF_1970 if _DATE_NAME.search(name) else _DAY_OF_2000
+        if sample(values).is_between(first_day, _DAY_OF_2040).all():
+            report.note(f"If {quote(name)} holds a spreadsheet's day numbers, set data.columns.{name}=date.")
+        elif len(values) >= _ROWS_TO_SEE_A_COUNT and _counts_rows(values.head(1000)):
+            fix = "If it is one, list it in data.ignore"
+            report.warn(f"The input {quote(name)} grows with every row, like a row number or an ID. {fix}.")
+
+
+def _counts_rows(numbers: pl.Series) -> bool:
+    """Whether whole numbers rise from row to row in small steps, as an index does once some rows are dropped."""
+    steps = numbers.diff().drop_nulls()
+    return len(steps) > 0 and bool(((steps >= 1) & (steps % 1 == 0)).all() and (steps <= 10).sum() > len(steps) / 2)
 
 
 def _note_look_alikes(columns: Columns, name: str, values: pl.Series) -> None:
-    """Point out categories that differ only in case or spacing. They stay apart, since `M` and `m` may well be two."""
-    distinct = values.drop_nulls().unique(maintain_order=True).head(_MOST_COMPARED_CATEGORIES).to_list()
-    if columns.options.rules.truth_values and truth_spellings(distinct):
-        return
-    spellings: dict[str, list[str]] = {}
-    for value in filter(lambda each: any(map(str.isalpha, each)), distinct):
-        spellings.setdefault(column_key(value).rstrip("."), []).append(value)
-    if alike := next((found for found in spellings.values() if len(found) > 1), None):
+    found = distinct(values).to_list()
+    if not (columns.options.rules.truth_values and truth_spellings(found)) and (alike := look_alikes(found)):
         pair = f"{quote(alike[0])} and {quote(alike[1])}"
         columns.options.report.note(f"{name}: {pair} count as two categories. If they are one, spell them alike.")

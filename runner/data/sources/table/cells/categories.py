@@ -1,10 +1,11 @@
 """Categories: which spellings are one, and which mean that the cell is missing."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 import polars as pl
 
-from runner.data.sources.table.cells.text import MISSING, by_distinct, tidy
+from runner.data.sources.table.cells.text import MISSING, as_enum, by_distinct, tidy
+from runner.data.sources.table.files.raw_table import column_key
 
 
 def in_any_case(words: Iterable[str]) -> list[str]:
@@ -13,25 +14,36 @@ def in_any_case(words: Iterable[str]) -> list[str]:
 
 
 _TRUE, _FALSE = in_any_case(["true", "yes", "1"]), in_any_case(["false", "no", "0"])
+_MOST_COMPARED = 1000
 _SIGNS = ("-", "--", "?", ".")
 
 
 def read_categories(text: pl.Series, signs: Collection[str] = ()) -> pl.Series:
-    """Return the cells tidied, and null where missing. `signs` are marks such as `-` that are categories here."""
+    """Return the cells tidied, as an Enum, and null where missing. `signs` are marks such as `-` that count here."""
     marks = [mark for mark in MISSING if mark not in signs]
 
-    def read(distinct: pl.Series) -> pl.Series:
-        tidied = tidy(distinct)
+    def read(spellings: pl.Series) -> pl.Series:
+        tidied = tidy(spellings)
         present = tidied.set(tidied.str.to_lowercase().is_in(marks).fill_null(False), None)
-        return present.str.replace(r"^(-?\d+)\.0+$", "${1}")  # a spreadsheet may have turned 1 into 1.0
+        return as_enum(present.str.replace(r"^(-?[0-9]+)\.0+$", "${1}"))  # a spreadsheet may have made 1.0 of 1
 
     return by_distinct(text, read)
 
 
+def renamed(values: pl.Series, names: Mapping[str, str | None]) -> pl.Series:
+    """Return categories with some of them under other names, or missing."""
+    return by_distinct(values, lambda each: as_enum(each.replace(dict(names)))) if names else values
+
+
+def distinct(values: pl.Series) -> pl.Series:
+    """Return the categories that occur as text, in the order of their first appearance."""
+    return values.unique(maintain_order=True).drop_nulls().cast(pl.String)
+
+
 def meaningful_signs(text: pl.Series) -> tuple[str, ...]:
     """Return the marks that are values in this column: `-` beside `+`, and any of them among nothing but signs."""
-    distinct = tidy(text.unique()).drop_nulls()
-    others = distinct.filter(~distinct.str.to_lowercase().is_in([*MISSING, "na"]))
+    found = distinct(text)
+    others = found.filter(~found.str.to_lowercase().is_in([*MISSING, "na"]))
     if len(others) and not others.str.contains(r"\w").any():
         return _SIGNS[:2] if others.str.contains("+", literal=True).any() else _SIGNS
     return _SIGNS[:2] if others.is_in(["+", "++"]).any() else ()
@@ -39,10 +51,19 @@ def meaningful_signs(text: pl.Series) -> tuple[str, ...]:
 
 def without_na(values: pl.Series) -> pl.Series:
     """Take "NA" for missing, unless it stands among other two-letter codes."""
-    is_na = (values == "NA").fill_null(False)
-    if not is_na.any() or values.filter(~is_na).str.contains(r"^[A-Z]{2}$").any():
-        return values
-    return values.set(is_na, None)
+    found = distinct(values)
+    is_missing = "NA" in found and found.str.contains(r"^[A-Z]{2}$").sum() == 1
+    return renamed(values, {"NA": None}) if is_missing else values
+
+
+def look_alikes(categories: list[str]) -> tuple[str, str] | None:
+    """Return two categories that differ only in case, spacing or a final point. `M` and `m` may still be two."""
+    first: dict[str, str] = {}
+    for category in categories[:_MOST_COMPARED]:
+        key = column_key(category).rstrip(".") + "-" * category.endswith("-")  # the grade A- is not A
+        if any(map(str.isalpha, category)) and first.setdefault(key, category) != category:
+            return first[key], category
+    return None
 
 
 def truth_spellings(categories: list[str]) -> dict[str, str]:

@@ -11,7 +11,7 @@ import polars as pl
 from runner.data.sources.table.cells.categories import meaningful_signs, read_categories
 from runner.data.sources.table.cells.dates import choose_first_year, dates_from_numbers, typed_seconds
 from runner.data.sources.table.cells.notation import Notation, Parsed, text_cells
-from runner.data.sources.table.cells.numbers import CLOCK, CURRENCY, has_percent_sign, read_other_spellings
+from runner.data.sources.table.cells.numbers import CLOCK, CURRENCY, DIGIT, has_percent_sign, read_other_spellings
 from runner.data.sources.table.cells.text import by_distinct, is_missing_value, sample, tidy
 from runner.data.sources.table.files.raw_table import MIXED, RawTable, as_text, column_key, is_compound
 from runner.data.sources.table.options import ReadOptions, quote
@@ -20,6 +20,7 @@ from runner.errors import DataError
 
 _FEW_WORDS = 5
 _FEW_TIMES = 20
+_GLANCE = 100  # cells: if none is of a kind, the column isn't
 _PARSED: tuple[Parsed, ...] = ("number", "date")
 
 
@@ -52,7 +53,12 @@ class Columns:
         if text.str.contains(r"^0\d+$").sum() > 0.05 * len(text):  # codes, such as 007
             return "category"
         text = text.filter(~is_missing_value(text))
+        if not text.str.contains(DIGIT).any():
+            return "category"
+        glance = text.gather_every(len(text) // _GLANCE + 1)
         for kind in _PARSED:
+            if len(glance) < len(text) and len(self.notation.words(glance, kind)) == len(glance):
+                continue
             words = self.notation.words(text, kind)
             if len(words) < len(text) / 2 and (words.n_unique() <= _FEW_WORDS or len(words) <= len(text) / 10):
                 return kind
@@ -71,7 +77,7 @@ class Columns:
         return meaningful_signs(self._sample(name)) if self.options.rules.signs_as_categories else ()
 
     def read(self, name: str, kind: Kind, signs: Collection[str] = ()) -> pl.Series:
-        """Return a column as text for categories, and as floats otherwise. A missing cell is null."""
+        """Return a column as an Enum for categories, and as floats otherwise. A missing cell is null."""
         cells = self._unmarked(self.table.cells[name])
         if kind == "category":
             return read_categories(as_text(cells), signs)

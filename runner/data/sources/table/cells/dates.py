@@ -25,6 +25,7 @@ _DATES = (
     rf"{_NAME} {_DAY},? {_YEAR}",
     r"(?P<year>(?:19|20)\d\d)-(?P<month>\d\d)",
 )
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d)?")
 _PARTS = ("year", "month", "day", "name", "first", "second", "mark")
 _TIME_START = r"[Tt\s,]+\d\d?:\d\d"
 _TIME = r"^(?:t|,? ?)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)? ?(?P<half>[ap])?\.?m?\.?"
@@ -43,6 +44,24 @@ def read_dates(text: pl.Series, day_first: bool, first_year: int, rules: Rules) 
         first_year: The start of the century that two-digit years fall in.
         rules: The run's rules.
     """
+    seconds = _read_iso(text)
+    if seconds.null_count() > text.null_count():
+        rows = (seconds.is_null() & text.is_not_null()).arg_true()
+        seconds = seconds.scatter(rows, _read_any(text.gather(rows), day_first, first_year, rules))
+    return seconds.set(text.is_null(), float("nan")) if text.has_nulls() else seconds
+
+
+def _read_iso(text: pl.Series) -> pl.Series:
+    """Read the cells that are in the same ISO form as the first one, for which Polars has a fast parser."""
+    first = next(iter(text.head(100).drop_nulls()), "")
+    if not _ISO.fullmatch(first):
+        return pl.repeat(None, len(text), dtype=pl.Float64, eager=True)
+    pattern = f"%Y-%m-%d{first[10]}%H:%M:%S" if len(first) > 10 else "%Y-%m-%d"
+    seconds = text.str.to_datetime(pattern, time_unit="ms", strict=False, cache=False).dt.epoch("s").cast(pl.Float64)
+    return seconds.set((text.str.len_bytes() != len(first)).fill_null(False), None)  # %Y also takes 24 as a year
+
+
+def _read_any(text: pl.Series, day_first: bool, first_year: int, rules: Rules) -> pl.Series:
     # Even where all cells differ, there are few days and few times of day, and only those meet the slow patterns.
     time = text.str.extract(f"(?s){_TIME_START}.*", 0)
     day = text.str.strip_suffix(time.fill_null(""))
@@ -50,7 +69,7 @@ def read_dates(text: pl.Series, day_first: bool, first_year: int, rules: Rules) 
     if time.count():
         clock = by_distinct(time, lambda each: _times_of_day(each, rules))
         seconds = seconds.fill_nan(None).zip_with(time.is_not_null(), seconds) + clock.set(time.is_null(), 0.0)
-    return seconds.set(text.is_null(), float("nan")) if text.has_nulls() else seconds
+    return seconds
 
 
 def typed_seconds(cells: pl.Series) -> pl.Series:
@@ -83,7 +102,7 @@ def choose_first_year(name: str, text: pl.Series) -> int | None:
 
     45 is 2045 among dates of expiry, and 1945 among dates of birth or others that reach far back.
     """
-    days = _lower(text).str.replace(r"[t ,]+\d\d?:\d\d.*", "").unique()
+    days = _lower(text.filter(~text.str.contains("^[0-9]{4}"))).str.replace(r"[t ,]+\d\d?:\d\d.*", "").unique()
     years = _date_parts(days)["year"].drop_nulls()
     short = years.filter(years.str.len_chars() == 2).cast(pl.Int32, strict=False)
     if not len(short):

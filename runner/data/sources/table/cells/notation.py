@@ -53,9 +53,10 @@ class Notation:
 
     def words(self, text: pl.Series, kind: Parsed) -> pl.Series:
         """Return the cells that can be read in neither way."""
-        for way in (True, False):
-            text = text.filter(self.read(text, kind, way).is_null()) if len(text) else text
-        return text
+        text = text.filter(self.read(text, kind, True).is_null()) if len(text) else text
+        if not _can_differ(text, kind).any():
+            return text
+        return text.filter(self.read(text, kind, False).is_null())
 
     def decide(self, table: RawTable, text: pl.Series, kind: Parsed) -> bool:
         """Return a column's way. The setting decides, then the column itself, then the file's other columns."""
@@ -77,12 +78,14 @@ class Notation:
         return None if dialect.decimal is None else dialect.decimal == "."
 
     def _from_cells(self, table: RawTable, text: pl.Series, kind: Parsed) -> bool | None:
-        if votes := self._votes(text, kind):
+        if votes := self._votes(sample(text), kind):
             return votes > 0
         is_unsure = _can_differ(text, kind)
         if not is_unsure.any():
             return None
         unsure = text.filter(is_unsure)
+        if votes := self._votes(unsure, kind):
+            return votes > 0
         differs = (self.read(unsure, kind, True) != self.read(unsure, kind, False)).fill_null(False)
         if not differs.any():
             return None
@@ -100,14 +103,10 @@ class Notation:
 
     def _votes(self, text: pl.Series, kind: Parsed) -> int:
         """Return how many more cells can be read only in the first way than only in the second."""
-        few = sample(text)
-        for cells in (few, text) if len(few) < text.count() else (few,):
-            cells = cells.filter(_can_differ(cells, kind))
-            if len(cells) and (
-                votes := self.read(cells, kind, False).null_count() - self.read(cells, kind, True).null_count()
-            ):
-                return votes
-        return 0
+        cells = text.filter(_can_differ(text, kind))
+        if not len(cells):
+            return 0
+        return self.read(cells, kind, False).null_count() - self.read(cells, kind, True).null_count()
 
     def _votes_of_other_blocks(self, name: str, kind: Parsed) -> int:
         for block in self.all_blocks() if self.all_blocks else ():
@@ -120,7 +119,8 @@ class Notation:
         texts = (text for text in map(text_cells, table.cells) if text is not None)
         if kind == "date" and self.options.rules.more_notations:  # dates with points say nothing about the others
             texts = (text.filter(~text.str.contains(_DOTTED)) for text in texts)
-        votes = (self._votes(text, kind) for text in texts if not len(self.words(sample(text), kind)))
+        clean = (text for text in texts if not len(self.words(sample(text), kind)))
+        votes = (self._votes(sample(text), kind) or self._votes(text, kind) for text in clean)
         return {each > 0 for each in votes if each}
 
     def _usual(self, table: RawTable, text: pl.Series, kind: Parsed) -> bool | None:

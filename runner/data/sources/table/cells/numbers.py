@@ -11,10 +11,10 @@ _CURRENCY_CODES = (
     "HUF|RON|BGN|RSD|RUB|UAH|KZT|TRY|ILS|AED|SAR|QAR|EGP|MAD|NGN|KES|GHS|ZAR|BRL|MXN|ARS|CLP|COP|PEN"
 )
 CURRENCY = rf"(?i:{_CURRENCY_CODES}|euros?)|(?:US|R|A|C|NZ|HK)\$|\p{{Sc}}|kr\.?|zł|Kč|Ft|Fr\.|Rs\.?"
+DIGIT = "[0-9\uff10-\uff19]"
 CLOCK = r"^(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?$"
 
 _NUMBER = r"^[-+]?((([1-9]\d{{0,2}})({mark}\d{{2,3}})*{mark}\d{{3}}|\d+)({point}\d*)?|{point}\d+)([eE][-+]?\d+)?$"
-_INFINITE = r"(?i)^[-+]?(inf|infinity|∞)$"
 _TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 
 
@@ -28,11 +28,11 @@ def read_numbers(text: pl.Series, has_point: bool, rules: Rules) -> pl.Series:
     """
     plain = text if has_point else text.str.replace(".", "!", literal=True).str.replace(",", ".", literal=True)
     values = plain.cast(pl.Float64, strict=False)
+    if values.null_count() > text.null_count():
+        values = plain.str.strip_chars().cast(pl.Float64, strict=False)
     if values.null_count() > text.null_count():  # only these cells need the slow patterns
         rows = (values.is_null() & text.is_not_null()).arg_true()
-        values = values.scatter(
-            rows, by_distinct(text.gather(rows), lambda each: _read_dressed(each, has_point, rules))
-        )
+        values = values.scatter(rows, by_distinct(text.gather(rows), lambda each: _read_others(each, has_point, rules)))
     return values.set(text.is_null(), float("nan")) if text.has_nulls() else values
 
 
@@ -44,11 +44,20 @@ def read_other_spellings(text: pl.Series) -> pl.Series:
     return truths.fill_null(3600 * hours + 60 * minutes + seconds.fill_null(0))
 
 
-def _read_dressed(text: pl.Series, has_point: bool, rules: Rules) -> pl.Series:
-    """Read numbers with thousands marks, a currency, a percent sign or an accountant's minus."""
+def _read_others(text: pl.Series, has_point: bool, rules: Rules) -> pl.Series:
+    """Read the cells that aren't plain numbers."""
     tidied = tidy(text)
+    values = pl.repeat(None, len(text), dtype=pl.Float64, eager=True)
+    if tidied.str.contains(DIGIT).any():
+        values = _read_dressed(tidied, has_point, rules)
+    is_infinite = tidied.str.to_lowercase().str.strip_chars_start("+-").is_in(["inf", "infinity", "∞"])
+    return values.set(is_infinite.fill_null(False), float("inf")).set(is_missing_value(tidied), float("nan"))
+
+
+def _read_dressed(tidied: pl.Series, has_point: bool, rules: Rules) -> pl.Series:
+    """Read numbers with thousands marks, a currency, a percent sign or an accountant's minus."""
     bare = tidied.str.normalize("NFKC").str.replace("\u2212", "-")
-    if rules.more_notations:
+    if rules.more_notations and bare.str.contains("[^-+0-9.,% ]").any():
         bare = bare.str.replace(rf"^([-+(]?)\s*(?:{CURRENCY})\s*", "${1}")
         bare = bare.str.replace(rf"\s*(?:{CURRENCY})([-)]?)$", "${1}")
     bare = bare.str.replace_all(r"\s*[$€£¥₹%]\s*", "")
@@ -58,12 +67,11 @@ def _read_dressed(text: pl.Series, has_point: bool, rules: Rules) -> pl.Series:
     is_valid = bare.str.contains(_NUMBER.format(mark=mark, point=f"[{point}]")).fill_null(False)
     digits = bare.set(~is_valid, None).str.replace_all(mark, "").str.replace(",", ".", literal=True)
     values = digits.cast(pl.Float64, strict=False)
-    if rules.percent_as_fraction:
-        # Moving the exponent gives the very float that a spreadsheet stores, which dividing may miss by a bit.
-        fractions = (digits + "e-2").cast(pl.Float64, strict=False).fill_null(values / 100)
-        values = fractions.zip_with(has_percent_sign(text), values)
-    values = values.set(tidied.str.contains(_INFINITE).fill_null(False), float("inf"))
-    return values.set(is_missing_value(tidied), float("nan"))
+    if not rules.percent_as_fraction or not has_percent_sign(tidied).any():
+        return values
+    # Moving the exponent gives the very float that a spreadsheet stores, which dividing may miss by a bit.
+    fractions = (digits + "e-2").cast(pl.Float64, strict=False).fill_null(values / 100)
+    return fractions.zip_with(has_percent_sign(tidied), values)
 
 
 def has_percent_sign(text: pl.Series) -> pl.Series:

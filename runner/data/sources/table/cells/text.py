@@ -1,6 +1,7 @@
 """What all cells of text share: tidying, the marks of a missing value, and ways to look at fewer of them."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -27,13 +28,29 @@ def is_missing_value(tidied: pl.Series) -> pl.Series:
 
 def by_distinct(text: pl.Series, read: Callable[[pl.Series], pl.Series]) -> pl.Series:
     """Apply `read` once to each distinct text, and return its result for every cell. Null stays null."""
-    distinct = text.drop_nulls().unique()
-    return read(distinct).gather(text.cast(pl.Enum(distinct)).to_physical()).alias(text.name)
+    coded = as_enum(text)
+    assert isinstance(coded.dtype, pl.Enum)
+    return read(coded.dtype.categories).gather(coded.to_physical()).alias(text.name)
+
+
+def as_enum(text: pl.Series) -> pl.Series:
+    """Return text as small codes into its distinct values, on which all further work is quick."""
+    if text.dtype == pl.Enum:
+        return text
+    coded = text.cast(pl.Enum(text.head(_SAMPLE_CELLS).drop_nulls().unique(maintain_order=True)), strict=False)
+    if coded.null_count() == text.null_count():  # mostly the first rows have them all
+        return coded
+    return text.cast(pl.Enum(text.drop_nulls().unique(maintain_order=True)))
 
 
 def sample(cells: pl.Series) -> pl.Series:
     """Return the filled cells in their order or, of very many, always the same random choice."""
-    cells = cells.drop_nulls()
-    if len(cells) <= _SAMPLE_CELLS:
-        return cells
-    return cells.gather(np.sort(np.random.default_rng(0).choice(len(cells), _SAMPLE_CELLS, replace=False)))
+    if cells.count() <= _SAMPLE_CELLS:
+        return cells.drop_nulls()
+    cells = cells.drop_nulls() if cells.null_count() > len(cells) / 2 else cells
+    return cells.gather(_sampled_rows(len(cells))).drop_nulls()
+
+
+@lru_cache(maxsize=8)
+def _sampled_rows(rows: int) -> pl.Series:
+    return pl.Series(np.sort(np.random.default_rng(0).choice(rows, _SAMPLE_CELLS, replace=False)))

@@ -38,7 +38,7 @@ class Drift:
             values = x[feature.column]
             counts.missing += values.null_count()
             if feature.kind == "category":
-                unknown = values.filter(~values.is_in(list(feature.spellings())))
+                unknown = values.filter(feature.to_array(values) < 0).drop_nulls()
                 counts.outside += len(unknown)
                 counts.example = counts.example or next(iter(unknown.head(1)), None)
             else:

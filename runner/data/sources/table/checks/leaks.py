@@ -33,8 +33,8 @@ def warn_of_leaks(
             report.warn(
                 f"The column {quote(name)} gives {quote(target)} away: it alone tells almost every row's. {_FIX}"
             )
-        numbers = [each.column for each in features if each.kind == "number" and each.column not in leaks]
-        if not is_class and (terms := _terms_of_sum(x[numbers[:_MOST_SUMMED_COLUMNS]], values)):
+        numbers = [x[each.column] for each in features if each.kind == "number" and each.column not in leaks]
+        if not is_class and (terms := _terms_of_sum(numbers[:_MOST_SUMMED_COLUMNS], values)):
             names = " and ".join(map(quote, terms))
             report.warn(f"The columns {names} give {quote(target)} away: it is a weighted sum of them. {_FIX}")
 
@@ -60,12 +60,13 @@ def _tells(column: pl.Series, feature: Feature, y: Array, is_class: bool) -> boo
     return bool(by_chance >= _LEAST_EVIDENCE and (first != second).sum() - borders <= _UNEXPLAINED_CLASSES * by_chance)
 
 
-def _terms_of_sum(numbers: pl.DataFrame, y: Array) -> list[str]:
+def _terms_of_sum(numbers: list[pl.Series], y: Array) -> list[str]:
     """Return the columns of which the target is an exact linear function, if it is one of a few."""
-    names = [column.name for column in numbers if column.null_count() < len(y) / 10]
+    numbers = [column for column in numbers if column.null_count() < len(y) / 10]
+    names = [column.name for column in numbers]
     if len(names) < 2:
         return []
-    table = np.c_[numbers[names].to_numpy(), y]
+    table = np.column_stack([*(column.to_numpy() for column in numbers), y])
     table = table[~np.isnan(table).any(axis=1)]
     if len(table) < max(_LEAST_ROWS, 3 * len(names)):
         return []

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from runner.aliases import Array
+from runner.data.sources.table.cells.text import by_distinct
 from runner.data.sources.table.options import Report
 
 _LEAST_ROWS = 3
@@ -20,23 +21,31 @@ def warn_of_overlap(splits: Mapping[str, tuple[pl.DataFrame, Array]], report: Re
     name = next((name for name in ("test", "validation") if name in splits), None)
     if name is None:
         return
-    train, held_out = _rows(*splits["train"]), _rows(*splits[name])
-    known = train.hash_rows()
-    copies = int(held_out.hash_rows().is_in(known.implode()).sum())
-    if copies < max(_LEAST_ROWS, _SHARE_OF_FINE_ROWS * len(held_out)):
+    (x, y), generator = splits[name], np.random.default_rng(0)
+    rows = generator.choice(len(y), min(len(y), _MOST_ROWS), replace=False)
+    held_out, train = _rows(x[rows], y[rows]), _rows(*splits["train"]).hash_rows()
+    copies = _count_among(held_out, train)
+    if copies < max(_LEAST_ROWS, _SHARE_OF_FINE_ROWS * len(rows)):
         return
-    generator = np.random.default_rng(0)
-    few = held_out[generator.permutation(len(held_out))[:_MOST_ROWS]]
-    shuffled = pl.DataFrame([column.gather(generator.permutation(len(few))) for column in few])
-    by_chance = int(shuffled.hash_rows().is_in(known.implode()).sum()) / len(few)
-    is_fine = by_chance < 0.005 and max(column.n_unique() for column in few) >= min(100, len(few) / 2)
-    if copies / len(held_out) - by_chance >= (_SHARE_OF_FINE_ROWS if is_fine else _SHARE_OF_COARSE_ROWS):
+    shuffled = pl.DataFrame([column.gather(generator.permutation(len(rows))) for column in held_out])
+    by_chance = _count_among(shuffled, train) / len(rows)
+    is_fine = by_chance < 0.005 and max(column.n_unique() for column in held_out) >= min(100, len(rows) / 2)
+    if copies / len(rows) - by_chance >= (_SHARE_OF_FINE_ROWS if is_fine else _SHARE_OF_COARSE_ROWS):
+        share = f"{copies:,} of the" if len(rows) == len(y) else f"About {copies / len(rows):.0%} of the"
         report.warn(
-            f"{copies:,} of the {len(held_out):,} {name} rows are also in the training data, so the scores will be too "
-            "good. Remove the duplicates, or keep them together with data.group_by."
+            f"{share} {len(y):,} {name} rows are also in the training data, so the scores will be too good. "
+            "Remove the duplicates, or keep them together with data.group_by."
         )
 
 
+def _count_among(rows: pl.DataFrame, known: pl.Series) -> int:
+    """Return how many rows have one of the known hashes. Only the fewer side goes into a hash table."""
+    hashes = rows.hash_rows()
+    return int(hashes.is_in(known.filter(known.is_in(hashes.implode())).implode()).sum())
+
+
 def _rows(x: pl.DataFrame, y: Array) -> pl.DataFrame:
-    columns = [*x, *map(pl.Series, y.reshape(len(y), -1).T)]
+    # Each file has its own codes for the categories.
+    inputs = (by_distinct(column, pl.Series.hash) if column.dtype == pl.Enum else column for column in x)
+    columns = [*inputs, *map(pl.Series, y.reshape(len(y), -1).T)]
     return pl.DataFrame({str(index): column for index, column in enumerate(columns)})

@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from runner.data.sources.table.files.bit_mask import BitMask
 from runner.data.sources.table.files.text import longest_row
 from runner.data.sources.table.options import ReadOptions
 from runner.data.splits import Indices
@@ -30,8 +31,9 @@ class CsvRows:
     data: bytes
     delimiter: str
     ends: Indices  # the position of each row's line feed
-    delimiters: Indices  # the positions of those that separate cells
-    lines: Indices
+    delimiters: BitMask  # those that separate cells
+    lines: Indices  # on which each row starts
+    next_line: int
 
     @cached_property
     def starts(self) -> Indices:
@@ -40,7 +42,7 @@ class CsvRows:
     @cached_property
     def widths(self) -> Indices:
         """The number of cells in each row."""
-        return np.diff(np.searchsorted(self.delimiters, self.ends), prepend=0) + 1
+        return np.diff(self.delimiters.count_before(self.ends), prepend=0) + 1
 
     @cached_property
     def extents(self) -> Indices:
@@ -49,7 +51,7 @@ class CsvRows:
         is_filler[list(f'{self.delimiter} \t"\n'.encode())] = True
         content = np.concatenate([[-1], np.flatnonzero(~is_filler[np.frombuffer(self.data, np.uint8)])])
         last = content[np.searchsorted(content, self.ends) - 1]
-        cells = np.searchsorted(self.delimiters, last) - np.searchsorted(self.delimiters, self.starts) + 1
+        cells = self.delimiters.count_before(last.clip(0)) - self.delimiters.count_before(self.starts) + 1
         return np.where(last < self.starts, 0, cells)
 
     def cells(self, row: int | np.intp) -> list[str]:
@@ -83,12 +85,11 @@ def split_rows(blocks: Iterable[bytes], delimiter: str, path: Path, options: Rea
         data = unfinished + block
         is_regular = _is_regular(data, delimiter)
         rows, open_lines = _find_rows(*((data, delimiter) if is_regular else (_requoted(data, delimiter), ",")), line)
-        unfinished = data[len(data.rsplit(b"\n", open_lines + 1)[0]) + 1 :] if open_lines else b""
+        unfinished = data
         if len(rows.ends):
-            line += rows.data.count(b"\n")
+            unfinished = data[len(data.rsplit(b"\n", open_lines + 1)[0]) + 1 :] if open_lines else b""
+            line = rows.next_line
             yield rows
-        else:
-            unfinished = data
         if len(unfinished) > longest_row(options):
             finding = f"{path}:{line}: a quote opened in this row is never closed, or its cell has too many characters"
             options.require_within("cell_length", len(unfinished), finding)
@@ -120,14 +121,12 @@ def _requoted(data: bytes, delimiter: str) -> bytes:
 def _find_rows(data: bytes, delimiter: str, first_line: int) -> tuple[CsvRows, int]:
     """Return the whole rows of a regular block, and the number of lines that are left over."""
     codes = np.frombuffer(data, np.uint8)
-    line_feeds, is_delimiter = np.flatnonzero(codes == _LINE_FEED), codes == ord(delimiter)
+    line_feeds, delimiters = np.flatnonzero(codes == _LINE_FEED), BitMask.of(codes == ord(delimiter))
     last_lines = np.arange(len(line_feeds))
     if b'"' in data:
-        is_outside = ~np.logical_xor.accumulate(codes == _QUOTE)
-        is_delimiter &= is_outside
-        last_lines = last_lines[is_outside[line_feeds]]
+        quoted = BitMask.of(codes == _QUOTE).between_pairs()
+        delimiters, last_lines = delimiters.without(quoted), last_lines[~quoted.at(line_feeds)]
     ends = line_feeds[last_lines]
-    size, lines = (ends[-1] + 1, last_lines[-1] + 1) if len(ends) else (0, 0)
+    size, lines = (int(ends[-1]) + 1, int(last_lines[-1]) + 1) if len(ends) else (0, 0)
     first_lines = first_line + np.concatenate([[0], last_lines[:-1] + 1])
-    rows = CsvRows(data[:size], delimiter, ends, np.flatnonzero(is_delimiter[:size]), first_lines)
-    return rows, int(len(line_feeds) - lines)
+    return CsvRows(data[:size], delimiter, ends, delimiters, first_lines, first_line + lines), len(line_feeds) - lines

@@ -24,7 +24,7 @@ _COMMENT = re.compile(r"#(\s|#|$)|```")
 
 def read_delimited(blocks: Iterator[bytes], path: Path, options: ReadOptions) -> Iterator[RawTable]:
     """Yield the rows under the header as columns of text, a block at a time."""
-    first, delimiter = next(blocks), options.dialect.delimiter
+    first, delimiter = next(blocks, b"\n"), options.dialect.delimiter
     if hint := re.match(rb'(?i)sep=([^"\n\x80-\xff])(?=\n)', first):  # Excel's
         first, delimiter = first[hint.end() :], delimiter or hint[1].decode()
     delimiter = delimiter or _find_delimiter(first[:_SAMPLE_BYTES].decode(errors="ignore"), options)

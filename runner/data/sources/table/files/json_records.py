@@ -12,6 +12,8 @@ from runner.data.sources.table.files.typed import from_frame
 from runner.data.sources.table.options import ReadOptions
 from runner.errors import DataError
 
+NO_DATA = r"^\s*((```|#|//).*)?$"  # a blank line, a comment, or the fence of code that was pasted
+
 _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
@@ -21,22 +23,30 @@ class _Number(str):
 
 def read_json_lines(blocks: Iterable[bytes], path: Path, options: ReadOptions) -> Iterator[RawTable]:
     """Yield the objects of each block of lines as rows."""
-    first_line = 1
+    first_line, names = 1, dict[str, None]()
     for block in blocks:
         texts = pl.Series([block.decode()]).str.split("\n").explode().head(-1)
-        is_filled = texts.str.strip_chars() != ""
-        lines = row_numbers(first_line, len(texts)).filter(is_filled)
+        lines = row_numbers(first_line, len(texts))
         first_line += len(texts)
-        cells = None
-        if options.rules.typed_cells and is_filled.any():
-            with suppress(*_POLARS_ERRORS):
-                _require_room(pl.scan_ndjson(block, infer_schema_length=None), len(lines), path, options)
-                cells = pl.read_ndjson(block, infer_schema_length=None)
-        if cells is None or cells.height != len(lines):
-            pieces = zip(lines, texts.filter(is_filled), strict=True)
-            cells = _as_columns([_object(_parse(text, line, path), line, path) for line, text in pieces], path, options)
-        if cells.width:
-            yield from_frame(cells, lines, path, options, "line")
+        is_data = ~texts.str.contains(NO_DATA) & ~lines.is_in(options.dialect.skip_rows or [])
+        if is_data.any():
+            cells = _parse_lines(texts.filter(is_data), lines.filter(is_data), path, options)
+            cells = cells.with_columns(pl.lit(None).alias(name) for name in names if name not in cells.columns)
+            names |= dict.fromkeys(cells.columns)  # a key may be absent from a whole block
+            yield from_frame(cells, lines.filter(is_data), path, options, "line")
+
+
+def _parse_lines(texts: pl.Series, lines: pl.Series, path: Path, options: ReadOptions) -> pl.DataFrame:
+    if options.rules.typed_cells:
+        content = texts.str.join("\n").item().encode()
+        with suppress(*_POLARS_ERRORS):
+            schema = pl.scan_ndjson(content, infer_schema_length=None).collect_schema()
+            _require_size(len(schema), len(lines), path, options)
+            cells = pl.read_ndjson(content, schema=schema)
+            if cells.height == len(lines):
+                return cells
+    records = [_object(_parse(text, line, path), line, path) for line, text in zip(lines, texts, strict=True)]
+    return _as_columns(records, path, options)
 
 
 def read_json_array(content: bytes, path: Path, options: ReadOptions) -> RawTable:
@@ -45,10 +55,6 @@ def read_json_array(content: bytes, path: Path, options: ReadOptions) -> RawTabl
     records = [_object(each, 1, path) for each in (parsed if isinstance(parsed, list) else [parsed])]
     cells = _as_columns(records, path, options)
     return from_frame(cells, row_numbers(1, cells.height), path, options)
-
-
-def _require_room(scan: pl.LazyFrame, rows: int, path: Path, options: ReadOptions) -> None:
-    _require_size(len(scan.collect_schema()), rows, path, options)
 
 
 def _require_size(columns: int, rows: int, path: Path, options: ReadOptions) -> None:

@@ -21,7 +21,7 @@ _HEAD_ROWS = 50
 _MOST_EXTRA_HEADERS = 2  # a survey's questions, and their internal names
 _NUMERIC = re.compile(r"[-+]?[\d.,]*\d")
 _DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([T ].*)?")
-_VALUE = re.compile(r"(?i)\W*([a-z]{1,3} ?)?[\d.,]*\d.{0,5}|[-+]?inf(inity)?|true|false")  # also 12 EUR and 1e-5
+_VALUE = re.compile(r"(?i)\W*([a-z]{3} )?[\d.,]*\d.{0,5}|[-+]?inf(inity)?|true|false")  # also 12 EUR and 1e-5
 _QUESTION = re.compile(r"(?s)\S+ \S+ .*\?")
 
 

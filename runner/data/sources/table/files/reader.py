@@ -1,6 +1,5 @@
 """Reading a table of any format, whole or in blocks, without the blank rows and totals that people add."""
 
-import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,9 +8,9 @@ from pathlib import Path
 import polars as pl
 
 from runner.data.sources.table.files.delimited import read_delimited
-from runner.data.sources.table.files.json_records import read_json_array, read_json_lines
+from runner.data.sources.table.files.json_records import NO_DATA, read_json_array, read_json_lines
 from runner.data.sources.table.files.raw_table import MIXED, RawTable, as_text, row_numbers
-from runner.data.sources.table.files.text import FORMATS, open_unpacked, require_unpacked_size, text_blocks
+from runner.data.sources.table.files.text import FORMATS, TextFile, open_unpacked, require_unpacked_size
 from runner.data.sources.table.files.typed import PARQUET_MARK, from_frame, parquet_parts, read_parquet
 from runner.data.sources.table.options import ReadOptions, quote
 from runner.errors import DataError, bad_setting
@@ -45,8 +44,7 @@ def read_table(source: Source, options: ReadOptions) -> RawTable:
 
 def read_blocks(source: Source, options: ReadOptions, *, is_whole: bool = False) -> Iterator[RawTable]:
     """Yield a table's rows in blocks of bounded size, none of them empty. A workbook or a frame is one block."""
-    tidied = (_without_blank_rows(_checked(block, options)) for block in _raw_blocks(source, options, is_whole))
-    blocks = filter(len, tidied)
+    blocks = filter(len, (_checked(block, options) for block in _raw_blocks(source, options, is_whole)))
     previous = next(blocks, None)
     if previous is None:
         raise DataError(f"{source if isinstance(source, Path) else _FRAME} has no rows of data.")
@@ -79,23 +77,23 @@ def _raw_blocks(source: Source, options: ReadOptions, is_whole: bool) -> Iterato
         if workbook:
             from runner.data.sources.table.files.workbook import read_workbook
 
-            return iter([read_workbook(workbook, source, options)])
+            return iter([_without_blank_rows(read_workbook(workbook, source, options))])
     if options.dialect.sheet is not None:
         raise bad_setting(("data", "sheet"), f"{source} is not a workbook.")
     return read_parquet(source, options, is_whole=is_whole) if mark == PARQUET_MARK else _text_tables(source, options)
 
 
 def _text_tables(path: Path, options: ReadOptions) -> Iterator[RawTable]:
-    start = next(text_blocks(path, options, whole_lines=False), b"")[:4096]
-    if start.count(0) > len(start) / 100:
+    file = TextFile.open(path, options)
+    start = file.start()
+    if start.count("\0") > len(start) / 100 + 1:
         raise DataError(f"{path} is not {FORMATS}. If it is text in an unusual encoding, set data.encoding.")
-    opening = b"".join(start.split())
-    if opening.startswith(b"[{"):
-        return iter([read_json_array(b"".join(text_blocks(path, options, whole_lines=False)), path, options)])
-    blocks = text_blocks(path, options)
-    first = next(blocks, b"\n")
-    read = read_json_lines if opening.startswith(b"{") else read_delimited
-    return read(itertools.chain([first], blocks), path, options)
+    opening = next((line.lstrip() for line in start.splitlines() if not re.match(NO_DATA, line)), "")
+    if "".join(start.split()).startswith("[{"):
+        return iter([read_json_array(b"".join(file.blocks(whole_lines=False)), path, options)])
+    if opening.startswith("{"):
+        return read_json_lines(file.blocks(), path, options)
+    return map(_without_blank_rows, read_delimited(file.blocks(), path, options))
 
 
 def _checked(table: RawTable, options: ReadOptions) -> RawTable:
@@ -112,6 +110,7 @@ def _checked(table: RawTable, options: ReadOptions) -> RawTable:
 
 
 def _without_blank_rows(table: RawTable) -> RawTable:
+    """Leave out the rows that only space out a text file or a sheet. Elsewhere a row of nulls is a row."""
     blank = row_numbers(0, len(table))
     for column in table.cells:  # the first column mostly settles it
         cells = column.gather(blank) if len(blank) < len(table) else column

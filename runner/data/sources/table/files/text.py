@@ -7,19 +7,19 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, cast
 
 from runner.config.text import EncodingError, detect_encoding
-from runner.data.sources.table.options import ReadOptions
+from runner.data.sources.table.options import ReadOptions, quote
 from runner.errors import DataError
 
-BLOCK_BYTES = 2**23
+BLOCK_BYTES = 2**22
 FORMATS = "CSV, TSV, Parquet, JSON Lines or xlsx"
 
 _SAMPLE_BYTES = 2**16
 _UNDECODED = re.compile("[\ud800-\udfff]")  # what `surrogateescape` makes of a byte that the encoding lacks
-_UTF_8_ACCENT = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}")
 
 
 @contextmanager
@@ -47,29 +47,58 @@ def longest_row(options: ReadOptions) -> int:
     return max(2**24, 4 * options.limits.cell_length)
 
 
-def text_blocks(path: Path, options: ReadOptions, *, whole_lines: bool = True) -> Iterator[bytes]:
-    """Yield the file's text with line feeds as line endings. With `whole_lines`, each block ends in one."""
-    encoding, line, size = _choose_encoding(path, options), 1, max(1, path.stat().st_size)
-    with open_unpacked(path) as (content, file):
-        stream = io.TextIOWrapper(content, encoding, errors="surrogateescape")
+@dataclass(frozen=True)
+class TextFile:
+    """A text file and its encoding."""
+
+    path: Path
+    encoding: str | None  # None if it is known to be valid UTF-8, which needs no decoding
+    options: ReadOptions
+
+    @classmethod
+    def open(cls, path: Path, options: ReadOptions) -> "TextFile":
+        return cls(path, options.dialect.encoding or _choose_encoding(path, options), options)
+
+    def start(self) -> str:
+        """Return the first few thousand characters."""
+        with open_unpacked(self.path) as (content, _):
+            return content.read(2**14).decode(self.encoding or "utf-8", errors="replace").lstrip("\ufeff")
+
+    def blocks(self, *, whole_lines: bool = True) -> Iterator[bytes]:
+        """Yield the text in UTF-8, with line feeds as line endings. With `whole_lines`, each block ends in one."""
+        rest = b""
+        for index, piece in enumerate(self._pieces()):
+            block = rest + piece if index else piece.removeprefix(codecs.BOM_UTF8)
+            held = b"\r" * block.endswith(b"\r")  # its line feed may come with the next piece
+            if b"\r" in block:
+                block = block.removesuffix(held).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            end = block.rfind(b"\n") + 1 if whole_lines else len(block)
+            rest = block[end:] + held
+            if len(rest) > longest_row(self.options):
+                finding = f"{self.path}: the line {quote(rest[:100].decode(errors='ignore'))} has too many characters"
+                self.options.require_within("cell_length", len(rest), finding)
+            if end:
+                yield block[:end]
+        if rest:
+            yield rest.removesuffix(b"\r") + b"\n"
+
+    def _pieces(self) -> Iterator[bytes]:
+        size = self.path.stat().st_size
+        with open_unpacked(self.path) as (content, file):
+            for piece in self._decoded(content) if self.encoding else iter(lambda: content.read(BLOCK_BYTES), b""):
+                if size > BLOCK_BYTES:
+                    self.options.progress(f"Reading {self.path.name}: {file.tell() / size:.0%}")
+                yield piece
+
+    def _decoded(self, content: IO[bytes]) -> Iterator[bytes]:
+        stream, line = io.TextIOWrapper(content, self.encoding, errors="surrogateescape"), 1
         try:
             while text := stream.read(BLOCK_BYTES):
-                if whole_lines:
-                    text += _rest_of_line(stream, text, f"{path}:{line}", options)
-                block = _as_utf_8(text.lstrip("\ufeff") if line == 1 else text, path, line, encoding, options)
-                line += block.count(b"\n")
-                if size > BLOCK_BYTES:
-                    options.progress(f"Reading {path.name}: {file.tell() / size:.0%}")
-                yield block
+                yield _as_utf_8(text, self.path, line, stream.encoding, self.options)
+                line += text.count("\n")
         except UnicodeError as error:
-            raise DataError(f"{path} is not text in {encoding}. Set data.encoding to the right one.") from error
-
-
-def _rest_of_line(stream: IO[str], text: str, place: str, options: ReadOptions) -> str:
-    rest = "" if text.endswith("\n") else stream.readline(longest_row(options))
-    if len(rest) == longest_row(options):
-        options.require_within("cell_length", len(rest), f"{place}: a line from here on has too many characters")
-    return rest if (rest or text).endswith("\n") else f"{rest}\n"
+            raise DataError(f"{self.path} is not text in {self.encoding}. Set data.encoding to its own.") from error
+        stream.detach()
 
 
 def _as_utf_8(text: str, path: Path, line: int, encoding: str, options: ReadOptions) -> bytes:
@@ -79,27 +108,32 @@ def _as_utf_8(text: str, path: Path, line: int, encoding: str, options: ReadOpti
     except UnicodeEncodeError as error:
         place = f"{path}:{line + text.count(chr(10), 0, error.start)}"
         cause = f"{place}: the byte 0x{ord(text[error.start]) & 0xFF:02X} is not valid in {encoding}"
-    repaired, strays = _UNDECODED.subn("\ufffd", text)
-    accents = len(text) - len(text.encode("ascii", "ignore")) - strays
-    if not options.dialect.encoding or strays >= accents:
+    if not (options.dialect.encoding or options.trained.encoding) or not _has_few_strays(text):
         raise DataError(f"{cause}. Correct it, or set data.encoding to the file's encoding.")
     options.report.warn(f"{cause}, and is read as \ufffd.")
-    return repaired.encode()
+    return _UNDECODED.sub("\ufffd", text).encode()
 
 
-def _choose_encoding(path: Path, options: ReadOptions) -> str:
-    if options.dialect.encoding:
-        return options.dialect.encoding
-    found = _first_part_outside_utf_8(path)
-    if found is None:
-        return "utf-8"
-    sample, line, has_accents = found
+def _choose_encoding(path: Path, options: ReadOptions) -> str | None:
+    """Detect the encoding and say which it is, unless the file is valid UTF-8.
+
+    It is judged where UTF-8 first fails, since a big file's first accent may come late.
+    """
+    with open_unpacked(path) as (content, _):
+        start = content.read(_SAMPLE_BYTES)
+        is_wide = start.count(0) > len(start) / 100 + 1 or start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        offset = 0 if is_wide else _end_of_utf_8(content)
+        if offset is None:
+            return None
+        line, around = _line_and_surroundings(content, offset)
+        content.seek(offset)
+        sample = start if is_wide else content.read(_SAMPLE_BYTES).replace(b"\0", b"") + b"\n\n"
     try:
-        encoding = (b"\0" not in sample and options.trained.encoding) or detect_encoding(sample)
+        encoding = (not is_wide and options.trained.encoding) or detect_encoding(sample)
     except EncodingError:
         cause = f"{path} is not {FORMATS}: line {line} is not text in UTF-8, UTF-16, UTF-32 or Windows-1252"
         raise DataError(f"{cause}. For another encoding, set data.encoding.") from None
-    if has_accents and b"\0" not in sample and not options.trained.encoding:
+    if not is_wide and not options.trained.encoding and _has_few_strays(around.decode(errors="surrogateescape")):
         options.report.warn(
             f"{path}:{line} is not valid UTF-8, so the file is read as {encoding}, which garbles the accents that are "
             "in UTF-8. Correct that line, or set data.encoding=utf-8."
@@ -109,27 +143,29 @@ def _choose_encoding(path: Path, options: ReadOptions) -> str:
     return encoding
 
 
-def _first_part_outside_utf_8(path: Path) -> tuple[bytes, int, bool] | None:
-    """Return a sample to detect the encoding from, its line, and whether there are accents in UTF-8 up to there.
-
-    The sample is taken where UTF-8 first fails, since a big file's first accent may come late.
-    """
-    decoder, line, has_accents = codecs.getincrementaldecoder("utf-8")(), 1, False
-    with open_unpacked(path) as (content, _):
-        start = content.read(_SAMPLE_BYTES)
-        if start.count(0) > len(start) / 100:  # UTF-16, UTF-32, or no text at all
-            return start, 1, False
-        content.seek(0)
-        try:
-            while block := content.read(BLOCK_BYTES):
-                has_accents |= not decoder.decode(block).isascii()
-                line += block.count(b"\n")
-            decoder.decode(b"", final=True)
-        except UnicodeDecodeError as error:
-            if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-                return start, 1, False
-            begin = error.object.rfind(b"\n", 0, error.start) + 1
-            sample = error.object[begin : error.start + _SAMPLE_BYTES].replace(b"\0", b"") + b"\n\n"
-            line += error.object.count(b"\n", 0, begin)
-            return sample, line, has_accents or bool(_UTF_8_ACCENT.search(error.object))
+def _end_of_utf_8(content: IO[bytes]) -> int | None:
+    """Return the position of the first byte that isn't valid UTF-8, if there is one."""
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    content.seek(0)
+    try:
+        while block := content.read(_SAMPLE_BYTES):
+            decoder.decode(block)
+        decoder.decode(b"", final=True)
+    except UnicodeDecodeError as error:
+        return content.tell() - len(error.object) + error.start
     return None
+
+
+def _line_and_surroundings(content: IO[bytes], offset: int) -> tuple[int, bytes]:
+    """Return the line of a byte, and some megabytes around it."""
+    content.seek(0)
+    line, before = 1, b""
+    while block := content.read(min(BLOCK_BYTES, offset - content.tell())):
+        line, before = line + block.count(b"\n"), before[-BLOCK_BYTES:] + block
+    return line, before + content.read(BLOCK_BYTES)
+
+
+def _has_few_strays(text: str) -> bool:
+    """Whether decoded text has at least as many intact accents as bytes that couldn't be decoded."""
+    decoded = len(text.encode(errors="ignore").decode())
+    return decoded - len(text.encode("ascii", "ignore")) >= len(text) - decoded

@@ -25,10 +25,13 @@ def from_frame(
 ) -> RawTable:
     """Return a frame as a table, without the rows that `skip_rows` names."""
     options.require_within("columns", cells.width, f"{path} has {cells.width:,} columns")
-    cells = pl.DataFrame([_plain(column, options) for column in cells.iter_columns()])
-    unnamed = frozenset({""} & set(cells.columns))
+    if not cells.width:
+        lines = lines.clear()
+    given = cells.columns
+    cells = pl.DataFrame([_plain(column, options) for column in cells])  # which also names a nameless column
+    unnamed = frozenset(cells.columns) - set(given)
     table = RawTable(path, cells, lines, replace(options.dialect, header=True), unit, unnamed)
-    return table.where(~lines.is_in(options.dialect.skip_rows)) if options.dialect.skip_rows and cells.width else table
+    return table.where(~lines.is_in(options.dialect.skip_rows)) if options.dialect.skip_rows else table
 
 
 def _plain(column: pl.Series, options: ReadOptions) -> pl.Series:
