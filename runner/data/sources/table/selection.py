@@ -4,8 +4,10 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 
+from runner.aliases import Array
 from runner.data.sources.table.cells.categories import distinct, look_alikes, truth_spellings, without_na
 from runner.data.sources.table.cells.columns import Columns
 from runner.data.sources.table.cells.text import sample
@@ -119,23 +121,23 @@ def _note_doubts(columns: Columns, name: str, kind: Kind, values: pl.Series) -> 
     """Point out an inferred kind that may be wrong, and numbers that merely count the rows."""
     report = columns.options.report
     if kind == "category":
-        words, numbers = columns.words(name)
-        if 0 < len(words) < numbers:
+        words, number_count = columns.words(name)
+        if 0 < len(words) < number_count:
             mixture = f"mixes numbers with text such as {quote(words[0])}"
             report.note(f"The column {quote(name)} {mixture}: read as categories.")
     elif kind == "number":
-        first_day = _DAY_OF_1970 if _DATE_NAME.search(name) else _DAY_OF_2000
-        if sample(values).is_between(first_day, _DAY_OF_2040).all():
+        first_day, numbers = _DAY_OF_1970 if _DATE_NAME.search(name) else _DAY_OF_2000, sample(values).to_numpy()
+        if first_day <= numbers.min() and numbers.max() <= _DAY_OF_2040:
             report.note(f"If {quote(name)} holds a spreadsheet's day numbers, set data.columns.{name}=date.")
-        elif len(values) >= _ROWS_TO_SEE_A_COUNT and _counts_rows(values.head(1000)):
+        elif len(values) >= _ROWS_TO_SEE_A_COUNT and _counts_rows(values.head(1000).to_numpy()):
             fix = "If it is one, list it in data.ignore"
             report.warn(f"The input {quote(name)} grows with every row, like a row number or an ID. {fix}.")
 
 
-def _counts_rows(numbers: pl.Series) -> bool:
+def _counts_rows(numbers: Array) -> bool:
     """Whether whole numbers rise from row to row in small steps, as an index does once some rows are dropped."""
-    steps = numbers.diff().drop_nulls()
-    return len(steps) > 0 and bool(((steps >= 1) & (steps % 1 == 0)).all() and (steps <= 10).sum() > len(steps) / 2)
+    steps = np.diff(numbers)
+    return bool(((steps >= 1) & (steps % 1 == 0)).all() and (steps <= 10).sum() > len(steps) / 2)
 
 
 def _note_look_alikes(columns: Columns, name: str, values: pl.Series) -> None:

@@ -123,7 +123,7 @@ def test_another_encoding_is_named_however_late_its_first_accent_comes():
 
 
 def test_a_given_encoding_is_used_or_refused():
-    assert read_column("town,y\nКиїв,1\n".encode("cp1251"), "town", encoding="cp1251")[0] == ["Київ"]
+    assert read_column(b"town,y\n" + "Київ".encode("cp1251") + b",1", "town", encoding="cp1251")[0] == ["Київ"]
     with pytest.raises(runner.DataError, match="table:2: the byte 0xF6 is not valid in utf-8"):
         load(TOWNS.encode("cp1252"), encoding="utf-8")
     with pytest.raises(runner.ConfigError, match="no text encoding 'utf-9'"):

@@ -11,7 +11,14 @@ import polars as pl
 from runner.data.sources.table.cells.categories import meaningful_signs, read_categories
 from runner.data.sources.table.cells.dates import choose_first_year, dates_from_numbers, typed_seconds
 from runner.data.sources.table.cells.notation import Notation, Parsed, text_cells
-from runner.data.sources.table.cells.numbers import CLOCK, CURRENCY, DIGIT, has_percent_sign, read_other_spellings
+from runner.data.sources.table.cells.numbers import (
+    CLOCK,
+    CURRENCY,
+    DIGIT,
+    has_percent_sign,
+    is_plain,
+    read_other_spellings,
+)
 from runner.data.sources.table.cells.text import by_distinct, is_missing_value, sample, tidy
 from runner.data.sources.table.files.raw_table import MIXED, RawTable, as_text, column_key, is_compound
 from runner.data.sources.table.options import ReadOptions, quote
@@ -50,8 +57,10 @@ class Columns:
                 return "date"
             return "number" if cells.dtype.is_numeric() or cells.dtype.is_temporal() else "category"
         text = self._sample(name)
-        if text.str.contains(r"^0\d+$").sum() > 0.05 * len(text):  # codes, such as 007
+        if text.str.contains(r"^0[0-9]+$").sum() > 0.05 * len(text):  # codes, such as 007
             return "category"
+        if is_plain(text) and text.str.contains(DIGIT).any():
+            return "number"
         text = text.filter(~is_missing_value(text))
         if not text.str.contains(DIGIT).any():
             return "category"
@@ -149,8 +158,7 @@ class Columns:
     def _on_one_scale(self, text: pl.Series, values: pl.Series) -> pl.Series:
         """Warn of several currencies. Read 30 among percentages as 30%, but 0.3 as it is, with a warning."""
         few = sample(text)
-        few = few.filter(few.cast(pl.Float64, strict=False).is_null())
-        if not len(few) or not self.options.rules.percent_as_fraction:
+        if is_plain(few) or not self.options.rules.percent_as_fraction:
             return values
         column = f"{self.table.path.name}: the column {quote(text.name)}"
         currencies = few.filter(few.str.contains(r"\d")).str.extract(CURRENCY, 0).drop_nulls().str.to_uppercase()

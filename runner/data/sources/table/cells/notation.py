@@ -7,7 +7,7 @@ from typing import Literal
 import polars as pl
 
 from runner.data.sources.table.cells.dates import DAY_AND_MONTH, read_dates
-from runner.data.sources.table.cells.numbers import read_numbers
+from runner.data.sources.table.cells.numbers import is_plain, read_numbers
 from runner.data.sources.table.cells.text import sample
 from runner.data.sources.table.files.raw_table import MIXED, RawTable
 from runner.data.sources.table.options import ReadOptions, quote
@@ -41,6 +41,7 @@ class Notation:
     all_blocks: Callable[[], Iterable[RawTable]] | None = None  # reads the file anew, if it comes in several
     decided: dict[tuple[Parsed, str], bool] = field(default_factory=dict)
     dotted_day_first: bool = True  # false once a column has shown dates such as 03.25.2024
+    _ways: dict[Parsed, set[bool]] = field(default_factory=dict)  # those that the file's columns show
 
     def found(self, kind: Parsed) -> bool | None:
         """Return the way that was last decided for a column of this kind."""
@@ -78,7 +79,10 @@ class Notation:
         return None if dialect.decimal is None else dialect.decimal == "."
 
     def _from_cells(self, table: RawTable, text: pl.Series, kind: Parsed) -> bool | None:
-        if votes := self._votes(sample(text), kind):
+        few = sample(text)
+        if kind == "number" and is_plain(few) and few.str.contains(r"\.([0-9]{0,2}|[0-9]{4,})$").any():
+            return True  # the usual case, in which trying commas would only cost time
+        if votes := self._votes(few, kind):
             return votes > 0
         is_unsure = _can_differ(text, kind)
         if not is_unsure.any():
@@ -93,8 +97,10 @@ class Notation:
             return votes > 0
         if kind == "date" and unsure.filter(differs).str.contains(_DOTTED).all():
             return self.options.conventions.dotted_day_first  # hardly anyone writes those with the month first
-        ways = self._ways_of_other_columns(table, kind)
-        way = ways.pop() if len(ways) == 1 else None if ways else self._usual(table, text, kind)
+        if kind not in self._ways:
+            self._ways[kind] = self._ways_of_other_columns(table, kind)
+        ways = self._ways[kind]
+        way = min(ways) if len(ways) == 1 else None if ways else self._usual(table, text, kind)
         if way is None:
             row = is_unsure.arg_true()[differs.arg_true()[0]]
             cell = f"{quote(text[row].strip())} in the column {quote(text.name)}"

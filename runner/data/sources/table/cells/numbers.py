@@ -36,6 +36,11 @@ def read_numbers(text: pl.Series, has_point: bool, rules: Rules) -> pl.Series:
     return values.set(text.is_null(), float("nan")) if text.has_nulls() else values
 
 
+def is_plain(text: pl.Series) -> bool:
+    """Whether every filled cell is a number as a program writes it."""
+    return text.cast(pl.Float64, strict=False).null_count() == text.null_count()
+
+
 def read_other_spellings(text: pl.Series) -> pl.Series:
     """Return truth values as 1 and 0, and times such as 14:30 as seconds. They count in a column known as numbers."""
     tidied = tidy(text)
