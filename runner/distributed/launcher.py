@@ -43,10 +43,8 @@ def start_cluster(options: ClusterOptions, pause: Pause, abort: Callable[[Runner
     listener, seconds = None, options.wait_seconds
     if spec is None and (place := os.environ.pop(_LOCAL_WORKER, None)):
         index, port = map(int, place.split())
-        spec, seconds = (
-            ClusterSpec(index, options.processes or 1, (_LOOPBACK, port)),
-            0,
-        )  # it listens already, or is gone
+        spec = ClusterSpec(index, options.processes or 1, (_LOOPBACK, port))
+        seconds = 0  # the chief listens already, or is gone
     elif spec is None:
         listener = rendezvous.listen((_LOOPBACK, 0))
         spec = ClusterSpec(0, options.processes or 1, listener.getsockname())
@@ -59,6 +57,7 @@ def start_cluster(options: ClusterOptions, pause: Pause, abort: Callable[[Runner
     cluster = MultiWorkerCluster(spec, pause, abort_all)
     if options.processes:
         cluster.own_gpus = slice(spec.index, None, spec.size)
+        cluster.has_local_strategy = True  # TensorFlow's server would listen on every interface, whatever it is told
     try:
         if listener:
             local_workers.start(spec)
@@ -85,6 +84,7 @@ class LocalWorkers:
         self.processes: list[subprocess.Popen[bytes]] = []
 
     def start(self, spec: ClusterSpec) -> None:
+        """Start this command again for each of the other workers."""
         for index in range(1, spec.size):
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "runner", *sys.argv[1:]],
@@ -97,11 +97,13 @@ class LocalWorkers:
             self.processes.append(process)
 
     def require_alive(self) -> None:
+        """Raise an error if a worker has ended."""
         for index, process in enumerate(self.processes, start=1):
             if process.poll() is not None:
                 raise WorkerError(f"Worker {index} ended with code {process.returncode} as it started. Try --debug.")
 
     def end(self, seconds: float) -> None:
+        """Wait so long for each worker to end, and then kill it."""
         for process in self.processes:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(seconds)

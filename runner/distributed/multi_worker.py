@@ -4,7 +4,9 @@ import queue
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from typing import Literal
 
+from runner.aliases import Array
 from runner.config.values import differences, show
 from runner.distributed.cluster import ChiefFinished, Cluster, WorkerError, WorkerMismatchError
 from runner.distributed.cluster_spec import ClusterSpec
@@ -57,6 +59,20 @@ class MultiWorkerCluster(Cluster):
         for connection in self.connections:
             arrays = arrays | self._receive(connection, "arrays")["arrays"]
         return arrays
+
+    def combine(self, array: Array, how: Literal["sum", "concatenate"]) -> Array:
+        import numpy as np
+
+        if not self.is_chief:
+            self._send({"kind": "part", "arrays": {"part": [array]}})
+            combined: Array = self._receive(self.connections[0], "combined")["arrays"]["combined"][0]
+            return combined
+        in_order = sorted(self.connections, key=lambda connection: connection.peer)
+        parts = [array, *(self._receive(connection, "part")["arrays"]["part"][0] for connection in in_order)]
+        with np.errstate(all="ignore"):  # the step itself reports values that aren't finite
+            combined = sum(parts[1:], array) if how == "sum" else np.concatenate(parts)
+        self._send({"kind": "combined", "arrays": {"combined": [combined]}})
+        return combined
 
     def require_same(self, subject: str, facts: Mapping[str, object]) -> None:
         if not self.is_chief:

@@ -17,8 +17,12 @@ def make_strategy(cluster: Cluster) -> tf.distribute.Strategy | None:
 
 @functools.cache  # a second strategy would number its collectives like the first, and clash with it
 def _across_devices() -> tf.distribute.Strategy | None:
-    devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
-    return tf.distribute.MirroredStrategy([each.name for each in devices]) if len(devices) > 1 else None
+    devices = _local_devices()
+    return tf.distribute.MirroredStrategy(devices) if len(devices) > 1 else None
+
+
+def _local_devices() -> list[str]:
+    return [each.name for each in tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")]
 
 
 def _across_workers(cluster: Cluster) -> tf.distribute.Strategy | None:
@@ -27,6 +31,8 @@ def _across_workers(cluster: Cluster) -> tf.distribute.Strategy | None:
         raise UsageError(f"{cluster.size} processes can't share {len(gpus)} GPUs evenly. Try --distributed instead.")
     tf.config.set_visible_devices(gpus[cluster.own_gpus], "GPU")
     cluster.require_same("another set-up", {"TensorFlow": tf.__version__, "GPUs": len(gpus[cluster.own_gpus])})
+    if cluster.has_local_strategy:
+        return tf.distribute.MirroredStrategy(_local_devices())
     task = {"type": "worker", "index": cluster.index}
     os.environ["TF_CONFIG"] = json.dumps({"cluster": {"worker": cluster.addresses}, "task": task})
     # gRPC would send the gradients through a web proxy, if the environment names one.

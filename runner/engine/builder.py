@@ -80,7 +80,7 @@ class Builder:
         self._global_seed: list[tf.Variable] = []
         steps = self._steps = self._build(checkpoint, note) if model is None else self._adopt(model)
         if peers.strategy:
-            steps.replicas = Replicas(peers.strategy, self._share, steps.model, steps.objective)
+            steps.replicas = Replicas(peers, steps.model, steps.objective)
 
         built_variables = len(steps.model.variables)
         policy, eager = config.training.dtype_policy, mode == "eager"

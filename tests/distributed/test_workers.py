@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -19,7 +20,7 @@ from runner.distributed.connection import PeerConnection
 from runner.distributed.multi_worker import MultiWorkerCluster
 from runner.engine.feeds.arrays import BlockFeed
 from runner.pausing import Pause
-from tests.helpers import assert_same_run, blobs, cli, cli_process, command, timeless, train, write
+from tests.helpers import ROOT, assert_same_run, blobs, cli, cli_process, command, timeless, train, write
 
 # Hooks run on the chief. This one also moves a weight, which the other worker must follow.
 PLUGIN = """
@@ -110,6 +111,48 @@ def test_two_workers_give_the_values_of_one_and_none_is_left_behind(cluster):
     for ours, theirs in zip(timeless(two.history), timeless(one.history), strict=True):
         assert ours == pytest.approx(theirs, abs=1e-4)
     assert two.stats["test"] == pytest.approx(one.stats["test"], abs=1e-4)
+
+
+LISTENERS = """
+import keras, psutil, runner
+from pathlib import Path
+
+@runner.register_hook
+class Listeners(runner.Hook):
+    def trigger(self, context):
+        family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+        sockets = [each for process in family for each in process.net_connections()]
+        Path("addresses").write_text(" ".join({each.laddr.ip for each in sockets}))
+
+@runner.register_model
+def embedded(spec: runner.DataSpec):
+    layers = [keras.layers.Embedding(9, 4), keras.layers.Flatten(), keras.layers.Dense(spec.outputs)]
+    return keras.Sequential([keras.Input((5,), dtype="int32"), *layers])
+"""
+
+
+def test_local_workers_use_loopback_alone_also_for_sparse_gradients():
+    x, y = blobs(101)
+    np.savez("data.npz", x_train=np.abs(x).astype("int32"), y_train=y)
+    write("listeners.py", LISTENERS)
+    overrides = ["plugins=[listeners.py]", "hooks.meddle=false", "hooks.listeners=", "model=embedded"]
+    result = cli_process("train", "config.yaml", *overrides, "--run-dir", "two", "--processes", 2)
+    assert result.returncode == 0, result.stderr
+    assert Path("addresses").read_text() == "127.0.0.1"
+    assert runner.load_run("two").stats["test"] == pytest.approx(
+        train("config.yaml", *overrides).stats["test"], abs=1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("array", "job"), [({}, "70"), ({"SLURM_ARRAY_JOB_ID": "70", "SLURM_ARRAY_TASK_ID": "3"}, "70_3")]
+)
+def test_the_docs_slurm_script_requeues_its_own_task_alone(array, job):
+    script = re.search(r"(?s)```bash\n(#!/bin/bash\n#SBATCH.*?)```", (ROOT / "docs/resume.md").read_text())[1]
+    stand_ins = 'srun() { echo "$@"; return 138; }; scontrol() { echo "$@"; }\n'
+    environment = {"PATH": os.environ["PATH"], "SLURM_JOB_ID": "70", **array}
+    output = subprocess.run(["bash", "-c", stand_ins + script], env=environment, capture_output=True, text=True).stdout
+    assert output.endswith(f"runs/job-{job} --resume\nrequeue {job}\n")
 
 
 def test_a_signal_to_one_pauses_all_a_death_ends_all_and_the_resumed_run_is_identical(cluster):

@@ -1,1 +1,1 @@
-"""StatefulMetric a step on several devices."""
+"""Running a step on several devices."""

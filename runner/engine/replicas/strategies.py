@@ -1,8 +1,7 @@
 """Making variables under a tf.distribute strategy."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import tensorflow as tf
 
@@ -17,10 +16,10 @@ def share_of(peers: Peers) -> Share:
 
 
 @contextmanager
-def mirroring(strategy: Any) -> Iterator[None]:
-    """Each replica gets its own copy of a variable, and no access to one waits for the others."""
+def mirroring(strategy: tf.distribute.Strategy | None) -> Iterator[None]:
+    """Give each replica its own copy of the variables made in the block. No access to one waits for the others."""
 
-    def independent(create: Any, **settings: Any) -> Any:
+    def independent(create: Callable[..., tf.Variable], **settings: object) -> tf.Variable:
         plain = {"aggregation": tf.VariableAggregation.NONE, "synchronization": tf.VariableSynchronization.AUTO}
         return create(**settings | plain)
 
@@ -31,6 +30,6 @@ def mirroring(strategy: Any) -> Iterator[None]:
         yield
 
 
-def copies(variable: Any) -> tuple[Any, ...]:
-    """A variable on each of this process's replicas."""
+def copies(variable: tf.Variable) -> tuple[tf.Variable, ...]:
+    """Return a variable's copy on each of this process's replicas."""
     return tuple(variable.values) if isinstance(variable, tf.distribute.DistributedValues) else (variable,)
