@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from runner.data.mapped_files import MappedFile
 from runner.data.sources.images.files import ImageFiles
 from runner.data.spec import UNNAMED, Input, named
-from runner.data.splits import ArraySplit, Tree
+from runner.data.splits import ArraySplit, Tree, leaves
 from runner.errors import DataError
 
 _CHUNK_BYTES = 2**24
@@ -52,7 +53,8 @@ def array_split(example: Any, split: str, floats: str = "float32", *, check_valu
     rows = max(lengths.values())
     if not rows:
         raise DataError(f"{subject} has no rows.")
-    return ArraySplit(tree, np.arange(rows), floats)
+    files = {id(array): file for array in leaves(tree) if (file := MappedFile.behind(array))}
+    return ArraySplit(tree, np.arange(rows), floats, files)
 
 
 def describe_inputs(split: ArraySplit) -> dict[str, Input]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from runner.data.mapped_files import MappedFile
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -38,6 +40,7 @@ class ArraySplit:
     arrays: Tree
     rows: Indices
     floats: str = "float32"  # the precision in which the model gets them
+    files: Mapping[int, MappedFile] = field(default_factory=dict)  # by the id of each memory-mapped array
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -55,10 +58,14 @@ class ArraySplit:
 
     def take(self, positions: Indices | slice) -> Tree:
         rows = self.rows[positions]
-        return map_tree(lambda leaf: for_tensorflow(leaf[rows], self.floats), self.arrays)
+        return map_tree(lambda leaf: for_tensorflow(self._read(leaf, rows), self.floats), self.arrays)
 
     def labels(self, name: str) -> NDArray[Any]:
-        return np.asarray(self.arrays["y"][name][self.rows])
+        return np.asarray(self._read(self.arrays["y"][name], self.rows))
+
+    def _read(self, array: NDArray[Any], rows: Indices) -> NDArray[Any]:
+        file = self.files.get(id(array)) if isinstance(array, np.memmap) else None
+        return file.read(array, rows) if file else array[rows]
 
 
 @dataclass(frozen=True)

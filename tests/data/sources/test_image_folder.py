@@ -5,14 +5,14 @@ import pytest
 from PIL import Image
 
 import runner
-from runner.data.sources.images.files import ImageFiles
+from runner.data.sources.images.files import Decoding, ImageFiles
 from tests.helpers import assert_same_run, cli, prepare, resume, train, write
 from tests.pictures import colour_folder, save_picture
 
 
 def decoded(image, name="a.png", **options):
     save_picture(name, image, **options)
-    return ImageFiles([Path(name)], (4, 4, 3))[np.array([0])][0]
+    return ImageFiles([Path(name)], (4, 4, 3), Decoding(levels={}))[np.array([0])][0]
 
 
 @pytest.mark.parametrize(

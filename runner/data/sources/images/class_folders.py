@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from runner.data.sources.images.files import ImageFiles, is_hidden, list_files
+from runner.aliases import Array
+from runner.data.sources.images.files import Decoding, ImageFiles, is_hidden, list_files
 from runner.errors import DataError, suggest
 
 ByClass = dict[str, list[Path]]
 
 
 def by_class(folder: Path, notes: list[str]) -> ByClass:
+    """Return the images in each subfolder, and add a note on any other files."""
     listed = {each.name: list_files(each) for each in subfolders(folder)}
     images = {name: files for name, (files, _) in listed.items() if files}
     if not images:
@@ -25,14 +26,18 @@ def by_class(folder: Path, notes: list[str]) -> ByClass:
     return images
 
 
-def labelled(images: ByClass, classes: Sequence[Any], shape: Sequence[int]) -> tuple[ImageFiles, Any]:
+def labelled(
+    images: ByClass, classes: Sequence[object], shape: Sequence[int], decoding: Decoding
+) -> tuple[ImageFiles, Array]:
+    """Return the images, and each one's index among the classes."""
     names = list(map(str, classes))
     for name, files in images.items():
         if name not in names:
             raise DataError(f"{files[0]} is of the class {name!r}, which training doesn't have. {suggest(name, names)}")
     labels = np.repeat([names.index(name) for name in images], [len(files) for files in images.values()])
-    return ImageFiles([file for files in images.values() for file in files], shape), labels
+    return ImageFiles([file for files in images.values() for file in files], shape, decoding), labels
 
 
 def subfolders(folder: Path) -> list[Path]:
+    """Return a folder's visible subfolders, in order."""
     return sorted(each for each in folder.iterdir() if each.is_dir() and not is_hidden(each))

@@ -3,25 +3,30 @@
 import contextlib
 import gzip
 import io
+import os
 import pickle
 import sys
 import tarfile
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
+import filelock
 import numpy as np
 
+from runner.aliases import Array
 from runner.config.schema import Named, Positive, one_or_many
 from runner.data.sources.arrays import read_arrays
+from runner.data.sources.images.files import Decoding
+from runner.data.sources.images.preprocessor import ImagePreprocessor
 from runner.data.spec import Data
 from runner.errors import DataError, bad_setting, first_lines
 from runner.plugins.registry import register_data
 from runner.runtime import import_tensorflow
 
 Augment = Annotated[Sequence[Named], one_or_many]
-Loaded = tuple[list[Any], list[Path]]  # x_train, y_train, x_test, y_test, and the files read
+Loaded = tuple[list[Array], list[Path]]  # x_train, y_train, x_test, y_test, and the files read
 
 _FASHION = ("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot")
 _CIFAR = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
@@ -48,7 +53,7 @@ def cifar10(path: Path | None = None, pixel_max: Positive = 1.0, augment: Augmen
     return _images(_load("cifar10", path, _read_cifar), _CIFAR, pixel_max, augment)
 
 
-def _images(loaded: Loaded, classes: Sequence[Any], pixel_max: float, augment: Augment) -> Data:
+def _images(loaded: Loaded, classes: Sequence[object], pixel_max: float, augment: Augment) -> Data:
     (x_train, y_train, x_test, y_test), files = loaded
     if x_train.ndim == 3:
         x_train, x_test = x_train[..., None], x_test[..., None]
@@ -60,6 +65,7 @@ def _images(loaded: Loaded, classes: Sequence[Any], pixel_max: float, augment: A
         files=files,
         scale=pixel_max / 255,
         augment=augment,
+        preprocessor=ImagePreprocessor(Decoding(levels={})),
     )
 
 
@@ -78,16 +84,29 @@ def _load(name: str, path: Path | None, read: Callable[[Path], Loaded]) -> Loade
         raise DataError(f"Can't read {name} from {path}: {error}.") from error
 
 
-def _download(name: str) -> list[Any]:
+def _download(name: str) -> list[Array]:
     import_tensorflow()
     import keras
 
+    from runner.compat.session import standard_settings
+
     try:
-        with contextlib.redirect_stdout(sys.stderr):  # Keras draws its progress on standard output
+        # Keras draws its progress on standard output, and lays the pictures out as keras.json says.
+        with _download_lock(name), standard_settings(), contextlib.redirect_stdout(sys.stderr):
             train, test = getattr(keras.datasets, name).load_data()
     except Exception as error:  # Keras raises a bare Exception
         raise DataError(f"Can't download {name}: {first_lines(error)}. Set data.path to a local copy.") from error
     return [*train, *test]
+
+
+@contextlib.contextmanager
+def _download_lock(name: str) -> Iterator[None]:
+    """Wait for any other run that is downloading this data set. Keras would take its half-written files as done."""
+    cache = Path(os.environ.get("KERAS_HOME") or "~/.keras").expanduser()
+    with contextlib.ExitStack() as held:
+        with contextlib.suppress(OSError):  # a cache that can't be written to can't be torn either
+            held.enter_context(filelock.FileLock(cache / "datasets" / f".{name}.lock"))
+        yield
 
 
 def _read_idx_folder(folder: Path) -> Loaded:
@@ -101,7 +120,7 @@ def _read_idx_folder(folder: Path) -> Loaded:
     return [_read_idx(file) for file in files], files
 
 
-def _read_idx(file: Path) -> Any:
+def _read_idx(file: Path) -> Array:
     raw = file.read_bytes()
     try:
         raw = gzip.decompress(raw) if raw.startswith(b"\x1f\x8b") else raw
@@ -110,7 +129,7 @@ def _read_idx(file: Path) -> Any:
         shape = np.frombuffer(raw, ">u4", count=raw[3], offset=4)
         return np.frombuffer(raw, np.uint8, offset=4 + shape.nbytes).reshape(shape)
     except (OSError, EOFError, ValueError, zlib.error) as error:
-        raise DataError(f"{file} is not a whole IDX file: {error}.") from error
+        raise DataError(f"{file} is not a complete IDX file: {error}.") from error
 
 
 def _read_cifar(path: Path) -> Loaded:
@@ -127,7 +146,7 @@ def _read_cifar(path: Path) -> Loaded:
     return [*(np.concatenate(arrays) for arrays in zip(*train, strict=True)), *test], files
 
 
-def _cifar_batch(name: str, contents: dict[str, bytes]) -> tuple[Any, Any]:
+def _cifar_batch(name: str, contents: dict[str, bytes]) -> tuple[Array, Array]:
     if f"{name}.bin" in contents:
         records = np.frombuffer(contents[f"{name}.bin"], np.uint8).reshape(-1, 1 + 3 * 32 * 32)
         pixels, labels = records[:, 1:], records[:, 0]
@@ -140,9 +159,9 @@ def _cifar_batch(name: str, contents: dict[str, bytes]) -> tuple[Any, Any]:
 
 
 class _ArrayUnpickler(pickle.Unpickler):
-    """CIFAR's Python version is a pickle. This builds arrays from it and nothing else, so the file can't run code."""
+    """Builds arrays from a pickle and nothing else, so that CIFAR's Python version can't run code."""
 
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> object:
         allowed = {"_reconstruct": np.empty(0).__reduce__()[0], "ndarray": np.ndarray, "dtype": np.dtype}
         if module.partition(".")[0] != "numpy" or name not in allowed:
             raise pickle.UnpicklingError(f"it refers to {module}.{name}, which CIFAR's files don't")

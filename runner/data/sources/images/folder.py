@@ -6,9 +6,9 @@ from typing import Any
 from runner.config.schema import Count, Positive
 from runner.data.sources.images.class_folders import by_class, labelled, subfolders
 from runner.data.sources.images.datasets import Augment
-from runner.data.sources.images.files import survey
+from runner.data.sources.images.files import MAX_PIXELS, Decoding, survey
 from runner.data.sources.images.preprocessor import ImagePreprocessor
-from runner.data.spec import Data
+from runner.data.spec import Data, LoadContext
 from runner.errors import bad_setting
 from runner.plugins.registry import register_data
 
@@ -21,7 +21,12 @@ _LARGEST_KEPT_SIDE = 128
 
 @register_data("image_folder")
 def image_folder(
-    path: Path, size: Count | tuple[Count, Count] | None = None, pixel_max: Positive = 1.0, augment: Augment = ()
+    path: Path,
+    size: Count | tuple[Count, Count] | None = None,
+    pixel_max: Positive = 1.0,
+    augment: Augment = (),
+    max_pixels: Count = MAX_PIXELS,
+    context: LoadContext = LoadContext(),  # noqa: B008
 ) -> Data:
     """A folder of images for each class, or train/, val/ and test/ above those. `size`: a side, or height and width."""
     if not path.is_dir():
@@ -30,11 +35,15 @@ def image_folder(
     splits = {name: by_class(folder, notes) for name, folder in _split_folders(path, notes).items()}
     classes = sorted(splits["train"])
     files = [file for split in splits.values() for each in split.values() for file in each]
-    found = survey(files)
+    found = survey(files, max_pixels)
+    stored = None if context.stored is None else ImagePreprocessor.from_json(context.stored.get("images", {}))
+    decoding = Decoding(stored.decoding.levels if stored else found.levels, max_pixels)
+    for kind, (black, white) in (decoding.levels or {}).items():
+        notes.append(f"Images of {kind}: {black:g} is black, and {white:g} is white.")
     height, width = (size, size) if isinstance(size, int) else size or _fitting_size(found.sizes)
     shape = (height, width, 3 if found.in_colour else 1)
     notes.append(f"{len(files):,} images, as {height}×{width} in {'colour' if found.in_colour else 'grey'}.")
-    examples: dict[str, Any] = {name: labelled(split, classes, shape) for name, split in splits.items()}
+    examples: dict[str, Any] = {name: labelled(split, classes, shape, decoding) for name, split in splits.items()}
     return Data(
         **examples,
         task="classification",
@@ -43,7 +52,7 @@ def image_folder(
         scale=pixel_max / 255,
         augment=augment,
         notes=notes,
-        preprocessor=ImagePreprocessor(),
+        preprocessor=ImagePreprocessor(decoding),
     )
 
 
@@ -58,6 +67,6 @@ def _split_folders(path: Path, notes: list[str]) -> dict[str, Path]:
 
 
 def _fitting_size(sizes: set[tuple[int, int]]) -> tuple[int, int]:
-    """Small images of one size stay as they are."""
+    """Return the default height and width. Small images of one size stay as they are."""
     side = max(max(size) for size in sizes)
     return next(iter(sizes)) if len(sizes) == 1 and side <= _LARGEST_KEPT_SIDE else (min(side, _DEFAULT_SIDE),) * 2

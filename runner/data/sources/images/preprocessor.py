@@ -1,7 +1,7 @@
 """The preprocessor of pictures."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import cast
 
@@ -11,9 +11,9 @@ from runner.aliases import Array
 from runner.data.preprocessor import Arrays, NewData, Preprocessor, ReadRequest, ServingInputs
 from runner.data.sources.arrays.preprocessor import holds_arrays, read_new_arrays
 from runner.data.sources.images.class_folders import by_class, labelled
-from runner.data.sources.images.files import SUFFIXES, ImageFiles, list_files, survey
+from runner.data.sources.images.files import SUFFIXES, Decoding, ImageFiles, list_files, survey
 from runner.data.spec import DataSpec
-from runner.errors import DataError
+from runner.errors import DataError, UsageError
 
 Pictures = ImageFiles | Arrays  # files, or pixels from 0 to 255
 
@@ -23,12 +23,16 @@ class ImagePreprocessor(Preprocessor[Pictures]):
     """Decodes image files at the model's size, a batch at a time. The spec's `scale` applies inside the step."""
 
     name = "images"
+    takes_options = True
+
+    decoding: Decoding = field(default_factory=Decoding)
 
     def transform(self, x: Pictures) -> Arrays:
         return cast(Array, x)
 
     def read(self, request: ReadRequest) -> NewData[Pictures]:
         path, shape = request.path, request.spec.input_shape
+        decoding = self._decoding_for(request)
         if holds_arrays(path):
             return cast(NewData[Pictures], read_new_arrays(request))
         if not path.is_dir() and path.suffix.lower() not in SUFFIXES:
@@ -37,12 +41,12 @@ class ImagePreprocessor(Preprocessor[Pictures]):
             raise DataError("This run was not trained on image files, so it takes .npy or .npz files.")
         notes: list[str] = []
         if request.with_targets:
-            images, labels = _labelled_images(path, request.spec.classes, shape, notes)
+            images, labels = _labelled_images(path, request.spec.classes, shape, decoding, notes)
         else:
-            images, labels = ImageFiles(list_files(path)[0] if path.is_dir() else [path], shape), None
+            images, labels = ImageFiles(list_files(path)[0] if path.is_dir() else [path], shape, decoding), None
         if not len(images):
             raise DataError(f"{path} holds no images.")
-        survey(images.files)
+        survey(images.files, decoding.max_pixels)
         return NewData(images, labels, {"file": list(map(str, images.files))}, notes)
 
     def export(self, spec: DataSpec) -> None:
@@ -56,11 +60,22 @@ class ImagePreprocessor(Preprocessor[Pictures]):
         pixels = tf.TensorSpec((None, None, None, channels), tf.uint8, "x")
         return ServingInputs(pixels, lambda x: tf.image.resize(x, size, antialias=True))
 
+    def _decoding_for(self, request: ReadRequest) -> Decoding:
+        if request.keep:
+            raise UsageError("--keep is for tables. Each image's file is always shown.")
+        decoding = self.decoding
+        for override in request.overrides:
+            key, _, value = (part.strip() for part in override.partition("="))
+            if key != "data.max_pixels" or not value.isdecimal():
+                raise UsageError(f"{override}: the only setting for images is data.max_pixels, a whole number.")
+            decoding = replace(decoding, max_pixels=int(value))
+        return decoding
+
 
 def _labelled_images(
-    folder: Path, classes: Sequence[object], shape: Sequence[int], notes: list[str]
+    folder: Path, classes: Sequence[object], shape: Sequence[int], decoding: Decoding, notes: list[str]
 ) -> tuple[ImageFiles, Array | None]:
     if not folder.is_dir():
         raise DataError(f"{folder} has no label. Give a folder with a folder of images for each class.")
-    images, indices = labelled(by_class(folder, notes), classes, shape)
+    images, indices = labelled(by_class(folder, notes), classes, shape, decoding)
     return images, np.array(classes)[indices]
