@@ -20,6 +20,7 @@ from pathlib import Path
 from measuring import print_table
 
 FEW_ROWS = 1000
+PAUSED = 75  # the exit code of a run that has paused
 RUNNER = [sys.executable, "-m", "runner"]
 READ_CSV = "import polars, sys; polars.read_csv(sys.argv[1])"
 
@@ -84,7 +85,7 @@ def measure(command: list[str], repeats: int = 1) -> Cost:
             process = subprocess.Popen(command, stdout=output, stderr=output)
             _, status, usage = os.wait4(process.pid, 0)
             process.returncode = os.waitstatus_to_exitcode(status)
-            if process.returncode:
+            if process.returncode not in (0, PAUSED):
                 output.seek(0)
                 sys.exit(f"{' '.join(command)} failed:\n{output.read().decode()[-3000:]}")
         costs.append((usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6))

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 import runner
+from runner.data.sources.table.files import text
 from runner.data.sources.table.settings import FORMAT_1_RULES
 from tests.tables import load, numbered, read_column, seconds, workbook
 
@@ -28,6 +29,13 @@ def test_a_typed_number_keeps_its_value_beside_text_with_decimal_commas():
     for source in (frame, Path("t.parquet"), Path("t.jsonl"), Path("t.json")):
         assert (read_column(source, "a")[0], read_column(source, "b")[0]) == ([1.234, 5.678], [1.5, 2.25])
     assert read_column(frame, "a", decimal=",")[0] == [1.234, 5.678]
+
+
+@pytest.mark.parametrize("block_bytes", [10, 30, 1000])
+def test_a_json_column_may_mix_numbers_and_text(block_bytes, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", block_bytes)
+    content = "".join(f'{{"a": {cell}}}\n' for cell in ["null", "1.234", "2", '"1,5"', '"n/a"', '"2.000"', "2.345"])
+    assert read_column(content, "a")[0] == [None, 1.234, 2, 1.5, None, 2000, 2.345]
 
 
 def test_a_workbooks_column_may_mix_numbers_and_text():

@@ -130,6 +130,16 @@ def test_a_given_encoding_is_used_or_refused():
         load(TOWNS, encoding="utf-9")
 
 
+def test_a_name_that_looks_like_a_pattern_is_a_name():
+    content = PLAIN.replace("a,b,y", "^a$,*,^y$")
+    for source in (content, pl.read_csv(content.encode())):
+        assert load(source, "^y$").spec.input_shape == (2,)
+
+
+def test_json_lines_may_have_comments_and_a_code_fence():
+    assert read_column('```json\n// sales\n{"a": 1}\n\n{"a": 2}\n```\n', "a")[0] == [1, 2]
+
+
 def test_stray_quotes_are_forgiven():
     found = table('a,b\n5" pipe, "x, y"\n"z" ,6"\n', ["a"])
     assert found.cells.rows() == [('5" pipe', "x, y"), ("z ", '6"')]

@@ -184,7 +184,7 @@ class Columns:
             return DataError(f"{subject} is not written like the column's other {kind}s. Correct or empty the cell.")
         mark = quote(cell[0]) if len(cell[0]) < 30 else "..."
         fixes = [f"If it stands for a missing value, set data.missing=[{mark}]."]
-        if row < 2:
+        if row < 2 or cell[0] == name:  # a second header, or that of a file which was appended
             fixes.append(f"If the row holds no data, set data.skip_rows=[{self.table.lines[row]}].")
         other = "" if self.options.trained.header is not None else f", or set data.columns.{name}=category"
         return DataError(f"{subject} is not a {kind}. {' '.join(fixes)} Otherwise correct the cell{other}.")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from runner.data.sources.table.files.raw_table import RawTable, row_numbers
+from runner.data.sources.table.files.raw_table import RawTable, as_mixed, row_numbers
 from runner.data.sources.table.files.typed import from_frame
 from runner.data.sources.table.options import ReadOptions
 from runner.errors import DataError
@@ -43,10 +43,17 @@ def _parse_lines(texts: pl.Series, lines: pl.Series, path: Path, options: ReadOp
             schema = pl.scan_ndjson(content, infer_schema_length=None).collect_schema()
             _require_size(len(schema), len(lines), path, options)
             cells = pl.read_ndjson(content, schema=schema)
-            if cells.height == len(lines):
+            if cells.height == len(lines) and not _has_numbers_among_text(cells, content):
                 return cells
     records = [_object(_parse(text, line, path), line, path) for line, text in zip(lines, texts, strict=True)]
     return _as_columns(records, path, options)
+
+
+def _has_numbers_among_text(cells: pl.DataFrame, content: bytes) -> bool:
+    """Whether Polars has turned numbers into text, as it does in a column that has both."""
+    texts = (column for column in cells if column.dtype == pl.String)
+    doubtful = {column.name: pl.Float64 for column in texts if column.cast(pl.Float64, strict=False).count()}
+    return bool(doubtful) and any(each.count() for each in pl.read_ndjson(content, schema=doubtful, ignore_errors=True))
 
 
 def read_json_array(content: bytes, path: Path, options: ReadOptions) -> RawTable:
@@ -90,7 +97,10 @@ def _as_columns(records: list[dict[str, object]], path: Path, options: ReadOptio
 
 def _column(values: list[object], options: ReadOptions) -> pl.Series:
     text = pl.Series([each if isinstance(each, str | None) else json.dumps(each) for each in values], dtype=pl.String)
-    if not options.rules.typed_cells or not all(isinstance(each, _Number | None) for each in values):
+    is_number = pl.Series([isinstance(each, _Number) for each in values])
+    if not options.rules.typed_cells or not is_number.any():
         return text
+    if is_number.sum() < text.count():
+        return as_mixed(text.set(is_number, None), text.set(~is_number, None).cast(pl.Float64))
     whole = text.cast(pl.Int64, strict=False)
-    return whole if whole.null_count() == text.null_count() else text.cast(pl.Float64)
+    return whole if whole.count() == text.count() else text.cast(pl.Float64)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runner.data.sources.table.cells.text import MISSING_AMONG_NUMBERS
-from runner.data.sources.table.files.raw_table import column_key
+from runner.data.sources.table.files.raw_table import column_key, usable_name
 from runner.data.sources.table.options import ReadOptions, quote
 from runner.data.splits import Indices
 
@@ -100,7 +100,7 @@ def find_layout(head: Head, path: Path, options: ReadOptions, *, is_sheet: bool 
 
 def distinct_names(given: list[str], path: Path, options: ReadOptions) -> list[str]:
     """Name a nameless column by its position, and number the second column of one name: `score`, `score_2`."""
-    wanted = [name or f"column_{position}" for position, name in enumerate(given, start=1)]
+    wanted = [usable_name(name) or f"column_{position}" for position, name in enumerate(given, start=1)]
     taken, uses, names = set(map(column_key, wanted)), Counter[str](), []
     for name in wanted:
         uses[name] += 1

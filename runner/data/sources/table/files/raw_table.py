@@ -11,7 +11,7 @@ import polars as pl
 
 from runner.data.sources.table.settings import Dialect
 
-# A workbook's column in which some cells are numbers and others text. Each cell fills one of the two fields.
+# A column of a workbook or of JSON that has both numbers and text. Each cell fills one of the two fields.
 MIXED = pl.Struct({"text cell": pl.String, "number cell": pl.Float64})
 
 _LISTED_COLUMNS, _LISTED_CHARACTERS = 100, 60
@@ -84,6 +84,43 @@ def as_text(cells: pl.Series) -> pl.Series:
     if is_compound(cells):
         return pl.Series(cells.name, [None if cell is None else str(cell) for cell in cells.to_list()], pl.String)
     return cells.cast(pl.String)
+
+
+def as_mixed(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    """Return a column of the type `MIXED`. In each row, at most one of the two is filled."""
+    return pl.DataFrame([text.alias("a"), numbers.alias("b")], schema=MIXED.to_schema()).to_struct(text.name)
+
+
+def concat_cells(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """Return blocks one under the other. In JSON, a column's type may differ from one block to the next."""
+    if all(frame.schema == frames[0].schema for frame in frames):
+        return pl.concat(frames)
+    columns = []
+    for name in dict.fromkeys(name for frame in frames for name in frame.columns):
+        parts = [each[name] if name in each else pl.Series(name, [None] * each.height) for each in frames]
+        filled = [part for part in parts if part.count()] or parts[:1]
+        if all(part.dtype.is_numeric() for part in filled):
+            parts = [part.cast(pl.Float64) for part in parts]
+        elif any(part.dtype.is_numeric() or part.dtype == MIXED for part in filled):
+            parts = list(map(_to_mixed, parts))
+        elif all(part.dtype == filled[0].dtype for part in filled):
+            parts = [part if part.count() else filled[0].clear(len(part)) for part in parts]
+        else:
+            parts = list(map(as_text, parts))
+        columns.append(pl.concat(parts))
+    return pl.DataFrame(columns)
+
+
+def _to_mixed(cells: pl.Series) -> pl.Series:
+    if cells.dtype == MIXED:
+        return cells
+    empty = pl.Series(cells.name, [None] * len(cells), pl.String)
+    return as_mixed(empty, cells) if cells.dtype.is_numeric() else as_mixed(as_text(cells), empty.cast(pl.Float64))
+
+
+def usable_name(name: str) -> str:
+    """Return a column's name, changed if Polars would take it for a pattern. It is still found by the old one."""
+    return f"{name}_" if name.startswith("^") and name.endswith("$") else name
 
 
 def is_compound(cells: pl.Series) -> bool:

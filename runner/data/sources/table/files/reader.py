@@ -9,7 +9,7 @@ import polars as pl
 
 from runner.data.sources.table.files.delimited import read_delimited
 from runner.data.sources.table.files.json_records import NO_DATA, read_json_array, read_json_lines
-from runner.data.sources.table.files.raw_table import MIXED, RawTable, as_text, row_numbers
+from runner.data.sources.table.files.raw_table import MIXED, RawTable, as_text, concat_cells, row_numbers
 from runner.data.sources.table.files.text import FORMATS, TextFile, open_unpacked, require_unpacked_size
 from runner.data.sources.table.files.typed import PARQUET_MARK, from_frame, parquet_parts, read_parquet
 from runner.data.sources.table.options import ReadOptions, quote
@@ -34,11 +34,7 @@ def read_table(source: Source, options: ReadOptions) -> RawTable:
         blocks.append(block)
         cells += block.cells.height * block.cells.width
         options.require_within("cells", cells, f"{block.path} has too many cells")
-    frames = [block.cells for block in blocks]
-    try:
-        joined = pl.concat(frames, how="diagonal_relaxed")
-    except pl.exceptions.PolarsError:  # JSON in which a key holds lists at first, and other values later
-        joined = pl.concat([pl.DataFrame(list(map(as_text, frame))) for frame in frames], how="diagonal")
+    joined = concat_cells([block.cells for block in blocks])
     return replace(blocks[-1], cells=joined, lines=pl.concat([block.lines for block in blocks]))
 
 
@@ -50,7 +46,7 @@ def read_blocks(source: Source, options: ReadOptions, *, is_whole: bool = False)
         raise DataError(f"{source if isinstance(source, Path) else _FRAME} has no rows of data.")
     for block in blocks:
         if len(block) == 1:  # it may be a row of totals, which is told by the rows above it
-            cells = pl.concat([previous.cells, block.cells], how="diagonal_relaxed")
+            cells = concat_cells([previous.cells, block.cells])
             previous = replace(block, cells=cells, lines=pl.concat([previous.lines, block.lines]))
         else:
             yield replace(previous, is_last=False)

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from runner.data.sources.table.files.raw_table import RawTable, as_text, natural_order, row_numbers
+from runner.data.sources.table.files.raw_table import RawTable, as_text, natural_order, row_numbers, usable_name
 from runner.data.sources.table.files.text import open_unpacked
 from runner.data.sources.table.options import ReadOptions
 from runner.errors import DataError, first_lines
@@ -27,7 +27,8 @@ def from_frame(
     options.require_within("columns", cells.width, f"{path} has {cells.width:,} columns")
     if not cells.width:
         lines = lines.clear()
-    given = cells.columns
+    cells = cells.clone()
+    given = cells.columns = list(map(usable_name, cells.columns))
     cells = pl.DataFrame([_plain(column, options) for column in cells])  # which also names a nameless column
     unnamed = frozenset(cells.columns) - set(given)
     table = RawTable(path, cells, lines, replace(options.dialect, header=True), unit, unnamed)

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from runner.data.sources.table.files.layout import Head, Layout, distinct_names, find_layout, matching_names
-from runner.data.sources.table.files.raw_table import MIXED, RawTable
+from runner.data.sources.table.files.raw_table import RawTable, as_mixed
 from runner.data.sources.table.files.sheet_survey import Merge, survey_sheets
 from runner.data.sources.table.options import ReadOptions
 from runner.errors import DataError, bad_setting, first_lines, suggest
@@ -152,6 +152,6 @@ def _typed_columns(
 
 def _numbers_and_text(numbers: pl.Series, text: pl.Series) -> pl.Series:
     if text.count():
-        return pl.DataFrame([text.alias("a"), numbers.alias("b")], schema=MIXED.to_schema()).to_struct()
+        return as_mixed(text, numbers)
     is_whole = ((numbers % 1 == 0) & (numbers.abs() < 2**53)).all()
     return numbers.cast(pl.Int64) if is_whole else numbers
