@@ -31,7 +31,7 @@ class ProxyHook(Hook):
 
     @property
     def fetches(self) -> Sequence[str]:
-        return (*self.hook.fetches, *vars(self).get("fetches", ()))
+        return (*as_names(self.hook.fetches), *as_names(vars(self).get("fetches", ())))
 
     @fetches.setter
     def fetches(self, names: Sequence[str]) -> None:
@@ -119,6 +119,11 @@ class PeriodicHook(ProxyHook):
             raise ValueError("it acts after every compiled call, so it takes neither every_steps nor every_epochs.")
         if not self.uses("trigger"):
             raise ValueError("every_steps and every_epochs say when `trigger` is called, but this hook has none.")
+
+
+def as_names(names: str | Sequence[str]) -> Sequence[str]:
+    """Return a sequence of names, also where one name stands alone."""
+    return [names] if isinstance(names, str) else names
 
 
 def layers_of(hook: Hook) -> list[Hook]:

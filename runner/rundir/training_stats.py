@@ -28,10 +28,14 @@ class Plateau:
         return improved
 
 
+def _constant(step: int) -> float:
+    return 1.0
+
+
 class TrainingStats:
     """What a run has reached so far.
 
-    The arguments are hyperparameters: `save` leaves them out, and `load` keeps them.
+    The arguments are hyperparameters: `save` leaves them out, and `load`, a copy and a pickle keep them.
     `schedule` maps a step, counted from 0, to the share of the peak rate that the step uses.
     """
 
@@ -42,7 +46,7 @@ class TrainingStats:
         mode: Literal["min", "max"] = "min",
         decay_factor: float = 0.96,
         min_learning_rate: float = 0.0,
-        schedule: Callable[[int], float] = lambda step: 1.0,
+        schedule: Callable[[int], float] = _constant,
     ) -> None:
         self.mode = mode
         self.decay_factor = decay_factor
@@ -87,11 +91,20 @@ class TrainingStats:
         self.best_validation_metric_value, self.early_stopping_check = plateau.best, plateau.waited
         return improved
 
+    def __eq__(self, other: object) -> bool:
+        return vars(self) == vars(other) if isinstance(other, TrainingStats) else NotImplemented
+
+    def __hash__(self) -> int:
+        return 0  # every field can change, and instances have always been usable as keys
+
+    def __reduce__(self) -> tuple[Callable[..., "TrainingStats"], tuple[object, ...]]:
+        return _rebuild, (type(self), dict(vars(self)))
+
     def __getstate__(self) -> dict[str, float | None]:
         return {name: getattr(self, name) for name in FIELDS}
 
     def __setstate__(self, state: Mapping[str, float | None]) -> None:
-        if not hasattr(self, "mode"):  # a copy starts out empty
+        if not hasattr(self, "mode"):  # a pickle of the first release holds the five fields alone
             TrainingStats.__init__(self)
         for name in FIELDS:
             setattr(self, name, state[name])
@@ -100,7 +113,7 @@ class TrainingStats:
         """Write the best values, the step and the rate as JSON."""
         import jsonpickle  # slow to import, and readers never need it
 
-        text = jsonpickle.encode(self, unpicklable=False, keys=True, indent=2)
+        text = jsonpickle.encode(self.__getstate__(), unpicklable=False, keys=True, indent=2)
         write_atomically(Path(path), f"{text}\n".encode(), durable=False)
 
     def load(self, path: str | os.PathLike[str]) -> Self:
@@ -114,6 +127,12 @@ class TrainingStats:
             raise RunnerError(f"{path} holds no training statistics: {error}") from error
         self.__setstate__(saved)
         return self
+
+
+def _rebuild(kind: type[TrainingStats], attributes: dict[str, object]) -> TrainingStats:
+    stats = kind.__new__(kind)
+    vars(stats).update(attributes)
+    return stats
 
 
 def is_better(value: float, best: float | None, mode: str, min_delta: float = 0.0) -> bool:

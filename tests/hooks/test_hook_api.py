@@ -207,3 +207,12 @@ def test_a_hook_that_uses_the_global_generator_is_reported():
 
 def test_a_hook_missing_on_a_resume_is_reported():
     assert "Counter" in resume(train(SMALL, hooks=[Counter()], pause_at_step=12)).stats["inexact"][0]
+
+
+def test_one_name_as_fetches_stays_one_name_behind_a_proxy():
+    recorder = Recorder()
+    recorder.fetches = "weight_norm"
+    proxy = runner.ProxyHook(recorder)
+    proxy.fetches = "gradient_norm"
+    train(SMALL, "training.epochs=1", hooks=[proxy])
+    assert len(recorder.all("weight_norm")) == len(recorder.all("gradient_norm")) == 10

@@ -1,5 +1,7 @@
+import copy
 import json
 import math
+import pickle
 from pathlib import Path
 
 import pytest
@@ -42,3 +44,14 @@ def test_loading_runs_no_code():
     with pytest.raises(RunnerError, match="global_step is not a number"):
         TrainingStats().load("stats.json")
     assert not Path("made").exists()
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda stats: pickle.loads(pickle.dumps(stats))])
+def test_a_copy_is_equal_and_keeps_the_arguments(duplicate):
+    stats = TrainingStats(0.1, mode="max", decay_factor=0.5, min_learning_rate=0.07)
+    stats.compare_validation_metric(0.5)
+    other = duplicate(stats)
+    assert other == stats
+    assert other.decay_learning_rate() == (0.1, 0.07)
+    assert other.compare_validation_metric(0.6)
+    assert other != stats

@@ -7,7 +7,7 @@ from runner.config.schema import HookChoice
 from runner.errors import KeyPath, UsageError, bad_setting, suggest
 from runner.hooks.base import Hook
 from runner.hooks.context import MetricNames
-from runner.hooks.proxies import PeriodicHook, layers_of
+from runner.hooks.proxies import PeriodicHook, as_names, layers_of
 
 Hooks = dict[str, Hook]
 STEP_VALUES = ("step", "rows", "weight", "learning_rate")  # in `values` beside the metrics
@@ -41,7 +41,7 @@ def check_hooks(hooks: Hooks, names: MetricNames, fetchable: Sequence[str]) -> s
 
 def fetches_of(hook: Hook) -> Sequence[str]:
     """Return the names that a hook fetches, also where it gives one name alone."""
-    return [hook.fetches] if isinstance(hook.fetches, str) else hook.fetches
+    return as_names(hook.fetches)
 
 
 def runs_user_code(hook: Hook) -> bool:
