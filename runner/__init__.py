@@ -25,6 +25,8 @@ if TYPE_CHECKING:
         register_loss,
         register_metric,
         register_model,
+        register_optimizer,
+        register_schedule,
     )
     from runner.rundir.training_stats import TrainingStats
     from runner.script.fit import fit
@@ -38,6 +40,8 @@ _HOMES = {
         "register_loss",
         "register_metric",
         "register_model",
+        "register_optimizer",
+        "register_schedule",
     ),
     "data.preprocessor": ("NewData", "Preprocessor", "ReadRequest"),
     "data.spec": ("Data", "DataSpec"),
@@ -55,7 +59,8 @@ __all__ = [
     "Cadence", "CallbackHook", "ConfigError", "Context", "Data", "DataError", "DataSpec", "Gauge", "Hook",
     "LastMetricHook", "MetricHook", "MetricNames", "NewData", "PeriodicHook", "Preprocessor", "ProxyHook",
     "ReadRequest", "Run", "RunnerError", "TrainingStats", "__version__", "fit", "load_run", "register_callback",
-    "register_data", "register_hook", "register_loss", "register_metric", "register_model", "resume", "train",
+    "register_data", "register_hook", "register_loss", "register_metric", "register_model", "register_optimizer",
+    "register_schedule", "resume", "train",
 ]  # fmt: skip
 
 

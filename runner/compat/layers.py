@@ -17,6 +17,23 @@ def all_layers(model: keras.Model) -> list[keras.Layer]:
     return list(model._flatten_layers())
 
 
+def sublayers(layer: keras.Layer) -> list[keras.Layer]:
+    """Return the layers directly inside a layer. Only a model has `layers`."""
+    return list(layer._flatten_layers(include_self=False, recursive=False))
+
+
+def own_weights(layer: keras.Layer) -> list[keras.Variable]:
+    """Return a layer's weights without those of the layers inside it."""
+    return [*layer._trainable_variables, *layer._non_trainable_variables]
+
+
+def set_trainable_alone(layer: keras.Layer, trainable: bool, with_weights: bool) -> None:
+    """Set `trainable` on a layer, and perhaps on its own weights. Keras would set it on the layers inside it too."""
+    layer._trainable = trainable
+    for weight in layer._trainable_variables if with_weights else ():
+        weight.trainable = trainable
+
+
 def model_variables(model: keras.Model) -> list[keras.Variable | tf.Variable]:
     """Return Keras's variables, seeds included, and then the layers' plain tf.Variables, which it doesn't track."""
     attributes = (value for layer in all_layers(model) for name, value in vars(layer).items() if name[0] != "_")

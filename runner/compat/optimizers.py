@@ -1,10 +1,13 @@
 """The inside of Keras's optimizers: a faster Adam, and the moving averages of `use_ema`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 import keras
 import tensorflow as tf
+
+from runner.compat.patching import patched
 
 
 def fuse_update(optimizer: keras.Optimizer) -> None:
@@ -62,8 +65,7 @@ def unfuse_update(optimizer: keras.Optimizer) -> None:
 
 def first_plain(optimizer: keras.Optimizer) -> keras.Optimizer:
     """Return the optimizer itself or, for one that wraps others, the first of those."""
-    inner = getattr(optimizer, "inner_optimizer", optimizer)
-    return getattr(inner, "optimizers", [inner])[0]
+    return plain_optimizers(optimizer)[0]
 
 
 def rate_at(optimizer: keras.Optimizer, step: int) -> float:
@@ -72,3 +74,60 @@ def rate_at(optimizer: keras.Optimizer, step: int) -> float:
     if isinstance(plain._learning_rate, keras.optimizers.schedules.LearningRateSchedule):
         return float(plain._learning_rate(tf.constant(step, tf.int64)))
     return float(keras.ops.convert_to_numpy(plain.learning_rate))
+
+
+def plain_optimizers(optimizer: keras.Optimizer) -> list[keras.Optimizer]:
+    """Return the optimizer itself or, for one that wraps others, those."""
+    inner = getattr(optimizer, "inner_optimizer", optimizer)
+    return list(getattr(inner, "optimizers", [inner]))
+
+
+def trained_weights(optimizer: keras.Optimizer) -> list[keras.Variable]:
+    """Return the weights that an optimizer was built with."""
+    return [weight for plain in plain_optimizers(optimizer) for weight in plain._trainable_variables]
+
+
+def counters(optimizer: keras.Optimizer) -> list[keras.Variable]:
+    """Return the first variables of a built optimizer, up to its step count and rate. No weight has a part in them."""
+    plain = first_plain(optimizer)
+    variables, last = optimizer.variables, rate_variable(plain)
+    last = plain._iterations if last is None else last
+    return list(variables[: 1 + next((index for index, each in enumerate(variables) if each is last), -1)])
+
+
+@contextmanager
+def scaling_updates(
+    optimizer: keras.Optimizer, factors: Callable[[], Sequence[tuple[keras.Variable, float]]]
+) -> Iterator[None]:
+    """Multiply the rate with which some weights are updated and decayed. Scaling gradients would do nothing to Adam."""
+    with ExitStack() as patches:
+        for plain in plain_optimizers(optimizer):
+            scaled = _ScaledUpdates(plain, factors)
+            patches.enter_context(patched(plain, "update_step", scaled.update_step))
+            patches.enter_context(patched(plain, "_apply_weight_decay", scaled.apply_weight_decay))
+        yield
+
+
+class _ScaledUpdates:
+    def __init__(self, plain: keras.Optimizer, factors: Callable[[], Sequence[tuple[keras.Variable, float]]]) -> None:
+        self._plain, self._factors = plain, factors
+        self._update_step = plain.update_step
+        self._by_key: dict[object, float] = {}
+
+    def update_step(self, gradient: tf.Tensor, variable: keras.Variable, rate: tf.Tensor) -> None:
+        with self._rate_times(self._by_key.get(self._plain._var_key(variable), 1.0), rate) as scaled:
+            self._update_step(gradient, variable, scaled)
+
+    def apply_weight_decay(self, variables: Iterable[keras.Variable]) -> None:
+        # Keras calls this ahead of the updates, when a model that builds layers in its step has all its weights.
+        self._by_key = {self._plain._var_key(weight): factor for weight, factor in self._factors()}
+        for variable in variables:
+            factor = self._by_key.get(self._plain._var_key(variable), 1.0)
+            with self._rate_times(factor, self._plain.learning_rate):
+                type(self._plain)._apply_weight_decay(self._plain, [variable])  # which replicas replace
+
+    @contextmanager
+    def _rate_times(self, factor: float, rate: tf.Tensor) -> Iterator[tf.Tensor]:
+        scaled = keras.ops.convert_to_tensor(rate) * factor
+        with patched(self._plain, "_get_current_learning_rate", lambda: scaled):
+            yield scaled

@@ -26,11 +26,15 @@ def with_defaults(stored: JsonObject, config: Config) -> JsonObject:
 
 def _sections(config: Config) -> Iterator[tuple[tuple[str, ...], str | None, Signature]]:
     """Yield each section's path with its settings, and the component that they belong to, if any."""
-    shared = {"data": config.data, "model": config.model, "optimizer": config.rate, "training": config.training}
+    shared = {"data": config.data, "model": config.model, "training": config.training}
     for key, settings in shared.items():
         unresolved = type(settings).__mro__[-2]
         yield (key,), None, read_signature(unresolved)
     choices: dict[tuple[str, ...], Choice] = {("hooks", label): hook for label, hook in config.hooks.items()}
-    choices |= {("data",): config.source, ("model",): config.architecture, ("optimizer", "schedule"): config.schedule}
+    choices |= {("data",): config.source, ("model",): config.architecture}
+    for optimizer in config.optimizer_choices:
+        path = tuple(map(str, optimizer.path))
+        yield path, None, read_signature(type(optimizer.rate))
+        choices[(*path, "schedule")] = optimizer.schedule
     for path, choice in choices.items():
         yield path, choice.component.name, choice.component.signature

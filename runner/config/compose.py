@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from runner.config import yaml_io
-from runner.config.document import COMPONENT_SECTIONS, Document, Place, split_key, walk
+from runner.config.document import Document, Place, is_component_section, is_optimizer_section, split_key, walk
 from runner.config.files import read_file
 from runner.config.paths import expand_home
 from runner.config.references.expansion import expand_references
@@ -120,7 +120,7 @@ def _relative_to_cwd(path: Path) -> Path:
 
 def _merge(document: Document, path: KeyPath, value: object, places: dict[KeyPath, Place]) -> None:
     """Put `value` at `path`, whose parent exists. Mappings merge; anything else replaces what was there."""
-    if path in COMPONENT_SECTIONS and isinstance(value, str):
+    if is_component_section(path) and isinstance(value, str):
         value, places = {"name": value}, places | {(*path, "name"): places[path]}
     old = document.get(path)
     if isinstance(path[-1], str) and document.holds(path):
@@ -142,7 +142,7 @@ def _merge(document: Document, path: KeyPath, value: object, places: dict[KeyPat
 
 def _changes_component(section: KeyPath, old: object, new: object) -> bool:
     if old is None:  # these two stand for a component even when no name is written
-        return section == ("optimizer",) or section[:1] == ("hooks",)
+        return is_optimizer_section(section) or section[:1] == ("hooks",)
     return name_key(str(old)) != name_key(str(new))
 
 

@@ -10,9 +10,6 @@ from runner.aliases import JsonObject
 from runner.config.paths import expand_home
 from runner.errors import ConfigError, KeyPath, SettingError
 
-# Sections that choose a component by `name`, and can be written as that name alone.
-COMPONENT_SECTIONS: tuple[KeyPath, ...] = (("data",), ("model",), ("optimizer",), ("optimizer", "schedule"))
-
 
 @dataclass(frozen=True)
 class Place:
@@ -112,3 +109,14 @@ def split_key(key: str) -> list[str]:
 def key_path(key: str) -> KeyPath:
     """Return the path of a dotted key, with a list's index as a number."""
     return tuple(int(name) if re.fullmatch(r"0|[1-9][0-9]{0,8}", name) else name for name in split_key(key))
+
+
+def is_optimizer_section(path: KeyPath) -> bool:
+    """Whether the key is `optimizer`, or one of those under `optimizers`."""
+    return path == ("optimizer",) or path[:-1] == ("optimizers",)
+
+
+def is_component_section(path: KeyPath) -> bool:
+    """Whether the section chooses a component by `name`, and can be written as that name alone."""
+    is_schedule = path[-1:] == ("schedule",) and is_optimizer_section(path[:-1])
+    return path in (("data",), ("model",)) or is_optimizer_section(path) or is_schedule

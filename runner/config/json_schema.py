@@ -13,10 +13,20 @@ from runner.config.schema import (
     TrainingSettings,
     plain_settings,
 )
-from runner.config.sections import SCHEDULES
 from runner.config.space import RangeSettings
 from runner.config.sweep import SweepSettings
-from runner.plugins.registry import CALLBACKS, DATA, HOOKS, LOSSES, METRICS, MODELS, Component, Registry
+from runner.plugins.registry import (
+    CALLBACKS,
+    DATA,
+    HOOKS,
+    LOSSES,
+    METRICS,
+    MODELS,
+    OPTIMIZERS,
+    SCHEDULES,
+    Component,
+    Registry,
+)
 from runner.plugins.signatures import REQUIRED, Parameter, Signature, read_signature
 
 Schema = JsonObject
@@ -30,10 +40,14 @@ def config_schema() -> Schema:
     builder = _SchemaBuilder()
     texts = {"type": ["string", "array"], "items": {"type": "string"}}
     optimizer: Schema = builder.section(read_signature(RateSettings)) | {
-        "type": ["object", "string"],
+        "type": ["object", "string", "null"],
         "additionalProperties": True,
     }
-    optimizer["properties"] |= {"name": {"type": "string"}, "schedule": builder.choice(SCHEDULES, Signature())}
+    optimizer["properties"] |= {
+        "name": {"type": "string", "examples": ["adam", "adamw", "sgd", *OPTIMIZERS.names()]},
+        "schedule": builder.choice(SCHEDULES, Signature()),
+    }
+    builder.definitions["optimizer"] = optimizer
     training = builder.section(read_signature(TrainingSettings))
     loss, metric = (builder.choice(registry, _LABEL, closed=False) for registry in (LOSSES, METRICS))
     training["properties"] |= {
@@ -47,6 +61,7 @@ def config_schema() -> Schema:
         "data": builder.choice(DATA, read_signature(DataSettings)),
         "model": builder.choice(MODELS, read_signature(ModelSettings)),
         "optimizer": optimizer,
+        "optimizers": {"type": ["object", "null"], "additionalProperties": {"$ref": "#/$defs/optimizer"}},
         "training": training,
         "hooks": builder.hooks(),
         "callbacks": {

@@ -3,16 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from runner.config.schema import Config, Mode, RateSettings, TrainingSettings
+from runner.config.schema import Config, Mode, TrainingSettings
 
 CompileMode = Literal["graph", "xla", "eager"]
-
-
-@dataclass(frozen=True)
-class ResolvedRate(RateSettings):
-    """The learning rate in force."""
-
-    learning_rate: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,5 +24,4 @@ class ResolvedTraining(TrainingSettings):
 class ResolvedConfig(Config):
     """The settings that a run really uses. They are stored, so that a resume doesn't choose again."""
 
-    rate: ResolvedRate
     training: ResolvedTraining

@@ -10,11 +10,14 @@ from pydantic import BeforeValidator, Field
 from runner.aliases import JsonObject
 from runner.config.document import Document
 from runner.config.values import to_plain
+from runner.errors import KeyPath
 from runner.plugins.registry import Component
 
 MAX_STEPS_PER_CALL = 1000
 COMPILED = "compiled"  # as the optimizer or the loss: the one that the model was compiled with
 NO_MONITOR = "none"
+# These give a share of `learning_rate`. Any other schedule gives the rate itself.
+RELATIVE_SCHEDULES = ("constant", "cosine", "exponential", "linear", "one_cycle")
 
 Count = Annotated[int, Field(gt=0)]
 Natural = Annotated[int, Field(ge=0)]
@@ -65,8 +68,9 @@ class ModelSettings:
 class RateSettings:
     """The learning rate's keys under `optimizer`."""
 
-    learning_rate: Positive | None = None  # None: the optimizer's own default
+    learning_rate: Positive | None = None  # None: the optimizer's own default, or the schedule's value
     min_learning_rate: NonNegative = 0.0
+    rate_factors: dict[str, NonNegative] | None = None  # by a pattern of the variables' paths
 
 
 @dataclass(frozen=True)
@@ -140,6 +144,26 @@ class HookChoice(Choice):
 
 
 @dataclass(frozen=True)
+class OptimizerChoice:
+    """The section `optimizer`, or one of those under `optimizers`."""
+
+    path: KeyPath
+    settings: Mapping[str, object]  # `name` and the optimizer's own parameters, which only Keras can check
+    rate: RateSettings
+    schedule: Choice
+
+    @property
+    def schedule_gives_rate(self) -> bool:
+        """Whether the schedule's value replaces `learning_rate`."""
+        return self.schedule.component.name not in RELATIVE_SCHEDULES
+
+    def to_mapping(self) -> JsonObject:
+        """Return the section as plain data."""
+        ours = {"name": self.settings["name"], **vars(self.rate), "schedule": self.schedule.to_mapping()}
+        return ours | plain_settings(self.settings)
+
+
+@dataclass(frozen=True)
 class Config:
     """A checked config, as the user asked for it. `ResolvedConfig` has the values that None and `auto` stand for."""
 
@@ -157,10 +181,19 @@ class Config:
     training: TrainingSettings
     hooks: Mapping[str, HookChoice]
     callbacks: Sequence[Named] = ()  # Keras's, which only Keras can check
+    # If they are named, `optimizer`, `rate` and `schedule` are those of the first.
+    optimizers: Mapping[str, OptimizerChoice] = field(default_factory=dict)
+
+    @property
+    def optimizer_choices(self) -> list[OptimizerChoice]:
+        """The named optimizers, or else the only one."""
+        return [*self.optimizers.values()] or [
+            OptimizerChoice(("optimizer",), self.optimizer, self.rate, self.schedule)
+        ]
 
     def to_mapping(self) -> JsonObject:
         """Return plain data that reads back as this config."""
-        optimizer = {"name": self.optimizer["name"], **vars(self.rate), "schedule": self.schedule.to_mapping()}
+        named = {name: choice.to_mapping() for name, choice in self.optimizers.items()}
         mapping: JsonObject = to_plain(
             {
                 "name": self.name,
@@ -168,7 +201,7 @@ class Config:
                 "plugins": self.plugins,
                 "data": self.source.to_mapping() | vars(self.data),
                 "model": self.architecture.to_mapping() | vars(self.model),
-                "optimizer": optimizer | plain_settings(self.optimizer),
+                **({"optimizers": named} if named else {"optimizer": self.optimizer_choices[0].to_mapping()}),
                 "training": self.training,
                 "hooks": {label: hook.to_mapping() for label, hook in self.hooks.items()},
             }

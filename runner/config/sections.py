@@ -12,6 +12,7 @@ from runner.config.checking import Checker
 from runner.config.document import Document
 from runner.config.paths import expand_home
 from runner.config.schema import (
+    NO_MONITOR,
     CadenceSettings,
     Choice,
     Config,
@@ -19,20 +20,19 @@ from runner.config.schema import (
     HookChoice,
     ModelSettings,
     Named,
+    OptimizerChoice,
     RateSettings,
     TopSettings,
     TrainingSettings,
     one_or_many,
 )
 from runner.errors import KeyPath, SettingError, bad_setting, dotted, suggest
-from runner.plugins.registry import DATA, HOOKS, MODELS, Component, Registry
+from runner.plugins.registry import DATA, HOOKS, MODELS, SCHEDULES, Component, Registry
 from runner.plugins.signatures import Signature, read_signature
 
 DEFAULT_EPOCHS = 20
-SECTIONS = ("data", "model", "optimizer", "training", "hooks", "callbacks")
+SECTIONS = ("data", "model", "optimizer", "optimizers", "training", "hooks", "callbacks")
 TOP_KEYS = ("extends", "plugins", "name", "seed", *SECTIONS, "sweep")
-
-SCHEDULES = Registry("schedule")
 
 Settings = TypeVar("Settings")
 
@@ -41,7 +41,9 @@ def check_structure(document: Document, note: Note) -> TrainingSettings:
     """Check all that can be checked before plugins are loaded, since loading them loads TensorFlow."""
     checker = Checker(document, note)
     _check_top_keys(document)
-    _optimizer(checker)
+    for path in _optimizer_paths(document):
+        if SCHEDULES.is_settled(_schedule_name(document, path)) or not document.has("plugins"):
+            _optimizer(checker, path)
     for key, registry, common in (("data", DATA, DataSettings), ("model", MODELS, ModelSettings)):
         name = _name_in(_mapping(document.values, (key,)), (key,))
         if registry.is_settled(name) or not document.has("plugins"):
@@ -66,7 +68,7 @@ def check_config(document: Document, plugins: list[str], default_name: str, note
     top = TopSettings(**checker.section(read_signature(TopSettings), _top_values(document), ()))
     source, data = _component_section(checker, "data", DATA, DataSettings)
     architecture, model = _component_section(checker, "model", MODELS, ModelSettings)
-    optimizer, rate, schedule = _optimizer(checker)
+    optimizers = [_optimizer(checker, path) for path in _optimizer_paths(document)]
     return Config(
         document=document,
         name=top.name or default_name,
@@ -76,9 +78,10 @@ def check_config(document: Document, plugins: list[str], default_name: str, note
         data=data,
         architecture=architecture,
         model=model,
-        optimizer=optimizer,
-        rate=rate,
-        schedule=schedule,
+        optimizer=optimizers[0].settings,
+        rate=optimizers[0].rate,
+        schedule=optimizers[0].schedule,
+        optimizers={str(each.path[1]): each for each in optimizers if len(each.path) > 1},
         training=_training(checker),
         hooks=check_hooks(document, note),
         callbacks=_callbacks(checker),
@@ -201,17 +204,51 @@ def _component_section(
     return Choice(component, parameters), common(**shared)
 
 
-def _optimizer(checker: Checker) -> tuple[JsonObject, RateSettings, Choice]:
-    given = {"name": "adam"} | _mapping(checker.document.values, ("optimizer",))
-    _name_in(given, ("optimizer",))
-    path = ("optimizer", "schedule")
-    written = {"name": "constant"} | _mapping(given, path)
-    component = SCHEDULES.get(_name_in(written, path), (*path, "name"))
-    schedule = Choice(component, _check_parameters(checker, component, Signature(), written, path)[0])
+def _optimizer_paths(document: Document) -> list[KeyPath]:
+    """Return the place of the one optimizer, or of each named one."""
+    names = list(_mapping(document.values, ("optimizers",)))
+    if names and document.has("optimizer"):
+        fix = f"Give each setting under its optimizer, such as optimizers.{names[0]}.learning_rate"
+        raise bad_setting(("optimizer",), f"`optimizers` stands in its place. {fix}, or write `optimizer: null`.")
+    for name in names:
+        if name in ("name", "schedule", *read_signature(RateSettings).parameters) or "." in name:
+            example = "`optimizers: {generator: {name: adam}, critic: {name: sgd}}`"
+            raise bad_setting(("optimizers", name), f"can't be the name of an optimizer. Write, say, {example}.")
+    return [("optimizers", name) for name in names] or [("optimizer",)]
+
+
+def _section_at(document: Document, path: KeyPath, default_name: str) -> JsonObject:
+    parent = document.get(path[:-1])
+    return {"name": default_name} | _mapping(parent if isinstance(parent, dict) else {}, path)
+
+
+def _schedule_name(document: Document, optimizer: KeyPath) -> str:
+    path = (*optimizer, "schedule")
+    return _name_in(_section_at(document, path, "constant"), path)
+
+
+def _optimizer(checker: Checker, path: KeyPath) -> OptimizerChoice:
+    document, schedule_path = checker.document, (*path, "schedule")
+    given = _section_at(document, path, "adam")
+    _name_in(given, path)
+    component = SCHEDULES.get(_schedule_name(document, path), (*schedule_path, "name"))
+    written = _section_at(document, schedule_path, "constant")
+    schedule = Choice(component, _check_parameters(checker, component, Signature(), written, schedule_path)[0])
     given.pop("schedule", None)
     signature = read_signature(RateSettings)
     rate_settings = {key: given.pop(key) for key in signature.parameters if key in given}
-    return given, RateSettings(**checker.section(signature, rate_settings, ("optimizer",))), schedule
+    choice = OptimizerChoice(path, given, RateSettings(**checker.section(signature, rate_settings, path)), schedule)
+    return _without_rate(checker, choice) if choice.schedule_gives_rate and choice.rate.learning_rate else choice
+
+
+def _without_rate(checker: Checker, choice: OptimizerChoice) -> OptimizerChoice:
+    """Drop a `learning_rate` that a later file or an override has replaced with a schedule, and refuse any other."""
+    path, place = (*choice.path, "learning_rate"), checker.document.place
+    cause = f"the schedule {choice.schedule.component.name} gives the rate itself"
+    if place(path).rank >= place((*choice.path, "schedule", "name")).rank:
+        raise bad_setting(path, f"{cause}, so this would be ignored. Remove it, or change the schedule's settings.")
+    checker.note(f"Dropped {dotted(path)}: {cause}.")
+    return replace(choice, rate=replace(choice.rate, learning_rate=None))
 
 
 def _callbacks(checker: Checker) -> list[Named]:
@@ -232,6 +269,8 @@ def _training(checker: Checker) -> TrainingSettings:
         settings = replace(settings, epochs=DEFAULT_EPOCHS)
     if settings.validate_every_steps and settings.validate_every_epochs:
         raise bad_setting(("training", "validate_every_epochs"), "give this or validate_every_steps, not both.")
+    if settings.monitor == NO_MONITOR and settings.mode == "max":  # a stored config says min
+        raise bad_setting(("training", "mode"), "has no effect with `monitor: none`.")
     if settings.init_skip and not settings.init_from:
         raise bad_setting(("training", "init_skip"), "has no effect without training.init_from.")
     return settings

@@ -12,6 +12,7 @@ from runner.aliases import JsonObject
 from runner.config import yaml_io
 from runner.config.checking import Checker
 from runner.config.compose import RANGE_KEYS
+from runner.config.document import is_component_section, key_path
 from runner.config.schema import Positive
 from runner.config.values import to_plain
 from runner.errors import KeyPath, bad_setting
@@ -124,7 +125,7 @@ def probes(space: Space, most: int) -> Iterator[Point]:
 
 def chooses_component(key: str, values: Sequence[object]) -> bool:
     """Whether sweeping `key` over `values` can change which component a section names."""
-    is_section = key in ("data", "model", "optimizer", "optimizer.schedule")
+    is_section = is_component_section(key_path(key))
     return is_section or key.endswith(".name") or any(isinstance(value, dict) for value in values)
 
 

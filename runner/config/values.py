@@ -65,3 +65,9 @@ def differences(old: Mapping[str, object], new: Mapping[str, object]) -> dict[st
 def show(value: object) -> str:
     """Return a value as it would be typed in a config."""
     return value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)
+
+
+def optimizer_sections(config: Mapping[str, JsonObject]) -> dict[str, JsonObject]:
+    """Return each optimizer's section of a stored config, by its dotted key. The first has the run's rate."""
+    named = {f"optimizers.{name}": section for name, section in config.get("optimizers", {}).items()}
+    return named or {"optimizer": config["optimizer"]}

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from runner.aliases import JsonObject
-from runner.config.values import flatten, show
+from runner.config.values import flatten, optimizer_sections, show
 
 POSITION_KEYS = ("epoch", "step", "learning_rate", "seconds")
 _VAGUE_NAMES = ("code", "steps", "seconds", "patience", "factor", "path", "keep")
@@ -83,3 +83,20 @@ def short_keys(keys: Sequence[str]) -> list[str]:
 def with_spread(mean: float | None, spread: float | None) -> str:
     """Format a mean with its standard deviation, if it has one: `0.9712 ±0.0031`."""
     return number(mean) + ("" if spread is None else f" ±{number(spread)}")
+
+
+def optimizers(config: JsonObject) -> str:
+    """Return a config's optimizers with their rates, such as "adam at 0.001"."""
+    described = []
+    for key, section in optimizer_sections(config).items():
+        own_rate = section["learning_rate"]
+        text = f"{section['name']} " + (
+            f"at {own_rate:g}" if own_rate is not None else f"by {section['schedule']['name']}"
+        )
+        described.append(f"{text} for {key.partition('.')[2]}" if "." in key else text)
+    return ", ".join(described)
+
+
+def rate_overrides(section: str, replaces_schedule: bool, value: str) -> list[str]:
+    """Return the overrides that give an optimizer a rate, in place of a schedule that gives the rate itself."""
+    return [f"{section}.schedule=constant"] * replaces_schedule + [f"{section}.learning_rate={value}"]

@@ -8,7 +8,7 @@ import numpy as np
 from runner.distributed.cluster import Cluster
 from runner.engine.builder import CompiledModel
 from runner.engine.engine import Engine
-from runner.engine.step_results import EvaluationListener, StepResults
+from runner.engine.step_results import EvaluationListener, Rates, StepResults
 from runner.rundir.tensor_file import Arrays
 
 
@@ -19,7 +19,7 @@ class ChiefEngine(Engine):
         super().__init__(compiled)
         self._cluster = cluster
 
-    def train(self, epoch: int, batch: int, rates: list[float]) -> StepResults:
+    def train(self, epoch: int, batch: int, rates: Rates) -> StepResults:
         self._cluster.send_call("train", epoch, batch, rates)
         return super().train(epoch, batch, rates)
 

@@ -25,6 +25,7 @@ from runner.engine.feeds.arrays import ArrayFeed
 from runner.engine.feeds.base import Feed
 from runner.engine.memory import require_batch_fits
 from runner.engine.model_info import ModelInfo, ReportedMetrics
+from runner.engine.optimizers.rate_factors import RateFactors
 from runner.engine.peers import Peers
 from runner.engine.replicas.replicas import Replicas
 from runner.engine.replicas.strategies import mirroring, share_of
@@ -82,9 +83,14 @@ class Builder:
         if peers.strategy:
             steps.replicas = Replicas(peers, steps.model, steps.objective)
 
+        optimizers = zip(config.optimizer_choices, steps.run_optimizers, strict=True)
+        factors = [RateFactors(steps.model, choice, optimizer) for choice, optimizer in optimizers]
+        for each in factors:
+            self._cleanup.enter_context(each.applied())
+
         built_variables = len(steps.model.variables)
         policy, eager = config.training.dtype_policy, mode == "eager"
-        self._tracer = Tracer(steps.model, steps.optimizer, policy, eager, self._global_seed, note, steps.replicas)
+        self._tracer = Tracer(steps.model, steps.run_optimizers, policy, eager, self._global_seed, note, steps.replicas)
         self._evaluator = self._cleanup.enter_context(
             closing(Evaluator(config, steps, data.splits, self._tracer, peers))
         )
@@ -97,6 +103,8 @@ class Builder:
         self._test_step = self._evaluator.feed(scored).step if scored else None
 
         self._settings = settings_in_use(config, steps, self._traced_steps(), note)
+        for each in factors:
+            each.require_each_used()
         if model is None and len(steps.model.variables) > built_variables:
             note(_BUILT_LATE)
 
@@ -159,7 +167,7 @@ class Builder:
         return steps
 
     def _trace_training(self) -> TracedStep:
-        return self._tracer.trace(self._steps.train, self._feed)
+        return self._tracer.trace(self._steps.train, self._feed, self._steps.rate_shape)
 
     def _traced_steps(self) -> list[TracedStep]:
         return [step for step in (self._train_step, self._test_step) if step]
@@ -209,7 +217,7 @@ class Builder:
         captured = [each for step in self._traced_steps() for each in step.captured_variables]
         scratch = [each for copy in steps.objective.batch_copies.values() for each in copy.metric.variables]
         others = [*self._global_seed, *captured]
-        variables = Variables(steps.model, steps.optimizer, accumulators, others, scratch, self._share)
+        variables = Variables(steps.model, steps.run_optimizers, accumulators, others, scratch, self._share)
         variables.set_apart({})
         return variables
 

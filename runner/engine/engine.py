@@ -8,7 +8,7 @@ from runner.engine.builder import CompiledModel
 from runner.engine.failures import explaining_failures
 from runner.engine.mutation_check import MutationCheck
 from runner.engine.replicas.replicas import gather_arrays
-from runner.engine.step_results import EvaluationListener, Means, StepResults
+from runner.engine.step_results import EvaluationListener, Means, Rates, StepResults
 from runner.engine.steps.compiled import OWN_RATE
 from runner.engine.variables import preserved
 from runner.rundir.tensor_file import Arrays
@@ -21,10 +21,10 @@ class Engine:
         self.model = compiled.steps.model
         self.info = compiled.info
         self._compiled = compiled
-        self._mutations = MutationCheck(self.model, compiled.steps.optimizer)
+        self._mutations = MutationCheck(self.model, compiled.steps.run_optimizers)
         self._position: tuple[int, int] | None = None  # the epoch and the batch at which the feed stands
 
-    def train(self, epoch: int, batch: int, rates: list[float]) -> StepResults:
+    def train(self, epoch: int, batch: int, rates: Rates) -> StepResults:
         """Train from a batch of an epoch on, with a step for each learning rate.
 
         It may take fewer steps, but at least one: it stops at the epoch's end and after a step that isn't finite.

@@ -3,12 +3,14 @@
 import time
 from collections.abc import Mapping
 from contextlib import closing
+from itertools import islice
 from typing import Any
 
 import keras
 import numpy as np
 
 from runner.aliases import Note
+from runner.compat.optimizers import counters
 from runner.config.schema import COMPILED, MAX_STEPS_PER_CALL, Config
 from runner.data.spec import DataSpec
 from runner.data.splits import ArraySplit, Share, StreamSplit
@@ -21,7 +23,7 @@ from runner.engine.memory import bytes_per_row
 from runner.engine.objective.accumulators import exact_auc
 from runner.engine.objective.heads import make_heads
 from runner.engine.objective.objective import Objective
-from runner.engine.optimizers import make_optimizer, read_optimizer
+from runner.engine.optimizers.from_config import make_optimizers
 from runner.engine.peers import Peers
 from runner.engine.replicas.replicas import gather_arrays
 from runner.engine.step_results import EvaluationListener, Means
@@ -136,15 +138,24 @@ def score_checkpoint(
             model, spec, (training.batch_size, training.validation_batch_size or training.batch_size)
         )
     else:
-        optimizer = make_optimizer(read_optimizer(config, note), training.dtype_policy)
-        steps = Steps(model, optimizer, Objective(make_heads(config, spec)), spec, [])
-    if not steps.optimizer.built:
-        steps.optimizer.build(model.trainable_weights)
-    if fits(steps.optimizer.variables, checkpoint.arrays.get("optimizer", [])):  # a loss may read its step count
-        assign_all(steps.optimizer.variables, checkpoint.arrays["optimizer"], "optimizer")
-    tracer = Tracer(model, None, training.dtype_policy, training.compile == "eager", [], note)
+        optimizers = make_optimizers(config, note)
+        named = dict(zip(config.optimizers, optimizers, strict=False))
+        steps = Steps(model, optimizers[0], Objective(make_heads(config, spec)), spec, [], named)
+    _restore_counters(steps, checkpoint)
+    tracer = Tracer(model, [], training.dtype_policy, training.compile == "eager", [], note)
     with closing(Evaluator(config, steps, {"": split}, tracer, Peers())) as evaluator:
         return evaluator.score("", EvaluationListener()) or {}
+
+
+def _restore_counters(steps: Steps, checkpoint: Checkpoint) -> None:
+    """Give the optimizers their step counts and rates, which a loss may read."""
+    for optimizer in steps.run_optimizers:
+        if not optimizer.built:
+            optimizer.build(steps.model.trainable_weights if steps.follows_fit else steps.model.weights[:1])
+    variables = [variable for optimizer in steps.run_optimizers for variable in counters(optimizer)]
+    arrays = list(islice(checkpoint.arrays.get("optimizer", []), len(variables)))
+    if fits(variables, arrays):
+        assign_all(variables, arrays, "optimizer")
 
 
 def _area(name: str, arrays: dict[str, list[Any]]) -> float:

@@ -19,11 +19,18 @@ class ReportedMetrics:
 
 
 @dataclass(frozen=True)
+class OptimizerInUse:
+    """An optimizer's name and arguments, and its rate, with the defaults filled in."""
+
+    settings: JsonObject
+    learning_rate: float
+
+
+@dataclass(frozen=True)
 class ModelSettingsInUse:
     """The settings that the config left open, or that the model's own code has replaced."""
 
-    optimizer: JsonObject
-    learning_rate: float
+    optimizers: list[OptimizerInUse]
     loss: Named | None
     metrics: list[Named] | JsonObject
     output: Output

@@ -1,6 +1,6 @@
 """Refusing a hook's changes that the compiled step would ignore."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,15 +12,15 @@ from runner.errors import RunnerError
 
 
 class MutationCheck:
-    def __init__(self, model: keras.Model, optimizer: Any) -> None:
-        self.model, self.optimizer = model, optimizer
+    def __init__(self, model: keras.Model, optimizers: Sequence[keras.Optimizer]) -> None:
+        self.model, self.optimizers = model, optimizers
         self._normalizers, self._lookups = normalizers(model), vocabulary_layers(model)
 
     @contextmanager
     def watching(self, who: str) -> Iterator[None]:
-        rate, trained, constants = self._rate(), self.model.trainable_weights, self._constants()
+        rates, trained, constants = self._rates(), self.model.trainable_weights, self._constants()
         yield
-        if self._rate() != rate:
+        if self._rates() != rates:
             fix = "Use context.scale_learning_rate"
             raise RunnerError(f"{who} set the optimizer's rate, which each step sets anew. {fix}.")
         if not _same_objects(self.model.trainable_weights, trained):
@@ -29,9 +29,8 @@ class MutationCheck:
         if not _same_objects(self._constants(), constants):
             raise RunnerError(f"{who} adapted a layer, which a compiled step can't follow. Adapt it where it is made.")
 
-    def _rate(self) -> float | None:
-        variable = rate_variable(self.optimizer)
-        return None if variable is None else float(variable.numpy())
+    def _rates(self) -> list[float]:
+        return [float(variable.numpy()) for variable in map(rate_variable, self.optimizers) if variable is not None]
 
     def _constants(self) -> list[Any]:
         return [*(layer.lookup_table for layer in self._lookups), *(layer.mean for layer in self._normalizers)]

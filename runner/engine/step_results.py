@@ -1,6 +1,6 @@
 """What the steps of a compiled call measured."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from runner.hooks.running_mean import RunningMean
 
 Means = dict[str, RunningMean]
+Rates = Sequence[float] | Sequence[Sequence[float]]  # for each step its rate, or one for each named optimizer
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Every variable of a run, in an order that is the same in every process."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from runner.compat.layers import model_variables, vocabulary_digests
-from runner.compat.optimizers import moving_averages
+from runner.compat.optimizers import counters, moving_averages
 from runner.compat.seeds import global_seed_generator
 from runner.data.splits import Share
 from runner.engine.replicas.strategies import copies
@@ -25,7 +25,7 @@ class Variables:
     def __init__(
         self,
         model: keras.Model,
-        optimizer: Any,
+        optimizers: Sequence[keras.Optimizer],
         accumulators: list[Any],
         others: Iterable[Any],
         scratch: Iterable[Any],
@@ -33,13 +33,16 @@ class Variables:
     ) -> None:
         self.share = share
         self.accumulators = raw_variables(accumulators)  # of the metrics; the first replica holds their sums
-        self.groups = {"model": raw_variables(model_variables(model)), "optimizer": raw_variables(optimizer.variables)}
+        self.groups = {
+            "model": raw_variables(model_variables(model)),
+            "optimizer": raw_variables(_in_order(optimizers)),
+        }
         seen = {id(each) for each in (*self.groups["model"], *self.groups["optimizer"], *raw_variables(scratch))}
         self.groups["other"] = list(
             {id(each): each for each in raw_variables([*accumulators, *others]) if id(each) not in seen}.values()
         )
         self.seeds = [each for group in self.groups.values() for each in group if _is_seed(each)]
-        self._averages = [tuple(raw_variables(pair)) for pair in moving_averages(optimizer)]
+        self._averages = [tuple(raw_variables(pair)) for each in optimizers for pair in moving_averages(each)]
         weights = {id(weight) for weight in model.weights}
         self.weight_names = [each.path if id(each) in weights else None for each in model_variables(model)]
         alike = {id(each) for each in raw_variables(model.weights) if each.dtype.is_floating} | set(
@@ -106,6 +109,12 @@ def preserved(variables: list[Any]) -> Iterator[None]:
 def global_seed_variables() -> list[Any]:
     """The state behind keras.random calls that are given no seed."""
     return [global_seed_generator().state.value]
+
+
+def _in_order(optimizers: Sequence[keras.Optimizer]) -> list[keras.Variable]:
+    """Return all their variables with the counters first, where `evaluate` finds them without a training step."""
+    first = [variable for each in optimizers for variable in counters(each)]
+    return first + [variable for each in optimizers for variable in each.variables[len(counters(each)) :]]
 
 
 def _group(replica: int) -> str:

@@ -1,4 +1,4 @@
-"""The names under which models, data sources, hooks, losses and metrics are known."""
+"""The names under which components, such as models, data sources and hooks, are known."""
 
 import inspect
 from collections.abc import Callable
@@ -60,6 +60,8 @@ class Component:
             are_settings = any(parameters[name].annotation in (int, float, str, bool, Path) for name in leading)
             is_factory = are_settings or len(leading) < 2 or inspect.isclass(self.target)
             return () if is_factory else tuple(leading)
+        if self.kind == "schedule":  # either a function of the step, or something that returns one
+            return tuple(name for name in list(parameters)[:1] if name in ("step", "global_step"))
         supplied_types = {"model": ["DataSpec"], "data": ["Splitter", "LoadContext"]}.get(self.kind, [])
         return tuple(
             name
@@ -162,7 +164,9 @@ HOOKS = Registry("hook")
 LOSSES = Registry("loss")
 METRICS = Registry("metric")
 CALLBACKS = Registry("callback")
-REGISTRIES = (DATA, MODELS, HOOKS, LOSSES, METRICS, CALLBACKS)
+SCHEDULES = Registry("schedule")
+OPTIMIZERS = Registry("optimizer")
+REGISTRIES = (DATA, MODELS, HOOKS, LOSSES, METRICS, CALLBACKS, SCHEDULES, OPTIMIZERS)
 
 register_model = MODELS.register
 register_data = DATA.register
@@ -170,3 +174,5 @@ register_hook = HOOKS.register
 register_loss = LOSSES.register
 register_metric = METRICS.register
 register_callback = CALLBACKS.register
+register_schedule = SCHEDULES.register
+register_optimizer = OPTIMIZERS.register

@@ -10,7 +10,7 @@ from pathlib import Path
 from runner.aliases import JsonObject
 from runner.config.values import flatten
 from runner.errors import RunnerError, UsageError
-from runner.results.summary import Summary, summarize
+from runner.results.summary import NO_MONITOR, Summary, summarize
 from runner.results.sweep_summary import mean_and_spread, metric_at_best
 from runner.rundir.folder import RunFolder
 from runner.rundir.sweep_folder import SweepFolder
@@ -114,7 +114,9 @@ def compare(paths: Sequence[Path]) -> Comparison:
     if not entries:
         raise UsageError("\n".join(["There is no run to compare.", *unreadable.values()]))
     monitors = Counter((entry.summary["monitor"], entry.summary["mode"]) for entry in entries)
-    monitor, mode = monitors.most_common(1)[0][0]
+    validated = all("val_loss" in row for entry in entries for row in entry.summary["history"][-1:])
+    last_resort = "val_loss" if validated else "loss", "min"
+    monitor, mode = next((pair for pair, _ in monitors.most_common() if pair[0] != NO_MONITOR), last_resort)
     for entry in entries:
         entry.best = metric_at_best(entry.summary, monitor)
     warnings = _warnings(entries, monitor)
@@ -188,8 +190,10 @@ def _component_of(key: str, entry: Entry) -> tuple[str, ...]:
 
 def _warnings(entries: list[Entry], monitor: str) -> list[str]:
     warnings = []
-    if others := sorted({entry.summary["monitor"] for entry in entries} - {monitor}):
+    if others := sorted({entry.summary["monitor"] for entry in entries} - {monitor, NO_MONITOR}):
         warnings.append(f"Some runs monitor {', '.join(others)}. All are ranked by {monitor} at their best checkpoint.")
+    if any(entry.summary["monitor"] == NO_MONITOR for entry in entries):
+        warnings.append(f"Runs with `monitor: none` have no best checkpoint, and are ranked by their last {monitor}.")
     if len(set(map(_data_of, entries))) > 1:
         warnings.append("The runs differ in their data, so their scores may not be comparable.")
     return warnings

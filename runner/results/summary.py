@@ -11,6 +11,7 @@ from runner.rundir.lock import is_held
 from runner.rundir.run_record import RunRecord, Status
 
 Summary = JsonObject  # what `runner stats --json` prints; docs/runs.md lists the fields
+NO_MONITOR = "none"  # as in the config's schema, which takes too long to import here
 _FORMAT_1_RATE_CHANGE = re.compile(r"learning rate (\d+\.?\d*(?:e[-+]\d+)?) → (\d+\.?\d*(?:e[-+]\d+)?)$")
 
 
@@ -70,13 +71,15 @@ def checkpoint_step(folder: RunFolder, choice: str | int) -> int:
         raise UsageError(f"{folder.shown} has no checkpoint yet.")
     state = newest_state(folder)
     progress = state.get("progress", {})
-    has_monitor = state.get("config", {}).get("training", {}).get("monitor") != "none"
+    has_monitor = state.get("config", {}).get("training", {}).get("monitor") != NO_MONITOR
     named = {
         "best": (progress.get("best") or {}).get("step") if has_monitor else steps[-1],
         "best-train": progress.get("best_training_step"),
         "last": steps[-1],
     }
     kept = f"Choose from: {', '.join([*(name for name in named if named[name] in steps), *map(str, steps)])}."
+    if choice == "best-train" and not has_monitor:
+        raise UsageError(f"{folder.shown} has `monitor: none`, so it keeps no best-train checkpoint. {kept}")
     if choice in named and named[str(choice)] is None:
         raise UsageError(f"{folder.shown} has no {choice} checkpoint yet, as no validation has given one. {kept}")
     step = named[str(choice)] if choice in named else int(choice) if str(choice).isdecimal() else None

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from runner.aliases import JsonObject
 from runner.errors import RunnerError
-from runner.results.summary import Summary, summarize
+from runner.results.summary import NO_MONITOR, Summary, summarize
 from runner.rundir.folder import RunFolder
 from runner.rundir.sweep_folder import FINISHED, SweepFolder, SweepRecord, Trial
 
@@ -61,6 +61,8 @@ def mean_and_spread(values: Sequence[float | None]) -> tuple[float | None, float
 
 def metric_at_best(summary: Summary, metric: str) -> float | None:
     """Return the value of `metric` at the best checkpoint of a run, or None if its history has none."""
+    if summary["monitor"] == NO_MONITOR:  # the last checkpoint then stands for the best
+        return next((row[metric] for row in reversed(summary["history"]) if metric in row), None)
     step = (summary["best"] or {}).get("step")
     return next((row.get(metric) for row in summary["history"] if row["step"] == step), None)
 

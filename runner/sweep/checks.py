@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from runner.aliases import JsonObject, Note
 from runner.config.document import Document
-from runner.config.schema import COMPILED, Config
+from runner.config.schema import COMPILED, NO_MONITOR, Config
 from runner.config.sections import check_config, check_hooks, check_structure
 from runner.config.space import Point, probes
 from runner.config.sweep import TO_TARGET, Sweep
@@ -71,10 +71,10 @@ class CheckSpace:
         raise AssertionError("a space has a point")
 
     def _check_settings(self, config: Config, context: TaskContext) -> None:
-        from runner.engine.optimizers import make_optimizer, read_optimizer
+        from runner.engine.optimizers.from_config import make_optimizers
 
         if config.optimizer["name"] != COMPILED:
-            make_optimizer(read_optimizer(config, context.note), config.training.dtype_policy)
+            make_optimizers(config, context.note)
         objective = self.sweep.settings.objective
         targets = [hook for hook in config.hooks.values() if hook.component.name == "stop_at_target"]
         if objective in TO_TARGET and not targets and all(hook.component.built_in for hook in config.hooks.values()):
@@ -112,6 +112,8 @@ class CheckSpace:
         """Return the sweep's objective and whether it is `min` or `max`."""
         settings, training, names = self.sweep.settings, experiment.config.training, experiment.names
         path, objective = ("sweep", "objective"), settings.objective or training.monitor
+        if objective == NO_MONITOR:
+            raise bad_setting(path, "the runs have no monitor, so name the metric whose last value ranks the trials.")
         if objective in TO_TARGET:
             return objective, "min"
         known = (*names.validation, *names.training)

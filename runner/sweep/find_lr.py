@@ -14,6 +14,7 @@ from runner.aliases import JsonObject
 from runner.config.compose import compose
 from runner.config.plugin_list import snapshot_plugins
 from runner.display.live.reporter import Reporter
+from runner.errors import bad_setting, dotted
 from runner.training.setup import load_config, prepare
 
 if TYPE_CHECKING:
@@ -36,12 +37,16 @@ def find_rate(
     document.values.pop("sweep", None)
     with document.placing_errors():
         checked = load_config(document, snapshot_plugins(document), config.stem, reporter)
+        if len(checked.optimizers) > 1:
+            fix = f"Sweep their rates instead, such as optimizers.{next(iter(checked.optimizers))}.learning_rate"
+            raise bad_setting(("optimizers",), f"find-lr follows one loss under one rate. {fix}.")
         with prepare(checked, reporter, ()) as experiment:
             reporter.stage("Raising the rate")
             rates = np.geomspace(low, high, steps).tolist()
             losses = _losses_at(experiment.engine, rates)
     used = experiment.config
     about = {"name": used.name, "optimizer": used.optimizer["name"], "configured": used.rate.learning_rate}
+    about["section"] = dotted(used.optimizer_choices[0].path)
     return about | read_curve(rates[: len(losses)], losses)
 
 

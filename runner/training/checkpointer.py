@@ -23,7 +23,7 @@ class Checkpointer:
     """Knows what goes into a checkpoint, and when one is due."""
 
     def __init__(self, experiment: Experiment, hooks: HookRunner, log: RunLog) -> None:
-        self._config, self._engine, self._clock = experiment.config, experiment.engine, experiment.clock
+        self._rates, self._engine, self._clock = experiment.rates, experiment.engine, experiment.clock
         self._hooks, self._log, self._folder = hooks, log, log.folder
         self._policy = hooks.find(CheckpointPolicy) or CheckpointPolicy()
         self.writer = CheckpointWriter(log.folder, self._policy.keep, shares_memory=not self._engine.info.accelerators)
@@ -72,7 +72,7 @@ class Checkpointer:
         self._clock.start_at(state.progress.seconds)
         self._hooks.set_state(saved["hooks"], checkpoint.arrays)
         self._saved_at = (checkpoint.step, state.progress.stage)
-        apply_changes(self._log.record.changes, self._config, state.stats, state.progress)
+        apply_changes(self._log.record.changes, self._rates, state.stats, state.progress)
         checkpoint.release()
 
     def load(self, step: int) -> Checkpoint | None:

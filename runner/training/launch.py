@@ -104,12 +104,14 @@ def run(
 def _initial_state(experiment: Experiment) -> TrainState:
     config = experiment.config
     stats = TrainingStats(
-        float(config.rate.learning_rate),
+        experiment.rates.first_peak,
         mode=config.training.mode,
         min_learning_rate=config.rate.min_learning_rate,
-        schedule=experiment.schedule,
+        schedule=experiment.rates.schedules[0],
     )
-    return TrainState(stats, Progress(config.training.initial_epoch, epoch_length=experiment.engine.info.epoch_length))
+    progress = Progress(config.training.initial_epoch, epoch_length=experiment.engine.info.epoch_length)
+    progress.rate_anchors = experiment.rates.first_anchors()
+    return TrainState(stats, progress)
 
 
 def _fail(state: TrainState, services: Services, error: Exception, call_hooks: bool) -> None:

@@ -3,9 +3,11 @@
 import math
 import time
 
+import numpy as np
+
 from runner.display.live.reporter import Position
 from runner.engine.call_length import CallLength
-from runner.engine.step_results import StepResults
+from runner.engine.step_results import Rates, StepResults
 from runner.hooks.builtin.recover_divergence import RecoverDivergence
 from runner.pausing import PausedError
 from runner.rundir.checkpoints import Checkpoint
@@ -29,6 +31,7 @@ class Loop:
             services.clock,
             services.pause,
         )
+        self.rates = experiment.rates
         self.validator = Validator(services, experiment.data.splits, settings)
         self.recovery = self.hooks.find(RecoverDivergence)
         step_by_step = self.hooks.overriding("before_step") or self.hooks.overriding("after_step")
@@ -113,7 +116,7 @@ class Loop:
         if progress.stop is None:
             self.hooks.call("before_step")
         if progress.stop is None:
-            rates = [state.stats.rate_at(state.step + ahead) for ahead in range(self._steps_to_take(state))]
+            rates = self.rates.for_call(state, self._steps_to_take(state))
             self._add_results(state, self._call_engine(state, rates), rates)
         progress.stage = "validate_last" if progress.stop else "record"
 
@@ -127,7 +130,7 @@ class Loop:
             distances.append(progress.epoch_length - progress.batch)
         return max(1, min(distances))
 
-    def _call_engine(self, state: TrainState, rates: list[float]) -> StepResults:
+    def _call_engine(self, state: TrainState, rates: Rates) -> StepResults:
         epoch = state.progress.epochs_completed + 1 - self.settings.initial_epoch  # counts passes over the data
         with self.clock.spending("steps"):
             started = time.perf_counter()
@@ -139,15 +142,17 @@ class Loop:
             raise DivergedError("a weight" if loss_is_finite else "the loss", state.step + len(results))
         return results
 
-    def _add_results(self, state: TrainState, results: StepResults, rates: list[float]) -> None:
+    def _add_results(self, state: TrainState, results: StepResults, asked: Rates) -> None:
         progress = state.progress
         state.stats.global_step += len(results)
         state.examples += int(results.rows.sum())
         progress.batch += len(results)
+        rates, *others = np.reshape(asked[: len(results)], (len(results), -1)).T.tolist()
         if results.rates is not None:  # the optimizer has chosen them itself
             rates = results.rates
             state.stats.learning_rate = rates[-1]
-        progress.last_rate = rates[len(results) - 1]
+        progress.last_rate = rates[-1]
+        progress.other_rates = {name: each[-1] for name, each in zip(self.rates.columns, others, strict=True)}
         results.add_to(progress.since_validation)
         if self.settings.log_every_steps:
             results.add_to(progress.since_log)

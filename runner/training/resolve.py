@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from runner.config.resolved import ResolvedConfig, ResolvedRate, ResolvedTraining
+from runner.config.resolved import ResolvedConfig, ResolvedTraining
 from runner.config.schema import (
     MAX_STEPS_PER_CALL,
     NO_MONITOR,
@@ -15,17 +15,20 @@ from runner.config.schema import (
     HookChoice,
     Mode,
     Named,
+    OptimizerChoice,
     TrainingSettings,
 )
 from runner.data.prepare import PreparedData
 from runner.errors import bad_setting, suggest
 from runner.hooks.base import Hook
+from runner.hooks.builtin.patience import PatienceHook
 from runner.hooks.context import MetricNames
+from runner.hooks.proxies import layers_of
 from runner.training.hooks.setup import CALLBACKS_LABEL, Hooks
-from runner.training.schedules import warmup_of
+from runner.training.rates.schedules import warmup_of
 
 if TYPE_CHECKING:
-    from runner.engine.model_info import ModelInfo
+    from runner.engine.model_info import ModelInfo, OptimizerInUse
 
 
 @dataclass(frozen=True)
@@ -58,13 +61,16 @@ def resolve(
         "threads": runtime.threads,
         "onednn": runtime.onednn,
     }
+    in_use = zip(config.optimizer_choices, model.settings.optimizers, strict=True)
+    optimizers = [_optimizer(choice, used, asked.total_steps(model.epoch_length)) for choice, used in in_use]
     sections: dict[str, Any] = {
         "data": data.settings,
-        "optimizer": model.settings.optimizer,
+        "optimizer": optimizers[0].settings,
+        "optimizers": dict(zip(config.optimizers, optimizers, strict=False)),
         "model": replace(config.model, output=model.settings.output),
         "callbacks": callbacks,
-        "rate": ResolvedRate(model.settings.learning_rate, config.rate.min_learning_rate),
-        "schedule": _schedule(config.schedule, asked.total_steps(model.epoch_length)),
+        "rate": optimizers[0].rate,
+        "schedule": optimizers[0].schedule,
         "training": ResolvedTraining(**vars(asked) | training),
         "hooks": {label: _hook(choice, hooks[label]) for label, choice in config.hooks.items()},
     }
@@ -80,6 +86,9 @@ def _monitor(training: TrainingSettings, names: MetricNames, hooks: Hooks) -> tu
     usable = (name for name in (*kept, "val_loss", "loss") if name in known and (kept.get(name) or name in names.modes))
     monitor = training.monitor or next(usable, NO_MONITOR)
     if monitor == NO_MONITOR:
+        if label := next((label for label, hook in hooks.items() if _needs_monitor(hook)), None):
+            fix = "Remove the hook, or name a metric in training.monitor"
+            raise bad_setting(("hooks", label), f"waits for the monitor to improve, but the run has none. {fix}.")
         return monitor, "min"
     if monitor not in known and not (names.open_ended and training.mode):
         advice = suggest(monitor, known)
@@ -94,14 +103,19 @@ def _monitor(training: TrainingSettings, names: MetricNames, hooks: Hooks) -> tu
     return monitor, mode
 
 
-def _schedule(choice: Choice, total_steps: int | None) -> Choice:
-    """Give the schedule the run's length, so that more epochs later don't reshape the part already trained."""
-    parameters = dict(choice.parameters)
+def _needs_monitor(hook: Hook) -> bool:
+    return any(isinstance(layer, PatienceHook) and layer.patience for layer in layers_of(hook))
+
+
+def _optimizer(choice: OptimizerChoice, used: OptimizerInUse, total_steps: int | None) -> OptimizerChoice:
+    """Fill in the defaults, and the schedule's length, so that more epochs later don't reshape what is trained."""
+    parameters = dict(choice.schedule.parameters)
     if parameters.get("steps", 0) is None:
         parameters["steps"] = total_steps
-    if parameters["warmup_steps"] is None:
+    if not choice.schedule_gives_rate and parameters["warmup_steps"] is None:
         parameters["warmup_steps"] = warmup_of(None, parameters["steps"])
-    return replace(choice, parameters=parameters)
+    rate = replace(choice.rate, learning_rate=None if choice.schedule_gives_rate else used.learning_rate)
+    return OptimizerChoice(choice.path, used.settings, rate, Choice(choice.schedule.component, parameters))
 
 
 def _hook(choice: HookChoice, hook: Hook) -> HookChoice:

@@ -20,7 +20,8 @@ class RunLog:
 
     def write_metrics(self, kind: str, state: TrainState, values: Mapping[str, float]) -> JsonObject:
         """Write a `validation` or a `training` line with the run's position around the values, and return it."""
-        after = {"learning_rate": state.progress.last_rate, "seconds": round(self._clock.seconds, 4)}
+        rates = {**state.progress.other_rates, "learning_rate": state.progress.last_rate}
+        after = {**rates, "seconds": round(self._clock.seconds, 4)}
         row = {"epoch": state.progress.epoch, "step": state.step, **values, **after}
         self._write(kind, row)
         return row

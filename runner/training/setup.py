@@ -28,8 +28,8 @@ from runner.rundir.checkpoints import Checkpoint
 from runner.rundir.folder import SOURCE
 from runner.training.clock import Clock
 from runner.training.hooks import setup as hook_setup
+from runner.training.rates.learning_rates import LearningRates
 from runner.training.resolve import Runtime, resolve
-from runner.training.schedules import Schedule
 
 if TYPE_CHECKING:
     import keras
@@ -58,7 +58,7 @@ class Experiment:
     engine: Engine
     hooks: hook_setup.Hooks
     names: MetricNames
-    schedule: Schedule
+    rates: LearningRates
     clock: Clock
     cluster: Cluster
 
@@ -130,7 +130,7 @@ def prepare(
             engine = _make_engine(builder.compile(fetches), cluster)
         resolved = resolve(config, data, in_force, engine.info, names, hooks, callback_entries)
         data.spec = replace(data.spec, output=resolved.model.output)
-        yield Experiment(resolved, data, engine, hooks, names, _make_schedule(resolved), clock, cluster)
+        yield Experiment(resolved, data, engine, hooks, names, LearningRates(resolved), clock, cluster)
 
 
 def _read_data(
@@ -169,7 +169,9 @@ def _callbacks(config: Config, reporter: Reporter) -> tuple[hook_setup.Hooks, li
 
 
 def _schedule_needs_epoch_length(config: Config) -> bool:
-    return bool(config.training.epochs) and config.schedule.parameters.get("steps", 0) is None
+    return bool(config.training.epochs) and any(
+        choice.schedule.parameters.get("steps", 0) is None for choice in config.optimizer_choices
+    )
 
 
 def _load_tensorflow(training: TrainingSettings, reporter: Reporter, cluster: Cluster) -> int:
@@ -214,11 +216,3 @@ def _make_engine(compiled: CompiledModel, cluster: Cluster) -> Engine:
     from runner.engine.engine import Engine
 
     return ChiefEngine(compiled, cluster) if cluster.size > 1 and cluster.is_chief else Engine(compiled)
-
-
-def _make_schedule(config: ResolvedConfig) -> Schedule:
-    try:
-        schedule: Schedule = config.schedule.component.target(**config.schedule.parameters)
-    except ValueError as error:
-        raise bad_setting(("optimizer", "schedule", "warmup_steps"), str(error)) from error
-    return schedule

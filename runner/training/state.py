@@ -49,6 +49,7 @@ class Progress:
     stop: Stop | None = None
     # Measurements that aren't in the log yet.
     last_rate: float | None = None
+    other_rates: dict[str, float] = field(default_factory=dict)  # of the last step, by their names in the history
     since_validation: Means = field(default_factory=dict)
     since_log: Means = field(default_factory=dict)
     logged: dict[str, float] = field(default_factory=dict)  # by hooks
@@ -66,6 +67,8 @@ class Progress:
     transient_steps: list[int] = field(default_factory=list)  # made by a pause or the clock
     changes_applied: int = 0
     recoveries: int = 0
+    # For each named optimizer but the first: a peak rate of its own, and the first one's at that time.
+    rate_anchors: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     @property
     def epoch(self) -> int:

@@ -26,7 +26,7 @@ class Validator:
         progress.row = engine.training_metrics(progress.since_validation) | scores
         progress.validated_step, progress.since_validation = state.step, {}
         engine.reset_metrics()
-        if state.stats.compare_training_loss(progress.row.get("loss", float("nan"))):
+        if state.stats.compare_training_loss(progress.row.get("loss", float("nan"))) and self._monitor != NO_MONITOR:
             progress.best_training_step = state.step
             progress.wanted_save = progress.wanted_save or "best"
         self._compare_monitor(state, progress.row)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import runner
-from runner.engine.optimizers import OPTIMIZERS
+from runner.engine.optimizers.from_config import KERAS_OPTIMIZERS
 from tests.helpers import SMALL, blobs, train, train_on
 
 
@@ -70,7 +70,7 @@ def test_outputs_follow_the_targets():
         train_on(runner.Data(train=(x, y)), "cnn")
 
 
-@pytest.mark.parametrize("name", OPTIMIZERS)
+@pytest.mark.parametrize("name", KERAS_OPTIMIZERS)
 def test_every_keras_optimizer_lowers_the_loss(name):
     first, *_, last = train(SMALL, f"optimizer={name}", "data={validation_fraction: 0, test_fraction: 0}").history
     assert last["loss"] < first["loss"]

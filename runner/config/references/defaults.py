@@ -11,9 +11,9 @@ from runner.config.schema import (
     TopSettings,
     TrainingSettings,
 )
-from runner.config.sections import DEFAULT_EPOCHS, SCHEDULES, SECTIONS
+from runner.config.sections import DEFAULT_EPOCHS, SECTIONS
 from runner.errors import KeyPath
-from runner.plugins.registry import DATA, HOOKS, MODELS, Registry
+from runner.plugins.registry import DATA, HOOKS, MODELS, SCHEDULES, Registry
 from runner.plugins.signatures import Signature, read_signature
 
 _DEFAULT_NAMES: dict[KeyPath, str] = {("optimizer",): "adam", ("optimizer", "schedule"): "constant"}
@@ -74,10 +74,10 @@ def _settings_of(section: KeyPath, written: Callable[[KeyPath], object]) -> Sign
             return read_signature(DataSettings) | of_component(DATA)
         case ("model",):
             return read_signature(ModelSettings) | of_component(MODELS)
-        case ("optimizer",):
+        case ("optimizer",) | ("optimizers", _):
             return read_signature(RateSettings) | Signature(open_ended=True)
-        case ("optimizer", "schedule"):
-            return of_component(SCHEDULES, _DEFAULT_NAMES[section])
+        case ("optimizer", "schedule") | ("optimizers", _, "schedule"):
+            return of_component(SCHEDULES, _DEFAULT_NAMES["optimizer", "schedule"])
         case ("hooks", label):
             return read_signature(CadenceSettings) | of_component(HOOKS, label)
     return Signature()

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from runner.config import yaml_io
-from runner.config.document import COMPONENT_SECTIONS, Document, Environment, key_path, walk
+from runner.config.document import Document, Environment, is_component_section, key_path, walk
 from runner.config.references.defaults import NoDefault
 from runner.config.references.lookup import Found, SettingFinder, find_variable, read_text, templates_in
 from runner.config.references.templates import (
@@ -150,8 +150,8 @@ class _Expander:
             if not later or not self.document.holds((*path, *inner)):
                 self.document.places[(*path, *inner)] = replace(here, folder=origin.folder, text=origin.text)
         self.document.put(path, _merged(value, later) if later else value)
-        for section in COMPONENT_SECTIONS:
-            if isinstance(name := self.document.get(section), str):
+        for section, name in list(walk(self.document.get(path), path)):
+            if is_component_section(section) and isinstance(name, str):
                 self.document.put(section, {"name": name})
 
     def _count(self, value: object) -> None:

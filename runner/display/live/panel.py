@@ -17,6 +17,7 @@ from runner.display import formats
 from runner.display.console import safe
 from runner.display.live.reporter import PlainReporter, Plan, Position, Reporter, Row
 from runner.display.terminal import curves
+from runner.results.summary import NO_MONITOR
 
 _REFRESH_SECONDS = 0.5  # drawing takes a core from training for several milliseconds
 _SPEED_WINDOW = 20  # positions, so about ten seconds
@@ -170,7 +171,8 @@ class LiveReporter(PlainReporter):
         monitor = plan.config["training"]["monitor"]
         table = Table(box=None, pad_edge=False, header_style="dim")
         table.add_column(no_wrap=True, max_width=_NAME_WIDTH)
-        for title in ("train", "validation", f"at best (epoch {self.best['epoch']})" if self.best else "at best"):
+        at_best = f"at best (epoch {self.best['epoch']})" if self.best else "at best"
+        for title in ("train", "validation", "" if monitor == NO_MONITOR else at_best):
             table.add_column(title, justify="right", no_wrap=True, min_width=8)
         table.add_column(no_wrap=True)
         name_width = min(_NAME_WIDTH, max(map(len, names), default=4))

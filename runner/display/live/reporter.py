@@ -45,7 +45,7 @@ class Plan:
             "data": f"{config['data']['name']}: {self.task}",
             "examples": sizes,
             "model": f"{config['model']['name']}, {formats.count(self.parameters, 'parameter')}",
-            "training": f"{config['optimizer']['name']} at {config['optimizer']['learning_rate']:g}, batch "
+            "training": f"{formats.optimizers(config)}, batch "
             f"{training['batch_size']}, {', '.join(filter(None, (length, steps)))}; {training['compile']}, {threads}",
         }
         if self.replicas > 1:

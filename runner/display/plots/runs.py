@@ -1,9 +1,12 @@
 """The curves of one run, and of several overlaid."""
 
+import re
+
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from runner.config.values import optimizer_sections
 from runner.display.plots import canvas
 from runner.display.terminal import comparison as comparing
 from runner.display.terminal import curves
@@ -26,7 +29,7 @@ def draw_run(summary: Summary) -> Figure:
     for name, axes in zip(names, for_metrics, strict=True):
         entries |= _draw_metric(axes, summary, name)
     rates = curves.points(sorted(history + summary["training_log"], key=lambda row: row["step"]), "learning_rate")
-    is_stepwise = summary["config"]["optimizer"]["schedule"]["name"] == "constant"
+    is_stepwise = next(iter(optimizer_sections(summary["config"]).values()))["schedule"]["name"] == "constant"
     canvas.line(for_rate, rates, color="#444444", drawstyle="steps-pre" if is_stepwise else "default")
     canvas.scale_y(for_rate, [rate for _, rate in rates if rate > 0] if is_stepwise else [])
     for_rate.set_title("learning rate")
@@ -39,7 +42,7 @@ def draw_run(summary: Summary) -> Figure:
 
 def rate_cuts(summary: Summary) -> list[int]:
     """Return the steps at which a hook, a recovery or an override changed the learning rate."""
-    overrides = [change for change in summary["changes"] if change["key"] == "optimizer.learning_rate"]
+    overrides = [change for change in summary["changes"] if re.fullmatch(r"optimizer.*\.learning_rate", change["key"])]
     return [each["step"] for each in summary["rate_changes"] + overrides]
 
 
@@ -96,7 +99,7 @@ def draw_comparison(comparison: Comparison) -> Figure:
                 values += [value for _, value in found]
                 style = {"color": colour, "linewidth": 1.3 if leads else 0.7, "zorder": 2 + 1 / (index + 1)}
                 entries[label] = canvas.line(axes, found, **style)
-                if leads and name == monitor and run.best is not None:
+                if leads and name == monitor and run.best is not None and run.summary["best"]:
                     axes.plot(run.summary["best"]["step"], run.best, "o", color=colour, markersize=5, zorder=4)
         canvas.scale_y(axes, values)
         canvas.label_steps(axes)

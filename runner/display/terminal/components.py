@@ -4,7 +4,6 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from runner.config.sections import SCHEDULES
 from runner.config.values import show
 from runner.display.console import safe
 from runner.plugins.registry import REGISTRIES, Component
@@ -16,6 +15,8 @@ _FOOTNOTES = {
     "model": "All take output: logits or probabilities.",
     "hook": "A hook that acts at each epoch's end also takes every_steps or every_epochs.",
     "callback": "Any Keras callback, such as EarlyStopping or CSVLogger.",
+    "schedule": "Keras's schedules, and your own, give the rate itself. The others give a share of learning_rate.",
+    "optimizer": "Any Keras optimizer, such as adam, adamw or sgd.",
     "loss": "Any Keras loss, such as crossentropy, mse or huber.",
     "metric": "Any Keras metric, and accuracy, auc, precision, recall, f1, mae, rmse and r2.",
 }
@@ -23,7 +24,7 @@ _FOOTNOTES = {
 
 def print_components(console: Console) -> None:
     """Print the registered components by kind, each with its summary and its settings."""
-    for registry in (*REGISTRIES, SCHEDULES):
+    for registry in REGISTRIES:
         console.print(Text(_TITLES.get(registry.kind, f"{registry.kind.title()}s"), "bold"))
         table = Table.grid(padding=(0, 2), pad_edge=True)
         table.add_column(no_wrap=True, min_width=18)
@@ -33,9 +34,6 @@ def print_components(console: Console) -> None:
         if table.rows:
             console.print(table)
         console.print(Text(f"  {_FOOTNOTES[registry.kind]}\n" if registry.kind in _FOOTNOTES else "", "dim"))
-    console.print(
-        Text.assemble(("Optimizers\n", "bold"), ("  Any Keras optimizer, such as adam, adamw or sgd.", "dim"))
-    )
 
 
 def _description(component: Component) -> Text:

@@ -27,11 +27,12 @@ def print_range_test(console: Console, test: JsonObject, arguments: Sequence[str
         console.print()
     if test["suggested"] is None:
         return
-    command = shlex.join(["runner", "train", *arguments, f"optimizer.learning_rate={test['suggested']:g}"])
+    overrides = formats.rate_overrides(test["section"], test["configured"] is None, f"{test['suggested']:g}")
+    command = shlex.join(["runner", "train", *arguments, *overrides])
     basis = f"for {test['optimizer']}; the loss was lowest at {test['lowest_at']:.2g}"
     for label, value in (
         ("suggested", Text.assemble((formats.rate(test["suggested"]), "bold green"), f" {basis}")),
-        ("config", formats.rate(test["configured"])),
+        ("config", formats.rate(test["configured"]) if test["configured"] else "a schedule gives the rate"),
         ("train", Text(safe(command), "cyan")),
     ):
         console.print(fact_line(label, value), soft_wrap=True)

@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from runner.aliases import JsonObject
+from runner.config.values import optimizer_sections
 from runner.display import formats
 from runner.display.console import safe
 from runner.display.live.reporter import fact_line
@@ -49,7 +50,8 @@ def facts(summary: Summary) -> dict[str, str]:
     """Return the lines about the setup, the time spent, the checkpoints and the parent run, by label."""
     config = summary["config"]
     model = f"{config['model']['name']}, {formats.count(summary['parameters'], 'parameter')}"
-    optimizer = f"{config['optimizer']['name']}, now at {formats.rate(summary['learning_rate'])}"
+    names = " and ".join(section["name"] for section in optimizer_sections(config).values())
+    optimizer = f"{names}, now at {formats.rate(summary['learning_rate'])}"
     spent = sorted(summary["time_spent"].items(), key=lambda each: -each[1])
     found = {
         "setup": f"{model}, on {config['data']['name']}; {optimizer}",

@@ -6,6 +6,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
+from runner.config.values import optimizer_sections
 from runner.display import formats
 from runner.display.console import safe
 from runner.display.live.reporter import fact_line
@@ -103,8 +104,7 @@ def _resume_advice(summary: Summary) -> tuple[str, list[str]]:
     status, config = summary["status"], summary["config"]
     training = config["training"]
     if status == "diverged":
-        rate = summary["learning_rate"] or config["optimizer"]["learning_rate"]
-        return "retry", [f"optimizer.learning_rate={rate / 10:.3g}"]
+        return "retry", _lower_rates(summary)
     if status not in ("completed", "stopped"):
         return "continue", []
     reached = {"epochs": summary["epochs_completed"], "steps": summary["step"]}
@@ -114,3 +114,13 @@ def _resume_advice(summary: Summary) -> tuple[str, list[str]]:
         key, limit = f"hooks.{summary['stopped_by']}", _LIMIT_OF_HOOK.get(hook["name"])
         overrides.append(f"{key}.{limit}={2 * hook[limit]:g}" if limit else f"{key}=false")
     return "extend", overrides
+
+
+def _lower_rates(summary: Summary) -> list[str]:
+    """Return the overrides that give each optimizer a tenth of its rate."""
+    overrides, last = [], summary["history"][-1] if summary["history"] else {}
+    for index, (key, section) in enumerate(optimizer_sections(summary["config"]).items()):
+        current = last.get(f"{key.partition('.')[2]}_learning_rate") if index else summary["learning_rate"]
+        rate = current or section["learning_rate"] or section["schedule"].get("initial_learning_rate") or 1e-3
+        overrides += formats.rate_overrides(key, section["learning_rate"] is None, f"{rate / 10:.3g}")
+    return overrides

@@ -20,7 +20,7 @@ from runner.data.splits import (
     map_tree,
 )
 from runner.engine.feeds.base import Feed
-from runner.engine.step_results import StepResults
+from runner.engine.step_results import Rates, StepResults
 from runner.engine.steps.traced_step import TracedStep, repeat_step
 
 _BLOCK_BYTES = 2**25
@@ -65,23 +65,23 @@ class ArrayFeed(Feed):
         self.seek(1, 0)
         rows = self._rows_for(0)[0]
         if self.full_batches:
-            _call(self.call, rows, np.zeros((self.capacity, self.width), np.int32), [])
+            self._call(self.call, rows, np.zeros((self.capacity, self.width), np.int32), [])
         if self.remainder:
-            _call(self.short_call, rows, np.zeros((1, self.share.size(self.remainder)), np.int32), [])
+            self._call(self.short_call, rows, np.zeros((1, self.share.size(self.remainder)), np.int32), [])
 
     def seek(self, epoch: int, batch: int) -> None:
         self.epoch, self.batch = epoch, batch
         self.order = self._order(epoch)
 
-    def run(self, rates: list[float]) -> StepResults:
+    def run(self, rates: Rates) -> StepResults:
         rows, positions = self._rows_for(self.batch)
         if self.batch < self.full_batches:
             count = min(len(rates), self.capacity, self.full_batches - self.batch, len(positions) // self.width)
             indices = np.zeros((self.capacity, self.width), np.int32)
             indices[:count] = positions[: count * self.width].reshape(count, -1)
-            results = _call(self.call, rows, indices, rates[:count])
+            results = self._call(self.call, rows, indices, rates[:count])
         else:  # the last, short batch has another shape, and so a call of its own
-            results = _call(self.short_call, rows, positions[None].astype(np.int32), rates[:1])
+            results = self._call(self.short_call, rows, positions[None].astype(np.int32), rates[:1])
         results = self.step.unpack(*results)
         self.batch += len(results)
         return results
@@ -92,6 +92,11 @@ class ArrayFeed(Feed):
     @property
     def exhausted(self) -> bool:
         return self.batch == self.length
+
+    def _call(self, compiled: Any, rows: Tree, indices: Any, rates: Rates) -> Any:
+        padded = np.zeros((len(indices), *self.step.rate_shape), np.float32)
+        padded[: len(rates)] = np.reshape(rates, (-1, *self.step.rate_shape))
+        return compiled(rows, tf.constant(indices), tf.constant(padded), tf.constant(len(rates)))
 
     def _compiled(self, step: TracedStep, mode: str) -> Any:
         def call(rows: Tree, indices: Any, rates: Any, count: Any) -> Any:
@@ -105,7 +110,11 @@ class ArrayFeed(Feed):
         if mode == "eager":
             return call
         width = next(iter(self.batch_spec["x"].values())).shape[0]
-        others = tf.TensorSpec((None, width), tf.int32), tf.TensorSpec([None]), tf.TensorSpec((), tf.int32)
+        others = (
+            tf.TensorSpec((None, width), tf.int32),
+            tf.TensorSpec([None, *step.rate_shape]),
+            tf.TensorSpec((), tf.int32),
+        )
         compiled = tf.function(call, autograph=False, jit_compile=mode == "xla")
         return compiled.get_concrete_function(self.row_spec, *others)
 
@@ -166,12 +175,6 @@ class BlockFeed(ArrayFeed):
             return np.concatenate([leaf, np.zeros((missing, *leaf.shape[1:]), leaf.dtype)]) if missing else leaf
 
         return self._reader.submit(lambda: _tensors(map_tree(filled, self.split.take(positions))))
-
-
-def _call(compiled: Any, rows: Tree, indices: Any, rates: list[float]) -> Any:
-    padded = np.zeros(len(indices), np.float32)
-    padded[: len(rates)] = rates
-    return compiled(rows, tf.constant(indices), tf.constant(padded), tf.constant(len(rates)))
 
 
 def _tensors(tree: Tree) -> Tree:

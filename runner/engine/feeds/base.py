@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 from runner.config.schema import MAX_STEPS_PER_CALL
 from runner.data.splits import Tree
-from runner.engine.step_results import StepResults
+from runner.engine.step_results import Rates, StepResults
 from runner.engine.steps.traced_step import TracedStep
 
 
@@ -27,7 +27,7 @@ class Feed(ABC):
     def seek(self, epoch: int, batch: int) -> None: ...
 
     @abstractmethod
-    def run(self, rates: list[float]) -> StepResults:
+    def run(self, rates: Rates) -> StepResults:
         """A step for each rate. It may run fewer, but at least one."""
 
     @abstractmethod

@@ -4,7 +4,7 @@ from runner.config.schema import MAX_STEPS_PER_CALL
 from runner.data.splits import Tree
 from runner.engine.feeds.base import Feed
 from runner.engine.feeds.stream import StreamFeed
-from runner.engine.step_results import StepResults
+from runner.engine.step_results import Rates, StepResults
 from runner.engine.steps.traced_step import TracedStep
 
 
@@ -38,7 +38,7 @@ class FixedEpochs(Feed):
             self._passes.seek(number, first + batch)
         self._position, self._epoch, self._batch = (number, first + batch), epoch, batch
 
-    def run(self, rates: list[float]) -> StepResults:
+    def run(self, rates: Rates) -> StepResults:
         assert self._position
         waited = self._passes.waited
         results = self._passes.run(rates[: self._steps - self._batch])

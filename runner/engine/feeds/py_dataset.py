@@ -9,7 +9,7 @@ from runner.data.splits import RowOrder, Share, epoch_order
 from runner.data.streams.py_dataset import PyDatasetSplit
 from runner.engine.feeds.epochs import epoch_start
 from runner.engine.feeds.stream import StreamFeed
-from runner.engine.step_results import StepResults
+from runner.engine.step_results import Rates, StepResults
 
 
 class PyDatasetFeed(StreamFeed):
@@ -23,7 +23,7 @@ class PyDatasetFeed(StreamFeed):
         if self._batches.reader.has_epoch_methods:
             self._batches.reader.rewind()  # its labels may have been counted
 
-    def run(self, rates: list[float]) -> StepResults:
+    def run(self, rates: Rates) -> StepResults:
         results = super().run(rates)
         if self.exhausted:
             self._batches.reader.end_epoch(self._epoch, self._order.seed)

@@ -8,7 +8,7 @@ from runner.compat.tensorflow import is_deterministic
 from runner.config.schema import MAX_STEPS_PER_CALL
 from runner.data.splits import PROBE_SEED, RowOrder, Share, StreamSplit, Tree, leaves, map_tree
 from runner.engine.feeds.base import Feed
-from runner.engine.step_results import StepResults
+from runner.engine.step_results import Rates, StepResults
 from runner.engine.steps.traced_step import TracedStep, repeat_step
 from runner.errors import DataError
 
@@ -34,16 +34,20 @@ class StreamFeed(Feed):
                 return results, (ahead, waited + _lag(ahead.has_value(), behind=results[1]))
 
             start = ahead, tf.zeros((), tf.float64)
-            return repeat_step(step, run_next, lambda cursor: cursor[0].has_value(), start, tf.size(rates))
+            return repeat_step(step, run_next, lambda cursor: cursor[0].has_value(), start, tf.shape(rates)[0])
 
         self.step = step
-        signature = tf.data.IteratorSpec(self.batch_spec), tf.OptionalSpec(self.batch_spec), tf.TensorSpec([None])
+        signature = (
+            tf.data.IteratorSpec(self.batch_spec),
+            tf.OptionalSpec(self.batch_spec),
+            tf.TensorSpec([None, *step.rate_shape]),
+        )
         self.call = call if mode == "eager" else tf.function(call, signature, autograph=False)
 
     def warm_up(self) -> None:
         empty = self._our_rows(self.split.batches(PROBE_SEED)).take(0)
         iterator = iter(empty)
-        self.call(iterator, iterator.get_next_as_optional(), tf.zeros([0]))
+        self.call(iterator, iterator.get_next_as_optional(), tf.zeros([0, *self.step.rate_shape]))
 
     def seek(self, epoch: int, batch: int) -> None:
         self.iterator = None  # first, so that its threads stop reading ahead
@@ -53,7 +57,7 @@ class StreamFeed(Feed):
         if self.exhausted:
             raise DataError(f"A tf.data split has no batch {batch + 1} in epoch {epoch}. Can it be read only once?")
 
-    def run(self, rates: list[float]) -> StepResults:
+    def run(self, rates: Rates) -> StepResults:
         (self.ahead, waited), results = self.call(self.iterator, self.ahead, tf.constant(rates, tf.float32))
         self.split.raise_failure()
         self.waited += float(waited)

@@ -9,7 +9,7 @@ from runner.config.schema import COMPILED, Config, Output
 from runner.data.prepare import PreparedData
 from runner.data.spec import DataSpec
 from runner.data.splits import StreamSplit, leaves
-from runner.engine.model_info import ModelSettingsInUse
+from runner.engine.model_info import ModelSettingsInUse, OptimizerInUse
 from runner.engine.objective.heads import Head, add_class_weights
 from runner.engine.objective.objective import final_operation
 from runner.engine.steps.compiled import CompiledSteps
@@ -39,12 +39,13 @@ def compiled_settings(config: Config, steps: CompiledSteps) -> ModelSettingsInUs
     """Return what the resolved config says of a compiled model."""
     rate = config.rate.learning_rate or _own_rate(steps)
     output = _output_kind(steps.model, steps.spec) or config.model.output
-    return ModelSettingsInUse({**config.optimizer, "name": COMPILED}, rate, COMPILED, [], output)
+    return ModelSettingsInUse([OptimizerInUse({**config.optimizer, "name": COMPILED}, rate)], COMPILED, [], output)
 
 
 def _replaced_settings(config: Config) -> list[KeyPath]:
     training, is_named = config.training, config.document.has("optimizer", "name")
     given: dict[KeyPath, object] = {
+        ("optimizers",): config.optimizers,
         ("optimizer", "name"): is_named and config.optimizer["name"] != COMPILED,
         **{("optimizer", key): True for key in config.optimizer if key != "name"},
         ("training", "loss"): training.loss not in (None, COMPILED),

@@ -9,10 +9,10 @@ from runner.config.schema import COMPILED, Config
 from runner.data.prepare import PreparedData
 from runner.engine.init_from import set_first_weights
 from runner.engine.memory import refusing_oversized_weights
-from runner.engine.model_info import ModelSettingsInUse
+from runner.engine.model_info import ModelSettingsInUse, OptimizerInUse
 from runner.engine.objective.heads import add_class_weights, make_heads
 from runner.engine.objective.objective import Objective
-from runner.engine.optimizers import make_optimizer, read_optimizer
+from runner.engine.optimizers.from_config import make_optimizers, rate_in_use, read_optimizer
 from runner.engine.steps import unused_settings
 from runner.engine.steps.compiled import CompiledSteps
 from runner.engine.steps.from_compiled import compiled_settings, make_compiled_steps
@@ -33,7 +33,8 @@ def make_steps(config: Config, data: PreparedData, checkpoint: Checkpoint | None
         steps = _configured_steps(model, config, data, note)
     # Before the optimizer is built, since some copy the weights, and before a trace fixes any constants.
     set_first_weights(model, data.spec, config.training, checkpoint)
-    if model.built and model.trainable_weights and not steps.follows_fit:  # otherwise its first step builds it
+    # Otherwise its first step builds it. Only that tells which weights belong to which of several optimizers.
+    if model.built and model.trainable_weights and not steps.follows_fit and not config.optimizers:
         steps.optimizer.build(model.trainable_weights)
     return steps
 
@@ -46,20 +47,26 @@ def settings_in_use(config: Config, steps: Steps, traced: Sequence[TracedStep], 
     loss = unused_settings.loss_in_use(config, steps, logs, note)
     metrics = unused_settings.metrics_in_use(config, steps, logs)
     unused_settings.require_class_weights_used(config, steps, traced[0])
-    unused_settings.require_optimizer_used(steps, traced[0])
-    optimizer = read_optimizer(config, note)
-    return ModelSettingsInUse(optimizer.to_mapping(), optimizer.learning_rate, loss, metrics, config.model.output)
+    optimizers = []
+    for choice, optimizer in zip(config.optimizer_choices, steps.run_optimizers, strict=True):
+        unused_settings.require_optimizer_used(choice.path, optimizer, steps, traced[0])
+        settings = read_optimizer(config, choice, note)
+        optimizers.append(OptimizerInUse(settings.to_mapping(), rate_in_use(settings, optimizer)))
+    return ModelSettingsInUse(optimizers, loss, metrics, config.model.output)
 
 
 def _configured_steps(model: keras.Model, config: Config, data: PreparedData, note: Note) -> Steps:
     training = config.training
     if config.optimizer["name"] == COMPILED:
-        raise bad_setting(("optimizer", "name"), "the model isn't compiled. Name an optimizer, such as adam.")
-    optimizer = make_optimizer(read_optimizer(config, note), training.dtype_policy)
+        raise bad_setting(
+            (*config.optimizer_choices[0].path, "name"), "the model isn't compiled. Name an optimizer, such as adam."
+        )
+    optimizers = make_optimizers(config, note)
     objective = Objective(make_heads(config, data.spec))
     if training.class_weights:
         add_class_weights(objective.heads, training.class_weights, data)
-    return Steps(model, optimizer, objective, data.spec, _augmentation(data))
+    named = dict(zip(config.optimizers, optimizers, strict=False))
+    return Steps(model, optimizers[0], objective, data.spec, _augmentation(data), named)
 
 
 def _augmentation(data: PreparedData) -> list[keras.Layer]:

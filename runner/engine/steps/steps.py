@@ -1,7 +1,8 @@
 """One training step and one evaluation step, honouring whatever the model overrides."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import keras
@@ -30,10 +31,18 @@ class Steps:
     takes_rate = True  # whether `train` applies the rate that it is given
 
     def __init__(
-        self, model: keras.Model, optimizer: Any, objective: Objective, spec: DataSpec, augment: list[Any]
+        self,
+        model: keras.Model,
+        optimizer: keras.Optimizer,
+        objective: Objective,
+        spec: DataSpec,
+        augment: list[keras.Layer],
+        named: Mapping[str, keras.Optimizer] | None = None,
     ) -> None:
         self.model = model
         self.optimizer = optimizer
+        self.named = dict(named or {})  # the config's `optimizers`, the first of which is `optimizer`
+        self.scaled: set[str] = set()  # those of them whose `scale_loss` the step has called
         self.objective = objective
         self.spec = spec
         self.augment = augment
@@ -45,8 +54,19 @@ class Steps:
         self.trackers = Trackers(model, objective)
         self._compile()
 
+    @property
+    def run_optimizers(self) -> list[keras.Optimizer]:
+        """The optimizers whose rates the run sets. A model may keep further ones of its own."""
+        return [*self.named.values()] or [self.optimizer]
+
+    @property
+    def rate_shape(self) -> tuple[int, ...]:
+        """The shape of what `train` takes as its rate: a number, or one for each of several optimizers."""
+        return (len(self.named),) if len(self.named) > 1 else ()
+
     def train(self, batch: Tree, rate: Any) -> StepLog:
-        self.optimizer.learning_rate = rate
+        for optimizer, own in zip(self.run_optimizers, tf.unstack(rate) if self.rate_shape else [rate], strict=True):
+            optimizer.learning_rate = own
         x, y, weights = self._begin(batch, training=True)
         with self.trackers.watching():
             if self.own_train_step:
@@ -81,6 +101,10 @@ class Steps:
 
     def _compile(self) -> None:
         """Give the model what its own methods expect to find on it."""
+        if self.named:
+            self.model.optimizers = dict(self.named)
+        for name, optimizer in self.named.items():
+            vars(optimizer)["scale_loss"] = partial(self._scale_loss, name, optimizer.scale_loss)
         own_step = self.own_train_step or self.own_test_step
         losses = self.objective.keras_losses() if own_step or self.own_loss else {}
         metrics = self.objective.keras_metrics() if own_step else {}
@@ -90,7 +114,11 @@ class Steps:
             if not overrides(self.model, "compile"):
                 raise
             cause = f"the model's own compile() doesn't take Keras's arguments ({first_lines(error)})"
-            raise bad_setting(_MODEL, f"{cause}. Make further optimizers in __init__; they are checkpointed.") from None
+            raise bad_setting(_MODEL, f"{cause}. List its optimizers under `optimizers`.") from None
+
+    def _scale_loss(self, name: str, scale_loss: Callable[[tf.Tensor], tf.Tensor], loss: tf.Tensor) -> tf.Tensor:
+        self.scaled.add(name)
+        return scale_loss(loss)
 
     def _begin(self, batch: Tree, training: bool) -> tuple[Any, Any, Any]:
         inputs = batch["x"]
@@ -180,6 +208,9 @@ class Steps:
     def _run_own_step(self, method: str, x: Any, y: Any, weights: Any) -> None:
         self.objective.step_log.model_feeds_metrics = True
         logs = getattr(self.model, method)(keras.utils.pack_x_y_sample_weight(x, y, weights))
+        if self.named and isinstance(logs, Mapping) and "loss" not in logs:  # as a GAN has no single one
+            parts = [tf.reduce_mean(tf.cast(value, tf.float32)) for name, value in logs.items() if "loss" in name]
+            logs = {"loss": tf.add_n(parts), **logs} if parts else logs
         if not isinstance(logs, Mapping) or "loss" not in logs:
             raise bad_setting(_MODEL, f"the model's {method} must return a dict with a 'loss'.")
         self.objective.record_loss(tf.reduce_mean(logs["loss"]))

@@ -19,7 +19,12 @@ class TracedStep:
     """Called with a batch and a rate, gives a vector of numbers, whether all is still finite, and some arrays."""
 
     def __init__(
-        self, step: Callable[[Tree, Any], StepLog], batch_spec: Tree, watched: Callable[[], list[Any]], eager: bool
+        self,
+        step: Callable[[Tree, Any], StepLog],
+        batch_spec: Tree,
+        watched: Callable[[], list[Any]],
+        eager: bool,
+        rate_shape: tuple[int, ...] = (),
     ) -> None:
         self._step = step
         self._watched = watched
@@ -28,10 +33,11 @@ class TracedStep:
         self.operations: set[str] = set()  # but for those of dropout
         self.has_dropout = False
         self.batch_spec = batch_spec
+        self.rate_shape = rate_shape
 
     def trace(self) -> None:
         self._function = tf.function(self._packed, autograph=False)
-        self._concrete = self._function.get_concrete_function(self.batch_spec, tf.TensorSpec((), tf.float32))
+        self._concrete = self._function.get_concrete_function(self.batch_spec, tf.TensorSpec(self.rate_shape))
         self.graph = self._concrete.graph
         definition = self.graph.as_graph_def()
         nodes = [*definition.node, *(node for function in definition.library.function for node in function.node_def)]

@@ -1,6 +1,6 @@
 """Tracing a step for a feed, and saying what is wrong if that fails."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,17 +24,19 @@ class Tracer:
     """Traces the steps of one model."""
 
     model: keras.Model
-    optimizer: keras.Optimizer | None
+    optimizers: Sequence[keras.Optimizer]
     dtype_policy: str
     eager: bool
     seeds: list[tf.Variable]  # beyond the model's own
     note: Callable[[str], None]
     replicas: Replicas | None = None
 
-    def trace(self, function: Callable[[Tree, Any], StepLog], feed: Feed) -> TracedStep:
+    def trace(
+        self, function: Callable[[Tree, Any], StepLog], feed: Feed, rate_shape: tuple[int, ...] = ()
+    ) -> TracedStep:
         replicas = self.replicas
         function = replicas.replicated(function) if replicas else function
-        step = TracedStep(function, feed.batch_spec, self._watched_weights, self.eager)
+        step = TracedStep(function, feed.batch_spec, self._watched_weights, self.eager, rate_shape)
         with dtype_policy(self.dtype_policy), mirroring(replicas and replicas.strategy):
             try:
                 step.trace()  # also in eager mode: only a trace finds every variable
@@ -51,9 +53,9 @@ class Tracer:
 
     def _run_untraced(self, step: TracedStep, feed: Feed) -> None:
         """Learn what a step measures by running it once, and then undo that."""
-        everything = [*self.model.variables, *(self.optimizer.variables if self.optimizer else ())]
+        everything = [*self.model.variables, *(variable for each in self.optimizers for variable in each.variables)]
         with preserved([each.value for each in everything] + self.seeds):
-            step(feed.peek(), tf.zeros(()))
+            step(feed.peek(), tf.zeros(step.rate_shape))
         for metric in step.step_log.stateful.values():
             metric.reset_state()
         self.note("The step can't be traced, so checkpoints hold only the variables that Keras tracks.")

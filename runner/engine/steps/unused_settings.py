@@ -5,14 +5,17 @@ One that the user wrote is refused. One that was only a default is left out of t
 
 from collections.abc import Sequence
 
+import keras
+
 from runner.aliases import JsonObject, Note
+from runner.compat.optimizers import first_plain
 from runner.config.schema import Config, Named
 from runner.data.spec import unnamed
 from runner.engine.objective.heads import NO_LOSS
 from runner.engine.objective.objective import StepLog
 from runner.engine.steps.steps import Steps
 from runner.engine.steps.traced_step import TracedStep
-from runner.errors import bad_setting
+from runner.errors import KeyPath, bad_setting
 
 
 def loss_in_use(config: Config, steps: Steps, logs: Sequence[StepLog], note: Note) -> Named | None:
@@ -57,9 +60,18 @@ def require_class_weights_used(config: Config, steps: Steps, training: TracedSte
         raise bad_setting(("training", "class_weights"), cause)
 
 
-def require_optimizer_used(steps: Steps, training: TracedStep) -> None:
-    """Refuse a `train_step` that never applies the config's optimizer."""
-    counter = getattr(steps.optimizer, "inner_optimizer", steps.optimizer).variables[0].value
-    if training.graph is not None and not any(each is counter for each in training.captured_variables):
-        cause = "the model's train_step never applies self.optimizer, so the optimizer and its rate would be ignored"
-        raise bad_setting(("optimizer",), f"{cause}. Use it for at least some of the weights.")
+def require_optimizer_used(path: KeyPath, optimizer: keras.Optimizer, steps: Steps, training: TracedStep) -> None:
+    """Refuse a `train_step` that never applies one of the config's optimizers, or doesn't scale its loss for it."""
+    shown = f"self.optimizers[{path[1]!r}]" if len(path) > 1 else "self.optimizer"
+    counter = first_plain(optimizer).variables[0].value
+    is_applied = optimizer.built and (
+        training.graph is None or any(each is counter for each in training.captured_variables)
+    )
+    if not is_applied and not steps.own_train_step:
+        raise bad_setting(path, f"would be ignored: only a model's own train_step can apply {shown}. Write one.")
+    if not is_applied:
+        cause = f"the model's train_step never applies {shown}, so the optimizer and its rate would be ignored"
+        raise bad_setting(path, f"{cause}. Use it for at least some of the weights.")
+    if len(path) > 1 and isinstance(optimizer, keras.optimizers.LossScaleOptimizer) and path[1] not in steps.scaled:
+        fix = f"Take the gradients of {shown}.scale_loss(loss)"
+        raise bad_setting(path, f"under mixed_float16 it divides the gradients by the loss's scale. {fix}.")

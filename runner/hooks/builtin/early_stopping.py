@@ -13,6 +13,7 @@ class EarlyStopping(PatienceHook):
     """Stop after `patience` validations in a row without a better `monitor`."""
 
     cadence = Cadence("validation")
+    patience: int
 
     def __init__(self, patience: Count = 10, min_delta: NonNegative = 0.0) -> None:
         self.patience = patience

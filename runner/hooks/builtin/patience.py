@@ -11,6 +11,8 @@ from runner.rundir.training_stats import Plateau
 class PatienceHook(Hook):
     """Owns one count of validations without improvement, which its own `min_delta` defines."""
 
+    patience: int | None
+
     def __init__(self, min_delta: float) -> None:
         self.min_delta = min_delta
         self.plateau = Plateau()

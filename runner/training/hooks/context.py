@@ -54,7 +54,7 @@ class HookContext(Context):
 
     def log(self, name: str, value: float) -> None:
         names = self._experiment.names
-        if name in (*_POSITION_NAMES, *names.training, *names.validation):
+        if name in (*_POSITION_NAMES, *names.training, *names.validation, *self._experiment.rates.columns):
             raise ValueError(f"context.log: the history already has {name!r}. Choose another name.")
         if self.split == "test":
             self._state.test[f"test_{name.removeprefix('val_').removeprefix('test_')}"] = float(value)

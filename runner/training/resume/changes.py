@@ -6,15 +6,16 @@ from pathlib import Path
 from runner.aliases import JsonObject
 from runner.config.added_keys import with_defaults
 from runner.config.schema import Config
-from runner.config.values import differences, show
-from runner.errors import UsageError, bad_setting
+from runner.config.values import differences, flatten, optimizer_sections, show
+from runner.errors import UsageError, bad_setting, dotted
 from runner.rundir.provenance import now
 from runner.rundir.training_stats import TrainingStats
+from runner.training.rates.learning_rates import LearningRates, rate_key
 from runner.training.state import Progress
 
 Change = JsonObject  # step, time, key, old, new
 
-RATE = "optimizer.learning_rate"
+_RATE_KEYS = ("learning_rate", "min_learning_rate", "schedule")  # of each optimizer
 LIMITS = ("training.epochs", "training.steps")
 # Allowed, but the run then differs in the last bits from one that had them all along.
 NUMERICS = ("training.compile", "training.threads", "training.onednn")
@@ -25,9 +26,6 @@ _CADENCES = (
     "training.steps_per_call",
 )
 _ALLOWED = (
-    RATE,
-    "optimizer.min_learning_rate",
-    "optimizer.schedule",
     "hooks",
     "callbacks",
     "name",
@@ -40,9 +38,10 @@ _ALLOWED = (
 def refuse_other_changes(old: JsonObject, config: Config, overrides: Sequence[str]) -> None:
     """Refuse an override of a setting that can't change."""
     paths = [f"data.{name}" for name, value in config.source.parameters.items() if isinstance(value, Path)]
+    rates = [f"{section}.{key}" for section in optimizer_sections(old) for key in _RATE_KEYS]
     for key, (before, after) in differences(with_defaults(old, config), config.to_mapping()).items():
         is_asked = any(_within(key, typed) or _within(typed, key) for typed in overridden_keys(overrides))
-        if is_asked and not any(_within(key, allowed) for allowed in (*_ALLOWED, *paths)):
+        if is_asked and not any(_within(key, allowed) for allowed in (*_ALLOWED, *rates, *paths)):
             raise bad_setting(
                 tuple(key.split(".")),
                 f"can't change on a resume (from {show(before)} to {show(after)}). The limits, the rate, its schedule, "
@@ -57,18 +56,22 @@ def refuse_other_plugins(overrides: Sequence[str]) -> None:
             raise UsageError(f"override {override!r}: a run keeps its plugins. --reload-plugins takes edits to them.")
 
 
-def require_rate_takes_effect(overrides: Sequence[str], share: float) -> None:
-    """Refuse a new rate that the schedule would turn into 0. `share` is the schedule's factor at the next step."""
-    if RATE in overridden_keys(overrides) and not share:
-        fix = "Add optimizer.schedule=constant, or stretch it with optimizer.schedule.steps"
-        raise bad_setting(tuple(RATE.split(".")), f"the schedule has ended at 0, so no rate would apply. {fix}.")
+def require_rate_takes_effect(overrides: Sequence[str], config: Config, rates: LearningRates, step: int) -> None:
+    """Refuse a new rate that the schedule would turn into 0 at this step."""
+    for choice, schedule in zip(config.optimizer_choices, rates.schedules, strict=True):
+        if rate_key(choice) in overridden_keys(overrides) and choice.rate.learning_rate and not schedule(step):
+            key = dotted((*choice.path, "schedule"))
+            fix = f"Add {key}=constant, or stretch it with {key}.steps"
+            cause = "the schedule has ended at 0, so no rate would apply"
+            raise bad_setting((*choice.path, "learning_rate"), f"{cause}. {fix}.")
 
 
 def find_changes(old: JsonObject, new: JsonObject, overrides: Sequence[str], step: int) -> list[Change]:
     """Return an entry for run.json for each setting that differs."""
     found = differences(old, new)
-    if RATE in overridden_keys(overrides):  # the config's own rate is a change too, once it has decayed
-        found.setdefault(RATE, (old["optimizer"]["learning_rate"], new["optimizer"]["learning_rate"]))
+    for key in (f"{section}.learning_rate" for section in optimizer_sections(new)):
+        if key in overridden_keys(overrides):  # the config's own rate is a change too, once it has decayed
+            found.setdefault(key, (flatten(old).get(key), flatten(new)[key]))
     return [change(step, key, before, after) for key, (before, after) in found.items()]
 
 
@@ -103,14 +106,11 @@ def require_same_config(began_with: Sequence[JsonObject], given: JsonObject, whe
         raise UsageError(f"The run in {where} began with another config:{lines}\n{fix}")
 
 
-def apply_changes(changes: list[Change], config: Config, stats: TrainingStats, progress: Progress) -> None:
+def apply_changes(changes: list[Change], rates: LearningRates, stats: TrainingStats, progress: Progress) -> None:
     """Apply the changes that are newer than the restored checkpoint. Most need nothing: the config has them."""
     keys = [each["key"] for each in changes[progress.changes_applied :]]
     progress.changes_applied = len(changes)
-    if RATE in keys and config.rate.learning_rate:
-        stats.peak_rate = config.rate.learning_rate
-        if stats.global_step >= config.schedule.parameters["warmup_steps"]:
-            stats.learning_rate = config.rate.learning_rate
+    rates.apply_overrides(keys, stats, progress)
     if keys and progress.stop and (progress.stop.status == "completed" or lifts_stop(keys)):
         progress.stop = None
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from runner.aliases import JsonObject
 from runner.config.added_keys import with_defaults
+from runner.errors import dotted
 from runner.rundir import provenance
 from runner.rundir.run_record import RunRecord
 from runner.training.launch import Launch, hardware
@@ -40,13 +41,12 @@ def update_record(origin: Origin, experiment: Experiment, overrides: Sequence[st
 
 
 def _warn_of_short_schedule(origin: Origin, experiment: Experiment, launch: Launch) -> None:
-    length = experiment.config.schedule.parameters.get("steps")
     total = experiment.config.training.total_steps(origin.progress.epoch_length or experiment.engine.info.epoch_length)
-    if length and total and total > length:
-        fix = f"To stretch it, add optimizer.schedule.steps={total}"
-        launch.reporter.warn(
-            f"The schedule ends at step {length:,} and the run at {total:,}: the rate stays at its last value. {fix}."
-        )
+    for choice in experiment.config.optimizer_choices:
+        length = None if choice.schedule_gives_rate else choice.schedule.parameters.get("steps")
+        if length and total and total > length:
+            cause = f"The schedule ends at step {length:,} and the run at {total:,}: the rate stays at its last value"
+            launch.reporter.warn(f"{cause}. To stretch it, add {dotted(choice.path)}.schedule.steps={total}.")
 
 
 def _inexact_causes(record: RunRecord, environment: JsonObject, made: list[changes.Change]) -> Iterator[str]:

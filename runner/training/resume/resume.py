@@ -75,7 +75,7 @@ def resumed_experiment(origin: Origin, overrides: Sequence[str], launch: Launch)
         with prepare(
             config, launch.reporter, launch.hooks, record.data_fingerprint, origin.checkpoint, cluster, stored
         ) as ready:
-            changes.require_rate_takes_effect(overrides, ready.schedule(origin.step))
+            changes.require_rate_takes_effect(overrides, ready.config, ready.rates, origin.step)
             yield ready
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from runner.training import schedules
+from runner.training.rates import schedules
 from tests.helpers import SMALL, Recorder, train
 
 

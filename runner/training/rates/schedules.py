@@ -1,4 +1,4 @@
-"""Learning-rate schedules. Each maps a step, counted from 0, to the share of the peak rate that the step uses.
+"""The relative schedules. Each maps a step, counted from 0, to the share of the peak rate that the step uses.
 
 `steps` is a schedule's length. It defaults to the run's and is then stored, so that adding epochs later doesn't
 reshape the part already trained.
@@ -11,7 +11,7 @@ from typing import Annotated
 from pydantic import Field
 
 from runner.config.schema import Count, Natural
-from runner.config.sections import SCHEDULES
+from runner.plugins.registry import SCHEDULES
 
 Schedule = Callable[[int], float]
 Share = Annotated[float, Field(ge=0, le=1)]

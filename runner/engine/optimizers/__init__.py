@@ -1,0 +1,1 @@
+"""Making optimizers, and changing what they do for some of the weights."""
