@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from runner.data.spec import Data, DataSpec
     from runner.errors import ConfigError, DataError, RunnerError
     from runner.hooks.base import Gauge, Hook
+    from runner.hooks.builtin.unfreeze import Unfreeze
     from runner.hooks.cadence import Cadence
     from runner.hooks.callbacks import CallbackHook, LastMetricHook, MetricHook
     from runner.hooks.context import Context, MetricNames
@@ -47,6 +48,7 @@ _HOMES = {
     "data.spec": ("Data", "DataSpec"),
     "errors": ("ConfigError", "DataError", "RunnerError"),
     "hooks.base": ("Gauge", "Hook"),
+    "hooks.builtin.unfreeze": ("Unfreeze",),
     "hooks.cadence": ("Cadence",),
     "hooks.callbacks": ("CallbackHook", "LastMetricHook", "MetricHook"),
     "hooks.context": ("Context", "MetricNames"),
@@ -58,9 +60,9 @@ _HOMES = {
 __all__ = [
     "Cadence", "CallbackHook", "ConfigError", "Context", "Data", "DataError", "DataSpec", "Gauge", "Hook",
     "LastMetricHook", "MetricHook", "MetricNames", "NewData", "PeriodicHook", "Preprocessor", "ProxyHook",
-    "ReadRequest", "Run", "RunnerError", "TrainingStats", "__version__", "fit", "load_run", "register_callback",
-    "register_data", "register_hook", "register_loss", "register_metric", "register_model", "register_optimizer",
-    "register_schedule", "resume", "train",
+    "ReadRequest", "Run", "RunnerError", "TrainingStats", "Unfreeze", "__version__", "fit", "load_run",
+    "register_callback", "register_data", "register_hook", "register_loss", "register_metric", "register_model",
+    "register_optimizer", "register_schedule", "resume", "train",
 ]  # fmt: skip
 
 

@@ -9,6 +9,7 @@ import keras
 from keras import callbacks
 from keras.src.callbacks.monitor_callback import MonitorCallback
 
+from runner.compat.optimizers import trained_weights
 from runner.compat.patching import patched
 
 _BATCH_METHODS = {
@@ -103,4 +104,4 @@ def release_files(callback: callbacks.Callback) -> None:
 def finalize_averages(model: keras.Model) -> None:
     """Overwrite the weights with their moving averages under `use_ema`, as `fit` does at its end."""
     if isinstance(model.optimizer, keras.Optimizer) and model.optimizer.built:
-        model.optimizer.finalize_variable_values(model.trainable_weights)
+        model.optimizer.finalize_variable_values(trained_weights(model.optimizer))

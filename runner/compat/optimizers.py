@@ -131,3 +131,42 @@ class _ScaledUpdates:
         scaled = keras.ops.convert_to_tensor(rate) * factor
         with patched(self._plain, "_get_current_learning_rate", lambda: scaled):
             yield scaled
+
+
+def slots_of(plain: keras.Optimizer, weight: keras.Variable) -> list[keras.Variable]:
+    """Return what a built optimizer keeps for one weight, such as its momentum, but not its moving average."""
+    index = plain._trainable_variables_indices.get(plain._var_key(weight))
+    if index is None:
+        return []
+    others = ("_variables", "_trainable_variables", "_model_variables_moving_average")
+    lists = (each for name, each in vars(plain).items() if isinstance(each, list) and name not in others)
+    own = set(map(id, plain.variables))
+    return [each[index] for each in lists if len(each) == len(plain._trainable_variables) and id(each[index]) in own]
+
+
+def applied_steps(plain: keras.Optimizer) -> int:
+    """Return how many batches an optimizer has taken, without those whose gradients are still being accumulated."""
+    count = int(plain._iterations.numpy())
+    return count - count % int(plain.gradient_accumulation_steps or 1)
+
+
+@contextmanager
+def counting_from(plain: keras.Optimizer, starts: Callable[[], Iterable[tuple[keras.Variable, int]]]) -> Iterator[None]:
+    """Make the update of some weights count its steps from a later start.
+
+    Keras has one count for all weights. Adam would take the empty moments of a weight that joins late for settled
+    ones, and move it by up to six times the rate.
+    """
+    update_step, state = plain.update_step, vars(plain)
+
+    def update(gradient: tf.Tensor, variable: keras.Variable, rate: tf.Tensor) -> None:
+        key, count = plain._var_key(variable), plain._iterations
+        start = next((start for weight, start in starts() if plain._var_key(weight) == key), 0)
+        state["_iterations"] = count - start if start else count
+        try:
+            update_step(gradient, variable, rate)
+        finally:
+            state["_iterations"] = count
+
+    with patched(plain, "update_step", update):
+        yield

@@ -23,6 +23,7 @@ class Engine:
         self._compiled = compiled
         self._mutations = MutationCheck(self.model, compiled.steps.run_optimizers)
         self._position: tuple[int, int] | None = None  # the epoch and the batch at which the feed stands
+        self._traced_unfrozen = compiled.unfreezing.unfrozen
 
     def train(self, epoch: int, batch: int, rates: Rates) -> StepResults:
         """Train from a batch of an epoch on, with a step for each learning rate.
@@ -31,6 +32,7 @@ class Engine:
         """
         compiled, feed = self._compiled, self._compiled.feed
         waited_before = feed.waited
+        self._follow_unfreezing()
         with explaining_failures(compiled.config):
             if self._position != (epoch, batch):
                 started = time.perf_counter()
@@ -51,6 +53,7 @@ class Engine:
         Only a compiled model is validated as `fit` would do it: with its plain weights, and advancing its seeds.
         """
         compiled, variables = self._compiled, self._compiled.variables
+        self._follow_unfreezing()
         with ExitStack() as undo:
             undo.enter_context(preserved(variables.seeds))
             like_fit = compiled.steps.follows_fit and split == "validation"
@@ -66,22 +69,32 @@ class Engine:
 
     def training_metrics(self, means: Means, *, stateful: bool = True) -> dict[str, float]:
         """Return the metrics that `means` hold and, unless told otherwise, those that keep their own state."""
-        metrics = self._compiled.train_step.step_log.stateful if stateful and means else {}
+        metrics = self._compiled.training.step.step_log.stateful if stateful and means else {}
         return self._compiled.steps.objective.report(means, metrics)
 
     def reset_metrics(self) -> None:
         """Empty the training metrics that keep their own state."""
-        for metric in self._compiled.train_step.step_log.stateful.values():
+        for metric in self._compiled.training.step.step_log.stateful.values():
             metric.reset_state()
 
     def get_state(self) -> Arrays:
         """Return every variable's value. The other workers only add what their replicas have of their own."""
         variables, peers = self._compiled.variables, self._compiled.peers
-        return (variables.read() if peers.is_chief else {}) | peers.gather(variables.read_replicas())
+        own = variables.read() | self._compiled.unfreezing.read() if peers.is_chief else {}
+        return own | peers.gather(variables.read_replicas())
 
     def set_state(self, arrays: Arrays) -> None:
         """Assign what `get_state` returned."""
         self._compiled.variables.write(arrays)
+        self._compiled.unfreezing.write(arrays)
+
+    def unfreeze(self, label: str) -> int | None:
+        """Train the layers of an `unfreeze` hook too. Returns the number of their parameters, or None if they do."""
+        if self._compiled.unfreezing.is_done(label):
+            return None
+        parameters = self._compiled.unfreezing.unfreeze(label)
+        self.set_state(self.get_state())  # which tells the other workers
+        return parameters
 
     def weights_are_finite(self, arrays: Arrays) -> bool:
         """Whether the trainable weights in a result of `get_state` are all finite."""
@@ -94,3 +107,10 @@ class Engine:
         shared = variables.accumulators if self._compiled.steps.follows_fit else []  # `model.evaluate` would use them
         with self._mutations.watching(borrower), preserved([*variables.seeds, *shared]):
             yield
+
+    def _follow_unfreezing(self) -> None:
+        """Trace the steps again if other weights are trainable than when they were traced."""
+        if self._traced_unfrozen != self._compiled.unfreezing.unfrozen:
+            self._compiled.training.retrace()
+            self._compiled.evaluator.forget_steps()
+            self._traced_unfrozen = self._compiled.unfreezing.unfrozen

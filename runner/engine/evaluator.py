@@ -64,6 +64,11 @@ class Evaluator:
         for feed in self._feeds.values():
             feed.close()
 
+    def forget_steps(self) -> None:
+        """Trace the step anew when it is next needed."""
+        self.close()
+        self._feeds = {}
+
     def score(self, split: str, listener: EvaluationListener) -> dict[str, float] | None:
         """Return the metrics on a split, or None if interrupted. Stateful ones, shared with training, are restored."""
         feed = self.feed(split)

@@ -24,7 +24,7 @@ class MutationCheck:
             fix = "Use context.scale_learning_rate"
             raise RunnerError(f"{who} set the optimizer's rate, which each step sets anew. {fix}.")
         if not _same_objects(self.model.trainable_weights, trained):
-            fix = "Train in two runs instead, the second with training.init_from"
+            fix = "Use the hook `unfreeze`, which traces the step again"
             raise RunnerError(f"{who} froze or unfroze layers, which a compiled step can't follow. {fix}.")
         if not _same_objects(self._constants(), constants):
             raise RunnerError(f"{who} adapted a layer, which a compiled step can't follow. Adapt it where it is made.")

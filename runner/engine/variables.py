@@ -28,16 +28,15 @@ class Variables:
         optimizers: Sequence[keras.Optimizer],
         accumulators: list[Any],
         others: Iterable[Any],
-        scratch: Iterable[Any],
+        unsaved: Iterable[Any],
         share: Share,
     ) -> None:
         self.share = share
         self.accumulators = raw_variables(accumulators)  # of the metrics; the first replica holds their sums
-        self.groups = {
-            "model": raw_variables(model_variables(model)),
-            "optimizer": raw_variables(_in_order(optimizers)),
-        }
-        seen = {id(each) for each in (*self.groups["model"], *self.groups["optimizer"], *raw_variables(scratch))}
+        left_out = set(map(id, raw_variables(unsaved)))
+        kept = [each for each in raw_variables(_in_order(optimizers)) if id(each) not in left_out]
+        self.groups = {"model": raw_variables(model_variables(model)), "optimizer": kept}
+        seen = {id(each) for each in (*self.groups["model"], *kept)} | left_out
         self.groups["other"] = list(
             {id(each): each for each in raw_variables([*accumulators, *others]) if id(each) not in seen}.values()
         )

@@ -1,6 +1,6 @@
 """Moving variables to and from the arrays of a checkpoint."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import keras
@@ -8,9 +8,17 @@ import numpy as np
 import tensorflow as tf
 
 from runner.aliases import Array
-from runner.compat.layers import model_variables, refresh_constants, same_digests, vocabulary_digests
+from runner.compat.layers import (
+    all_layers,
+    model_variables,
+    own_weights,
+    refresh_constants,
+    same_digests,
+    set_trainable_alone,
+    vocabulary_digests,
+)
 from runner.errors import UsageError
-from runner.rundir.checkpoints import AVERAGES, Checkpoint
+from runner.rundir.checkpoints import AVERAGES, UNFROZEN, Checkpoint
 from runner.rundir.tensor_file import Arrays, shapes_of
 
 
@@ -53,6 +61,21 @@ def load_for_use(model: keras.Model, checkpoint: Checkpoint) -> None:
     require_same_vocabularies(vocabulary_digests(model), checkpoint.arrays)
     assign_all(model_variables(model), weights_for_use(checkpoint), "model")
     refresh_constants(model)
+    make_trainable(model, unfrozen_in(checkpoint.arrays))  # Keras adds a regularizer's loss only for those
+
+
+def unfrozen_in(arrays: Arrays) -> dict[int, list[int]]:
+    """Return the positions of a checkpoint's unfrozen weights, each with the optimizers' counts when that happened."""
+    return {position: counts for table in arrays.get(UNFROZEN, []) for position, *counts in table.tolist()}
+
+
+def make_trainable(model: keras.Model, positions: Collection[int]) -> None:
+    """Unfreeze the layers that own the weights at these positions of `model.weights`, but no layer inside them."""
+    weights = model.weights
+    chosen = {id(weights[position]) for position in positions}
+    for layer in all_layers(model) if chosen else ():
+        if not layer.trainable and any(id(weight) in chosen for weight in layer.weights):
+            set_trainable_alone(layer, True, with_weights=any(id(each) in chosen for each in own_weights(layer)))
 
 
 def as_numbers(array: Any) -> Any:

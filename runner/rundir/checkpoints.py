@@ -21,7 +21,8 @@ from runner.rundir.tensor_file import Arrays, TensorFile, UnreadableArrayError
 
 FILE = "state.safetensors"
 AVERAGES = "averages"  # not stored as a group: those of the optimizer's arrays that are the weights' moving averages
-FOR_PREDICTION = ("model", "vocabulary", AVERAGES)
+UNFROZEN = "unfrozen"  # the group that lists the weights that began frozen and train by now
+FOR_PREDICTION = ("model", "vocabulary", AVERAGES, UNFROZEN)
 _HOOKS = "hooks"  # a key of the state or, if that is too large for the header, a group with its JSON
 _MAX_STATE = 10_000_000
 

@@ -9,10 +9,12 @@ from runner.display.live.reporter import Position
 from runner.engine.call_length import CallLength
 from runner.engine.step_results import Rates, StepResults
 from runner.hooks.builtin.recover_divergence import RecoverDivergence
+from runner.hooks.builtin.unfreeze import Unfreeze
 from runner.pausing import PausedError
 from runner.rundir.checkpoints import Checkpoint
 from runner.rundir.run_record import Status
 from runner.training.checkpointer import DivergedError
+from runner.training.hooks.setup import of_kind
 from runner.training.services import Services
 from runner.training.setup import Experiment
 from runner.training.state import Stop, TrainState
@@ -34,6 +36,7 @@ class Loop:
         self.rates = experiment.rates
         self.validator = Validator(services, experiment.data.splits, settings)
         self.recovery = self.hooks.find(RecoverDivergence)
+        self.unfreeze = of_kind(experiment.hooks, Unfreeze)
         step_by_step = self.hooks.overriding("before_step") or self.hooks.overriding("after_step")
         self.call_length = CallLength(1 if step_by_step else settings.steps_per_call)
         periods = (settings.validate_every_steps, settings.log_every_steps, self.engine.info.max_pending_steps)
@@ -85,6 +88,11 @@ class Loop:
             self.checkpointer.writer.prune(checkpoint)
         else:
             state.progress.changes_applied = len(self.log.record.changes)
+        for label, hook in self.unfreeze.items():
+            if hook.at_epoch > (self.settings.epochs or math.inf):
+                self.reporter.warn(
+                    f"The run ends before epoch {hook.at_epoch}, so hooks.{label} won't unfreeze anything."
+                )
         self.hooks.call("before_train")
         self.hooks.get_state()  # a state that can't be saved should fail now, not after an epoch
         self.clock.start_at(state.progress.seconds)
@@ -112,6 +120,7 @@ class Loop:
             raise PausedError
         elif not progress.epoch_begun:
             progress.epoch_begun = True
+            self._unfreeze_if_due(state)
             self.hooks.call("before_epoch")
         if progress.stop is None:
             self.hooks.call("before_step")
@@ -119,6 +128,12 @@ class Loop:
             rates = self.rates.for_call(state, self._steps_to_take(state))
             self._add_results(state, self._call_engine(state, rates), rates)
         progress.stage = "validate_last" if progress.stop else "record"
+
+    def _unfreeze_if_due(self, state: TrainState) -> None:
+        for label, hook in self.unfreeze.items():
+            is_due = state.progress.epochs_completed + 1 >= hook.at_epoch
+            if is_due and (parameters := self.engine.unfreeze(label)) is not None:
+                self.log.write_event(state, f"unfroze {', '.join(hook.layers)}: {parameters:,} more parameters", label)
 
     def _steps_to_take(self, state: TrainState) -> int:
         """Return the length of the next call: it must end where anything is due."""

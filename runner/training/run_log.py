@@ -26,14 +26,14 @@ class RunLog:
         self._write(kind, row)
         return row
 
-    def write_event(self, state: TrainState, text: str, **details: float) -> None:
+    def write_event(self, state: TrainState, text: str, hook: str | None = None, **details: float) -> None:
         """Show an event, and write it with the hook that caused it."""
         self.reporter.event(state.step, text)
-        self._write("event", {"step": state.step, "hook": state.acting_hook, "text": text, **details})
+        self._write("event", {"step": state.step, "hook": hook or state.acting_hook, "text": text, **details})
 
     def write_rate_change(self, state: TrainState, old: float, new: float, cause: str = "") -> None:
         """Write the event of a change in the learning rate."""
-        self.write_event(state, f"{cause}learning rate {old:.3g} → {new:.3g}", old_rate=old, new_rate=new)
+        self.write_event(state, f"{cause}learning rate {old:.3g} → {new:.3g}", None, old_rate=old, new_rate=new)
 
     def warn_inexact(self, cause: str) -> None:
         """Say why a resume won't be bit-exact, and keep that in run.json."""

@@ -21,6 +21,7 @@ from runner.distributed import agreement
 from runner.distributed.cluster import Cluster
 from runner.errors import bad_setting
 from runner.hooks.base import Hook
+from runner.hooks.builtin.unfreeze import Unfreeze
 from runner.hooks.context import MetricNames
 from runner.plugins.loading import load_plugins
 from runner.plugins.snapshot import Snapshot
@@ -120,7 +121,8 @@ def prepare(
 
     with ExitStack() as stack:
         stack.enter_context(explaining_memory(config))
-        builder = Builder(config, data, mode, checkpoint, cluster, reporter.note, given.model if given else None)
+        model, unfreeze = given.model if given else None, hook_setup.of_kind(hooks, Unfreeze)
+        builder = Builder(config, data, mode, checkpoint, cluster, reporter.note, model, unfreeze)
         stack.callback(builder.close)
         reported = builder.reported_metrics()
         names = _metric_names(reported, hooks)

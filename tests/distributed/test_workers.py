@@ -245,3 +245,21 @@ def test_tf_config_puts_a_chief_first_and_refuses_parameter_servers():
     )
     with pytest.raises(runner.RunnerError, match="'ps' tasks"):
         find_cluster_spec({"TF_CONFIG": json.dumps({"cluster": jobs | {"ps": ["c:4"]}, "task": task})})
+
+
+def test_two_workers_unfreeze_together():
+    plugin = """
+        import keras
+        import runner
+
+        @runner.register_model
+        def tuned():
+            return keras.Sequential([keras.Input((5,)), keras.layers.Dense(4, trainable=False), keras.layers.Dense(3)])
+    """
+    write("tuned.py", plugin)
+    settings = ["plugins=[tuned.py]", "model=tuned", "hooks.meddle=false", "hooks.unfreeze.at_epoch=3"]
+    done = cli_process("train", "config.yaml", *settings, "--processes", 2, "--run-dir", "two")
+    assert done.returncode == 0, done.stderr
+    alone = train("config.yaml", *settings).load_model("last").get_weights()
+    for ours, theirs in zip(runner.load_run("two").load_model("last").get_weights(), alone, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)

@@ -33,10 +33,13 @@ def make_steps(config: Config, data: PreparedData, checkpoint: Checkpoint | None
         steps = _configured_steps(model, config, data, note)
     # Before the optimizer is built, since some copy the weights, and before a trace fixes any constants.
     set_first_weights(model, data.spec, config.training, checkpoint)
-    # Otherwise its first step builds it. Only that tells which weights belong to which of several optimizers.
-    if model.built and model.trainable_weights and not steps.follows_fit and not config.optimizers:
-        steps.optimizer.build(model.trainable_weights)
     return steps
+
+
+def build_optimizer(steps: Steps) -> None:
+    """Build the config's one optimizer. Any other is built by its first step, which tells what its weights are."""
+    if steps.model.built and steps.model.trainable_weights and not steps.follows_fit and not steps.named:
+        steps.optimizer.build(steps.model.trainable_weights)
 
 
 def settings_in_use(config: Config, steps: Steps, traced: Sequence[TracedStep], note: Note) -> ModelSettingsInUse:

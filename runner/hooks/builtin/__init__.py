@@ -8,6 +8,7 @@ from runner.hooks.builtin import (
     stop_at_target,
     tensorboard,
     time_limit,
+    unfreeze,
 )
 
 __all__ = [
@@ -18,4 +19,5 @@ __all__ = [
     "stop_at_target",
     "tensorboard",
     "time_limit",
+    "unfreeze",
 ]

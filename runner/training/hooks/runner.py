@@ -13,7 +13,7 @@ from runner.hooks.proxies import layers_of
 from runner.rundir.tensor_file import Arrays
 from runner.training.hooks import states
 from runner.training.hooks.context import HookContext
-from runner.training.hooks.setup import FROM_PYTHON, Hooks, fetches_of, runs_user_code
+from runner.training.hooks.setup import FROM_PYTHON, Hooks, fetches_of, of_kind, runs_user_code
 from runner.training.run_log import RunLog
 from runner.training.setup import Experiment
 from runner.training.state import TrainState
@@ -42,8 +42,7 @@ class HookRunner:
 
     def find(self, kind: type[Kind]) -> Kind | None:
         """Return the first hook of a class, also from inside a proxy."""
-        layers = (layer for hook in self._hooks.values() for layer in layers_of(hook))
-        return next((layer for layer in layers if isinstance(layer, kind)), None)
+        return next(iter(of_kind(self._hooks, kind).values()), None)
 
     def call(self, method: str, *arguments: object, where: Callable[[Hook], bool] = lambda hook: True) -> None:
         """Call `method(context, *arguments)` on each hook that `where` accepts."""

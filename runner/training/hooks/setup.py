@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import TypeVar
 
 from runner.config.schema import HookChoice
 from runner.errors import KeyPath, UsageError, bad_setting, suggest
@@ -10,6 +11,7 @@ from runner.hooks.context import MetricNames
 from runner.hooks.proxies import PeriodicHook, as_names, layers_of
 
 Hooks = dict[str, Hook]
+Kind = TypeVar("Kind", bound=Hook)
 STEP_VALUES = ("step", "rows", "weight", "learning_rate")  # in `values` beside the metrics
 FROM_PYTHON = "python:"  # begins the label of a hook that was given from Python
 CALLBACKS_LABEL = "keras.callbacks"  # of the hook that calls them all
@@ -42,6 +44,11 @@ def check_hooks(hooks: Hooks, names: MetricNames, fetchable: Sequence[str]) -> s
 def fetches_of(hook: Hook) -> Sequence[str]:
     """Return the names that a hook fetches, also where it gives one name alone."""
     return as_names(hook.fetches)
+
+
+def of_kind(hooks: Hooks, kind: type[Kind]) -> dict[str, Kind]:
+    """Return the hooks of a class by label, also from inside proxies."""
+    return {label: layer for label, hook in hooks.items() for layer in layers_of(hook) if isinstance(layer, kind)}
 
 
 def runs_user_code(hook: Hook) -> bool:

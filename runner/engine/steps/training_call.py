@@ -1,0 +1,91 @@
+"""The training step, traced and compiled into the call that its feed runs."""
+
+import math
+from collections.abc import Collection
+from contextlib import AbstractContextManager, nullcontext
+
+import tensorflow as tf
+
+from runner.compat.dropout import hashed_dropout
+from runner.config.resolved import CompileMode
+from runner.config.schema import MAX_STEPS_PER_CALL, Compile, Config
+from runner.engine import compilation
+from runner.engine.failures import explained
+from runner.engine.feeds.arrays import ArrayFeed
+from runner.engine.feeds.base import Feed
+from runner.engine.replicas.strategies import mirroring
+from runner.engine.steps.steps import Steps
+from runner.engine.steps.traced_step import TracedStep
+from runner.engine.steps.tracer import Tracer
+from runner.errors import bad_setting, first_lines
+
+_PENDING_BYTES = 2**26  # of fetched outputs, held until hooks observe them
+
+
+class TrainingCall:
+    """Holds the current trace of the training step, and chooses how it is compiled."""
+
+    def __init__(self, config: Config, steps: Steps, tracer: Tracer, feed: Feed) -> None:
+        self._config, self._steps, self._tracer = config, steps, tracer
+        self.feed = feed  # of whole passes over the split
+        self.mode: CompileMode = "graph"
+        self._hashes_dropout = False
+        self.step = self._trace()
+
+    @property
+    def max_pending_steps(self) -> int:
+        """How many steps' fetched outputs may be held at once."""
+        shapes = (array.shape[1:] for array in self.step.step_log.arrays.values())
+        row_bytes = 4 * sum(math.prod(size or 128 for size in shape) for shape in shapes)
+        step_bytes = max(1, row_bytes * self._config.training.batch_size)
+        return max(1, min(MAX_STEPS_PER_CALL, _PENDING_BYTES // step_bytes))
+
+    def add_fetches(self, names: Collection[str]) -> None:
+        """Trace the step again if it doesn't give these values yet."""
+        steps, log = self._steps, self.step.step_log
+        if set(names) & (set(steps.fetchable(log)) - set(log.terms)):
+            steps.fetches = set(names)
+            with mirroring(steps.replicas and steps.replicas.strategy):
+                steps.objective.measure_each_batch(names)
+            self.step = self._trace()
+
+    def compile(self, asked: Compile, epoch_length: int | None) -> None:
+        """Compile the step as asked. If XLA was only `auto`'s choice and fails, the graph takes its place."""
+        self.mode, plain_step = self._choose_mode(epoch_length) if asked == "auto" else asked, self.step
+        if self.mode == "xla" and plain_step.has_dropout and not compilation.accelerators():
+            self._hashes_dropout = True
+            self.step = self._trace()
+        try:
+            self._attach(warm_up=True)
+        except tf.errors.OpError as error:
+            if self.mode != "xla" or isinstance(error, tf.errors.ResourceExhaustedError):
+                raise explained(error, self._config) from error
+            if asked == "xla":
+                cause = f"XLA can't compile this step: {first_lines(error)[:300]}. Use `graph`."
+                raise bad_setting(("training", "compile"), cause) from error
+            self.mode, self.step, self._hashes_dropout = "graph", plain_step, False
+            self._attach(warm_up=True)
+
+    def retrace(self) -> None:
+        """Trace the step again and compile it as before, once other weights are trainable."""
+        self.step = self._trace()
+        self._attach(warm_up=False)
+
+    def dropout(self) -> AbstractContextManager[None]:
+        """Return a context in which dropout draws the masks that it draws in the compiled step."""
+        return hashed_dropout() if self._hashes_dropout else nullcontext()
+
+    def _trace(self) -> TracedStep:
+        with self.dropout():
+            return self._tracer.trace(self._steps.train, self.feed, self._steps.rate_shape)
+
+    def _choose_mode(self, epoch_length: int | None) -> CompileMode:
+        if self._steps.follows_fit and self.step.has_dropout:
+            return "graph"  # in the same order as `fit`, drop the same units too
+        is_simple = isinstance(self.feed, ArrayFeed) and self.feed.share.total == 1
+        return "xla" if is_simple and compilation.suits_xla(self.step.operations, epoch_length) else "graph"
+
+    def _attach(self, warm_up: bool) -> None:
+        self.feed.attach(self.step, self.mode, self.max_pending_steps)
+        if warm_up and self.mode != "eager":
+            self.feed.warm_up()
