@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from runner.hooks.callbacks import CallbackHook, LastMetricHook, MetricHook
     from runner.hooks.context import Context, MetricNames
     from runner.hooks.proxies import PeriodicHook, ProxyHook
+    from runner.hooks.tracker import Tracker
     from runner.plugins.registry import (
         register_callback,
         register_data,
@@ -53,6 +54,7 @@ _HOMES = {
     "hooks.callbacks": ("CallbackHook", "LastMetricHook", "MetricHook"),
     "hooks.context": ("Context", "MetricNames"),
     "hooks.proxies": ("PeriodicHook", "ProxyHook"),
+    "hooks.tracker": ("Tracker",),
     "rundir.training_stats": ("TrainingStats",),
     "script.fit": ("fit",),
 }
@@ -60,7 +62,7 @@ _HOMES = {
 __all__ = [
     "Cadence", "CallbackHook", "ConfigError", "Context", "Data", "DataError", "DataSpec", "Gauge", "Hook",
     "LastMetricHook", "MetricHook", "MetricNames", "NewData", "PeriodicHook", "Preprocessor", "ProxyHook",
-    "ReadRequest", "Run", "RunnerError", "TrainingStats", "Unfreeze", "__version__", "fit", "load_run",
+    "ReadRequest", "Run", "RunnerError", "Tracker", "TrainingStats", "Unfreeze", "__version__", "fit", "load_run",
     "register_callback", "register_data", "register_hook", "register_loss", "register_metric", "register_model",
     "register_optimizer", "register_schedule", "resume", "train",
 ]  # fmt: skip

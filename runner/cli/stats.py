@@ -35,7 +35,7 @@ def command(
             watching.watch(progress_console(), run)
         summary = summarize_folder(run)
         if plot or html:
-            _write_files(summary, is_sweep(summary), plot, html)
+            _write_files(summary, run, is_sweep(summary), plot, html)
         if as_json:
             print(strict_json(summary, indent=2))
         elif is_sweep(summary):
@@ -65,13 +65,13 @@ def _print_sweep(summary: JsonObject, folder: Path, as_csv: bool) -> None:
         print_sweep(results_console(), summary, folder)
 
 
-def _write_files(summary: JsonObject, is_sweep: bool, plot: Path | None, html: Path | None) -> None:
+def _write_files(summary: JsonObject, folder: Path, is_sweep: bool, plot: Path | None, html: Path | None) -> None:
     from runner.display.html.pages import run_page, sweep_page
     from runner.display.plots.runs import draw_run
     from runner.display.plots.sweeps import draw_sweep
 
-    draw, page = (draw_sweep, sweep_page) if is_sweep else (draw_run, run_page)
+    draw = draw_sweep if is_sweep else draw_run
     if plot:
         outputs.write_plot(plot, lambda: draw(summary))
     if html:
-        outputs.write_file(html, page(summary))
+        outputs.write_file(html, sweep_page(summary) if is_sweep else run_page(summary, folder))

@@ -7,13 +7,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import keras
 
+    from runner.aliases import JsonObject
     from runner.config.schema import Mode
     from runner.data.spec import DataSpec
+    from runner.rundir.media import MediaType
     from runner.rundir.training_stats import TrainingStats
 
 
@@ -28,11 +30,13 @@ class MetricNames:
 
 
 class Context(ABC):
+    """What a hook is given: a view of the run, and the ways to act on it."""
+
     model: keras.Model
     spec: DataSpec
     stats: TrainingStats
     run_dir: Path
-    config: Mapping[str, Any]  # the settings in force, as plain data
+    config: JsonObject  # the settings in force, as plain data
     monitor: str
     controls_rate: bool = True  # false for a model that was compiled with a schedule or with several optimizers
     steps_per_epoch: int | None = None  # None if the data doesn't tell
@@ -51,7 +55,13 @@ class Context(ABC):
 
     @property
     @abstractmethod
-    def epochs_completed(self) -> int: ...
+    def epochs_completed(self) -> int:
+        """The number of epochs that have ended."""
+
+    @property
+    def time_spent(self) -> Mapping[str, float]:
+        """This process's seconds so far by purpose, such as `steps`, `waiting for data` and `validation`."""
+        return {}
 
     @property
     @abstractmethod
@@ -76,6 +86,33 @@ class Context(ABC):
     @abstractmethod
     def log(self, name: str, value: float) -> None:
         """Put a value into the next row of the history. It can be the `monitor`."""
+
+    def log_image(self, name: str, value: object) -> None:
+        """Record a picture at this step, for the HTML report and for trackers such as TensorBoard.
+
+        Args:
+            name: Groups the pictures of different steps.
+            value: An array or tensor of [height, width] or [height, width, channels], a batch of those, which becomes a
+                grid, a Pillow image or a matplotlib figure. Whole numbers run from 0 to 255, and others from 0 to 1.
+        """
+        from runner.hooks.encoding import encode_image
+
+        self._log_media("image", str(name), encode_image(value))
+
+    def log_text(self, name: str, value: object) -> None:
+        """Record `value` as plain text under `name` at this step, like `log_image`."""
+        from runner.hooks.encoding import encode_text
+
+        self._log_media("text", str(name), encode_text(value))
+
+    def log_histogram(self, name: str, value: object) -> None:
+        """Record the distribution of `value`, an array, tensor or weight, under `name`, like `log_image`."""
+        from runner.hooks.encoding import encode_histogram
+
+        self._log_media("histogram", str(name), encode_histogram(value))
+
+    def _log_media(self, type: MediaType, name: str, content: bytes) -> None:
+        raise NotImplementedError(f"{self.__class__.__name__} has no run to log to.")
 
     @abstractmethod
     def report(self, text: str) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from runner.display.live.reporter import Position
 from runner.engine.call_length import CallLength
 from runner.engine.step_results import Rates, StepResults
+from runner.hooks.builtin.profile import Profile
 from runner.hooks.builtin.recover_divergence import RecoverDivergence
 from runner.hooks.builtin.unfreeze import Unfreeze
 from runner.pausing import PausedError
@@ -37,6 +38,7 @@ class Loop:
         self.validator = Validator(services, experiment.data.splits, settings)
         self.recovery = self.hooks.find(RecoverDivergence)
         self.unfreeze = of_kind(experiment.hooks, Unfreeze)
+        self.profiled_bounds = [step for hook in of_kind(experiment.hooks, Profile).values() for step in hook.bounds]
         step_by_step = self.hooks.overriding("before_step") or self.hooks.overriding("after_step")
         self.call_length = CallLength(1 if step_by_step else settings.steps_per_call)
         periods = (settings.validate_every_steps, settings.log_every_steps, self.engine.info.max_pending_steps)
@@ -94,6 +96,7 @@ class Loop:
                     f"The run ends before epoch {hook.at_epoch}, so hooks.{label} won't unfreeze anything."
                 )
         self.hooks.call("before_train")
+        self.hooks.media.start_at(state.step)
         self.hooks.get_state()  # a state that can't be saved should fail now, not after an epoch
         self.clock.start_at(state.progress.seconds)
         if self.recovery and not checkpoint:
@@ -138,7 +141,7 @@ class Loop:
     def _steps_to_take(self, state: TrainState) -> int:
         """Return the length of the next call: it must end where anything is due."""
         step, progress = state.step, state.progress
-        limits = (self.settings.steps, self.pause.at_step)
+        limits = (self.settings.steps, self.pause.at_step, *self.profiled_bounds)
         distances = [self.call_length.steps, *(limit - step for limit in limits if limit and limit > step)]
         distances += [period - step % period for period in self.periods]
         if progress.epoch_length:
@@ -216,6 +219,7 @@ class Loop:
         seconds = self.clock.seconds
         self.checkpointer.remove_after(checkpoint.step)
         self.checkpointer.restore(state, checkpoint)
+        self.hooks.media.start_at(state.step)
         self.reporter.rewind(checkpoint.step)
         self.clock.start_at(seconds)
         state.progress.recoveries = tries

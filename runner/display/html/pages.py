@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from pathlib import Path
 
 import jinja2
 from markupsafe import Markup
@@ -12,6 +13,7 @@ from runner.config import yaml_io
 from runner.config.values import flatten, show
 from runner.display import formats
 from runner.display.console import safe
+from runner.display.html.media import galleries
 from runner.display.plots import canvas
 from runner.display.plots.runs import draw_comparison, draw_run
 from runner.display.plots.sweeps import draw_sweep
@@ -21,13 +23,15 @@ from runner.display.terminal.summary import headline, results
 from runner.display.terminal.text_table import TableRow, TextTable
 from runner.results.comparison import Comparison
 from runner.results.summary import Summary
+from runner.rundir.folder import RunFolder
+from runner.rundir.media import MediaStore
 from runner.version import __version__
 
 _MOST_ROWS = 1000
 
 
-def run_page(summary: Summary) -> bytes:
-    """Return a run's report: its results, curves, events, history and config."""
+def run_page(summary: Summary, folder: Path | None = None) -> bytes:
+    """Return a run's report: its results, curves, events, history and config, and the media in its `folder`."""
     facts = [*results(summary).items(), *report.facts(summary).items()]
     facts += [("inexact", cause) for cause in summary["inexact"]]
     if summary["stop_reason"]:
@@ -36,6 +40,7 @@ def run_page(summary: Summary) -> bytes:
     return _page(
         lambda: draw_run(summary),
         title=headline(summary)[0].plain,
+        galleries=galleries(MediaStore(RunFolder(folder))) if folder else [],
         facts=facts,
         tables={"Events": TextTable(["step", "event"], ("event",), [], events), "History": _history(summary)},
         sources={summary["name"]: _config_and_provenance(summary)},

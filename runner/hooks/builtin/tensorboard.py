@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import sys
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
@@ -9,21 +10,21 @@ from typing import TYPE_CHECKING
 
 from runner.aliases import JsonObject
 from runner.config.values import flatten, show
-from runner.hooks.base import Hook, Values
+from runner.hooks.base import Values
 from runner.hooks.context import Context
 from runner.hooks.running_mean import RunningMean
+from runner.hooks.tracker import Tracker
 from runner.plugins.registry import register_hook
 from runner.rundir.event_file import EventFile
+from runner.rundir.media import Media
 
 if TYPE_CHECKING:
     from tensorboard.compat.proto.summary_pb2 import Summary
 
-_NOT_METRICS = ("step", "epoch", "seconds")
-
 
 @register_hook("tensorboard")
-class TensorBoard(Hook):
-    """Writes scalars, hyperparameters and the model's graph to tensorboard/ in the run's folder."""
+class TensorBoard(Tracker):
+    """Write the metrics, logged media, hyperparameters and the model's graph to tensorboard/ in the run's folder."""
 
     def __init__(self) -> None:
         self.loss = RunningMean()
@@ -46,17 +47,17 @@ class TensorBoard(Hook):
         self.loss.add(values["loss"], values["weight"])
 
     def trigger(self, context: Context) -> None:
-        self._scalars(context.global_step, {"loss": self.loss.value, "learning_rate": context.learning_rate}, "recent/")
+        loss = {} if self.loss.value is None else {"recent/loss": self.loss.value}
+        self.write_scalars(context.global_step, loss | {"recent/learning_rate": context.learning_rate})
         self.loss = RunningMean()
 
-    def after_record(self, context: Context, kind: str, record: Values) -> None:
-        if kind != "event":
-            scalars = {name: value for name, value in record.items() if name not in _NOT_METRICS}
-            self._scalars(record["step"], scalars, "" if kind == "validation" else "steps/")
+    def write_scalars(self, step: int, scalars: Mapping[str, float]) -> None:
+        from tensorboard.compat.proto.summary_pb2 import Summary
 
-    def after_validation(self, context: Context) -> None:
-        if context.split == "test":
-            self._scalars(context.global_step, {k: v for k, v in context.metrics.items() if k.startswith("test_")})
+        self._write(step, Summary(value=[Summary.Value(tag=name, simple_value=v) for name, v in scalars.items()]))
+
+    def write_media(self, media: Media) -> None:
+        self._write(media.step, {"image": _image, "text": _text, "histogram": _histogram}[media.type](media))
 
     def after_train(self, context: Context) -> None:
         self._opened.close()
@@ -70,12 +71,36 @@ class TensorBoard(Hook):
         self.step = state.get("step", sys.maxsize)  # format 1 has none
         self.events.rewind(state["length"], self.step)
 
-    def _scalars(self, step: int, scalars: Mapping[str, float | None], prefix: str = "") -> None:
-        from tensorboard.compat.proto.summary_pb2 import Summary
-
-        values = [Summary.Value(tag=prefix + name, simple_value=v) for name, v in scalars.items() if v is not None]
-        self.events.append(step, summary=Summary(value=values))
+    def _write(self, step: int, summary: Summary) -> None:
+        self.events.append(step, summary=summary)
         self.step = step
+
+
+def _image(media: Media) -> Summary:
+    from PIL import Image
+    from tensorboard.compat.proto.summary_pb2 import Summary
+
+    width, height = Image.open(io.BytesIO(media.content)).size
+    image = Summary.Image(height=height, width=width, encoded_image_string=media.content)
+    return Summary(value=[Summary.Value(tag=media.name, image=image)])
+
+
+def _text(media: Media) -> Summary:
+    """TensorBoard reads text as Markdown. Indented, it is a block of code, which is shown as it is."""
+    from tensorboard.plugins.text.summary_v2 import text_pb
+
+    return text_pb(media.name, "\n".join(f"    {line}" for line in media.text.splitlines()))
+
+
+def _histogram(media: Media) -> Summary:
+    from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
+
+    found = media.histogram
+    count, edges = sum(found["counts"]), found["edges"]
+    moments = {"sum": count * found["mean"], "sum_squares": count * (found["mean"] ** 2 + found["std"] ** 2)}
+    buckets = {"bucket_limit": edges[1:], "bucket": found["counts"]}
+    histogram = HistogramProto(min=edges[0], max=edges[-1], num=count, **moments, **buckets)
+    return Summary(value=[Summary.Value(tag=media.name, histo=histogram)])
 
 
 def _hyperparameters(config: Mapping[str, object]) -> Summary:

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 
 from runner.errors import RunnerError
 from runner.hooks.context import Context
+from runner.rundir.media import Media, MediaType
+from runner.training.hooks.media import MediaLog
 from runner.training.run_log import RunLog
 from runner.training.setup import Experiment
 from runner.training.state import Stop, TrainState
@@ -13,10 +15,10 @@ _POSITION_NAMES = ("kind", "epoch", "step", "seconds", "learning_rate")
 
 
 class HookContext(Context):
-    """Holds no state of its own."""
+    """Reads and changes the loop's state, and holds none of its own."""
 
-    def __init__(self, state: TrainState, experiment: Experiment, log: RunLog) -> None:
-        self._state, self._experiment, self._log = state, experiment, log
+    def __init__(self, state: TrainState, experiment: Experiment, log: RunLog, media: MediaLog) -> None:
+        self._state, self._experiment, self._log, self._media = state, experiment, log, media
         self.model, self.spec, self.stats = experiment.engine.model, experiment.data.spec, state.stats
         self.run_dir, self.config = log.folder.path, log.record.config
         self.monitor = experiment.config.training.monitor
@@ -40,6 +42,10 @@ class HookContext(Context):
         return self._experiment.clock.seconds
 
     @property
+    def time_spent(self) -> Mapping[str, float]:
+        return dict(self._experiment.clock.spent)
+
+    @property
     def metrics(self) -> Mapping[str, float]:
         progress = self._state.progress
         return progress.latest | self.training_metrics | progress.fresh_metrics | self._state.test
@@ -60,6 +66,11 @@ class HookContext(Context):
             self._state.test[f"test_{name.removeprefix('val_').removeprefix('test_')}"] = float(value)
         else:
             self._state.progress.logged[str(name)] = float(value)
+
+    def _log_media(self, type: MediaType, name: str, content: bytes) -> None:
+        if not name.strip():
+            raise ValueError(f"context.log_{type} needs a name.")
+        self._media.add(Media(type, name.encode(errors="replace").decode(), self.global_step, content))
 
     def report(self, text: str) -> None:
         self._log.write_event(self._state, text)

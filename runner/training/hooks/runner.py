@@ -10,9 +10,12 @@ import numpy as np
 from runner.aliases import Array, JsonObject
 from runner.hooks.base import Gauge, Hook
 from runner.hooks.proxies import layers_of
+from runner.hooks.tracker import Tracker
+from runner.rundir.media import MediaStore
 from runner.rundir.tensor_file import Arrays
 from runner.training.hooks import states
 from runner.training.hooks.context import HookContext
+from runner.training.hooks.media import MediaLog
 from runner.training.hooks.setup import FROM_PYTHON, Hooks, fetches_of, of_kind, runs_user_code
 from runner.training.run_log import RunLog
 from runner.training.setup import Experiment
@@ -28,7 +31,9 @@ class HookRunner:
     def __init__(self, state: TrainState, experiment: Experiment, log: RunLog) -> None:
         self._state, self._log = state, log
         self._hooks, self._engine, self._clock = experiment.hooks, experiment.engine, experiment.clock
-        self._context = HookContext(state, experiment, log)
+        self._trackers = of_kind(self._hooks, Tracker)
+        self.media = MediaLog(MediaStore(log.folder), self._trackers.values())
+        self._context = HookContext(state, experiment, log, self.media)
         self._with_user_code = {label for label, hook in self._hooks.items() if runs_user_code(hook)}
         self._engine.model.stop_training = False
         self._by_method: dict[str, Hooks] = {}
@@ -37,7 +42,9 @@ class HookRunner:
     def overriding(self, method: str) -> Hooks:
         """Return the hooks for which calling this method does anything."""
         if method not in self._by_method:
-            self._by_method[method] = {label: hook for label, hook in self._hooks.items() if hook.uses(method)}
+            # Trackers close last, so that they get what other hooks log at the end.
+            labels = sorted(self._hooks, key=lambda label: method == "after_train" and label in self._trackers)
+            self._by_method[method] = {label: self._hooks[label] for label in labels if self._hooks[label].uses(method)}
         return self._by_method[method]
 
     def find(self, kind: type[Kind]) -> Kind | None:

@@ -142,7 +142,7 @@ def _copied(parent: RunFolder, folder: RunFolder, checkpoints: list[Checkpoint])
         for file in (parent.config_file, parent.log.path):
             if file.exists():
                 folder.write_file(folder.path / file.name, file.read_bytes())
-        for name in (parent.source.name, "tensorboard"):
+        for name in (parent.source.name, "tensorboard", "media"):
             if (parent.path / name).is_dir():
                 with folder.guard.writing(folder.path / name):
                     shutil.copytree(parent.path / name, folder.path / name, dirs_exist_ok=True)
