@@ -27,6 +27,11 @@ def own_weights(layer: keras.Layer) -> list[keras.Variable]:
     return [*layer._trainable_variables, *layer._non_trainable_variables]
 
 
+def own_losses(layer: keras.Layer) -> list[tf.Tensor]:
+    """Return what a layer has given to `add_loss`, without the losses of the layers inside it."""
+    return list(layer._losses)
+
+
 def set_trainable_alone(layer: keras.Layer, trainable: bool, with_weights: bool) -> None:
     """Set `trainable` on a layer, and perhaps on its own weights. Keras would set it on the layers inside it too."""
     layer._trainable = trainable

@@ -7,7 +7,7 @@ import numpy as np
 
 from runner.aliases import Array
 from runner.data.preprocessor import Preprocessor
-from runner.data.spec import Data
+from runner.data.spec import Data, RowLabels
 from runner.data.splits import SPLIT_NAMES, Indices
 from runner.data.splitter import Splitter
 from runner.data.targets import infer_task
@@ -26,7 +26,13 @@ def preprocess(data: Data, splitter: Splitter) -> Data:
     splits = {name: _examples(given, name) for name in SPLIT_NAMES if (given := getattr(data, name)) is not None}
     if preprocessor.learns and not data.is_fitted:
         if not splitter.used:
-            splits |= _hold_out(splits, data, splitter)
+            parts, labels = _hold_out(splits, data, splitter), data.row_labels or RowLabels()
+            train, kept = (
+                splits["train"],
+                parts["train"] if labels.labels is None else _take(labels.labels, parts["train"]),
+            )
+            splits |= {name: tuple(_take(part, rows) for part in train) for name, rows in parts.items()}
+            data = replace(data, row_labels=replace(labels, labels=np.asarray(kept)))
         preprocessor = preprocessor.fit(splits["train"][0])
         if not isinstance(preprocessor, Preprocessor):
             raise DataError(f"{type(data.preprocessor).__name__}.fit must return the fitted preprocessor.")
@@ -40,13 +46,12 @@ def _examples(given: object, split: str) -> Examples:
     return given
 
 
-def _hold_out(splits: dict[str, Examples], data: Data, splitter: Splitter) -> dict[str, Examples]:
+def _hold_out(splits: dict[str, Examples], data: Data, splitter: Splitter) -> dict[str, Indices]:
     train = splits["train"]
     counts = {_row_count(part) for part in train if part is not None}
     if len(counts) > 1:
         raise DataError(f"The train split has parts with different numbers of rows: {sorted(counts)}.")
-    parts = splitter.divide(counts.pop(), splits, strata=_strata(train, data, splitter))
-    return {name: tuple(_take(part, rows) for part in train) for name, rows in parts.items()}
+    return splitter.divide(counts.pop(), splits, strata=_strata(train, data, splitter))
 
 
 def _strata(train: Examples, data: Data, splitter: Splitter) -> Array | None:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import pydantic
 
-from runner.aliases import JsonObject, Note, Tensor
+from runner.aliases import Array, JsonObject, Note, Tensor
 from runner.config.schema import Named, Output, Task
 
 if TYPE_CHECKING:
@@ -21,6 +22,19 @@ Classes = int | Sequence[object]
 
 UNNAMED = ""  # the name of an input or a target that stands alone, outside a dict
 _POSITION = "item__"  # with a number, the name of one in a tuple
+
+
+@dataclass(frozen=True)
+class RowLabels:
+    """What the user calls each row of the training split, for messages."""
+
+    unit: str = "rows (counted from 0)"
+    labels: Sequence[object] | Array | None = None  # None: their positions
+
+    def of(self, rows: Sequence[int]) -> list[int | str]:
+        """Return the labels of the rows at these positions, in the data's order."""
+        labels = sorted(rows) if self.labels is None else (self.labels[row] for row in sorted(rows))
+        return [int(label) if isinstance(label, Integral) else str(label) for label in labels]
 
 
 @dataclass
@@ -42,6 +56,7 @@ class Data:
         preprocessor: Makes the model's inputs from each split's `x`, which is then raw.
         warnings: Lines about what looks wrong, which are shown under --quiet too.
         is_fitted: The preprocessor is the one that the run stored, and is not fitted again.
+        row_labels: Where the rows of `train` stand in the user's files.
     """
 
     train: Split
@@ -60,6 +75,7 @@ class Data:
     preprocessor: Preprocessor[Any] | None = None
     warnings: Sequence[str] = ()
     is_fitted: bool = False
+    row_labels: RowLabels | None = None
 
 
 def no_progress(text: str) -> None:

@@ -1,7 +1,7 @@
 """The engine: all that the training loop needs from TensorFlow."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from runner.engine.builder import CompiledModel
@@ -10,7 +10,9 @@ from runner.engine.mutation_check import MutationCheck
 from runner.engine.replicas.replicas import gather_arrays
 from runner.engine.step_results import EvaluationListener, Means, Rates, StepResults
 from runner.engine.steps.compiled import OWN_RATE
+from runner.engine.steps.diagnosis import Diagnosis, diagnose, layers_with_bad_weights
 from runner.engine.variables import preserved
+from runner.models.building import dtype_policy
 from runner.rundir.tensor_file import Arrays
 
 
@@ -95,6 +97,17 @@ class Engine:
         parameters = self._compiled.unfreezing.unfreeze(label)
         self.set_state(self.get_state())  # which tells the other workers
         return parameters
+
+    def diagnose(self, epoch: int, batch: int, rate: float | Sequence[float] | None) -> Diagnosis:
+        """Look for values that aren't finite in a batch and, given its `rate`, in its step, in this process."""
+        compiled, self._position = self._compiled, None
+        compiled.feed.seek(epoch, batch)
+        with compiled.training.dropout(), dtype_policy(compiled.config.training.dtype_policy):
+            return diagnose(compiled.steps, compiled.training.feed, rate)
+
+    def layers_with_bad_weights(self) -> list[str]:
+        """Return the paths of the layers that have a weight that isn't finite."""
+        return layers_with_bad_weights(self.model)
 
     def weights_are_finite(self, arrays: Arrays) -> bool:
         """Whether the trainable weights in a result of `get_state` are all finite."""

@@ -79,7 +79,7 @@ def _as_bytes(pictures: Array) -> Array:
     finite = values[np.isfinite(values)]
     low, high = finite.min(initial=0), finite.max(initial=top)
     scaled: Array = np.nan_to_num((values - low) / (high - low), nan=0, posinf=1, neginf=0)
-    return np.rint(255 * scaled).astype(np.uint8)
+    return np.asarray(np.rint(255 * scaled), np.uint8)
 
 
 def _grid(pictures: Array) -> Array:

@@ -14,9 +14,10 @@ from runner.training.state import Progress, Stage, TrainState
 class DivergedError(Exception):
     """The loss or a weight is no longer finite."""
 
-    def __init__(self, what: str, step: int) -> None:
+    def __init__(self, what: str, step: int, in_step: bool = False) -> None:
         super().__init__(f"{what} became non-finite at step {step}")
         self.step = step
+        self.in_step = in_step  # found by that step, and not only when saving
 
 
 class Checkpointer:
@@ -28,6 +29,11 @@ class Checkpointer:
         self._policy = hooks.find(CheckpointPolicy) or CheckpointPolicy()
         self.writer = CheckpointWriter(log.folder, self._policy.keep, shares_memory=not self._engine.info.accelerators)
         self._saved_at: tuple[int, Stage | None] | None = None
+
+    @property
+    def saved_step(self) -> int | None:
+        """The step of the checkpoint that was last saved or restored."""
+        return self._saved_at[0] if self._saved_at else None
 
     def save_if_due(self, state: TrainState) -> None:
         """Save if a hook or a new best has asked for it, if the run is ending, or if the last save is long ago."""

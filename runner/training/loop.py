@@ -15,6 +15,7 @@ from runner.pausing import PausedError
 from runner.rundir.checkpoints import Checkpoint
 from runner.rundir.run_record import Status
 from runner.training.checkpointer import DivergedError
+from runner.training.divergence import Call, Replay
 from runner.training.hooks.setup import of_kind
 from runner.training.services import Services
 from runner.training.setup import Experiment
@@ -37,6 +38,7 @@ class Loop:
         self.rates = experiment.rates
         self.validator = Validator(services, experiment.data.splits, settings)
         self.recovery = self.hooks.find(RecoverDivergence)
+        self.replay = Replay(self.engine, self.checkpointer, experiment.data.source.row_labels)
         self.unfreeze = of_kind(experiment.hooks, Unfreeze)
         self.profiled_bounds = [step for hook in of_kind(experiment.hooks, Profile).values() for step in hook.bounds]
         step_by_step = self.hooks.overriding("before_step") or self.hooks.overriding("after_step")
@@ -47,13 +49,12 @@ class Loop:
     def run(self, state: TrainState, checkpoint: Checkpoint | None) -> Status:
         """Train from the checkpoint, or from the start, and return how it ended."""
         self._start(state, checkpoint)
-        record = self.log.record
         while True:
             try:
                 return self._train_or_pause(state)
             except DivergedError as error:
                 if not self._recover(state, error):
-                    record.stop_reason, record.diverged_at = str(error), error.step
+                    self._record_divergence(error)
                     return "diverged"
 
     def _train(self, state: TrainState) -> Stop:
@@ -125,6 +126,8 @@ class Loop:
             progress.epoch_begun = True
             self._unfreeze_if_due(state)
             self.hooks.call("before_epoch")
+            if self.hooks.run_user_code:
+                self.replay.forget()
         if progress.stop is None:
             self.hooks.call("before_step")
         if progress.stop is None:
@@ -137,6 +140,7 @@ class Loop:
             is_due = state.progress.epochs_completed + 1 >= hook.at_epoch
             if is_due and (parameters := self.engine.unfreeze(label)) is not None:
                 self.log.write_event(state, f"unfroze {', '.join(hook.layers)}: {parameters:,} more parameters", label)
+                self.replay.forget()
 
     def _steps_to_take(self, state: TrainState) -> int:
         """Return the length of the next call: it must end where anything is due."""
@@ -151,13 +155,15 @@ class Loop:
     def _call_engine(self, state: TrainState, rates: Rates) -> StepResults:
         epoch = state.progress.epochs_completed + 1 - self.settings.initial_epoch  # counts passes over the data
         with self.clock.spending("steps"):
+            self.replay.before_call(state.step)
             started = time.perf_counter()
             results = self.engine.train(epoch, state.progress.batch, rates)
             self.call_length.update(len(results), time.perf_counter() - started)
+        self.replay.after_call(Call(state.step, epoch, state.progress.batch, rates[: len(results)]))
         self.clock.move(results.waited, "steps", "waiting for data")
         if not results.finite:
             loss_is_finite = math.isfinite(results.totals["loss"][-1])
-            raise DivergedError("a weight" if loss_is_finite else "the loss", state.step + len(results))
+            raise DivergedError("a weight" if loss_is_finite else "the loss", state.step + len(results), in_step=True)
         return results
 
     def _add_results(self, state: TrainState, results: StepResults, asked: Rates) -> None:
@@ -220,6 +226,7 @@ class Loop:
         self.checkpointer.remove_after(checkpoint.step)
         self.checkpointer.restore(state, checkpoint)
         self.hooks.media.start_at(state.step)
+        self.replay.forget()
         self.reporter.rewind(checkpoint.step)
         self.clock.start_at(seconds)
         state.progress.recoveries = tries
@@ -227,6 +234,13 @@ class Loop:
         self.log.write_rate_change(state, old, new, f"{error}; back to step {checkpoint.step}, ")
         self._save_fallback(state)
         return True
+
+    def _record_divergence(self, error: DivergedError) -> None:
+        record = self.log.record
+        self.reporter.stage("Looking for the cause of the divergence")
+        record.stop_reason, details = self.replay.explain(error)
+        record.diverged_at = error.step
+        self.log.folder.log.append("divergence", {"step": error.step} | details)
 
     def _save_fallback(self, state: TrainState) -> None:
         state.progress.wanted_save = "regular"

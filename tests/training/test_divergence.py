@@ -1,3 +1,5 @@
+import re
+
 import keras
 import numpy as np
 import pytest
@@ -53,6 +55,7 @@ def test_divergence_is_caught_at_its_step_and_never_saved(spoils, setting):
     stats = run.stats
     assert (stats["status"], stats["diverged_at"]) == ("diverged", 7)
     assert f"{spoils} became non-finite at step 7" in stats["stop_reason"]
+    assert re.search("the layer 'fuse' adds" if spoils == "loss" else "such a weight is 'fuse'", stats["stop_reason"])
     assert [each["step"] for each in stats["checkpoints"]] == [4]
     assert all(np.isfinite(array).all() for arrays in checkpoint(run).arrays.values() for array in arrays)
 

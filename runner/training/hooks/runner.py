@@ -31,13 +31,18 @@ class HookRunner:
     def __init__(self, state: TrainState, experiment: Experiment, log: RunLog) -> None:
         self._state, self._log = state, log
         self._hooks, self._engine, self._clock = experiment.hooks, experiment.engine, experiment.clock
-        self._trackers = of_kind(self._hooks, Tracker)
+        self._trackers = of_kind(self._hooks, Tracker)  # type: ignore[type-abstract]
         self.media = MediaLog(MediaStore(log.folder), self._trackers.values())
         self._context = HookContext(state, experiment, log, self.media)
         self._with_user_code = {label for label, hook in self._hooks.items() if runs_user_code(hook)}
         self._engine.model.stop_training = False
         self._by_method: dict[str, Hooks] = {}
         log.listeners.append(lambda kind, record: self.call("after_record", kind, record))
+
+    @property
+    def run_user_code(self) -> bool:
+        """Whether any hook runs code that isn't this package's, and so may change the model's variables."""
+        return bool(self._with_user_code)
 
     def overriding(self, method: str) -> Hooks:
         """Return the hooks for which calling this method does anything."""

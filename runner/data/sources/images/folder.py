@@ -8,7 +8,7 @@ from runner.data.sources.images.class_folders import by_class, labelled, subfold
 from runner.data.sources.images.datasets import Augment
 from runner.data.sources.images.files import MAX_PIXELS, Decoding, survey
 from runner.data.sources.images.preprocessor import ImagePreprocessor
-from runner.data.spec import Data, LoadContext
+from runner.data.spec import Data, LoadContext, RowLabels
 from runner.errors import bad_setting
 from runner.plugins.registry import register_data
 
@@ -48,6 +48,7 @@ def image_folder(
         **examples,
         task="classification",
         classes=classes,
+        row_labels=RowLabels("files", [file.relative_to(path) for each in splits["train"].values() for file in each]),
         files=files,
         scale=pixel_max / 255,
         augment=augment,

@@ -19,7 +19,7 @@ from runner.data.sources.table.preprocessor import TablePreprocessor
 from runner.data.sources.table.request import TableRequest, named_column
 from runner.data.sources.table.selection import Selection, select_columns
 from runner.data.sources.table.settings import FORMAT_1_RULES, NO_LIMITS, Conventions, Rules
-from runner.data.spec import Data, LoadContext
+from runner.data.spec import Data, LoadContext, RowLabels
 from runner.data.splits import Indices
 from runner.data.splitter import Splitter
 from runner.errors import DataError, bad_setting
@@ -63,6 +63,7 @@ def load_table(request: TableRequest, splitter: Splitter, context: LoadContext) 
         warnings=[] if kept else columns.options.report.warnings,
         preprocessor=preprocessor,
         is_fitted=kept is not None,
+        row_labels=RowLabels(f"file's {columns.table.unit}s", columns.table.lines.to_numpy()[parts["train"]]),
     )
 
 
