@@ -73,7 +73,7 @@ def assert_same_run(actual, expected):
     for key in ("status", "stop_reason", "step", "best", "best_training_loss", "learning_rate", "test", "events"):
         assert ours[key] == theirs[key], key
     assert ours["weights_sha256"] == theirs["weights_sha256"]
-    for step in (None, theirs["best"]["step"]):
+    for step in (None, (theirs["best"] or {}).get("step")):
         one, other = checkpoint(actual, step), checkpoint(expected, step)
         assert one.arrays.keys() == other.arrays.keys()
         for group, arrays in other.arrays.items():

@@ -1,8 +1,9 @@
 """The shipped configs, at small size."""
 
+import numpy as np
 import pytest
 
-from tests.helpers import ROOT, assert_resumes_exactly, cli, train
+from tests.helpers import ROOT, assert_resumes_exactly, cli, train, write
 
 CONFIGS = ROOT / "configs"
 
@@ -34,3 +35,25 @@ def test_each_plugin_example_learns_and_resumes_exactly(name, overrides, logged,
     assert logged in last
     assert not run.stats["inexact"]
     assert run.load_model().count_params() == run.stats["parameters"]
+
+
+def test_the_gan_trains_both_parts_logs_its_samples_and_resumes_exactly():
+    settings = "model.hidden=16", "training.epochs=2", "hooks.samples.every_epochs=1", "hooks.checkpoint.every_epochs=1"
+    run = assert_resumes_exactly(lambda **options: train(CONFIGS / "examples/gan.yaml", *settings, **options), 40)
+    assert {"generator_loss", "critic_loss", "critic_learning_rate"} <= set(run.history[-1])
+    before, after = (run.load_model(row["step"]).get_weights() for row in run.history)
+    assert not any(np.array_equal(old, new) for old, new in zip(before, after, strict=True))
+    assert len(list(run.path.glob("media/*.png"))) == 2
+    assert not run.stats["inexact"]
+
+
+def test_the_graph_network_labels_nodes_by_their_neighbours_and_resumes_exactly():
+    """Two stars. Only their centres have words, and the test nodes' topics follow from the edges alone."""
+    splits = ["train"] * 6 + ["validation"] * 4 + ["test"] * 10
+    papers = [f"p{node},{'ab'[node % 2]},{split},{node if node < 2 else ''}" for node, split in enumerate(splits)]
+    write("graph/papers.csv", "\n".join(["paper,topic,split,words", *papers]))
+    write("graph/citations.csv", "\n".join(["paper,other", *(f"p{node},p{node % 2}" for node in range(2, 20))]))
+    settings = "data.path=graph", "training.epochs=20", "optimizer.learning_rate=0.1"
+    run = assert_resumes_exactly(lambda **options: train(CONFIGS / "examples/gcn.yaml", *settings, **options))
+    assert run.stats["test"]["accuracy"] == 1
+    assert not run.stats["inexact"]
