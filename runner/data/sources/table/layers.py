@@ -12,8 +12,8 @@ import tensorflow as tf
 from runner.aliases import Tensor
 from runner.data.preprocessor import ServingInputs
 from runner.data.sources.table.cells.categories import in_any_case
-from runner.data.sources.table.cells.columns import numeric_marks
 from runner.data.sources.table.cells.dates import read_dates
+from runner.data.sources.table.cells.marks import numeric_marks
 from runner.data.sources.table.cells.text import MISSING, MISSING_AMONG_NUMBERS
 from runner.data.sources.table.features import MISSING_CATEGORY, Encoder, Feature
 from runner.data.sources.table.options import ReadOptions

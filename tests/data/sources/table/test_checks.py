@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from runner.cli.starters.naming import run_name
-from tests.helpers import cli
+from tests.helpers import cli, prepare
 from tests.tables import load, save
 
 ROWS = 300
@@ -110,6 +110,15 @@ def test_init_writes_order_by_and_a_telling_name():
     config = yaml.safe_load(Path("config.yaml").read_text())
     assert (config["name"], config["data"]["order_by"]) == ("house-prices-value", "day")
     assert "warning" not in cli("train", "config.yaml", "--dry-run").stderr
+
+
+def test_init_writes_the_reading_settings_that_it_was_given():
+    save("t.csv", ordinary().drop("value").write_csv().replace("\n", "\nmetres,,,,\nunknown,1,p,,keep\n", 1))
+    settings = ["data.skip_rows=2", "data.missing=unknown", "data.limits.cells=1e9", "data.encoding=latin-1"]
+    assert cli("init", "t.csv", "--target", "y", *settings).exit_code == 0
+    data = yaml.safe_load(Path("config.yaml").read_text())["data"]
+    assert (data["skip_rows"], data["missing"], data["limits"]["cells"]) == ([2], ["unknown"], 10**9)
+    assert sum(prepare(**data).rows.values()) == ROWS + 1
 
 
 @pytest.mark.parametrize(

@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
 from runner.data.sources.table.cells.categories import meaningful_signs, read_categories
-from runner.data.sources.table.cells.dates import choose_first_year, dates_from_numbers, typed_seconds
+from runner.data.sources.table.cells.dates import choose_first_year, dates_from_numbers
+from runner.data.sources.table.cells.marks import numeric_marks, without_marks
 from runner.data.sources.table.cells.notation import Notation, Parsed, text_cells
 from runner.data.sources.table.cells.numbers import (
     CLOCK,
@@ -20,7 +20,8 @@ from runner.data.sources.table.cells.numbers import (
     read_other_spellings,
 )
 from runner.data.sources.table.cells.text import by_distinct, is_missing_value, sample, tidy
-from runner.data.sources.table.files.raw_table import MIXED, RawTable, as_text, column_key, is_compound
+from runner.data.sources.table.cells.typed import typed_floats
+from runner.data.sources.table.files.raw_table import MIXED, RawTable, as_text, column_key
 from runner.data.sources.table.options import ReadOptions, quote
 from runner.data.sources.table.settings import Kind
 from runner.errors import DataError
@@ -87,7 +88,7 @@ class Columns:
 
     def read(self, name: str, kind: Kind, signs: Collection[str] = ()) -> pl.Series:
         """Return a column as an Enum for categories, and as floats otherwise. A missing cell is null."""
-        cells = self._unmarked(self.table.cells[name])
+        cells = without_marks(self.table.cells[name], self.options.marks_of(name))
         if kind == "category":
             return read_categories(as_text(cells), signs)
         values = self._read_floats(cells, kind)
@@ -110,31 +111,14 @@ class Columns:
             self.options.report.warn(f"{self.table.path.name}: {cells} infinite in {quote(name)}, and read as missing.")
 
     def _sample(self, name: str) -> pl.Series:
-        return tidy(as_text(self._unmarked(sample(self.table.cells[name])))).drop_nulls()
-
-    def _unmarked(self, cells: pl.Series) -> pl.Series:
-        """Return the cells with null for the user's marks of a missing one."""
-        marks = self.options.marks_of(cells.name)
-        if not marks or is_compound(cells):
-            return cells
-        numbers, words = numeric_marks(marks), [mark.strip().lower() for mark in marks]
-
-        def is_mark(text: pl.Series) -> pl.Series:
-            text = tidy(text).str.to_lowercase()
-            day = text.str.replace(r"[t ]00:00(:00(\.0+)?)?$", "")
-            return text.is_in(words) | day.is_in(words) | text.cast(pl.Float64, strict=False).is_in(numbers)
-
-        if cells.dtype.is_numeric():
-            is_marked = cells.cast(pl.Float64).is_in(numbers)
-        else:
-            is_marked = by_distinct(as_text(cells), is_mark)
-        return pl.select(pl.when(~is_marked.fill_null(False)).then(cells)).to_series().alias(cells.name)
+        cells = without_marks(sample(self.table.cells[name]), self.options.marks_of(name))
+        return tidy(as_text(cells)).drop_nulls()
 
     def _read_floats(self, cells: pl.Series, kind: Parsed) -> pl.Series:
         """Return NaN where a cell is missing, and null where it is not of this kind."""
         text = text_cells(cells)
         if text is None:
-            return _typed_floats(cells, kind)
+            return typed_floats(cells, kind)
         way = self.notation.decide(self.table, text, kind)
         if kind == "number":
             values = self._on_one_scale(text, self.notation.read(text, kind, way))
@@ -143,7 +127,7 @@ class Columns:
         if values.has_nulls():
             values = values.fill_null(by_distinct(text, read_other_spellings if kind == "number" else _numbered_dates))
         if cells.dtype == MIXED:
-            values = values.zip_with(text.is_not_null(), _typed_floats(cells.struct.unnest().to_series(1), kind))
+            values = values.zip_with(text.is_not_null(), typed_floats(cells.struct.unnest().to_series(1), kind))
         return values
 
     def _first_year(self, text: pl.Series) -> int:
@@ -190,26 +174,5 @@ class Columns:
         return DataError(f"{subject} is not a {kind}. {' '.join(fixes)} Otherwise correct the cell{other}.")
 
 
-def numeric_marks(marks: Collection[str]) -> list[float]:
-    """Return those marks of a missing cell that are numbers, such as -999."""
-    numbers = []
-    for mark in marks:
-        with suppress(ValueError):
-            numbers.append(float(mark))
-    return numbers
-
-
 def _numbered_dates(text: pl.Series) -> pl.Series:
     return dates_from_numbers(text.str.strip_chars().str.replace(",", ".").cast(pl.Float64, strict=False))
-
-
-def _typed_floats(cells: pl.Series, kind: Parsed) -> pl.Series:
-    """Return typed cells as floats, and times and durations as seconds: NaN if missing, null if of another kind."""
-    values = pl.repeat(None, len(cells), dtype=pl.Float64, eager=True)
-    if cells.dtype.is_numeric() or (cells.dtype == pl.Boolean and kind == "number"):
-        values = cells.cast(pl.Float64) if kind == "number" else dates_from_numbers(cells.cast(pl.Float64))
-    elif cells.dtype in (pl.Date, pl.Datetime) and kind == "date":
-        values = typed_seconds(cells)
-    elif cells.dtype in (pl.Time, pl.Duration) and kind == "number":
-        values = (cells.cast(pl.Duration("ns")) if cells.dtype == pl.Time else cells).dt.total_seconds(fractional=True)
-    return values.set(cells.is_null(), float("nan")) if cells.has_nulls() else values
