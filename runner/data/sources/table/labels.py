@@ -48,11 +48,13 @@ class Labels:
             return labels
         if task == "classification":
             labels = replace(labels, signs=_signs(columns, names[0], label_map))
-        classes = distinct(without_na(labels.spelled(columns, names[0])))
+        spelled = without_na(labels.spelled(columns, names[0]))
+        classes = distinct(spelled)
         aliases = _aliases(classes, columns) if task == "classification" and columns.options.rules.truth_values else {}
         if task == "classification" and not aliases and (alike := look_alikes(classes.to_list())):
-            fix = f"If they are one, set data.label_map to {json.dumps({alike[1]: alike[0]}, ensure_ascii=False)[:200]}"
-            columns.options.report.warn(f"{quote(alike[0])} and {quote(alike[1])} count as two classes. {fix}")
+            usual, other = sorted(alike, key=lambda label: -int((spelled == label).sum()))
+            fix = f"If they are one, set data.label_map to {json.dumps({other: usual}, ensure_ascii=False)[:200]}"
+            columns.options.report.warn(f"{quote(usual)} and {quote(other)} count as two classes. {fix}")
         return replace(labels, keeps_na="NA" in classes, aliases=aliases)
 
     def read(self, columns: Columns) -> tuple[Columns, pl.DataFrame]:

@@ -87,7 +87,7 @@ def test_equal_rows_are_no_surprise_where_columns_have_few_values():
 
 
 def test_classes_that_differ_only_in_case_point_to_label_map():
-    frame = ordinary().with_columns(y=pl.Series(["keep", "drop", "Keep"] * 100))
+    frame = ordinary().with_columns(y=pl.Series(["Keep", "keep", "drop", "keep"] * 75))
     assert 'set data.label_map to {"Keep": "keep"}' in warnings(frame)[0]
 
 
