@@ -1,6 +1,5 @@
 """Keras's and TensorFlow's global state: using a fresh one for a while, and giving the caller's back."""
 
-import copy
 import random
 import threading
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from tensorflow.python.eager import context
 from runner.compat.patching import patched
 
 _EPSILON = 1e-7
+_CUSTOM_OBJECTS = "custom_objects_scope_dict"
 
 
 @contextmanager
@@ -35,19 +35,19 @@ def standard_settings(floatx: str = "float32") -> Iterator[None]:
 
 
 @contextmanager
-def separate_session(seed: int | None = None) -> Iterator[None]:
+def separate_session(seed: int) -> Iterator[None]:
     """Use a new Keras session inside the block, and restore the caller's names, policy and seeds afterwards.
 
     `clear_session` can't be undone. Nor can `tf.random.set_seed`, which restarts every random operation's sequence.
-    Without a `seed`, TensorFlow's goes on from the caller's.
     """
     eager = context.context()
     vars(eager).setdefault("_rng", None)  # it has one only once it is seeded
-    operation_seeds = copy.copy(eager._rng) if seed is None else random.Random(seed)
+    custom_objects = global_state.get_global_attribute(_CUSTOM_OBJECTS)
     with (
         patched(global_state, "GLOBAL_STATE_TRACKER", threading.local()),
-        patched(eager, "_seed", eager._seed if seed is None else seed),
-        patched(eager, "_rng", operation_seeds),
+        patched(eager, "_seed", seed),
+        patched(eager, "_rng", random.Random(seed)),
     ):
         global_state.set_global_attribute(rng_utils.GLOBAL_RANDOM_SEED, seed)
+        global_state.set_global_attribute(_CUSTOM_OBJECTS, custom_objects)
         yield

@@ -91,6 +91,7 @@ class TrainingSettings:
     steps_per_epoch: Count | None = None
     batch_size: Count = 32
     shuffle: bool = True
+    batch_norm_on_single_row: bool = False
     loss: Named | None = None
     loss_weights: dict[str, NonNegative] | None = None
     metrics: Annotated[

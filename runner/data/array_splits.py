@@ -10,9 +10,11 @@ from runner.data.mapped_files import MappedFile
 from runner.data.sources.images.files import ImageFiles
 from runner.data.spec import UNNAMED, Input, named
 from runner.data.splits import ArraySplit, Tree, leaves
+from runner.data.targets.soft_labels import is_distribution
 from runner.errors import DataError
 
 _CHUNK_BYTES = 2**24
+_SAMPLED_ROWS = 256
 _PART_NAMES = {"x": "x", "y": "y", "w": "weights"}
 
 
@@ -66,8 +68,12 @@ def describe_inputs(split: ArraySplit) -> dict[str, Input]:
 
 
 def require_same_layout(train: ArraySplit, other: ArraySplit, split: str) -> None:
+    """Refuse a split whose rows have another shape than in training. Soft labels may stand beside class indices."""
     for part in ("x", "y"):
         expected, found = ({n: a.shape[1:] for n, a in each.arrays[part].items()} for each in (train, other))
+        for name in expected.keys() & found.keys() if part == "y" else ():
+            if found[name] == expected[name][:-1] and is_distribution(train.arrays[part][name][:_SAMPLED_ROWS]):
+                found[name] = expected[name] if other.arrays[part][name].dtype.kind != "f" else found[name]
         if expected != found:
             shapes = [shapes.get(UNNAMED, shapes) for shapes in (found, expected)]
             raise DataError(

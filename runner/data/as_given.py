@@ -16,7 +16,7 @@ from runner.data.spec import UNNAMED, Data, DataSpec, Target
 from runner.data.splits import ArraySplit, Splits, StreamSplit
 from runner.data.streams import description
 from runner.data.streams.reading import StreamReader
-from runner.data.targets import TargetRequest, describe_numbers
+from runner.data.targets.encoding import TargetRequest, describe_numbers
 
 if TYPE_CHECKING:
     from runner.data.streams.pipelines import Arrange

@@ -1,228 +1,121 @@
 """From a config to checked splits and their description."""
 
-import contextlib
-import io
-import random
-import time
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any, get_args
 
 import numpy as np
 
-from runner.config.schema import Config, DataSettings, Task
-from runner.config.values import to_plain
-from runner.data.array_splits import array_split, describe_inputs, leaf_name, require_same_layout
+from runner.aliases import Array
+from runner.config.schema import Config, DataSettings
+from runner.data.description import describe
 from runner.data.fingerprint import Fingerprint
-from runner.data.generators import restoring
-from runner.data.given_splits import (
-    array_hashes,
-    given_splits,
-    inexact_causes,
-    is_stream,
-    make_splits,
-    stream_notes,
-    take_fingerprint,
-)
-from runner.data.preprocessing import preprocess
-from runner.data.spec import UNNAMED, Data, DataSpec, Input, LoadContext, Target, for_target
-from runner.data.splits import SPLIT_NAMES, ArraySplit, StreamSplit, aligned, is_aligned
+from runner.data.given_splits import inexact_causes, make_splits, stream_notes, take_fingerprint
+from runner.data.loading import keeping_global_state, load_source, require_source_repeats, source_files
+from runner.data.spec import Data, DataSpec, LoadContext
+from runner.data.splits import SPLIT_NAMES, ArraySplit, Splits, StreamSplit, aligned, is_aligned
 from runner.data.splitter import Splitter
-from runner.data.targets import TargetRequest, encode_target, with_statistics
-from runner.data.task_check import require_task_fits_metrics
-from runner.errors import DataError, bad_setting, suggest
-from runner.plugins.signatures import read_signature
-
-_QUICK_SECONDS = 2.0
+from runner.data.targets.encoding import with_statistics
+from runner.data.targets.soft_labels import hard_labels
+from runner.data.targets.task_check import require_task_fits_metrics
+from runner.errors import DataError, bad_setting
 
 
 @dataclass
 class PreparedData:
-    splits: dict[str, ArraySplit | StreamSplit]
+    """A run's splits, and all that is known about them."""
+
+    splits: Splits
     spec: DataSpec
-    source: Data
+    source: Data  # without its splits
     settings: DataSettings  # the config's, with the task and the fractions that were really used
     fingerprint: Fingerprint = field(default_factory=Fingerprint)
     notes: list[str] = field(default_factory=list)
-    inexact: list[str] = field(default_factory=list)
+    inexact: list[str] = field(default_factory=list)  # why a resume may see other batches
     shuffle: bool = True  # whether arrays' rows and a PyDataset's batches come in a new order in each epoch
 
     @property
     def rows(self) -> dict[str, int | None]:
+        """The number of examples in each split, where that is known."""
         return {
             name: len(split) if isinstance(split, ArraySplit) else split.rows for name, split in self.splits.items()
         }
 
 
-@restoring()
+@keeping_global_state()
 def prepare_data(config: Config, context: LoadContext | None = None) -> PreparedData:
     """Load the config's source, split it, and describe it. `context` is for a run or a sweep that exists."""
-    context = context or LoadContext()
-    started = time.monotonic()
-    splitter = Splitter(config.data)
-    data = _load(config, splitter, context)
-    is_quick = time.monotonic() - started < _QUICK_SECONDS
-    splits = make_splits(data, config.training.batch_size, "float32")
-    prepared = PreparedData(splits, DataSpec({}, {}), data, config.data, notes=list(data.notes))
-    prepared.fingerprint = take_fingerprint(data, splits, _source_files(data, config))
-    prepared.notes += stream_notes(splits)
-    prepared.inexact, prepared.shuffle = inexact_causes(data, splits), config.training.shuffle
-    if is_quick and not config.source.component.built_in:
-        _check_source_repeats(prepared, config, context)
-    inputs, targets = _describe(prepared, config)
+    context, splitter, training = context or LoadContext(), Splitter(config.data), config.training
+    data = load_source(config, splitter, context)
+    splits = make_splits(data, training.batch_size, precision_of(training.dtype_policy))
+    fingerprint = take_fingerprint(data, splits, source_files(data, config))
+    require_source_repeats(splits, config, context)
+    spec = describe(data, splits, config)
     if context.stored is None:
-        require_task_fits_metrics(targets, config.training)
-    if data.scale is not None:
-        inputs = {name: replace(each, dtype="float32") for name, each in inputs.items()}
-    name = data.preprocessor.name if data.preprocessor else None
-    stored = to_plain(data.preprocessing) | ({name: data.preprocessor.to_json()} if data.preprocessor else {})
-    prepared.spec = DataSpec(inputs, targets, _info(data), config.model.output, data.scale, stored, name)
+        require_task_fits_metrics(spec.targets, training)
+    if spec.output == "probabilities" and not any(target.activation for target in spec.targets.values()):
+        raise bad_setting(("model", "output"), f"only a classifier gives probabilities, and the task is {spec.task}.")
     if not splitter.used:
-        _hold_out(prepared, splitter)
-    prepared.notes += splitter.notes
-    _fit_targets(prepared)
-    _keep_one_copy(prepared)
-    prepared.settings = replace(
-        config.data,
-        task=prepared.spec.task,
-        validation_fraction=splitter.used["validation"],
-        test_fraction=splitter.used["test"],
+        splits = _hold_out(splits, spec, splitter)
+    _fit_targets(splits, spec, data.scale_targets)
+    notes, inexact = [*data.notes, *stream_notes(splits), *splitter.notes], inexact_causes(data, splits)
+    data = replace(data, train=(), validation=None, test=None)  # so that its arrays are freed as they are copied
+    _align_inputs(splits, are_ours=data.preprocessor is not None)
+    fractions = splitter.used
+    settings = replace(
+        config.data, task=spec.task, validation_fraction=fractions["validation"], test_fraction=fractions["test"]
     )
-    if config.model.output == "probabilities" and not any(target.activation for target in targets.values()):
-        raise bad_setting(
-            ("model", "output"), f"only a classifier gives probabilities, and the task is {prepared.spec.task}."
-        )
-    return prepared
+    return PreparedData(splits, spec, data, settings, fingerprint, notes, inexact, training.shuffle)
 
 
-def _load(config: Config, splitter: Splitter, context: LoadContext) -> Data:
-    # A source that draws from the global generators then gives the same data on every resume.
-    random.seed(config.data.split_seed)
-    np.random.seed(config.data.split_seed)
-    component = config.source.component
-    parameters = read_signature(component.target).parameters
-    supplied = {
-        name: context if parameters[name].annotation is LoadContext else splitter for name in component.supplied
-    }
-    data = component.target(**supplied, **config.source.parameters)
-    if not isinstance(data, Data):
-        raise DataError(f"The data source {config.source.component.name!r} must return runner.Data, not {type(data)}.")
-    return preprocess(data, splitter)
+def precision_of(dtype_policy: str) -> str:
+    """Return the type in which data, losses and metrics are kept under a policy."""
+    return "float64" if dtype_policy == "float64" else "float32"
 
 
-def _source_files(data: Data, config: Config) -> list[Path]:
-    given = [value for value in config.source.parameters.values() if isinstance(value, Path) and value.is_file()]
-    return [Path(file) for file in data.files or given]
-
-
-def _check_source_repeats(prepared: PreparedData, config: Config, context: LoadContext) -> None:
-    """Better to learn now than at the first resume that the data can't be made again."""
-    hashes = array_hashes(prepared.splits)
-    if not hashes:
-        return
-    with contextlib.redirect_stdout(io.StringIO()):
-        given = given_splits(_load(config, Splitter(config.data), context))
-    again = array_hashes({name: array_split(each, name) for name, each in given.items() if not is_stream(each)})
-    if again != hashes:
-        raise DataError(
-            f"The data source {config.source.component.name!r} gives other data each time it is called, so its runs "
-            "could be neither resumed nor repeated. Seed its randomness, as in np.random.default_rng(0)."
-        )
-
-
-def _describe(prepared: PreparedData, config: Config) -> tuple[dict[str, Input], dict[str, Target]]:
-    train = prepared.splits["train"]
+def _hold_out(splits: Splits, spec: DataSpec, splitter: Splitter) -> Splits:
+    """Return the splits with those that the source doesn't bring cut from the training rows."""
+    train = splits["train"]
     if isinstance(train, StreamSplit):
-        from runner.data.streams import description
-
-        inputs = description.describe_inputs(train)
-        requests = _requests(list(train.first_batches[0]["y"]), prepared.source, config)
-        targets = {name: description.describe_target(train, name, each) for name, each in requests.items()}
-    else:
-        inputs = describe_inputs(train)
-        requests = _requests(list(train.arrays["y"]), prepared.source, config)
-        targets = _encode_targets(prepared.splits, train, requests)
-    return inputs, targets or {UNNAMED: Target("custom", (), 0)}
+        splitter.fractions(splits, divisible=False)
+        return splits
+    parts = splitter.divide(len(train), splits, strata=_strata(train, spec))
+    merged = splits | {name: train.subset(positions) for name, positions in parts.items()}
+    return {name: merged[name] for name in SPLIT_NAMES if name in merged}
 
 
-def _encode_targets(
-    splits: dict[str, ArraySplit | StreamSplit], train: ArraySplit, requests: dict[str, TargetRequest]
-) -> dict[str, Target]:
-    arrays = {name: split for name, split in splits.items() if isinstance(split, ArraySplit)}
-    for name, split in arrays.items():
-        require_same_layout(train, split, name)
-    targets = {}
-    for target, request in requests.items():
-        given = {name: split.arrays["y"][target] for name, split in arrays.items()}
-        targets[target], encoded = encode_target(given, request)
-        if len(arrays) < len(splits) and not np.array_equal(np.ravel(encoded["train"]), np.ravel(given["train"])):
-            raise DataError("Beside a tf.data split, arrays must give their classes as numbers from 0.")
-        for name, split in arrays.items():
-            split.arrays["y"][target] = encoded[name]
-    return targets
-
-
-def _requests(names: list[str], data: Data, config: Config) -> dict[str, TargetRequest]:
-    asked = config.data.task
-    for name in asked if isinstance(asked, dict) else ():
-        if name not in names:
-            raise bad_setting(
-                ("data", "task", name), f"the data has no such target. {suggest(name, filter(None, names))}"
-            )
-    if not names and (asked or data.task or "custom") != "custom":
-        raise DataError(f"The data has no targets, so its task can only be custom, not {asked or data.task}.")
-    requests = {}
-    for name in names:
-        task = for_target(asked, name) or for_target(data.task, name)
-        if task not in (None, *get_args(Task)):
-            raise DataError(f"Data(task={task!r}) is unknown. {suggest(str(task), get_args(Task))}")
-        requests[name] = TargetRequest(leaf_name("y", name), task, for_target(data.classes, name), config.data.positive)
-    return requests
-
-
-def _info(data: Data) -> dict[str, Any]:
-    try:
-        return dict(to_plain(data.info))
-    except TypeError as error:
-        raise DataError(f"Data(info=...) is stored as JSON, but {error}.") from None
-
-
-def _hold_out(prepared: PreparedData, splitter: Splitter) -> None:
-    train = prepared.splits["train"]
-    if isinstance(train, StreamSplit):
-        splitter.fractions(prepared.splits, divisible=False)
-        return
-    parts = splitter.divide(len(train), prepared.splits, strata=_strata(train, prepared.spec))
-    merged = prepared.splits | {name: train.subset(positions) for name, positions in parts.items()}
-    prepared.splits = {name: merged[name] for name in SPLIT_NAMES if name in merged}
-
-
-def _fit_targets(prepared: PreparedData) -> None:
-    """Learn from the training split what is usual for each target, and standardise those that ask for it."""
-    train, targets = prepared.splits["train"], prepared.spec.targets
-    splits = [split for split in prepared.splits.values() if isinstance(split, ArraySplit)]
-    if prepared.source.scale_targets and len(splits) < len(prepared.splits):
-        raise DataError("Data(scale_targets=True) needs arrays. Scale the targets of a tf.data split in its pipeline.")
-    for name in train.arrays["y"] if isinstance(train, ArraySplit) else ():
-        assert isinstance(train, ArraySplit)
-        targets[name] = with_statistics(targets[name], train.labels(name), prepared.source.scale_targets)
-        if targets[name].std:
-            for arrays in {id(split.arrays): split.arrays for split in splits}.values():  # held-out splits share theirs
-                arrays["y"][name] = targets[name].standardised(np.asarray(arrays["y"][name], float))
-
-
-def _keep_one_copy(prepared: PreparedData) -> None:
-    """Put the inputs where TensorFlow can use them as they are, and let go of the source's own arrays."""
-    prepared.source = replace(prepared.source, train=(), validation=None, test=None)
-    in_memory = (split for split in prepared.splits.values() if isinstance(split, ArraySplit) and split.is_in_memory)
-    for inputs in {id(split.arrays): split.arrays["x"] for split in in_memory}.values():  # held-out splits share theirs
-        for name, array in inputs.items():
-            is_ready = prepared.source.preprocessor and array.dtype == np.float32 and is_aligned(array)
-            inputs[name] = array if is_ready else aligned(array, "float32")
-
-
-def _strata(train: ArraySplit, spec: DataSpec) -> Any:
+def _strata(train: ArraySplit, spec: DataSpec) -> Array | None:
+    """Return each row's class, of the first target that has one."""
     for name, target in spec.targets.items():
         if target.task == "classification" and not target.shape:
-            return train.labels(name)
+            return hard_labels(target, train.labels(name))
     return None
+
+
+def _fit_targets(splits: Splits, spec: DataSpec, scale_targets: bool) -> None:
+    """Add each target's statistics in the training split to the spec, and standardise those that ask for it."""
+    train, targets = splits["train"], spec.targets
+    array_splits = [split for split in splits.values() if isinstance(split, ArraySplit)]
+    if scale_targets and len(array_splits) < len(splits):
+        raise DataError("Data(scale_targets=True) needs arrays. Scale the targets of a tf.data split in its pipeline.")
+    if not isinstance(train, ArraySplit):
+        return
+    for name in train.arrays["y"]:
+        targets[name] = with_statistics(targets[name], train.labels(name), scale_targets)
+        for split in _with_own_arrays(splits) if targets[name].std else ():
+            split.arrays["y"][name] = targets[name].standardised(np.asarray(split.arrays["y"][name], float))
+
+
+def _align_inputs(splits: Splits, are_ours: bool) -> None:
+    """Copy the inputs that are in memory to where TensorFlow can use them as they are.
+
+    Those that a preprocessor has made there already are not copied, since the caller can't change them.
+    """
+    for split in _with_own_arrays(splits):
+        inputs = split.arrays["x"]
+        for name, array in inputs.items() if split.is_in_memory else ():
+            is_ready = are_ours and array.dtype == split.floats and is_aligned(array)
+            inputs[name] = array if is_ready else aligned(array, split.floats)
+
+
+def _with_own_arrays(splits: Splits) -> list[ArraySplit]:
+    """Return one split for each set of arrays. Held-out splits share theirs with the training split."""
+    return list({id(split.arrays): split for split in splits.values() if isinstance(split, ArraySplit)}.values())

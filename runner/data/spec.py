@@ -99,6 +99,7 @@ class Input:
     dtype: str
     sample_shape: tuple[int, ...]  # of one real example, to build a subclassed model without the data
     sparse: bool = False
+    sample_rows: int | None = None  # of a real batch, if the source makes its batches itself
 
 
 @dataclass(frozen=True)

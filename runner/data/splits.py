@@ -81,6 +81,7 @@ class StreamSplit:
     sample: StreamSample | None = None
     unrepeatable: str | None = None  # why a resume may get other batches
     notes: Sequence[str] = ()
+    is_batched: bool = True  # whether the user made the batches, each of which may be one whole graph
 
     def training_pass(self, seed: int, number: int, is_epoch: bool) -> tf.data.Dataset:
         """Return a pass of a run with this seed, counted from 1. `is_epoch` is false under `steps_per_epoch`."""

@@ -18,7 +18,7 @@ from runner.data.splits import RowOrder
 from runner.engine import compilation
 from runner.engine.evaluator import Evaluator
 from runner.engine.failures import explaining_failures
-from runner.engine.feeds import in_epochs, make_feed
+from runner.engine.feeds import batch_checks, in_epochs, make_feed
 from runner.engine.feeds.arrays import ArrayFeed
 from runner.engine.feeds.base import Feed
 from runner.engine.memory import require_batch_fits
@@ -84,7 +84,9 @@ class Builder:
         self._share, self._cleanup = share_of(peers), ExitStack()
         self._global_seed: list[tf.Variable] = []
         steps = self._steps = self._build(checkpoint, note) if model is None else self._adopt(model)
+        batch_checks.require_full_batches(steps.model, data, config.training)
         if peers.strategy:
+            batch_checks.require_divisible(data)
             steps.replicas = Replicas(peers, steps.model, steps.objective)
 
         self._unfreezing = self._prepare_optimizers(unfreeze or {}, checkpoint)

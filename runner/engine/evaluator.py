@@ -33,7 +33,7 @@ from runner.engine.steps.tracer import Tracer
 from runner.engine.variables import preserved, raw_variables
 from runner.engine.weights import assign_all, fits, load_for_use
 from runner.errors import UsageError
-from runner.models.building import has_fixed_batch
+from runner.models.building import has_fixed_batch, recurrent_states
 from runner.rundir.checkpoints import Checkpoint
 
 _BATCH_FACTOR = 32
@@ -76,6 +76,7 @@ class Evaluator:
         state = raw_variables(each for metric in step_log.stateful.values() for each in metric.variables)
         means: Means = {}
         arrays: dict[str, list[Any]] = {}
+        recurrent = [(each, each.read_value()) for each in recurrent_states(self.steps.model)]
         with explaining_failures(self.config), preserved(state):
             for metric in step_log.stateful.values():
                 metric.reset_state()
@@ -84,6 +85,8 @@ class Evaluator:
                 steps = 1 if listener.after_batch else self._call_length.steps
                 count = self.peers.broadcast(0 if listener.interrupted() else steps)
                 if not count:
+                    for variable, value in recurrent:  # it will be done again, from the same state
+                        variable.assign(value)
                     return None
                 listener.before_batch()
                 started = time.perf_counter()
@@ -116,7 +119,8 @@ class Evaluator:
 
     def _compile_for(self, feed: Feed) -> None:
         step = self.tracer.trace(self.steps.evaluate, feed)
-        is_free = not self.config.training.validation_batch_size and not has_fixed_batch(self.steps.model)
+        is_fixed = has_fixed_batch(self.steps.model) or recurrent_states(self.steps.model)
+        is_free = not self.config.training.validation_batch_size and not is_fixed
         if isinstance(feed, ArrayFeed) and step.step_log.row_by_row and is_free:
             fitting = (
                 _BATCH_BYTES * self._share.count // bytes_per_row(step.graph) * self._share.total if step.graph else 0

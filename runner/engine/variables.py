@@ -13,7 +13,7 @@ from runner.compat.optimizers import counters, moving_averages
 from runner.compat.seeds import global_seed_generator
 from runner.data.splits import Share
 from runner.engine.replicas.strategies import copies
-from runner.engine.weights import assign_all, read_all, require_same_vocabularies
+from runner.engine.weights import as_numbers, assign_all, read_all, require_same_vocabularies
 from runner.rundir.tensor_file import Arrays
 
 _SEED_DISTANCE = 1_000_003  # between the seeds of one replica and the next
@@ -83,7 +83,7 @@ class Variables:
 
     def weights_are_finite(self, arrays: Arrays) -> bool:
         pairs = zip(self.groups["model"], arrays["model"], strict=True)
-        watched = (array for variable, array in pairs if variable.trainable and array.dtype.kind == "f")
+        watched = (as_numbers(array) for variable, array in pairs if variable.trainable and variable.dtype.is_floating)
         return all(np.isfinite(array).all() for array in watched)
 
     @contextmanager

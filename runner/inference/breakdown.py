@@ -7,7 +7,8 @@ import numpy as np
 from runner.aliases import Array
 from runner.data.spec import Target
 from runner.data.splits import ArraySplit, StreamSplit
-from runner.data.targets import with_statistics
+from runner.data.targets.encoding import with_statistics
+from runner.data.targets.soft_labels import hard_labels
 from runner.display.terminal.evaluation import Breakdown
 from runner.inference.trained import Trained, class_names, titled
 
@@ -20,7 +21,7 @@ def break_down(trained: Trained, split: ArraySplit | StreamSplit) -> list[Breakd
     pairs: dict[str, list[tuple[Array, Array]]] = {name: [] for name in targets}
     for batch, predictions in trained.predict(split) if targets else ():
         for name, target in targets.items():
-            actual = np.asarray(batch["y"][name])
+            actual = hard_labels(target, np.asarray(batch["y"][name]))
             pairs[name].append(_counted(target, actual, predictions[name].value, batch["w"].get(name)))
     breakdowns = []
     for name, target in targets.items():

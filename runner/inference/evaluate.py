@@ -42,8 +42,10 @@ def evaluate(
         reporter.stage("Scoring")
         breakdowns = break_down(trained, examples)
         from runner.engine.evaluator import score_checkpoint
+        from runner.models.building import own_session
 
-        metrics = score_checkpoint(model, trained.checkpoint, config, trained.spec, examples, reporter.note)
+        with own_session(config.seed, config.training.dtype_policy):
+            metrics = score_checkpoint(model, trained.checkpoint, config, trained.spec, examples, reporter.note)
     rows = len(examples) if isinstance(examples, ArraySplit) else examples.rows
     return Evaluation(trained.record.name, name, trained.checkpoint.step, rows, metrics, breakdowns)
 

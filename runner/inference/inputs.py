@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from runner.data.array_splits import array_split
+from runner.data.prepare import precision_of
 from runner.data.preprocessor import NewData, ReadRequest
 from runner.data.spec import named, unnamed
 from runner.data.splits import ArraySplit
-from runner.data.targets import encode_like
+from runner.data.targets.encoding import encode_like
 from runner.display.live.reporter import Reporter
 from runner.errors import DataError, UsageError
 from runner.inference.trained import Trained
@@ -56,4 +57,5 @@ def _transformed(new: NewData[object], request: ReadRequest, trained: Trained, r
         raise DataError(f"The preprocessor {preprocessor.name!r} read no targets from {path}, so it can't be scored.")
     targets = named(new.y) if request.with_targets and new.y is not None else {}
     y = {name: encode_like(spec.targets[name], np.asarray(values), str(path)) for name, values in targets.items()}
-    return NewInput(array_split((preprocessor.transform(new.x), unnamed(y) if y else None), "new"), new.kept)
+    examples = preprocessor.transform(new.x), unnamed(y) if y else None
+    return NewInput(array_split(examples, "new", precision_of(trained.training["dtype_policy"])), new.kept)

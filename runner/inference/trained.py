@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Generic, TypeVar
@@ -15,6 +16,7 @@ from runner.aliases import Array, JsonObject, Tensor
 from runner.config.compose import compose
 from runner.config.document import Document
 from runner.config.sections import check_model
+from runner.data.prepare import precision_of
 from runner.data.preprocessor import Preprocessor, Tensors, load_preprocessor
 from runner.data.spec import UNNAMED, DataSpec, Target, unnamed
 from runner.data.splits import ArraySplit, StreamSplit, Tree
@@ -86,15 +88,20 @@ class Trained:
         """The model, with the checkpoint's weights."""
         self._load_code()
         from runner.engine.weights import load_for_use
-        from runner.models.building import build_model, start_afresh
+        from runner.models.building import build_model
 
         document = self.document()
-        with document.placing_errors():
-            architecture = check_model(document)
-            start_afresh(self.record.config["seed"])
-            model = build_model(architecture, self.spec, self.training["dtype_policy"])
+        with document.placing_errors(), self._session():
+            training = self.training
+            model = build_model(check_model(document), self.spec, training["dtype_policy"], training["batch_size"])
         load_for_use(model, self.checkpoint)
         return model
+
+    def _session(self) -> AbstractContextManager[None]:
+        """Return the block in which the model is built or traced, apart from the caller's global state."""
+        from runner.models.building import own_session
+
+        return own_session(self.record.config["seed"], self.training["dtype_policy"])
 
     def outputs(self, inputs: dict[str, Tensor]) -> Tensors:
         """Return the model's outputs for tensors as the data source gives them."""
@@ -113,10 +120,9 @@ class Trained:
         if self.spec.task == "custom" and tf.nest.is_nested(outputs):
             found = outputs if isinstance(outputs, dict) else dict(enumerate(tf.nest.flatten(outputs)))
             return {str(name): Prediction(each) for name, each in found.items()}
+        floats = precision_of(self.training["dtype_policy"])
         return {
-            name: _decide(
-                target, tf.cast(output_for(name, outputs, self.model), tf.float32), self.spec.output == "logits"
-            )
+            name: _decide(target, tf.cast(output_for(name, outputs, self.model), floats), self.spec.output == "logits")
             for name, target in self.spec.targets.items()
         }
 
@@ -134,7 +140,8 @@ class Trained:
         import tensorflow as tf
 
         def forward(inputs: dict[str, Tensor]) -> dict[str, dict[str, Tensor]]:
-            return {name: vars(each) for name, each in self.decide(self.outputs(inputs)).items()}
+            with self._session():
+                return {name: vars(each) for name, each in self.decide(self.outputs(inputs)).items()}
 
         is_eager = self.training["compile"] == "eager" or not model.built
         return forward if is_eager else tf.function(forward, autograph=False, reduce_retracing=True)

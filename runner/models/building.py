@@ -1,36 +1,42 @@
 """Building a config's model so that all its variables exist, in the same order every time."""
 
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
+from runner.aliases import Tensor
 from runner.compat.layers import all_layers
+from runner.compat.session import separate_session, standard_settings
 from runner.config.schema import Choice
+from runner.data.generators import restoring
+from runner.data.prepare import precision_of
 from runner.data.spec import DataSpec, Input, unnamed
 from runner.errors import bad_setting, first_lines
 from runner.plugins.user_code import is_users_fault
 
 _NAME = ("model", "name")
+_SAMPLE_ROWS = 2
 
 
-def build_model(architecture: Choice, spec: DataSpec, policy: str) -> keras.Model:
-    """Call `start_afresh` first."""
+def build_model(architecture: Choice, spec: DataSpec, policy: str, batch_size: int) -> keras.Model:
+    """Return the config's model, built. Call this inside `own_session`."""
     component = architecture.component
     with dtype_policy(policy):
         model = component.target(**dict.fromkeys(component.supplied, spec), **architecture.parameters)
         if not isinstance(model, keras.Model):
             raise bad_setting(_NAME, f"{component.name} must give a keras.Model, not {type(model)}.")
         if has_forward_pass(model) and not _is_built_from_inputs(model):
-            _call_once(model, spec)
+            _call_once(model, spec, batch_size if stateful_layers(model) else _SAMPLE_ROWS)
     return model
 
 
 @contextmanager
 def dtype_policy(name: str) -> Iterator[None]:
-    """Layers take the policy in force when they are made."""
+    """Give this policy to the layers that are made inside the block."""
     before = keras.config.dtype_policy()
     keras.config.set_dtype_policy(name)
     try:
@@ -39,10 +45,19 @@ def dtype_policy(name: str) -> Iterator[None]:
         keras.config.set_dtype_policy(before)
 
 
-def start_afresh(seed: int) -> None:
-    """Layers get the same seeds and the same automatic names, whatever this process has built before.
+@contextmanager
+def own_session(seed: int, policy: str) -> Iterator[None]:
+    """Give the block new layer names, seeded generators and Keras's default settings, and the caller its own back."""
+    with restoring(), separate_session(seed), standard_settings(precision_of(policy)):
+        random.seed(seed)
+        np.random.seed(seed)
+        yield
 
-    It would also end a strategy's scope.
+
+def start_afresh(seed: int) -> None:
+    """Restart all seeds and automatic names, and TensorFlow's random operations, whatever ran before.
+
+    Call it outside a strategy's scope, which it would end.
     """
     policy = keras.config.dtype_policy()
     keras.utils.clear_session(free_memory=False)
@@ -51,21 +66,35 @@ def start_afresh(seed: int) -> None:
 
 
 def overrides(model: keras.Model, method: str) -> bool:
+    """Whether the model's class has its own version of a method of `keras.Model`."""
     return getattr(type(model), method) is not getattr(keras.Model, method)
 
 
 def has_forward_pass(model: keras.Model) -> bool:
-    """A model with its own `train_step` may do without `call`."""
+    """Whether the model can be called. One with its own `train_step` may do without `call`."""
     return overrides(model, "call") or not overrides(model, "train_step")
 
 
+def stateful_layers(model: keras.Model) -> list[keras.Layer]:
+    """Return the recurrent layers that carry their state from one batch to the next."""
+    return [layer for layer in all_layers(model) if isinstance(layer, keras.layers.RNN) and layer.stateful]
+
+
+def recurrent_states(model: keras.Model) -> list[tf.Variable]:
+    """Return the variables in which stateful layers keep their state."""
+    return [state.value for layer in stateful_layers(model) for state in tf.nest.flatten(layer.states or [])]
+
+
 def has_fixed_batch(model: keras.Model) -> bool:
+    """Whether the model's inputs name a batch size."""
     inputs = model.inputs if isinstance(model, keras.Function | keras.Sequential) else ()
     return any(each.shape[0] is not None for each in inputs)
 
 
-def input_signature(spec: DataSpec) -> Any:
-    def signature(each: Input) -> Any:
+def input_signature(spec: DataSpec) -> object:
+    """Return the tensor specs of a batch, nested as the model takes its inputs."""
+
+    def signature(each: Input) -> tf.TypeSpec:
         return (tf.SparseTensorSpec if each.sparse else tf.TensorSpec)((None, *each.shape), each.dtype)
 
     return unnamed({name: signature(each) for name, each in spec.inputs.items()})
@@ -75,10 +104,14 @@ def _is_built_from_inputs(model: keras.Model) -> bool:
     return isinstance(model, keras.Function | keras.Sequential) and model.built
 
 
-def _call_once(model: keras.Model, spec: DataSpec) -> None:
-    def sample(each: Input) -> Any:
-        zeros = tf.zeros((2, *each.sample_shape), each.dtype)
-        return tf.sparse.from_dense(zeros) if each.sparse else zeros
+def _call_once(model: keras.Model, spec: DataSpec, rows: int) -> None:
+    """Build the model on zeros. A source's own batch keeps its size, since it may be one whole graph."""
+
+    def sample(each: Input) -> Tensor:
+        shape = (rows if each.sample_rows is None else each.sample_rows, *each.sample_shape)
+        if each.sparse:
+            return tf.SparseTensor(tf.zeros((0, len(shape)), tf.int64), tf.zeros(0, each.dtype), shape)
+        return tf.zeros(shape, each.dtype)
 
     try:
         inputs = unnamed({name: sample(each) for name, each in spec.inputs.items()})

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
+from runner.aliases import Tensor
 from runner.config.schema import Count, one_or_many
 from runner.data.spec import UNNAMED, DataSpec, Target, unnamed
 from runner.errors import bad_setting
@@ -17,7 +18,8 @@ Widths = Annotated[Sequence[Count], one_or_many]
 _NAME = ("model", "name")
 
 
-def model_input(spec: DataSpec, dtype: str = "float32") -> Any:
+def model_input(spec: DataSpec, dtype: str | None = None) -> Tensor:
+    """Return the `keras.Input` of a built-in model, by default in the run's precision."""
     import keras
 
     if UNNAMED not in spec.inputs:

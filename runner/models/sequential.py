@@ -23,7 +23,7 @@ def sequential(spec: DataSpec, layers: list[Named]) -> keras.Model:
 
     stack = [make_layer(entry, ("model", "layers", index)) for index, entry in enumerate(layers)]
     looks_up = stack and _looks_up(stack[0])
-    x = inputs = model_input(spec, spec.input_dtype if looks_up else "float32")
+    x = inputs = model_input(spec, spec.input_dtype if looks_up else None)
     for index, layer in enumerate(stack):
         try:
             x = layer(x)

@@ -72,6 +72,7 @@ def fit(
         "initial_epoch": initial_epoch,
         "batch_size": batch_size,
         "shuffle": shuffle,
+        "batch_norm_on_single_row": True,
         "steps_per_epoch": steps_per_epoch,
         "class_weights": _by_index(class_weight) if class_weight else None,
         "validate_every_epochs": validation_freq if validation_freq != 1 else None,

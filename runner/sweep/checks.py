@@ -106,7 +106,8 @@ class CheckSpace:
                         make_heads(config, built.data.spec)
                     if model not in seen and len(seen) < _MOST_MODELS:
                         seen.add(model)
-                        build_model(config.architecture, built.data.spec, config.training.dtype_policy)
+                        training = config.training
+                        build_model(config.architecture, built.data.spec, training.dtype_policy, training.batch_size)
 
     def _objective(self, experiment: Experiment, context: TaskContext) -> tuple[str, str]:
         """Return the sweep's objective and whether it is `min` or `max`."""

@@ -118,9 +118,12 @@ def prepare(
     reporter.stage("Building the model")
     from runner.engine.builder import Builder
     from runner.engine.failures import explaining_memory
+    from runner.engine.feeds.batch_checks import stateful_warnings
+    from runner.engine.session import run_session
 
     with ExitStack() as stack:
         stack.enter_context(explaining_memory(config))
+        stack.enter_context(run_session(config, builds_model=given is None))
         model, unfreeze = given.model if given else None, hook_setup.of_kind(hooks, Unfreeze)
         builder = Builder(config, data, mode, checkpoint, cluster, reporter.note, model, unfreeze)
         stack.callback(builder.close)
@@ -130,6 +133,8 @@ def prepare(
         reporter.stage("Compiling")
         with clock.spending("compiling"):
             engine = _make_engine(builder.compile(fetches), cluster)
+        for warning in stateful_warnings(engine.model, data):
+            reporter.warn(warning)
         resolved = resolve(config, data, in_force, engine.info, names, hooks, callback_entries)
         data.spec = replace(data.spec, output=resolved.model.output)
         yield Experiment(resolved, data, engine, hooks, names, LearningRates(resolved), clock, cluster)

@@ -126,7 +126,7 @@ def test_idx_files(name, pack, suffix):
     assert (data.spec.input_shape, data.spec.scale, data.rows["test"]) == ((28, 28, 1), 1 / 255, 40)
     assert (data.splits["test"].take(slice(None))["x"][""] == IMAGES[:, :28, :28, :1]).all()
     Path(f"t10k-labels-idx1-ubyte{suffix}").write_bytes(pack(content)[:-5])
-    with pytest.raises(runner.DataError, match=r"t10k-labels.* is not a whole IDX file"):
+    with pytest.raises(runner.DataError, match=r"t10k-labels.* is not a complete IDX file"):
         prepare(name=name, path=".")
 
 

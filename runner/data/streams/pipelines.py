@@ -113,7 +113,8 @@ def _tried(
         cause = "gives other batches each time it is built with the same seed"
     elif any(map(datasets.is_unordered, datasets.pipeline_stages(given))):
         cause = "has a stage with deterministic=False"
-    return StreamSplit(batches, length, rows, count == tf.data.INFINITE_CARDINALITY, first, unrepeatable=cause)
+    endless = count == tf.data.INFINITE_CARDINALITY
+    return StreamSplit(batches, length, rows, endless, first, unrepeatable=cause, is_batched=not batch_size)
 
 
 def _at_pass(dataset: tf.data.Dataset, number: int, unread: int = 0) -> tf.data.Dataset:

@@ -4,14 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from runner.config.checking import Checker
 from runner.config.schema import Config, Mode, Named
-from runner.data.prepare import PreparedData
 from runner.data.spec import UNNAMED, DataSpec, Target
-from runner.data.splits import ArraySplit
-from runner.data.streams.probing import training_batches
 from runner.engine.objective.lookup import Request
 from runner.engine.objective.losses import MeanMetric, default_loss, make_loss
 from runner.engine.objective.metrics import Metric, StatefulMetric, default_metrics, make_metric
@@ -103,34 +98,3 @@ def _add_loss_weights(heads: list[Head], weights: dict[str, float]) -> None:
         if name not in by_name:
             raise bad_setting(("training", "loss_weights", name), f"no target has that name. {suggest(name, by_name)}")
         by_name[name].loss_weight = weight
-
-
-def add_class_weights(heads: list[Head], setting: str | dict[str, float], data: PreparedData) -> None:
-    path = ("training", "class_weights")
-    classifiers = [head for head in heads if head.target.task == "classification"]
-    if not classifiers or (len(classifiers) > 1 and setting != "balanced"):
-        raise bad_setting(path, f"needs one classification target, but the data has {len(classifiers)}.")
-    for head in classifiers:
-        names = [str(label) for label in head.target.classes or ()]
-        if isinstance(setting, str):
-            counts = _class_counts(data, head.name, len(names))
-            head.class_weights = (counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)).tolist()
-            continue
-        spellings = {name.lower(): name for name in names} | {name: name for name in names}
-        for label in setting:
-            if label not in spellings:
-                raise bad_setting((*path, label), f"there is no such class. {suggest(label, names)}")
-        given = {spellings[label]: weight for label, weight in setting.items()}
-        head.class_weights = [given.get(name, 1.0) for name in names]
-
-
-def _class_counts(data: PreparedData, target: str, classes: int) -> Any:
-    train = data.splits["train"]
-    if not isinstance(train, ArraySplit) and train.endless:
-        raise bad_setting(("training", "class_weights"), "can't be balanced on data that never ends. Give a mapping.")
-    batches = (
-        [train.labels(target)]
-        if isinstance(train, ArraySplit)
-        else (batch["y"][target].numpy() for batch in training_batches(train))
-    )
-    return sum(np.bincount(labels[labels >= 0].astype(int), minlength=classes) for labels in batches)

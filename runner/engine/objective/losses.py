@@ -1,18 +1,21 @@
 """Losses by name, with every entry of a batch weighted rightly."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import keras
-import tensorflow as tf
 
+from runner.aliases import Tensor
 from runner.compat.layers import keras_mask
 from runner.data.spec import Target
-from runner.engine.objective.label_formats import LabelFormat, TargetBatch, Term, product, weighted_total
+from runner.engine.objective.label_formats import LabelFormat, TargetBatch, Term, as_floats, product, weighted_total
 from runner.engine.objective.lookup import ALIASES, Request, format_for, keras_class, make_keras_object, make_registered
 from runner.models.keras_objects import classes_in
 from runner.plugins.names import name_key
 from runner.plugins.registry import LOSSES
+
+PerEntry = Callable[[Tensor, Tensor], Tensor]  # from labels and scores to a value for each row or position
 
 KERAS_LOSSES = classes_in(keras.losses, keras.losses.Loss)
 _IN_UNITS = ("MeanAbsolutePercentageError", "MeanSquaredLogarithmicError", "Poisson", "KLDivergence")
@@ -23,41 +26,51 @@ _ACROSS_ROWS = ("Dice", "Tversky", "Circle")
 class MeanMetric:
     """A loss, or a metric that is a mean: a value for each row or position."""
 
-    function: Any
+    function: PerEntry
     label_format: LabelFormat
     logits: bool
     row_by_row: bool  # known to give the same whatever the batch size
     needs_units: bool = False  # as a loss, it makes no sense on standardised targets
+    soft_function: PerEntry | None = None  # for soft labels; without one, their likeliest class is the label
 
-    def total(self, scored: TargetBatch, rows: Any) -> Term:
-        values = self.function(*scored.in_format(self.label_format, self.logits))
+    def total(self, scored: TargetBatch, rows: Tensor) -> Term:
+        """Return the batch's weighted total and its weight."""
+        if self.soft_function is None:
+            values = self.function(*scored.hardened().in_format(self.label_format, self.logits))
+        elif scored.soft_labels is None:
+            values = self.function(*scored.in_format(self.label_format, self.logits))
+        else:
+            values = self.soft_function(*scored.soft_in_format(self.label_format, self.logits))
         # `ignore_class` reports the positions that it leaves out as a mask.
         return weighted_total(values, product(scored.weights, keras_mask(values)), rows)
 
 
 def default_loss(target: Target) -> str | None:
+    """Return the name of the task's usual loss."""
     if target.activation:
         return "sparse_categorical_crossentropy" if target.is_multiclass else "binary_crossentropy"
     return "mse" if target.task == "regression" else None
 
 
 def is_loss(name: str) -> bool:
+    """Whether a registered loss or one of Keras's has this name."""
     return bool(LOSSES.find(name) or keras_class(name, KERAS_LOSSES))
 
 
 def make_loss(request: Request) -> MeanMetric:
+    """Return the loss that an entry names."""
     if component := LOSSES.find(request.name):
         loss = make_registered(component, request)
     else:
         loss = make_keras_object(_keras_loss(request), request)
     label_format, logits = format_for(loss, request)
     if not isinstance(loss, keras.losses.Loss):
-        return MeanMetric(loss, label_format, True, False)
+        return MeanMetric(loss, label_format, True, False, soft_function=loss)
     if loss.reduction == "sum":
         raise request.refuse("has the reduction 'sum', but a run's loss is always a weighted mean")
 
-    def unreduced(labels: Any, scores: Any) -> Any:
-        return loss.call(tf.cast(labels, tf.float32), scores)
+    def unreduced(labels: Tensor, scores: Tensor) -> Tensor:
+        return loss.call(as_floats(labels), scores)
 
     is_keras_own = type(loss) in KERAS_LOSSES.values() and type(loss).__name__ not in _ACROSS_ROWS
     return MeanMetric(
@@ -66,7 +79,15 @@ def make_loss(request: Request) -> MeanMetric:
         logits or label_format is LabelFormat.NATIVE,
         is_keras_own,
         type(loss).__name__ in _IN_UNITS,
+        for_soft_labels(unreduced, label_format, logits),
     )
+
+
+def for_soft_labels(function: PerEntry, label_format: LabelFormat, logits: bool) -> PerEntry:
+    """Return a loss as it applies to soft labels. Keras's one sparse loss, the cross-entropy, takes indices alone."""
+    if label_format is LabelFormat.SPARSE:
+        return functools.partial(keras.losses.categorical_crossentropy, from_logits=logits)
+    return function
 
 
 def _keras_loss(request: Request) -> type:

@@ -1,18 +1,18 @@
 """Metrics by name, each giving the value that its name promises for the task at hand."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import keras
 import tensorflow as tf
 
+from runner.aliases import Tensor
 from runner.compat.metrics import averaged_function, direction_of
 from runner.config.schema import Fraction, Mode, Positive
 from runner.data.spec import Target
 from runner.engine.objective.accumulators import Accumulator, Average, BinnedAuc, ConfusionScore, MomentScore
 from runner.engine.objective.label_formats import LabelFormat, TargetBatch, spread
 from runner.engine.objective.lookup import ALIASES, Request, format_for, keras_class, make_keras_object, make_registered
-from runner.engine.objective.losses import MeanMetric, is_loss, make_loss
+from runner.engine.objective.losses import MeanMetric, for_soft_labels, is_loss, make_loss
 from runner.models.keras_objects import check_settings, classes_in
 from runner.plugins.names import name_key
 from runner.plugins.registry import METRICS
@@ -46,14 +46,16 @@ _LOWER_IS_BETTER = ("Error", "Crossentropy", "Hinge", "Divergence", "Poisson", "
 class StatefulMetric:
     """A metric that is no mean over rows, such as AUC, and so keeps its state in variables."""
 
-    metric: Any
+    metric: keras.Metric
     label_format: LabelFormat
     logits: bool = False
 
     def update(self, scored: TargetBatch) -> None:
+        """Add a batch to the metric's state."""
+        scored = scored.hardened()
         if self.label_format is LabelFormat.NATIVE or scored.target.task == "custom":
-            weights = {} if scored.weights is None else {"sample_weight": scored.weights}
-            self.metric.update_state(*scored.in_format(self.label_format, self.logits), **weights)
+            given = {} if scored.weights is None else {"sample_weight": scored.weights}
+            self.metric.update_state(*scored.in_format(self.label_format, self.logits), **given)
             return
         labels, scores, weights = self.table(scored)
         if (
@@ -64,9 +66,9 @@ class StatefulMetric:
             weights = spread(weights, labels)
         self.metric.update_state(labels, scores, sample_weight=weights)
 
-    def table(self, scored: TargetBatch) -> tuple[Any, Any, Any]:
-        """Labels, scores and weights, with each position as a row."""
-        labels, scores = scored.in_format(self.label_format, self.logits)
+    def table(self, scored: TargetBatch) -> tuple[Tensor, Tensor, Tensor | None]:
+        """Return labels, scores and weights, with each position as a row."""
+        labels, scores = scored.hardened().in_format(self.label_format, self.logits)
         columns = scored.target.outputs
         if scored.weights is not None and scores.shape[-1] == 1 and columns > 1:  # a weight for each value
             labels, scores, weights = (tf.reshape(each, [-1, columns]) for each in (labels, scores, scored.weights))
@@ -81,11 +83,12 @@ Metric = MeanMetric | StatefulMetric
 
 
 def default_metrics(target: Target) -> list[str]:
+    """Return the names of the task's usual metrics."""
     return ["accuracy"] if target.activation else ["mae", "rmse", "r2"] if target.task == "regression" else []
 
 
 def make_metric(request: Request) -> tuple[Metric, Mode | None]:
-    """The metric, and which direction is better if that is known."""
+    """Return the metric that an entry names, and which direction is better if that is known."""
     if component := METRICS.find(request.name):
         made = make_registered(component, request)
         if isinstance(made, keras.metrics.Metric):
@@ -107,18 +110,21 @@ def make_metric(request: Request) -> tuple[Metric, Mode | None]:
     return _from_keras(make_keras_object(kind, request, **_keras_defaults(request.target)), request), mode
 
 
-def _keras_defaults(target: Target) -> dict[str, Any]:
+def _keras_defaults(target: Target) -> dict[str, object]:
     if not target.activation:
         return {"average": "macro"}
-    defaults = {"num_classes": target.outputs if target.is_multiclass else 2, "average": "macro"}
+    defaults: dict[str, object] = {"num_classes": target.outputs if target.is_multiclass else 2, "average": "macro"}
     return defaults | ({"multi_label": True, "num_labels": target.outputs} if target.outputs > 1 else {})
 
 
-def _from_keras(metric: Any, request: Request) -> Metric:
+def _from_keras(metric: keras.Metric, request: Request) -> Metric:
     label_format, logits = format_for(metric, request)
     if function := averaged_function(metric):
         # Its function alone needs no variables, and lets us weight positions rightly.
-        return MeanMetric(function, label_format, logits, type(metric) in KERAS_METRICS.values())
+        is_divergence = any(word in type(metric).__name__ for word in ("Crossentropy", "Divergence"))
+        soft_function = for_soft_labels(function, label_format, logits) if is_divergence else None
+        is_keras_own = type(metric) in KERAS_METRICS.values()
+        return MeanMetric(function, label_format, logits, is_keras_own, soft_function=soft_function)
     return StatefulMetric(metric, label_format, logits)
 
 
@@ -131,8 +137,8 @@ def _accuracy(request: Request) -> MeanMetric:
     return MeanMetric(tf.equal, LabelFormat.DECIDED, False, True)
 
 
-def _accuracy_by_shape(labels: Any, output: Any) -> Any:
-    """Keras's reading of "accuracy", where nothing is known about the task."""
+def _accuracy_by_shape(labels: Tensor, output: Tensor) -> Tensor:
+    """Return Keras's reading of "accuracy", for where nothing is known about the task."""
     if output.shape[-1] == 1 or output.shape.rank == 1:
         return keras.metrics.binary_accuracy(labels, output)
     if labels.shape.rank < output.shape.rank or labels.shape[-1] == 1:
@@ -140,8 +146,8 @@ def _accuracy_by_shape(labels: Any, output: Any) -> Any:
     return keras.metrics.categorical_accuracy(labels, output)
 
 
-def _accumulator(kind: str, request: Request) -> Any:
-    """Our own version of a Keras metric, unless the settings are those of Keras's."""
+def _accumulator(kind: str, request: Request) -> Accumulator | None:
+    """Return our own version of a Keras metric, unless the settings are those of Keras's."""
     target = request.target
     if kind in _CONFUSION and not {"thresholds", "top_k", "class_id"} & set(request.settings):
         parameters = {"average": Parameter(Average, "macro")}

@@ -11,7 +11,7 @@ import tensorflow as tf
 from runner.data.spec import UNNAMED, for_target, unnamed
 from runner.engine.objective.accumulators import BinnedAuc
 from runner.engine.objective.heads import Head
-from runner.engine.objective.label_formats import TargetBatch, Term, score
+from runner.engine.objective.label_formats import TargetBatch, Term, as_floats, score, weights_by_class
 from runner.engine.objective.losses import MeanMetric
 from runner.engine.objective.metrics import StatefulMetric, make_metric
 from runner.engine.step_results import Means
@@ -50,7 +50,7 @@ class StepLog:
 
     def add_mean(self, name: str, value: Any, weight: Any = None) -> None:
         weight = self.rows if weight is None else weight
-        self.terms[name] = (tf.cast(value, tf.float32) * weight, weight)
+        self.terms[name] = (as_floats(value) * weight, weight)
 
 
 class Objective:
@@ -82,7 +82,7 @@ class Objective:
         if head.loss.needs_units:
             scored = scored.in_units()
         if head.class_weights and self.step_log.training and not self.step_log.model_feeds_metrics:
-            scored = scored.weighted_by(tf.gather(head.class_weights, scored.labels))
+            scored = scored.weighted_by(weights_by_class(head.class_weights, head.target, labels))
         term = self.step_log.losses[head.name] = self._total(head.loss, scored)
         return tf.math.divide_no_nan(*term)
 
@@ -108,7 +108,7 @@ class Objective:
     def record_loss(self, loss: Any) -> None:
         """Several heads differ in the weight of their entries, so each one's loss is kept apart."""
         step_log = self.step_log
-        step_log.loss = loss = tf.cast(loss, tf.float32)
+        step_log.loss = loss = as_floats(loss)
         step_log.add_mean("loss", loss, step_log.loss_weight)
         if len(step_log.losses) > 1:
             for head in (head for head in self.heads if head.name in step_log.losses):

@@ -11,7 +11,7 @@ from runner.compat.optimizers import first_plain, rate_variable
 from runner.compat.patching import patched
 from runner.data.spec import DataSpec
 from runner.data.splits import Tree
-from runner.engine.objective.label_formats import LabelFormat, format_of, product
+from runner.engine.objective.label_formats import LabelFormat, as_floats, class_distribution, format_of, product
 from runner.engine.objective.objective import Objective, StepLog
 from runner.engine.step_results import Means
 from runner.engine.steps.steps import Steps, global_norm
@@ -91,7 +91,7 @@ class CompiledSteps(Steps):
         step_log.stateful[_MODEL_METRICS] = _ModelMetrics(self.model)
         # What hooks see as the step's loss, and what tells a divergence.
         parts = losses[:1] or _reported_losses(values)
-        self.objective.record_loss(sum((tf.reduce_mean(tf.cast(each, tf.float32)) for each in parts), tf.zeros(())))
+        self.objective.record_loss(sum((tf.reduce_mean(as_floats(each)) for each in parts), as_floats(0.0)))
         return step_log
 
     def _as_fit_reports(self, logs: Mapping[str, object]) -> Mapping[str, object]:
@@ -102,9 +102,14 @@ class CompiledSteps(Steps):
     def _as_compiled_for(self, y: object) -> object:
         """Make classes one-hot again if the compiled loss takes that. A data source's labels arrive as indices."""
         target = next(iter(self.spec.targets.values()))
-        if len(self.spec.targets) > 1 or target.task != "classification" or not _takes_one_hot(self.model.loss):
+        if len(self.spec.targets) > 1 or target.task != "classification":
             return y
         assert isinstance(y, tf.Tensor)
+        if not _takes_one_hot(self.model.loss):
+            soft = class_distribution(target, y)
+            if soft is not None and "sparse" in str(getattr(self.model.loss, "name", self.model.loss)).lower():
+                raise bad_setting(("model",), "its sparse loss can't take soft or mixed labels. Use a categorical one.")
+            return soft[..., 1:] if soft is not None and target.is_binary else y
         return tf.one_hot(y, len(target.classes or ())) if y.dtype.is_integer else y
 
     def _keep(self, name: str, value: tf.Tensor, training: bool) -> "_LatestValue":

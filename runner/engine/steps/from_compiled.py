@@ -10,7 +10,8 @@ from runner.data.prepare import PreparedData
 from runner.data.spec import DataSpec
 from runner.data.splits import StreamSplit, leaves
 from runner.engine.model_info import ModelSettingsInUse, OptimizerInUse
-from runner.engine.objective.heads import Head, add_class_weights
+from runner.engine.objective.class_weights import add_class_weights
+from runner.engine.objective.heads import Head
 from runner.engine.objective.objective import final_operation
 from runner.engine.steps.compiled import CompiledSteps
 from runner.errors import KeyPath, bad_setting
@@ -26,7 +27,7 @@ def make_compiled_steps(
     for path in _replaced_settings(config):
         cause = f"{config.architecture.component.name} compiles its model, so this would be ignored"
         raise bad_setting(path, f"{cause}. Remove it here, or remove compile() there.")
-    steps = CompiledSteps(model, data.spec, _batch_sizes(config, data), augment, _class_weights(config, data))
+    steps = CompiledSteps(model, data.spec, _batch_sizes(config, data), augment, _class_weights(config, data, model))
     has_schedule = config.schedule.component.name != "constant" or config.schedule.parameters["warmup_steps"]
     has_rate = config.rate.min_learning_rate or config.rate.learning_rate not in (None, _own_rate(steps))
     if not steps.takes_rate and (has_schedule or has_rate):
@@ -71,7 +72,7 @@ def _own_rate(steps: CompiledSteps) -> float:
     return float(str(np.float32(max(rate_at(steps.optimizer, step) for step in _PROBED_STEPS))))
 
 
-def _class_weights(config: Config, data: PreparedData) -> dict[int, float] | None:
+def _class_weights(config: Config, data: PreparedData, model: keras.Model) -> dict[int, float] | None:
     """Return the weights by class index. With data as a script gave it, the keys are the indices already."""
     setting, target = config.training.class_weights, next(iter(data.spec.targets.values()))
     if not setting:
@@ -79,7 +80,7 @@ def _class_weights(config: Config, data: PreparedData) -> dict[int, float] | Non
     if target.task == "custom" and isinstance(setting, dict) and all(key.lstrip("-").isdecimal() for key in setting):
         return {int(key): weight for key, weight in setting.items()}
     heads = [Head(name, each, gives_logits=True) for name, each in data.spec.targets.items()]
-    add_class_weights(heads, setting, data)
+    add_class_weights(heads, setting, data, model)
     return dict(enumerate(heads[0].class_weights or ()))
 
 

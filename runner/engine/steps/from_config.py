@@ -10,7 +10,8 @@ from runner.data.prepare import PreparedData
 from runner.engine.init_from import set_first_weights
 from runner.engine.memory import refusing_oversized_weights
 from runner.engine.model_info import ModelSettingsInUse, OptimizerInUse
-from runner.engine.objective.heads import add_class_weights, make_heads
+from runner.engine.objective.class_weights import add_class_weights
+from runner.engine.objective.heads import make_heads
 from runner.engine.objective.objective import Objective
 from runner.engine.optimizers.from_config import make_optimizers, rate_in_use, read_optimizer
 from runner.engine.steps import unused_settings
@@ -25,8 +26,9 @@ from runner.rundir.checkpoints import Checkpoint
 
 def make_steps(config: Config, data: PreparedData, checkpoint: Checkpoint | None, note: Note) -> Steps:
     """Make everything that has variables, always in this order, since seeds and names follow from it."""
+    training = config.training
     with refusing_oversized_weights():
-        model = build_model(config.architecture, data.spec, config.training.dtype_policy)
+        model = build_model(config.architecture, data.spec, training.dtype_policy, training.batch_size)
     if model.compiled:
         steps: Steps = make_compiled_steps(model, config, data, _augmentation(data))
     else:
@@ -67,7 +69,7 @@ def _configured_steps(model: keras.Model, config: Config, data: PreparedData, no
     optimizers = make_optimizers(config, note)
     objective = Objective(make_heads(config, data.spec))
     if training.class_weights:
-        add_class_weights(objective.heads, training.class_weights, data)
+        add_class_weights(objective.heads, training.class_weights, data, model)
     named = dict(zip(config.optimizers, optimizers, strict=False))
     return Steps(model, optimizers[0], objective, data.spec, _augmentation(data), named)
 

@@ -9,10 +9,11 @@ import keras
 import tensorflow as tf
 
 from runner.config.schema import Named
-from runner.data.spec import UNNAMED, DataSpec, unnamed
+from runner.data.spec import UNNAMED, DataSpec, named, unnamed
 from runner.data.splits import Tree
+from runner.engine.objective.augmentation import augmented
 from runner.engine.objective.heads import Head
-from runner.engine.objective.label_formats import product
+from runner.engine.objective.label_formats import as_floats, product, weights_by_class
 from runner.engine.objective.objective import Objective, StepLog, output_for
 from runner.engine.replicas.replicas import Replicas
 from runner.engine.steps.trackers import Trackers
@@ -70,7 +71,7 @@ class Steps:
         x, y, weights = self._begin(batch, training=True)
         with self.trackers.watching():
             if self.own_train_step:
-                self._run_own_train_step(x, y, batch)
+                self._run_own_train_step(x, y, weights)
             else:
                 self._run_train_step(x, y, weights)
         if "weight_norm" in self.fetches:
@@ -122,13 +123,15 @@ class Steps:
 
     def _begin(self, batch: Tree, training: bool) -> tuple[Any, Any, Any]:
         inputs = batch["x"]
-        rows = tf.cast(tf.shape(next(iter(inputs.values())))[0], tf.float32)
-        self.objective.begin(rows, training)
-        inputs = self.spec.scale_inputs(inputs)
+        self.objective.begin(as_floats(tf.shape(next(iter(inputs.values())))[0]), training)
+        batch = batch | {"x": self.spec.scale_inputs(inputs)}
         # Here rather than in a pipeline, where prefetching would run the layers' seeds ahead of the step.
-        for layer in self.augment if training else ():
-            inputs = {name: layer(x, training=True) for name, x in inputs.items()}
-        return unnamed(inputs), unnamed(batch["y"]) if batch["y"] else None, unnamed(batch["w"]) if batch["w"] else None
+        batch = augmented(batch, self.augment if training else (), self.spec)
+        return (
+            unnamed(batch["x"]),
+            unnamed(batch["y"]) if batch["y"] else None,
+            unnamed(batch["w"]) if batch["w"] else None,
+        )
 
     def _run_train_step(self, x: Any, y: Any, weights: Any) -> None:
         step_log = self.objective.step_log
@@ -141,13 +144,15 @@ class Steps:
         if all(gradient is None for gradient in gradients):
             raise bad_setting(_MODEL, "the loss depends on no trainable weight, so there is nothing to train.")
         if "outputs" in self.fetches:
-            named = outputs if isinstance(outputs, Mapping) else dict(enumerate(tf.nest.flatten(outputs)))
-            step_log.arrays |= {f"outputs/{name}": each for name, each in named.items()}
+            by_name = outputs if isinstance(outputs, Mapping) else dict(enumerate(tf.nest.flatten(outputs)))
+            step_log.arrays |= {f"outputs/{name}": each for name, each in by_name.items()}
         self.objective.record_loss(loss)
         self._measure(x, y, outputs, weights)
         if "gradient_norm" in self.fetches:
             whole = self.replicas.combined(gradients) if self.replicas else gradients
-            step_log.fetched["gradient_norm"] = global_norm(whole) / self.optimizer.scale_loss(tf.ones(()))
+            step_log.fetched["gradient_norm"] = global_norm(whole) / tf.cast(
+                self.optimizer.scale_loss(as_floats(1.0)), tf.float32
+            )
         self.optimizer.apply(gradients, variables)
 
     def _loss(self, x: Any, y: Any, outputs: Any, weights: Any) -> Any:
@@ -160,7 +165,7 @@ class Steps:
             )
         added = self.model.losses
         step_log.row_by_row &= len(added) == sum(each.regularizer is not None for each in self.model.trainable_weights)
-        parts = [tf.reduce_sum(tf.cast(each, tf.float32)) for each in added]
+        parts = [tf.reduce_sum(as_floats(each)) for each in added]
         heads = [head for head in self.objective.heads if head.loss]
         for head in heads:
             loss = self.objective.head_loss(head, *self._parts_for(head, y, outputs, weights))
@@ -186,13 +191,14 @@ class Steps:
         else:
             self.trackers.take_updated(self.objective.step_log)
 
-    def _run_own_train_step(self, x: Any, y: Any, batch: Tree) -> None:
+    def _run_own_train_step(self, x: Any, y: Any, given: Any) -> None:
         """It gets class weights as sample weights, as it does from `fit`."""
-        weights, plain = dict(batch["w"]), self.objective.step_log.metric_weights
+        weights, plain = {} if given is None else named(given), self.objective.step_log.metric_weights
         for head in (head for head in self.objective.heads if head.class_weights):
-            labels = tf.maximum(tf.cast(batch["y"][head.name], tf.int32), 0)
             plain[head.name] = weights.get(head.name)
-            weights[head.name] = product(plain[head.name], tf.gather(head.class_weights, labels))
+            weights[head.name] = product(
+                plain[head.name], weights_by_class(head.class_weights or [], head.target, named(y)[head.name])
+            )
         ignored = bad_setting(
             ("training", "class_weights"), "the model's train_step doesn't use them. They come as (x, y, weights)."
         )

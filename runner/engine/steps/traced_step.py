@@ -84,12 +84,13 @@ class TracedStep:
             *(part for term in step_log.terms.values() for part in term),
             *step_log.fetched.values(),
         ]
-        vector = tf.stack([tf.reshape(tf.cast(number, tf.float32), ()) for number in numbers])
+        floats = self.floats = step_log.rows.dtype
+        vector = tf.stack([tf.reshape(tf.cast(number, floats), ()) for number in numbers])
         finite = tf.constant(True)
         if step_log.training:  # one sum is non-finite if any of its parts is
-            sums = [tf.reduce_sum(tf.cast(variable, tf.float32)) for variable in self._watched()]
+            sums = [tf.reduce_sum(tf.cast(variable, floats)) for variable in self._watched()]
             finite = tf.math.is_finite(tf.add_n([step_log.loss, *sums]))
-        return vector, finite, [tf.cast(array, tf.float32) for array in step_log.arrays.values()]
+        return vector, finite, [tf.cast(array, floats) for array in step_log.arrays.values()]
 
 
 def repeat_step(
@@ -122,8 +123,8 @@ def repeat_step(
         return index + 1, finite, cursor, table.write(index, vector), buffers
 
     buffers = [
-        (buffer(tf.float32, [None]), buffer(tf.int32, [each.shape.rank])) for each in step.step_log.arrays.values()
+        (buffer(step.floats, [None]), buffer(tf.int32, [each.shape.rank])) for each in step.step_log.arrays.values()
     ]
-    start = (tf.constant(0), tf.constant(True), cursor, buffer(tf.float32, [step.width]), buffers)
+    start = (tf.constant(0), tf.constant(True), cursor, buffer(step.floats, [step.width]), buffers)
     done, finite, cursor, table, buffers = tf.while_loop(go_on, body, start, parallel_iterations=1)
     return cursor, (done, finite, table.stack(), [(flat.concat(), shapes.stack()) for flat, shapes in buffers])

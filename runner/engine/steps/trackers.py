@@ -7,6 +7,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from runner.engine.objective.label_formats import as_floats
 from runner.engine.objective.objective import Objective, StepLog
 
 
@@ -43,7 +44,7 @@ class Trackers:
             ):
                 continue
             if metric is None or _is_mean(metric):
-                step_log.add_mean(name, tf.reduce_mean(tf.cast(value, tf.float32)))
+                step_log.add_mean(name, tf.reduce_mean(as_floats(value)))
             else:
                 step_log.stateful[name] = metric
         self._empty(step_log)
@@ -55,9 +56,7 @@ class Trackers:
                 continue
             step_log.row_by_row = False
             if _is_mean(metric):
-                step_log.terms[metric.name] = tuple(
-                    tf.cast(each, tf.float32) * 1 for each in (metric.total, metric.count)
-                )
+                step_log.terms[metric.name] = tuple(as_floats(each) * 1 for each in (metric.total, metric.count))
             else:
                 step_log.stateful[metric.name] = metric
         if not step_log.row_by_row:

@@ -13,6 +13,7 @@ from runner.engine import compilation
 from runner.engine.failures import explained
 from runner.engine.feeds.arrays import ArrayFeed
 from runner.engine.feeds.base import Feed
+from runner.engine.feeds.batch_checks import Step, may_leave_a_single_row, skipping_single_row_statistics
 from runner.engine.replicas.strategies import mirroring
 from runner.engine.steps.steps import Steps
 from runner.engine.steps.traced_step import TracedStep
@@ -76,8 +77,12 @@ class TrainingCall:
         return hashed_dropout() if self._hashes_dropout else nullcontext()
 
     def _trace(self) -> TracedStep:
+        step: Step = self._steps.train
+        training = self._config.training
+        if not training.batch_norm_on_single_row and may_leave_a_single_row(self.feed, training.batch_size):
+            step = skipping_single_row_statistics(step, self._steps.model)
         with self.dropout():
-            return self._tracer.trace(self._steps.train, self.feed, self._steps.rate_shape)
+            return self._tracer.trace(step, self.feed, self._steps.rate_shape)
 
     def _choose_mode(self, epoch_length: int | None) -> CompileMode:
         if self._steps.follows_fit and self.step.has_dropout:

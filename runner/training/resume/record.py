@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from runner.aliases import JsonObject
-from runner.config.added_keys import with_defaults
+from runner.config.added_keys import is_from_first_release, with_defaults
+from runner.data.splits import ArraySplit
 from runner.errors import dotted
 from runner.rundir import provenance
 from runner.rundir.run_record import RunRecord
@@ -25,10 +26,11 @@ def update_record(origin: Origin, experiment: Experiment, overrides: Sequence[st
     for earlier in record.changes[origin.progress.changes_applied :]:
         earlier["step"] = step  # after a fall-back, that is where they take effect
     record.changes += made
+    corrected = list(_corrections(experiment)) if is_from_first_release(record.config) and step else []
     record.config, record.name, record.status = config, experiment.config.name, "running"
     record.stop_reason = record.stopped_by = record.diverged_at = record.test = record.test_step = None
     environment = {"versions": provenance.versions(), "hardware": hardware(experiment)}
-    if causes := "; ".join(_inexact_causes(record, environment, made)):
+    if causes := "; ".join([*_inexact_causes(record, environment, made), *corrected]):
         reporter.warn(f"The run is no longer bit-exact: {causes}.")
         record.inexact.append(f"From step {step}, {causes}.")
     record.resumes.append({"step": step, "time": provenance.now(), "command": launch.command} | environment)
@@ -58,3 +60,18 @@ def _inexact_causes(record: RunRecord, environment: JsonObject, made: list[chang
     for each in made:
         if each["key"] in changes.NUMERICS:
             yield f"{each['key']} changed from {each['old']} to {each['new']}"
+
+
+def _corrections(experiment: Experiment) -> Iterator[str]:
+    """Yield what this run computes otherwise than it did under the first release."""
+    training, data, cluster = experiment.config.training, experiment.data, experiment.cluster
+    train = data.splits["train"]
+    weights = (train.arrays if isinstance(train, ArraySplit) else train.first_batches[0])["w"]
+    if training.class_weights == "balanced" and (weights or any(each.shape for each in data.spec.targets.values())):
+        yield "balanced class weights no longer count padding"
+    if training.dtype_policy == "float64":
+        yield "the data and the loss are now kept in float64"
+    if any(name in str(data.source.augment).lower().replace("_", "") for name in ("mixup", "cutmix")):
+        yield "MixUp and CutMix now mix the labels too"
+    if cluster.has_local_strategy and cluster.size > 2:
+        yield "the workers' gradients are now added in another order"

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 
+from runner.config.added_keys import with_former_values
 from runner.config.compose import compose
 from runner.data.spec import LoadContext
 from runner.errors import UsageError
@@ -57,6 +58,7 @@ def has_work(origin: Origin, overrides: Sequence[str], launch: Launch) -> bool:
 def resumed_experiment(origin: Origin, overrides: Sequence[str], launch: Launch) -> Iterator[Experiment]:
     """Yield the experiment of the stored config with the overrides. Errors in the block get their place."""
     record, progress, cluster = origin.record, origin.progress, launch.cluster
+    record.config = with_former_values(record.config)
     launch.require_pause_ahead(origin.step)
     changes.refuse_other_plugins(overrides)
     # Another number of workers divides the cores anew.

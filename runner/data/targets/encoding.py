@@ -1,13 +1,14 @@
 """Working out the task from the targets, and turning labels into what the losses take."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from runner.aliases import Array
 from runner.config.schema import Task
 from runner.data.spec import Classes, Target
+from runner.data.targets.soft_labels import as_distribution, hard_labels, has_fractions, is_distribution
 from runner.errors import DataError, bad_setting, suggest
 
 _FEW_VALUES = 20
@@ -24,7 +25,10 @@ class TargetRequest:
     positive: str | None
 
 
-def infer_task(y: NDArray[Any], has_classes: bool) -> Task:
+def infer_task(y: Array, has_classes: bool) -> Task:
+    """Return the task that these training targets suggest."""
+    if y.ndim == 2 and is_distribution(y):
+        return "classification"
     values = _whole_values(y)
     if y.ndim == 2 and y.shape[1] > 1 and values is not None and set(values.tolist()) <= {0, 1}:
         return "classification" if _is_one_hot(y) else "multilabel"
@@ -38,33 +42,38 @@ def infer_task(y: NDArray[Any], has_classes: bool) -> Task:
     return "classification" if few or (numbered and many_of_each) else "regression"
 
 
-def encode_target(splits: dict[str, Any], request: TargetRequest) -> tuple[Target, dict[str, Any]]:
+def encode_target(splits: dict[str, Array], request: TargetRequest) -> tuple[Target, dict[str, Array]]:
     """Describe a target, and give each split's values as class indices or as numbers."""
     task = request.task or infer_task(np.asarray(splits["train"]), request.classes is not None)
     if request.positive is not None and task != "classification":
         raise bad_setting(("data", "positive"), f"names one of two classes, but the task is {task}.")
     if task == "classification":
+        if any(has_fractions(np.asarray(y)) for y in splits.values()):
+            return _encode_soft({name: np.asarray(y) for name, y in splits.items()}, request)
         return _encode_classes({name: _as_labels(np.asarray(y), request) for name, y in splits.items()}, request)
     for name, y in splits.items():
         _require_numbers(y, task, f"{request.subject} of the {name} split")
     return describe_numbers(tuple(splits["train"].shape[1:]), task, request), splits
 
 
-def encode_like(target: Target, y: NDArray[Any], subject: str) -> Any:
-    """New targets in the form that a run's own were given."""
+def encode_like(target: Target, y: Array, subject: str) -> Array:
+    """Return new targets in the form that a run's own were given."""
     if target.task != "classification":
         _require_numbers(y, target.task, subject)
-        return target.standardised(y)
+        return np.asarray(target.standardised(y))
+    if has_fractions(y):
+        return _soft_columns(y, list(target.classes or ()), subject)
     y, classes = _as_labels(y, TargetRequest(subject, None, None, None)), list(target.classes or ())
     are_indices = y.dtype.kind in "iu" and not isinstance(classes[0], int)
     return _indices(y, list(range(len(classes))) if are_indices else classes, subject)
 
 
-def with_statistics(target: Target, y: NDArray[Any], scaled: bool) -> Target:
-    """Add what is usual in these training targets and, for a regression that is to be scaled, their spread."""
+def with_statistics(target: Target, y: Array, scaled: bool) -> Target:
+    """Return the target with the baseline of these training values and, for a scaled regression, their deviation."""
     if target.task == "custom":
         return target
     if target.task == "classification":
+        y = hard_labels(target, y)
         return replace(target, baseline=(int(np.bincount(y[y >= 0]).argmax()),))
     values = y.reshape(-1, target.outputs)
     std = tuple(each or 1.0 for each in values.std(axis=0, dtype=float).tolist())
@@ -73,48 +82,47 @@ def with_statistics(target: Target, y: NDArray[Any], scaled: bool) -> Target:
 
 
 def describe_numbers(shape: tuple[int | None, ...], task: Task, request: TargetRequest) -> Target:
+    """Return a target that is no single class."""
     names = tuple(_listed(request.classes)) if request.classes is not None else None
     outputs = len(names) if names and task == "custom" else (shape[-1] if shape else None) or 1
     return Target(task, shape, outputs, names)
 
 
-def describe_classes(classes: list[Any], shape: tuple[int | None, ...], subject: str) -> Target:
+def describe_classes(classes: list[object], shape: tuple[int | None, ...], subject: str) -> Target:
+    """Return a target that is one of these classes, for each row or position."""
     if len(classes) < 2:
         raise DataError(f"{subject} has only one class, {classes[0]!r}, so there is nothing to learn.")
     return Target("classification", shape, 1 if len(classes) == 2 else len(classes), tuple(classes))
 
 
-def _listed(classes: Classes) -> list[Any]:
+def _listed(classes: Classes) -> list[object]:
     return list(range(classes)) if isinstance(classes, int | np.integer) else np.asarray(classes, object).tolist()
 
 
-def _whole_values(y: NDArray[Any]) -> NDArray[Any] | None:
-    """The distinct values, if all are whole numbers."""
+def _whole_values(y: Array) -> Array | None:
+    """Return the distinct values, if all are whole numbers."""
     if y.dtype.kind not in "biuf" or (y.dtype.kind == "f" and not (y == np.round(y)).all()):
         return None
     return np.unique(y)
 
 
-def _is_one_hot(y: NDArray[Any]) -> bool:
+def _is_one_hot(y: Array) -> bool:
     if y.ndim != 2 or y.shape[1] < 2 or y.dtype.kind not in "biuf":
         return False
     return bool(((y == 0) | (y == 1)).all() and (y.sum(axis=1) == 1).all())
 
 
-def _as_labels(y: NDArray[Any], request: TargetRequest) -> NDArray[Any]:
+def _as_labels(y: Array, request: TargetRequest) -> Array:
     if _is_one_hot(y):
         y = y.argmax(axis=1)
     elif y.ndim > 1 and y.shape[-1] == 1:
         y = y[..., 0]
     if y.dtype.kind == "f":
-        if _whole_values(y) is None:
-            fix = "Set data.task to regression or, for soft labels, to custom with a loss"
-            raise DataError(f"{request.subject} has fractions, which can't be classes. {fix}.")
         return y.astype(np.int64)
     return y.astype(str) if y.dtype.kind in "SO" else y
 
 
-def _encode_classes(splits: dict[str, NDArray[Any]], request: TargetRequest) -> tuple[Target, dict[str, Any]]:
+def _encode_classes(splits: dict[str, Array], request: TargetRequest) -> tuple[Target, dict[str, Array]]:
     train = splits["train"]
     # With a target per position the labels are token numbers, which must keep their meaning even if some never occur.
     are_indices = train.dtype.kind in "iu" and (request.classes is not None or train.ndim > 1)
@@ -131,7 +139,33 @@ def _encode_classes(splits: dict[str, NDArray[Any]], request: TargetRequest) -> 
     return describe_classes(classes, train.shape[1:], request.subject), encoded
 
 
-def _positive_index(classes: list[Any], positive: str) -> int:
+def _encode_soft(splits: dict[str, Array], request: TargetRequest) -> tuple[Target, dict[str, Array]]:
+    """Describe a target that has soft labels in some split. Their columns are the classes, in order."""
+    subjects = {name: f"{request.subject} of the {name} split" for name in splits}
+    soft = {name: as_distribution(y, subjects[name]) for name, y in splits.items() if has_fractions(y)}
+    *shape, count = next(iter(soft.values())).shape[1:]
+    given = _listed(count if request.classes is None else request.classes)
+    is_reversed = request.positive is not None and _positive_index(given, request.positive) == 0
+    order = slice(None, None, -1 if is_reversed else 1)
+    encoded = {}
+    for name, y in splits.items():
+        if name in soft or (y.ndim > 2 and is_distribution(y)):
+            encoded[name] = _soft_columns(y, given, subjects[name])[..., order]
+        else:
+            labels = _as_labels(y, request)
+            stored = list(range(len(given))) if labels.dtype.kind in "iub" else given
+            encoded[name] = _indices(labels, stored[order], subjects[name])
+    return describe_classes(given[order], tuple(shape), request.subject), encoded
+
+
+def _soft_columns(y: Array, classes: list[object], subject: str) -> Array:
+    soft = as_distribution(y, subject)
+    if soft.shape[-1] != len(classes):
+        raise DataError(f"{subject} has soft labels for {soft.shape[-1]} classes, but there are {len(classes)}.")
+    return soft
+
+
+def _positive_index(classes: list[object], positive: str) -> int:
     path = ("data", "positive")
     if len(classes) != 2:
         raise bad_setting(path, f"names one of two classes, but there are {len(classes)}.")
@@ -142,7 +176,7 @@ def _positive_index(classes: list[Any], positive: str) -> int:
     raise bad_setting(path, f"there is no class {positive!r}. {suggest(positive, names)}")
 
 
-def _indices(y: NDArray[Any], stored: list[Any], subject: str) -> NDArray[np.int32]:
+def _indices(y: Array, stored: Sequence[object], subject: str) -> Array:
     values, inverse = np.unique(y, return_inverse=True)
     index = {label: position for position, label in enumerate(stored)}
     if y.ndim > 1 and y.dtype.kind == "i":  # a negative label marks a position that doesn't count
@@ -154,8 +188,10 @@ def _indices(y: NDArray[Any], stored: list[Any], subject: str) -> NDArray[np.int
     return np.array([index[label] for label in values.tolist()], np.int32)[inverse].reshape(y.shape)
 
 
-def _require_numbers(y: Any, task: Task, subject: str) -> None:
+def _require_numbers(y: Array, task: Task, subject: str) -> None:
     if task != "custom" and y.dtype.kind not in "biuf":
         raise DataError(f"{subject} holds text, but {task} needs numbers.")
-    if task == "multilabel" and (len(y.shape) < 2 or not np.isin(y, (0, 1)).all()):
-        raise DataError(f"{subject} must be a matrix of 0 and 1 for multilabel, with a column for each label.")
+    if task == "multilabel" and (len(y.shape) < 2 or not ((y >= 0) & (y <= 1)).all()):
+        raise DataError(
+            f"{subject} must be a matrix of 0 and 1, or of probabilities, for multilabel, with a column for each label."
+        )

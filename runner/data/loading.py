@@ -1,0 +1,72 @@
+"""Calling a config's data source, and checking that it gives the same data each time."""
+
+import contextlib
+import io
+import random
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from runner.config.schema import Config
+from runner.data.array_splits import array_split
+from runner.data.generators import restoring
+from runner.data.given_splits import array_hashes, given_splits, is_stream
+from runner.data.preprocessing import preprocess
+from runner.data.spec import Data, LoadContext
+from runner.data.splits import ArraySplit, Splits
+from runner.data.splitter import Splitter
+from runner.errors import DataError
+from runner.plugins.signatures import read_signature
+
+_LOADED_TWICE_BYTES = 2**26
+
+
+@contextlib.contextmanager
+def keeping_global_state() -> Iterator[None]:
+    """Give the caller's generators back after the block, and use Keras's default settings inside it."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(restoring())
+        if "keras" in sys.modules:
+            from runner.compat.session import standard_settings
+
+            stack.enter_context(standard_settings())
+        yield
+
+
+def load_source(config: Config, splitter: Splitter, context: LoadContext) -> Data:
+    """Call the source, and apply its preprocessor."""
+    # A source that draws from the global generators then gives the same data on every resume.
+    random.seed(config.data.split_seed)
+    np.random.seed(config.data.split_seed)
+    component = config.source.component
+    parameters = read_signature(component.target).parameters
+    supplied = {
+        name: context if parameters[name].annotation is LoadContext else splitter for name in component.supplied
+    }
+    data = component.target(**supplied, **config.source.parameters)
+    if not isinstance(data, Data):
+        raise DataError(f"The data source {config.source.component.name!r} must return runner.Data, not {type(data)}.")
+    return preprocess(data, splitter)
+
+
+def source_files(data: Data, config: Config) -> list[Path]:
+    """Return the files that the source says it has read, or else those among its settings."""
+    given = [value for value in config.source.parameters.values() if isinstance(value, Path) and value.is_file()]
+    return [Path(file) for file in data.files or given]
+
+
+def require_source_repeats(splits: Splits, config: Config, context: LoadContext) -> None:
+    """Call a user's source again if its arrays are small, and refuse it now if a resume would get other data."""
+    size = sum(len(split) * split.row_bytes for split in splits.values() if isinstance(split, ArraySplit))
+    if config.source.component.built_in or context.stored is not None or not 0 < size <= _LOADED_TWICE_BYTES:
+        return
+    with contextlib.redirect_stdout(io.StringIO()):
+        given = given_splits(load_source(config, Splitter(config.data), context))
+    again: Splits = {name: array_split(each, name) for name, each in given.items() if not is_stream(each)}
+    if array_hashes(again) != array_hashes(splits):
+        raise DataError(
+            f"The data source {config.source.component.name!r} gives other data each time it is called, so its runs "
+            "could be neither resumed nor repeated. Seed its randomness, as in np.random.default_rng(0)."
+        )

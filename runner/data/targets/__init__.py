@@ -1,0 +1,1 @@
+"""Targets: their task, and their labels in the form that the losses take."""
