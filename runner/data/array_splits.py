@@ -1,11 +1,10 @@
 """Checking the arrays that a source returned."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from runner.aliases import Array
 from runner.data.mapped_files import MappedFile
 from runner.data.sources.images.files import ImageFiles
 from runner.data.spec import UNNAMED, Input, named
@@ -18,8 +17,8 @@ _SAMPLED_ROWS = 256
 _PART_NAMES = {"x": "x", "y": "y", "w": "weights"}
 
 
-def as_tree(example: Any, subject: str) -> Tree:
-    """(x,), (x, y) or (x, y, weights) as a tree. Weights given once apply to every target."""
+def as_tree(example: object, subject: str) -> Tree:
+    """Return (x,), (x, y) or (x, y, weights) as a batch. Weights given once apply to every target."""
     if not isinstance(example, tuple | list) or not 1 <= len(example) <= 3:
         raise DataError(f"{subject} should be (x, y) or (x, y, weights), not {_kind_of(example)}.")
     x, y, weights = (*example, None, None)[:3]
@@ -36,7 +35,7 @@ def as_tree(example: Any, subject: str) -> Tree:
     return tree
 
 
-def array_split(example: Any, split: str, floats: str = "float32", *, check_values: bool = True) -> ArraySplit:
+def array_split(example: object, split: str, floats: str = "float32", *, check_values: bool = True) -> ArraySplit:
     """Return a tuple of arrays as a split. `check_values` refuses NaN, infinities and negative weights."""
     subject = f"The {split} split"
     tree = as_tree(example, subject)
@@ -50,7 +49,9 @@ def array_split(example: Any, split: str, floats: str = "float32", *, check_valu
             lengths[label] = len(arrays[name])
     if len(set(lengths.values())) > 1:
         counts = ", ".join(f"{label} has {length}" for label, length in lengths.items())
-        advice = " Give several inputs as a dict, not as a list." * isinstance(example[0], list)
+        advice = " Give several inputs as a dict, not as a list." * (
+            isinstance(example, tuple | list) and isinstance(example[0], list)
+        )
         raise DataError(f"{subject} has arrays with different numbers of rows: {counts}.{advice}")
     rows = max(lengths.values())
     if not rows:
@@ -82,20 +83,21 @@ def require_same_layout(train: ArraySplit, other: ArraySplit, split: str) -> Non
 
 
 def leaf_name(part: str, name: str) -> str:
+    """Return an array's name for a message, such as y['price']."""
     return _PART_NAMES[part] + (f"[{name!r}]" if name != UNNAMED else "")
 
 
-def chunks(array: NDArray[Any]) -> Iterator[tuple[int, NDArray[Any]]]:
-    """A bounded number of rows at a time, each with the number of its first."""
+def chunks(array: Array) -> Iterator[tuple[int, Array]]:
+    """Yield a bounded number of rows at a time, each chunk with the number of its first row."""
     rows = max(1, _CHUNK_BYTES // max(1, array[:1].nbytes))
     return ((start, array[start : start + rows]) for start in range(0, len(array), rows))
 
 
-def _kind_of(value: Any) -> str:
+def _kind_of(value: object) -> str:
     return f"a {type(value).__name__}" + (f" of {len(value)}" if isinstance(value, tuple | list) else "")
 
 
-def _as_array(value: Any, subject: str) -> Any:
+def _as_array(value: object, subject: str) -> Array | ImageFiles:
     if isinstance(value, np.memmap | ImageFiles):
         return value
     try:
@@ -113,7 +115,7 @@ def _as_array(value: Any, subject: str) -> Any:
     return array
 
 
-def _check_values(array: Any, part: str, subject: str) -> None:
+def _check_values(array: Array, part: str, subject: str) -> None:
     if part == "w" and array.dtype.kind not in "biuf":
         raise DataError(f"{subject} should be numbers.")
     if array.dtype.kind != "f" and part != "w":

@@ -1,4 +1,4 @@
-"""The two kinds of split, and the order in which their examples come."""
+"""The two kinds of split, the form of a batch, and the order in which examples come."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from runner.aliases import Array, Tensor
 from runner.data.mapped_files import MappedFile
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
     from runner.data.fingerprint import StreamSample
 
-# The one shape of a batch inside the runner: {"x": {name: ...}, "y": {name: ...}, "w": {name: ...}}.
+# Inputs, targets and weights by name, as arrays or tensors: {"x": {name: ...}, "y": {name: ...}, "w": {name: ...}}.
 Tree = dict[str, dict[str, Any]]
 Indices = NDArray[np.intp]
 
@@ -25,11 +26,13 @@ PROBE_SEED = 1  # of a stream that is tried, validated or tested on, so that it 
 _ALIGNMENT = 64  # bytes; TensorFlow's kernels require it
 
 
-def map_tree(function: Callable[[Any], Any], tree: Tree) -> Tree:
+def map_tree(function: Callable[[Tensor], object], tree: Tree) -> Tree:
+    """Return a batch with the function applied to each of its arrays."""
     return {part: {name: function(leaf) for name, leaf in leaves.items()} for part, leaves in tree.items()}
 
 
 def leaves(tree: Tree) -> list[Any]:
+    """Return all of a batch's arrays."""
     return [leaf for part in tree.values() for leaf in part.values()]
 
 
@@ -47,23 +50,28 @@ class ArraySplit:
 
     @property
     def row_bytes(self) -> int:
+        """The size of one example."""
         return sum(int(np.prod(leaf.shape[1:])) * leaf.dtype.itemsize for leaf in leaves(self.arrays))
 
     @property
     def is_in_memory(self) -> bool:
+        """Whether no array is read from disk."""
         return all(type(leaf) is np.ndarray for leaf in leaves(self.arrays))
 
     def subset(self, positions: Indices) -> ArraySplit:
+        """Return the split of the rows at these positions."""
         return replace(self, rows=self.rows[positions])
 
     def take(self, positions: Indices | slice) -> Tree:
+        """Return the rows at these positions as a batch."""
         rows = self.rows[positions]
         return map_tree(lambda leaf: for_tensorflow(self._read(leaf, rows), self.floats), self.arrays)
 
-    def labels(self, name: str) -> NDArray[Any]:
+    def labels(self, name: str) -> Array:
+        """Return one target's values in all rows."""
         return np.asarray(self._read(self.arrays["y"][name], self.rows))
 
-    def _read(self, array: NDArray[Any], rows: Indices) -> NDArray[Any]:
+    def _read(self, array: Array, rows: Indices) -> Array:
         file = self.files.get(id(array)) if isinstance(array, np.memmap) else None
         return file.read(array, rows) if file else array[rows]
 
@@ -108,7 +116,10 @@ class RowOrder:
 
 @dataclass(frozen=True)
 class Share:
-    """Which of a batch's rows fall to `count` replicas from `first` on, among `total`. The first always gets one."""
+    """The part of each batch that falls to `count` replicas from `first` on, among `total`.
+
+    The first replica always gets a row.
+    """
 
     first: int = 0
     count: int = 1
@@ -116,22 +127,25 @@ class Share:
 
     @property
     def is_all(self) -> bool:
+        """Whether these are all the replicas."""
         return self.count == self.total
 
-    def of(self, rows: Any) -> slice:
-        """`rows` may be a tensor."""
+    def of(self, rows: int | Tensor) -> slice:
+        """Return this part of a batch with so many rows."""
         return slice(*(-(-rows * end // self.total) for end in (self.first, self.first + self.count)))
 
     def size(self, rows: int) -> int:
+        """Return how many rows this part of a batch has."""
         return len(range(rows)[self.of(rows)])
 
 
-def for_tensorflow(array: NDArray[Any], floats: str) -> NDArray[Any]:
+def for_tensorflow(array: Array, floats: str) -> Array:
+    """Return an array in the machine's byte order, with floats in this precision."""
     return np.asarray(array, _tensor_dtype(array, floats))
 
 
-def aligned(array: NDArray[Any], floats: str) -> NDArray[Any]:
-    """Numbers laid out so that a tensor can use their memory, and training needs no second copy."""
+def aligned(array: Array, floats: str) -> Array:
+    """Return a copy whose memory a tensor can use, so that training needs no second one."""
     if array.dtype.kind not in "iuf":
         return array
     size = array.size * _tensor_dtype(array, floats).itemsize
@@ -142,28 +156,27 @@ def aligned(array: NDArray[Any], floats: str) -> NDArray[Any]:
     return copy
 
 
-def is_aligned(array: NDArray[Any]) -> bool:
+def is_aligned(array: Array) -> bool:
+    """Whether a tensor can use an array's memory as it is."""
     return bool(array.dtype.kind in "iuf" and array.flags.carray and array.ctypes.data % _ALIGNMENT == 0)
 
 
-def _tensor_dtype(array: NDArray[Any], floats: str) -> np.dtype[Any]:
+def _tensor_dtype(array: Array, floats: str) -> np.dtype[np.generic]:
     return np.dtype(floats) if array.dtype.kind == "f" else array.dtype.newbyteorder("=")
 
 
 def epoch_order(rows: int, seed: int, epoch: int) -> Indices:
-    """The order of an epoch's rows. It follows from the seed and the epoch alone, so a resume needs only a position."""
+    """Return the order of an epoch's rows. It follows from the seed and the epoch, so a resume needs no more."""
     return np.random.default_rng([seed, epoch]).permutation(rows)
 
 
 def epoch_seed(seed: int, epoch: int) -> int:
-    """What a tf.data split is called with. Never 0, which TensorFlow can take for no seed."""
+    """Return what a split's function is called with. It is never 0, which TensorFlow can take for no seed."""
     return int(np.random.default_rng([seed, epoch]).integers(1, 2**31 - 1))
 
 
-def split_rows(
-    rows: int, fractions: dict[str, float], seed: int, strata: NDArray[Any] | None = None
-) -> dict[str, Indices]:
-    """Positions for each named fraction, and the rest under "train". Each stratum is shared out in proportion."""
+def split_rows(rows: int, fractions: dict[str, float], seed: int, strata: Array | None = None) -> dict[str, Indices]:
+    """Return the positions for each named fraction, and the rest under "train". Strata stay in proportion."""
     order = np.random.default_rng(seed).permutation(rows)
     if strata is not None:
         # Spread each class evenly over the order. A class of one lands in the middle, and so stays in training.

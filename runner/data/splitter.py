@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
+from runner.aliases import Array
 from runner.config.schema import DataSettings
 from runner.data.splits import Indices, split_rows
 from runner.errors import bad_setting
@@ -15,7 +15,7 @@ DEFAULT_FRACTION = 0.15
 
 @dataclass
 class Splitter:
-    """A source that must know its training rows, to fit something on them, takes this as a parameter."""
+    """Cuts the held-out splits. A source that must know its training rows takes one as a parameter."""
 
     settings: DataSettings
     used: dict[str, float] = field(default_factory=dict)  # the fraction of each held-out split, once it is cut
@@ -37,9 +37,18 @@ class Splitter:
         return fractions
 
     def divide(
-        self, rows: int, brought: Collection[str] = (), *, strata: Any = None, groups: Any = None, order: Any = None
+        self,
+        rows: int,
+        brought: Collection[str] = (),
+        *,
+        strata: Array | None = None,
+        groups: Array | None = None,
+        order: Array | None = None,
     ) -> dict[str, Indices]:
-        """Each split's positions. `strata` stay in proportion, `groups` whole, or the last in `order` are held out."""
+        """Return each split's positions.
+
+        `strata` stay in proportion, or `groups` stay together, or the rows that come last in `order` are held out.
+        """
         fractions = self.fractions(brought)
         if groups is not None:
             units = np.unique(groups, return_inverse=True)[1]
@@ -55,7 +64,7 @@ class Splitter:
         return parts
 
 
-def _cut(keys: Any, fractions: dict[str, float]) -> dict[str, Indices]:
+def _cut(keys: Array, fractions: dict[str, float]) -> dict[str, Indices]:
     """Give the lowest keys to each fraction in turn, and never part rows with the same key."""
     parts, left = {}, np.argsort(keys, kind="stable")
     for name, fraction in fractions.items():

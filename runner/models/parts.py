@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from runner.aliases import Tensor
 from runner.config.schema import Count, one_or_many
@@ -29,7 +29,8 @@ def model_input(spec: DataSpec, dtype: str | None = None) -> Tensor:
     return keras.Input(spec.input_shape, dtype=dtype, sparse=spec.inputs[UNNAMED].sparse)
 
 
-def as_image(x: Any, model: str) -> Any:
+def as_image(x: Tensor, model: str) -> Tensor:
+    """Return inputs as [batch, height, width, channels]. `model` names the caller in an error."""
     import keras
 
     if len(x.shape) == 3:
@@ -39,19 +40,24 @@ def as_image(x: Any, model: str) -> Any:
     return x
 
 
-def flat(x: Any) -> Any:
+def flat(x: Tensor) -> Tensor:
+    """Return inputs as [batch, features]."""
     import keras
 
     return x if len(x.shape) == 2 else keras.layers.Flatten()(x)
 
 
-def penalty(l2: float) -> Any:
+def penalty(l2: float) -> keras.Regularizer | None:
+    """Return an L2 regularizer, or None for a factor of 0."""
     import keras
 
     return keras.regularizers.L2(l2) if l2 else None
 
 
-def dense_layers(x: Any, units: Sequence[int], activation: str, dropout: float, batch_norm: bool, l2: float) -> Any:
+def dense_layers(
+    x: Tensor, units: Sequence[int], activation: str, dropout: float, batch_norm: bool, l2: float
+) -> Tensor:
+    """Apply a dense layer for each of `units`, with batch norm and dropout if asked."""
     from keras import layers
 
     for width in units:
@@ -65,21 +71,23 @@ def dense_layers(x: Any, units: Sequence[int], activation: str, dropout: float, 
     return x
 
 
-def normalized(x: Any) -> Any:
+def normalized(x: Tensor) -> Tensor:
+    """Apply batch norm."""
     import keras
 
     # With Keras's momentum of 0.99, the statistics that validation uses lag for hundreds of steps.
     return keras.layers.BatchNormalization(momentum=0.9)(x)
 
 
-def with_output_layer(spec: DataSpec, inputs: Any, features: Any, l2: float = 0.0) -> keras.Model:
+def with_output_layer(spec: DataSpec, inputs: Tensor, features: Tensor, l2: float = 0.0) -> keras.Model:
+    """Return the model that ends in an output layer for each target, on these features."""
     import keras
 
     outputs = {name: _output(spec, name, target, features, l2) for name, target in spec.targets.items()}
     return keras.Model(inputs, unnamed(outputs))
 
 
-def _output(spec: DataSpec, name: str, target: Target, features: Any, l2: float) -> Any:
+def _output(spec: DataSpec, name: str, target: Target, features: Tensor, l2: float) -> Tensor:
     from keras import layers
 
     if not target.outputs:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from runner.aliases import Tensor
 from runner.config.schema import Count, NonNegative
 from runner.data.spec import DataSpec
 from runner.errors import bad_setting
@@ -34,7 +35,7 @@ def resnet(
     return with_output_layer(spec, inputs, layers.GlobalAveragePooling2D()(x), l2)
 
 
-def _block(x: Any, width: int, stride: int, l2: float) -> Any:
+def _block(x: Tensor, width: int, stride: int, l2: float) -> Tensor:
     from keras import layers
 
     shortcut = x if stride == 1 and x.shape[-1] == width else _convolution(x, width, 1, stride, l2)
@@ -42,7 +43,7 @@ def _block(x: Any, width: int, stride: int, l2: float) -> Any:
     return layers.ReLU()(layers.Add()([shortcut, _convolution(x, width, 3, 1, l2)]))
 
 
-def _convolution(x: Any, width: int, size: int, stride: int, l2: float) -> Any:
+def _convolution(x: Tensor, width: int, size: int, stride: int, l2: float) -> Tensor:
     from keras import layers
 
     return normalized(layers.Conv2D(width, size, stride, "same", use_bias=False, kernel_regularizer=penalty(l2))(x))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from runner.aliases import Tensor
 from runner.config.schema import Named
 from runner.data.spec import DataSpec
 from runner.errors import bad_setting, first_lines
@@ -35,13 +36,13 @@ def sequential(spec: DataSpec, layers: list[Named]) -> keras.Model:
     return with_output_layer(spec, inputs, x)
 
 
-def _looks_up(layer: Any) -> bool:
+def _looks_up(layer: keras.Layer) -> bool:
     """Whether the layer takes token numbers or text, which must not be turned into floats."""
     return any(word in type(layer).__name__ for word in ("Embedding", "Lookup", "Hash", "Text", "CategoryEncoding"))
 
 
-def _is_output_layer(layer: Any, x: Any, spec: DataSpec) -> bool:
-    """Adding a layer after what was meant as the output would train, but badly. Its fit is checked later."""
+def _is_output_layer(layer: keras.Layer, x: Tensor, spec: DataSpec) -> bool:
+    """Whether the last layer was meant as the output. Another after it would train, but badly."""
     import keras
 
     activation = "softmax" if isinstance(layer, keras.layers.Softmax) else None

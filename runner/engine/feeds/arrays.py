@@ -1,12 +1,13 @@
 """Feeding arrays, from memory or from disk."""
 
 import time
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from runner.aliases import Array, Tensor
 from runner.config.schema import MAX_STEPS_PER_CALL
 from runner.data.splits import (
     ArraySplit,
@@ -22,6 +23,8 @@ from runner.data.splits import (
 from runner.engine.feeds.base import Feed
 from runner.engine.step_results import Rates, StepResults
 from runner.engine.steps.traced_step import TracedStep, repeat_step
+
+CallResults = tuple[Tensor, ...]  # what `TracedStep.unpack` takes
 
 _BLOCK_BYTES = 2**25
 _BLOCK_ROWS = 8192
@@ -42,6 +45,7 @@ class ArrayFeed(Feed):
         self._whole: Tree | None = None
 
     def resize(self, batch_size: int) -> None:
+        """Set the batch size, over all processes."""
         self.batch_size = batch_size
         self.width = self.share.size(batch_size)  # this process's rows of a full batch
         self.full_batches, self.remainder = divmod(len(self.split), batch_size)
@@ -79,10 +83,10 @@ class ArrayFeed(Feed):
             count = min(len(rates), self.capacity, self.full_batches - self.batch, len(positions) // self.width)
             indices = np.zeros((self.capacity, self.width), np.int32)
             indices[:count] = positions[: count * self.width].reshape(count, -1)
-            results = self._call(self.call, rows, indices, rates[:count])
+            packed = self._call(self.call, rows, indices, rates[:count])
         else:  # the last, short batch has another shape, and so a call of its own
-            results = self._call(self.short_call, rows, positions[None].astype(np.int32), rates[:1])
-        results = self.step.unpack(*results)
+            packed = self._call(self.short_call, rows, positions[None].astype(np.int32), rates[:1])
+        results = self.step.unpack(*packed)
         self.batch += len(results)
         return results
 
@@ -93,14 +97,15 @@ class ArrayFeed(Feed):
     def exhausted(self) -> bool:
         return self.batch == self.length
 
-    def _call(self, compiled: Any, rows: Tree, indices: Any, rates: Rates) -> Any:
+    def _call(self, compiled: Callable[..., CallResults], rows: Tree, indices: Array, rates: Rates) -> CallResults:
         padded = np.zeros((len(indices), *self.step.rate_shape), np.float32)
         padded[: len(rates)] = np.reshape(rates, (-1, *self.step.rate_shape))
         return compiled(rows, tf.constant(indices), tf.constant(padded), tf.constant(len(rates)))
 
-    def _compiled(self, step: TracedStep, mode: str) -> Any:
-        def call(rows: Tree, indices: Any, rates: Any, count: Any) -> Any:
-            def run_next(index: Any, cursor: Any) -> Any:
+    def _compiled(self, step: TracedStep, mode: str) -> Callable[..., CallResults]:
+        def call(rows: Tree, indices: Tensor, rates: Tensor, count: Tensor) -> CallResults:
+            # indices: [steps, batch]; rates: [steps, ...]
+            def run_next(index: Tensor, cursor: tuple[()]) -> tuple[tuple[Tensor, Tensor, list[Tensor]], tuple[()]]:
                 chosen = tf.gather(indices, index)
                 return step(map_tree(lambda leaf: tf.gather(leaf, chosen), rows), tf.gather(rates, index)), cursor
 
@@ -116,17 +121,18 @@ class ArrayFeed(Feed):
             tf.TensorSpec((), tf.int32),
         )
         compiled = tf.function(call, autograph=False, jit_compile=mode == "xla")
-        return compiled.get_concrete_function(self.row_spec, *others)
+        concrete: Callable[..., CallResults] = compiled.get_concrete_function(self.row_spec, *others)
+        return concrete
 
     def _order(self, epoch: int) -> Indices:
-        """This process's rows of each batch, one batch after another."""
+        """Return this process's rows of each batch, one batch after another."""
         order = np.arange(len(self.split)) if self.seed is None else epoch_order(len(self.split), self.seed, epoch)
         full, short = np.split(order, [self.full_batches * self.batch_size])
         ours = full.reshape(-1, self.batch_size)[:, self.share.of(self.batch_size)]
         return np.concatenate([ours.ravel(), short[self.share.of(self.remainder)]])
 
     def _rows_for(self, batch: int) -> tuple[Tree, Indices]:
-        """Tensors that hold this batch, and where in them it and the following ones are."""
+        """Return tensors that hold this batch, and where in them it and the following ones are."""
         on_gpu = bool(tf.config.get_visible_devices("GPU"))
         in_place = self.split.is_in_memory and not on_gpu
         if self._whole is None and in_place:
@@ -140,7 +146,7 @@ class ArrayFeed(Feed):
 
 
 class BlockFeed(ArrayFeed):
-    """For data that stays on disk: holds one block of batches, while a thread reads the next."""
+    """Holds one block of batches of a split that stays on disk, while a thread reads the next."""
 
     def __init__(self, split: ArraySplit, batch_size: int, order: RowOrder | None, share: Share) -> None:
         super().__init__(split, batch_size, order, share)
@@ -169,8 +175,8 @@ class BlockFeed(ArrayFeed):
         order = self.order if epoch == self.epoch else self._order(epoch)
         positions = order[start : start + size] if start < len(order) else order[:1]  # it may have no share of the last
 
-        def filled(leaf: Any) -> Any:
-            """XLA would compile again for a shorter last block."""
+        def filled(leaf: Array) -> Array:
+            """Pad the last block with zeros, since XLA would compile again for a shorter one."""
             missing = size - len(leaf)
             return np.concatenate([leaf, np.zeros((missing, *leaf.shape[1:]), leaf.dtype)]) if missing else leaf
 
@@ -181,5 +187,5 @@ def _tensors(tree: Tree) -> Tree:
     return map_tree(tf.constant, tree)
 
 
-def _without_copy(array: Any) -> Any:
+def _without_copy(array: Array) -> Tensor:
     return tf.experimental.dlpack.from_dlpack(array.__dlpack__()) if is_aligned(array) else tf.constant(array)

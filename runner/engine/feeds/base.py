@@ -9,7 +9,7 @@ from runner.engine.steps.traced_step import TracedStep
 
 
 class Feed(ABC):
-    """`seed` is None for a split that is scored, and so read in the same order every time."""
+    """Gives a split's batches to a step, many in each compiled call."""
 
     batch_spec: Tree
     length: int | None  # in batches
@@ -17,27 +17,30 @@ class Feed(ABC):
     waited: float = 0.0  # seconds that steps have stood still for want of data
 
     @abstractmethod
-    def attach(self, step: TracedStep, mode: str, most_steps: int = MAX_STEPS_PER_CALL) -> None: ...
+    def attach(self, step: TracedStep, mode: str, most_steps: int = MAX_STEPS_PER_CALL) -> None:
+        """Compile the loop that runs the step, as `graph`, `xla` or `eager`, for up to `most_steps` in a call."""
 
     @abstractmethod
     def warm_up(self) -> None:
         """Compile, by a call of no steps."""
 
     @abstractmethod
-    def seek(self, epoch: int, batch: int) -> None: ...
+    def seek(self, epoch: int, batch: int) -> None:
+        """Go to a batch, counted from 0, of an epoch, counted from 1."""
 
     @abstractmethod
     def run(self, rates: Rates) -> StepResults:
-        """A step for each rate. It may run fewer, but at least one."""
+        """Run a step for each rate. It may run fewer, but at least one."""
 
     @abstractmethod
     def peek(self) -> Tree:
-        """Some batch."""
+        """Return one batch, without moving."""
 
     @property
     @abstractmethod
     def exhausted(self) -> bool:
-        """True right after the epoch's last batch."""
+        """Whether the epoch's last batch has been run."""
 
     def close(self) -> None:
+        """Stop any threads that read ahead."""
         return

@@ -1,9 +1,8 @@
 """Feeding a tf.data pipeline."""
 
-from typing import Any
-
 import tensorflow as tf
 
+from runner.aliases import Tensor
 from runner.compat.tensorflow import is_deterministic
 from runner.config.schema import MAX_STEPS_PER_CALL
 from runner.data.splits import PROBE_SEED, RowOrder, Share, StreamSplit, Tree, leaves, map_tree
@@ -11,6 +10,8 @@ from runner.engine.feeds.base import Feed
 from runner.engine.step_results import Rates, StepResults
 from runner.engine.steps.traced_step import TracedStep, repeat_step
 from runner.errors import DataError
+
+Cursor = tuple[tf.experimental.Optional, Tensor]  # the next batch, and the seconds spent waiting
 
 
 class StreamFeed(Feed):
@@ -26,8 +27,10 @@ class StreamFeed(Feed):
         # XLA can't read from an iterator, so only the step inside the loop is compiled with it.
         inner = tf.function(step.__call__, autograph=False, jit_compile=True) if mode == "xla" else step
 
-        def call(iterator: Any, ahead: Any, rates: Any) -> Any:
-            def run_next(index: Any, cursor: Any) -> Any:
+        def call(
+            iterator: tf.data.Iterator, ahead: tf.experimental.Optional, rates: Tensor
+        ) -> tuple[Cursor, tuple[Tensor, ...]]:
+            def run_next(index: Tensor, cursor: Cursor) -> tuple[tuple[Tensor, Tensor, list[Tensor]], Cursor]:
                 ahead, waited = cursor
                 results = inner(ahead.get_value(), tf.gather(rates, index))
                 ahead = iterator.get_next_as_optional()
@@ -93,8 +96,8 @@ class StreamFeed(Feed):
         return batches if self.share.is_all else batches.map(tf.autograph.experimental.do_not_convert(our_rows))
 
 
-def _lag(ready: Any, behind: Any) -> Any:
-    """How much later one tensor is ready than another. The next batch is read while the step runs."""
+def _lag(ready: Tensor, behind: Tensor) -> Tensor:
+    """Return how much later one tensor is ready than another. The next batch is read while the step runs."""
     if is_deterministic():  # which forbids reading the clock
         return 0.0
     with tf.control_dependencies([behind]):

@@ -3,27 +3,33 @@
 All take a row for each example and a column for each class, label or value.
 """
 
-from typing import Any, Literal
+from typing import Literal
 
 import keras
 import numpy as np
 import tensorflow as tf
+
+from runner.aliases import Array, Tensor
 
 Average = Literal["macro", "micro", "weighted"]
 _divide = tf.math.divide_no_nan
 
 
 class Accumulator(keras.metrics.Metric):
+    """A metric whose state is one array of sums."""
+
     def __init__(self, shape: tuple[int, ...]) -> None:
         super().__init__()
         self.sums = self.add_variable(shape, "zeros", dtype="float64", name="sums")
 
-    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+    def update_state(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None) -> None:
+        """Add a batch: labels and predictions are [rows, columns], and weights are [rows] or likewise."""
         labels, predictions = tf.cast(y_true, tf.float64), tf.cast(y_pred, tf.float64)
         weights = tf.ones_like(labels[:, 0]) if sample_weight is None else tf.cast(sample_weight, tf.float64)
         self.sums.value.assign_add(self.count(labels, predictions, tf.reshape(weights, (tf.shape(labels)[0], -1))))
 
-    def count(self, labels: Any, predictions: Any, weights: Any) -> Any:
+    def count(self, labels: Tensor, predictions: Tensor, weights: Tensor) -> Tensor:
+        """Return what a batch adds to the sums."""
         raise NotImplementedError
 
 
@@ -34,14 +40,14 @@ class ConfusionScore(Accumulator):
         super().__init__((3, columns))
         self.kind, self.threshold, self.average, self.beta = kind, threshold, average, beta
 
-    def count(self, labels: Any, predictions: Any, weights: Any) -> Any:
+    def count(self, labels: Tensor, predictions: Tensor, weights: Tensor) -> Tensor:
         if self.threshold is None:
             chosen = tf.one_hot(tf.argmax(predictions, -1), predictions.shape[-1], dtype=tf.float64)
         else:
             chosen = tf.cast(predictions > self.threshold, tf.float64)
-        return tf.reduce_sum(tf.stack([chosen * labels, chosen, labels]) * weights, axis=1)
+        return tf.reduce_sum(tf.stack([chosen * labels, chosen, labels]) * weights, axis=1)  # [3, columns]
 
-    def result(self) -> Any:
+    def result(self) -> Tensor:
         sums = tf.reduce_sum(self.sums.value, 1, keepdims=True) if self.average == "micro" else self.sums.value
         hits, predicted, actual = tf.unstack(sums)
         if self.kind == "f":
@@ -68,21 +74,21 @@ class BinnedAuc(Accumulator):
         super().__init__((columns * self.BINS, 2))
         self.columns = columns
 
-    def count(self, labels: Any, predictions: Any, weights: Any) -> Any:
+    def count(self, labels: Tensor, predictions: Tensor, weights: Tensor) -> Tensor:
         odds = tf.clip_by_value(tf.math.log(predictions) - tf.math.log1p(-predictions), -self.LIMIT, self.LIMIT)
         bins = tf.clip_by_value(tf.cast((odds / self.LIMIT + 1) / 2 * self.BINS, tf.int32), 0, self.BINS - 1)
-        counts = tf.stack([(1 - labels) * weights, labels * weights], -1)
+        counts = tf.stack([(1 - labels) * weights, labels * weights], -1)  # [rows, columns, 2]
         return tf.math.unsorted_segment_sum(counts, bins + tf.range(self.columns) * self.BINS, self.columns * self.BINS)
 
-    def result(self) -> Any:
+    def result(self) -> Tensor:
         negatives, positives = tf.unstack(tf.reshape(self.sums.value, (self.columns, self.BINS, 2)), axis=-1)
         ranked_right = tf.reduce_sum(positives * (tf.cumsum(negatives, 1) - negatives / 2), 1)
         pairs = tf.reduce_sum(negatives, 1) * tf.reduce_sum(positives, 1)
         return tf.reduce_sum(_divide(ranked_right, pairs)) / tf.reduce_sum(tf.cast(pairs > 0, tf.float64))
 
 
-def exact_auc(labels: Any, scores: Any, weights: Any) -> float:
-    """The mean over the classes that have both positive and negative examples, each against the rest."""
+def exact_auc(labels: Array, scores: Array, weights: Array) -> float:
+    """Return the mean AUC, each against the rest, of the classes that have both kinds of example."""
     from sklearn.metrics import roc_auc_score
 
     if not np.isfinite(scores).all():
@@ -103,11 +109,11 @@ class MomentScore(Accumulator):
         super().__init__((7, columns))
         self.kind = kind
 
-    def count(self, labels: Any, predictions: Any, weights: Any) -> Any:
+    def count(self, labels: Tensor, predictions: Tensor, weights: Tensor) -> Tensor:
         y, p = labels, predictions
         return tf.reduce_sum(tf.stack([tf.ones_like(y), y, p, y * y, p * p, y * p, (y - p) ** 2]) * weights, axis=1)
 
-    def result(self) -> Any:
+    def result(self) -> Tensor:
         _, y, p, yy, pp, yp, error = tf.unstack(self.sums.value / self.sums.value[0])
         if self.kind == "rmse":
             return tf.sqrt(tf.reduce_mean(error))

@@ -20,6 +20,8 @@ RESERVED = ("loss", "step", "epoch", "seconds", "learning_rate", "kind", "rows",
 
 @dataclass
 class Head:
+    """One target, with its loss and metrics."""
+
     name: str
     target: Target
     gives_logits: bool
@@ -33,10 +35,12 @@ class Head:
     modes: dict[str, Mode] = field(default_factory=dict)
 
     def label(self, name: str) -> str:
+        """Return the name under which this head reports a metric."""
         return f"{self.name}_{name}" if self.name else name
 
     @property
     def stateful(self) -> dict[str, StatefulMetric]:
+        """The metrics that keep their own state."""
         return {name: metric for name, metric in self.metrics.items() if isinstance(metric, StatefulMetric)}
 
 
@@ -56,8 +60,8 @@ def make_heads(config: Config, spec: DataSpec) -> list[Head]:
     return heads
 
 
-def _by_target(setting: Any, targets: Mapping[str, Target], path: KeyPath) -> dict[str, tuple[Any, KeyPath]]:
-    """A setting for each target with its place, whether given once or in a mapping by target."""
+def _by_target(setting: object, targets: Mapping[str, Target], path: KeyPath) -> dict[str, tuple[Any, KeyPath]]:
+    """Return each target's setting with its place, whether it is given once or in a mapping by target."""
     is_one_entry = isinstance(setting, dict) and "name" in setting and "name" not in targets
     if not isinstance(setting, dict) or is_one_entry or UNNAMED in targets:
         return dict.fromkeys(targets, (setting, path))
@@ -78,7 +82,7 @@ def _add_loss(head: Head, entry: Named | None, path: KeyPath, checker: Checker) 
     return entry
 
 
-def _add_metrics(head: Head, given: Any, path: KeyPath, checker: Checker) -> list[Named]:
+def _add_metrics(head: Head, given: Named | list[Named] | None, path: KeyPath, checker: Checker) -> list[Named]:
     entries = default_metrics(head.target) if given is None else given if isinstance(given, list) else [given]
     for index, entry in enumerate(entries):
         request = _request(head, entry, (*path, index), checker)

@@ -2,10 +2,12 @@
 
 import functools
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
+import keras
+
+from runner.aliases import JsonObject, Tensor
 from runner.config.checking import Checker
 from runner.data.spec import Target
 from runner.engine.objective.label_formats import LabelFormat, format_of, takes_logits
@@ -30,26 +32,30 @@ class Request:
     """One entry of `training.loss` or `training.metrics`."""
 
     name: str
-    settings: dict[str, Any]
+    settings: JsonObject
     path: KeyPath
     target: Target
     gives_logits: bool
     checker: Checker
 
     def refuse(self, cause: str) -> Exception:
+        """Return an error about this entry."""
         return bad_setting(self.path, f"{self.name} {cause}.")
 
     def unknown(self, kind: str, registry: Registry, others: list[str]) -> Exception:
+        """Return the error for a name that nothing has, with the nearest ones."""
         known = [*registry.names(), *(name if name.islower() else snake_case(name) for name in others)]
         return bad_setting(self.path, f"there is no {kind} {self.name!r}. {suggest(self.name, dict.fromkeys(known))}")
 
 
 def keras_class(name: str, classes: Mapping[str, type]) -> type | None:
+    """Return the class with this name or short name, in any spelling."""
     match = find_name(ALIASES.get(name.lower(), name), classes)
     return classes[match] if match else None
 
 
-def make_keras_object(kind: type, request: Request, **defaults: Any) -> Any:
+def make_keras_object(kind: type, request: Request, **defaults: object) -> keras.Loss | keras.Metric:
+    """Make one of Keras's losses or metrics, with `from_logits` set to match the model."""
     signature = read_signature(kind).without("name", "dtype", "reduction", "fn")
     if request.target.activation and "from_logits" in signature.parameters and kind.__name__ != "AUC":
         defaults["from_logits"] = request.gives_logits
@@ -61,18 +67,19 @@ def make_keras_object(kind: type, request: Request, **defaults: Any) -> Any:
     return construct(kind, settings | ({"dtype": "float32"} if "IoU" in kind.__name__ else {}), request.path)
 
 
-def make_registered(component: Component, request: Request) -> Any:
+def make_registered(component: Component, request: Request) -> Callable[..., Tensor]:
+    """Return a user's loss or metric, with its settings applied."""
     settings = request.checker.section(component.signature, request.settings, request.path, component.name)
     if component.supplied:
         return functools.partial(component.target, **settings)
-    made = component.target(**settings)
+    made: Callable[..., Tensor] = component.target(**settings)
     if not callable(made) or inspect.isclass(made):
         raise request.refuse(f"must give a function of labels and outputs, or a Keras {component.kind}, not {made!r}")
     return made
 
 
-def format_for(instance: Any, request: Request) -> tuple[LabelFormat, bool]:
-    """The format that the object takes, and whether it takes logits. Refuses what makes no sense for the task."""
+def format_for(instance: object, request: Request) -> tuple[LabelFormat, bool]:
+    """Return the object's label format, and whether it takes logits. Refuses what doesn't suit the task."""
     label_format, logits, task = format_of(instance), takes_logits(instance), request.target.task
     if type(instance).__name__ == "KLDivergence" and task == "classification":
         label_format = LabelFormat.CATEGORICAL

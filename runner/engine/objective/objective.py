@@ -3,11 +3,11 @@
 import threading
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import keras
 import tensorflow as tf
 
+from runner.aliases import Tensor
 from runner.data.spec import UNNAMED, for_target, unnamed
 from runner.engine.objective.accumulators import BinnedAuc
 from runner.engine.objective.heads import Head
@@ -24,48 +24,56 @@ PENALTY = "_penalty"  # what the loss holds beyond the heads' own
 class StepLog:
     """What one step has measured, filled in while it is traced."""
 
-    rows: Any
+    rows: Tensor
     training: bool
     terms: dict[str, Term] = field(default_factory=dict)
-    fetched: dict[str, Any] = field(default_factory=dict)
-    arrays: dict[str, Any] = field(default_factory=dict)
-    stateful: dict[str, Any] = field(default_factory=dict)  # the metrics with state that the step updates
+    fetched: dict[str, Tensor] = field(default_factory=dict)
+    arrays: dict[str, Tensor] = field(default_factory=dict)
+    stateful: dict[str, keras.Metric] = field(default_factory=dict)  # the metrics with state that the step updates
     exact: list[str] = field(default_factory=list)  # the metrics that are computed from all predictions
     losses: dict[str, Term] = field(default_factory=dict)  # by head
     measured: set[str] = field(default_factory=set)  # the heads whose metrics were fed
-    metric_weights: dict[str, Any] = field(default_factory=dict)  # by head: its weights without the class weights
-    loss: Any = None
+    metric_weights: dict[str, Tensor | None] = field(
+        default_factory=dict
+    )  # by head: its weights without the class weights
+    loss: Tensor = None
     row_by_row: bool = True
     model_feeds_metrics: bool = False  # as the step is the model's own
-    results: list[tuple[Any, Any]] = field(default_factory=list)  # each value that one of its metrics gave, with that
-    updated: list[Any] = field(default_factory=list)  # the metrics of its own that it has updated
+    results: list[tuple[Tensor, keras.Metric]] = field(
+        default_factory=list
+    )  # each value that one of its metrics gave, with that
+    updated: list[keras.Metric] = field(default_factory=list)  # the metrics of its own that it has updated
 
     @property
-    def loss_weight(self) -> Any:
-        """One head's loss is weighted like its entries, and any other by rows."""
+    def loss_weight(self) -> Tensor:
+        """The weight of the step's loss: that of its entries with one head, and otherwise the rows."""
         return next(iter(self.losses.values()))[1] if len(self.losses) == 1 else self.rows
 
     def names(self) -> list[str]:
+        """Return the names of the values that the history shows."""
         return [name for name in (*self.terms, *self.stateful, *self.exact) if not name.startswith("_")]
 
-    def add_mean(self, name: str, value: Any, weight: Any = None) -> None:
+    def add_mean(self, name: str, value: Tensor, weight: Tensor | None = None) -> None:
+        """Record a mean with its weight, by default the rows."""
         weight = self.rows if weight is None else weight
         self.terms[name] = (as_floats(value) * weight, weight)
 
 
 class Objective:
+    """Computes the heads' losses and metrics while a step is traced, and reports them afterwards."""
+
     def __init__(self, heads: list[Head]) -> None:
         self.heads = heads
-        self.batch_copies: dict[
-            str, StatefulMetric
-        ] = {}  # second copies of running metrics, for their value on one batch
+        self.batch_copies: dict[str, StatefulMetric] = {}  # of stateful metrics, for their value on one batch
         self._own = threading.local()  # several replicas are traced in turns, each in its thread
 
     @property
     def step_log(self) -> StepLog:
+        """What the step that this thread is tracing has measured so far."""
         return vars(self._own).setdefault("step_log", StepLog(None, False))  # type: ignore[no-any-return]
 
-    def begin(self, rows: Any, training: bool) -> None:
+    def begin(self, rows: Tensor, training: bool) -> None:
+        """Start the log of a step on so many rows."""
         self._own.step_log = StepLog(rows, training)
 
     def measure_each_batch(self, names: Collection[str]) -> None:
@@ -76,7 +84,8 @@ class Objective:
                 assert isinstance(copy, StatefulMetric)
                 self.batch_copies[name] = copy
 
-    def head_loss(self, head: Head, labels: Any, output: Any, weights: Any) -> Any:
+    def head_loss(self, head: Head, labels: Tensor, output: Tensor, weights: Tensor | None) -> Tensor:
+        """Return a head's weighted mean loss, and record it."""
         assert head.loss is not None
         scored = self._score(head, labels, output, weights)
         if head.loss.needs_units:
@@ -86,7 +95,8 @@ class Objective:
         term = self.step_log.losses[head.name] = self._total(head.loss, scored)
         return tf.math.divide_no_nan(*term)
 
-    def measure(self, head: Head, labels: Any, output: Any, weights: Any) -> None:
+    def measure(self, head: Head, labels: Tensor, output: Tensor, weights: Tensor | None) -> None:
+        """Record a head's metrics on a batch."""
         self.step_log.measured.add(head.name)
         if not head.metrics:
             return
@@ -105,8 +115,8 @@ class Objective:
                 self.batch_copies[name].update(scored)
                 self.step_log.fetched[name] = self.batch_copies[name].metric.result()
 
-    def record_loss(self, loss: Any) -> None:
-        """Several heads differ in the weight of their entries, so each one's loss is kept apart."""
+    def record_loss(self, loss: Tensor) -> None:
+        """Record the step's loss and, since several heads differ in their entries' weight, each one's own."""
         step_log = self.step_log
         step_log.loss = loss = as_floats(loss)
         step_log.add_mean("loss", loss, step_log.loss_weight)
@@ -117,9 +127,9 @@ class Objective:
             step_log.add_mean(PENALTY, loss)
 
     def report(
-        self, means: Means, running: Mapping[str, Any], more: Mapping[str, float] | None = None
+        self, means: Means, running: Mapping[str, keras.Metric], more: Mapping[str, float] | None = None
     ) -> dict[str, float]:
-        """The metrics, from the means of the terms and from the metrics that keep their own state."""
+        """Return the metrics, from the weighted sums and from the metrics that keep their own state."""
         values = {name: mean.total / mean.weight for name, mean in means.items() if mean.weight}
         if PENALTY in values:
             parts = (head.loss_weight * values.get(head.label("loss"), 0.0) for head in self.heads)
@@ -132,19 +142,20 @@ class Objective:
         return self.in_order(step_log.names())
 
     def in_order(self, names: list[str]) -> list[str]:
-        """The loss, then the metrics as the config lists them, then the rest."""
+        """Return the loss, then the metrics as the config lists them, then the rest."""
         listed = ["loss", *(name for head in self.heads for name in head.metrics)]
         return [name for name in dict.fromkeys((*listed, *names)) if name in names]
 
-    def keras_losses(self) -> dict[str, Any]:
-        """Arguments for `compile`, so that the model's own code reaches the configured losses."""
+    def keras_losses(self) -> dict[str, object]:
+        """Return arguments for `compile`, so that the model's own code reaches the configured losses."""
         heads = [head for head in self.heads if head.loss]
         if not heads:
             return {}
         weights = None if heads[0].name == UNNAMED else {head.name: head.loss_weight for head in heads}
         return {"loss": unnamed({head.name: _HeadLoss(self, head) for head in heads}), "loss_weights": weights}
 
-    def keras_metrics(self) -> dict[str, Any]:
+    def keras_metrics(self) -> dict[str, object]:
+        """Return arguments for `compile`, so that the model's own step feeds the configured metrics."""
         adapters = {head.name: [_HeadMetrics(self, head)] for head in self.heads if head.metrics}
         return {"weighted_metrics": unnamed(adapters)} if adapters else {}
 
@@ -152,7 +163,7 @@ class Objective:
         self.step_log.row_by_row &= formula.row_by_row
         return formula.total(scored, self.step_log.rows)
 
-    def _score(self, head: Head, labels: Any, output: Any, weights: Any) -> TargetBatch:
+    def _score(self, head: Head, labels: Tensor, output: Tensor, weights: Tensor | None) -> TargetBatch:
         if labels is None:
             raise bad_setting(("training", "loss"), "a loss or a metric is set, but the data has no targets.")
         if head.target.task != "custom":
@@ -163,7 +174,7 @@ class Objective:
         return score(head.target, head.gives_logits, labels, output, weights)
 
     def _keep_predictions(self, name: str, metric: StatefulMetric, scored: TargetBatch) -> None:
-        """An exact AUC needs them all. Logits rank one class as well as probabilities, and never saturate."""
+        """Keep a batch's scores for an exact AUC. For one class these are logits, which never saturate."""
         labels, scores, weights = StatefulMetric(None, metric.label_format, not scored.target.is_multiclass).table(
             scored
         )
@@ -172,7 +183,8 @@ class Objective:
         self.step_log.arrays |= {f"{name}/labels": labels, f"{name}/scores": scores, f"{name}/weights": weights}
 
 
-def output_for(target: str, outputs: Any, model: keras.Model) -> Any:
+def output_for(target: str, outputs: object, model: keras.Model) -> Tensor:
+    """Return the model's output for a target."""
     if target == UNNAMED:
         first, *others = tf.nest.flatten(outputs)
         return outputs if others else first
@@ -184,8 +196,8 @@ def output_for(target: str, outputs: Any, model: keras.Model) -> Any:
     return found
 
 
-def _require_output_kind(head: Head, output: Any) -> None:
-    """A softmax that is taken for logits still trains, only worse, so it must be caught here."""
+def _require_output_kind(head: Head, output: Tensor) -> None:
+    """Refuse an output that contradicts `model.output`. A softmax taken for logits still trains, only worse."""
     wanted = head.target.activation
     if wanted is None:
         return
@@ -213,7 +225,7 @@ class _HeadLoss(keras.losses.Loss):
         super().__init__(name=head.label("loss"))
         self.objective, self.head = objective, head
 
-    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
+    def __call__(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None) -> Tensor:
         return self.objective.head_loss(self.head, y_true, y_pred, sample_weight)
 
 
@@ -224,10 +236,10 @@ class _HeadMetrics(keras.metrics.Metric):
         super().__init__(name=head.label("configured_metrics"))
         self.objective, self.head = objective, head
 
-    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+    def update_state(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None) -> None:
         if self.objective.step_log.model_feeds_metrics:
             weights = self.objective.step_log.metric_weights.get(self.head.name, sample_weight)
             self.objective.measure(self.head, y_true, y_pred, weights)
 
-    def result(self) -> dict[str, Any]:
+    def result(self) -> dict[str, object]:
         return {}

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from runner.aliases import Array
 from runner.data.spec import Data
 from runner.errors import DataError, bad_setting, closest
 from runner.plugins.registry import register_data
@@ -34,8 +35,8 @@ def arrays(path: Path) -> Data:
     return Data(**splits, files=files)
 
 
-def read_arrays(path: Path) -> tuple[dict[str, Any], list[Path]]:
-    """The arrays by lower-case name, and the files that they came from. A folder's are memory-mapped."""
+def read_arrays(path: Path) -> tuple[dict[str, Array], list[Path]]:
+    """Return the arrays by lower-case name, and the files that they came from. A folder's are memory-mapped."""
     if not path.exists():
         raise bad_setting(("data", "path"), f"there is no {path}.")
     if path.is_dir():
@@ -48,9 +49,11 @@ def read_arrays(path: Path) -> tuple[dict[str, Any], list[Path]]:
             return {name.lower(): archive[name] for name in archive.files}, [path]
 
 
-def read_npy(file: Path) -> Any:
+def read_npy(file: Path) -> Array:
+    """Return the array in an .npy file, memory-mapped."""
     with _explaining(file):
-        return np.load(file, mmap_mode="r")
+        array: Array = np.load(file, mmap_mode="r")
+    return array
 
 
 @contextmanager
