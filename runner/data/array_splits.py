@@ -8,7 +8,7 @@ from runner.aliases import Array
 from runner.data.mapped_files import MappedFile
 from runner.data.sources.images.files import ImageFiles
 from runner.data.spec import UNNAMED, Input, named
-from runner.data.splits import ArraySplit, Tree, leaves
+from runner.data.splits import ArraySplit, Batch, leaves
 from runner.data.targets.soft_labels import is_distribution
 from runner.errors import DataError
 
@@ -17,30 +17,30 @@ _SAMPLED_ROWS = 256
 _PART_NAMES = {"x": "x", "y": "y", "w": "weights"}
 
 
-def as_tree(example: object, subject: str) -> Tree:
+def as_batch(example: object, subject: str) -> Batch:
     """Return (x,), (x, y) or (x, y, weights) as a batch. Weights given once apply to every target."""
     if not isinstance(example, tuple | list) or not 1 <= len(example) <= 3:
         raise DataError(f"{subject} should be (x, y) or (x, y, weights), not {_kind_of(example)}.")
     x, y, weights = (*example, None, None)[:3]
-    tree: Tree = {"x": named(x), "y": {} if y is None else named(y), "w": {}}
+    batch: Batch = {"x": named(x), "y": {} if y is None else named(y), "w": {}}
     if isinstance(weights, Mapping | tuple):
-        tree["w"] = named(weights)
-        if unknown := set(tree["w"]) - set(tree["y"]):
+        batch["w"] = named(weights)
+        if unknown := set(batch["w"]) - set(batch["y"]):
             raise DataError(f"{subject} has weights for {unknown.pop()!r}, which is not one of its targets.")
     elif weights is not None:
-        tree["w"] = dict.fromkeys(tree["y"] or [UNNAMED], weights)
-    for part, each in tree.items():
+        batch["w"] = dict.fromkeys(batch["y"] or [UNNAMED], weights)
+    for part, each in batch.items():
         if any(isinstance(leaf, tuple | Mapping) for leaf in each.values()):
             raise DataError(f"{subject}: give several arrays in {_PART_NAMES[part]} as one flat dict, by name.")
-    return tree
+    return batch
 
 
 def array_split(example: object, split: str, floats: str = "float32", *, check_values: bool = True) -> ArraySplit:
     """Return a tuple of arrays as a split. `check_values` refuses NaN, infinities and negative weights."""
     subject = f"The {split} split"
-    tree = as_tree(example, subject)
+    batch = as_batch(example, subject)
     lengths = {}
-    for part, arrays in tree.items():
+    for part, arrays in batch.items():
         for name in arrays:
             label = leaf_name(part, name)
             arrays[name] = _as_array(arrays[name], f"{subject}: {label}")
@@ -56,8 +56,8 @@ def array_split(example: object, split: str, floats: str = "float32", *, check_v
     rows = max(lengths.values())
     if not rows:
         raise DataError(f"{subject} has no rows.")
-    files = {id(array): file for array in leaves(tree) if (file := MappedFile.behind(array))}
-    return ArraySplit(tree, np.arange(rows), floats, files)
+    files = {id(array): file for array in leaves(batch) if (file := MappedFile.behind(array))}
+    return ArraySplit(batch, np.arange(rows), floats, files)
 
 
 def describe_inputs(split: ArraySplit) -> dict[str, Input]:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from runner.data.fingerprint import StreamSample
 
 # Inputs, targets and weights by name, as arrays or tensors: {"x": {name: ...}, "y": {name: ...}, "w": {name: ...}}.
-Tree = dict[str, dict[str, Any]]
+Batch = dict[str, dict[str, Any]]
 Indices = NDArray[np.intp]
 
 SPLIT_NAMES = ("train", "validation", "test")
@@ -26,21 +26,21 @@ PROBE_SEED = 1  # of a stream that is tried, validated or tested on, so that it 
 _ALIGNMENT = 64  # bytes; TensorFlow's kernels require it
 
 
-def map_tree(function: Callable[[Tensor], object], tree: Tree) -> Tree:
+def map_batch(function: Callable[[Tensor], object], batch: Batch) -> Batch:
     """Return a batch with the function applied to each of its arrays."""
-    return {part: {name: function(leaf) for name, leaf in leaves.items()} for part, leaves in tree.items()}
+    return {part: {name: function(leaf) for name, leaf in leaves.items()} for part, leaves in batch.items()}
 
 
-def leaves(tree: Tree) -> list[Any]:
+def leaves(batch: Batch) -> list[Any]:
     """Return all of a batch's arrays."""
-    return [leaf for part in tree.values() for leaf in part.values()]
+    return [leaf for part in batch.values() for leaf in part.values()]
 
 
 @dataclass(frozen=True)
 class ArraySplit:
     """Some rows of arrays. Splitting copies nothing, so the arrays may be memory-mapped."""
 
-    arrays: Tree
+    arrays: Batch
     rows: Indices
     floats: str = "float32"  # the precision in which the model gets them
     files: Mapping[int, MappedFile] = field(default_factory=dict)  # by the id of each memory-mapped array
@@ -62,10 +62,10 @@ class ArraySplit:
         """Return the split of the rows at these positions."""
         return replace(self, rows=self.rows[positions])
 
-    def take(self, positions: Indices | slice) -> Tree:
+    def take(self, positions: Indices | slice) -> Batch:
         """Return the rows at these positions as a batch."""
         rows = self.rows[positions]
-        return map_tree(lambda leaf: for_tensorflow(self._read(leaf, rows), self.floats), self.arrays)
+        return map_batch(lambda leaf: for_tensorflow(self._read(leaf, rows), self.floats), self.arrays)
 
     def labels(self, name: str) -> Array:
         """Return one target's values in all rows."""
@@ -84,7 +84,7 @@ class StreamSplit:
     length: int | None  # in batches; None if unknown
     rows: int | None
     endless: bool
-    first_batches: Sequence[Tree]
+    first_batches: Sequence[Batch]
     content_hash: str = ""
     sample: StreamSample | None = None
     unrepeatable: str | None = None  # why a resume may get other batches
@@ -115,7 +115,7 @@ class RowOrder:
 
 
 @dataclass(frozen=True)
-class Share:
+class Shard:
     """The part of each batch that falls to `count` replicas from `first` on, among `total`.
 
     The first replica always gets a row.

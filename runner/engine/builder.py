@@ -27,7 +27,7 @@ from runner.engine.optimizers.rate_factors import RateFactors
 from runner.engine.optimizers.unfreezing import Unfreezing
 from runner.engine.peers import Peers
 from runner.engine.replicas.replicas import Replicas
-from runner.engine.replicas.strategies import mirroring, share_of
+from runner.engine.replicas.strategies import mirroring, shard_of
 from runner.engine.steps.compiled import optimizers_of
 from runner.engine.steps.from_compiled import make_compiled_steps
 from runner.engine.steps.from_config import build_optimizer, make_steps, settings_in_use
@@ -81,7 +81,7 @@ class Builder:
         unfreeze: Mapping[str, Unfreeze] | None = None,
     ) -> None:
         self._config, self._data, self._mode, self._peers = config, data, mode, peers
-        self._share, self._cleanup = share_of(peers), ExitStack()
+        self._shard, self._cleanup = shard_of(peers), ExitStack()
         self._global_seed: list[tf.Variable] = []
         steps = self._steps = self._build(checkpoint, note) if model is None else self._adopt(model)
         batch_checks.require_full_batches(steps.model, data, config.training)
@@ -97,7 +97,7 @@ class Builder:
         tracer = Tracer(steps.model, steps.run_optimizers, policy, eager, self._global_seed, note, steps.replicas)
         self._evaluator = self._cleanup.enter_context(closing(Evaluator(config, steps, data.splits, tracer, peers)))
         order = RowOrder(config.seed, data.shuffle, config.training.steps_per_epoch)
-        feed = make_feed(data.splits["train"], config.training.batch_size, order, self._share)
+        feed = make_feed(data.splits["train"], config.training.batch_size, order, self._shard)
         self._epochs = in_epochs(feed, order.steps_per_epoch)
         self._cleanup.callback(feed.close)
         self._training = TrainingCall(config, steps, tracer, feed)
@@ -134,7 +134,7 @@ class Builder:
         if compilation.needs_determinism(training.step.operations):
             self._cleanup.enter_context(deterministic_operations())
         if training.step.graph is not None and isinstance(feed, ArrayFeed) and not compilation.accelerators():
-            require_batch_fits(training.step.graph, min(feed.width, len(feed.split)) // self._share.count)
+            require_batch_fits(training.step.graph, min(feed.width, len(feed.split)) // self._shard.count)
         training.compile(self._mode, self._epochs.length)
         variables = self._collect_variables()
         info = self._describe(variables)
@@ -190,8 +190,8 @@ class Builder:
         captured = [each for step in self._traced_steps() for each in step.captured_variables]
         scratch = [each for copy in steps.objective.batch_copies.values() for each in copy.metric.variables]
         others, unsaved = [*self._global_seed, *captured], [*scratch, *self._unfreezing.collect_slots()]
-        variables = Variables(steps.model, steps.run_optimizers, accumulators, others, unsaved, self._share)
-        variables.set_apart({})
+        variables = Variables(steps.model, steps.run_optimizers, accumulators, others, unsaved, self._shard)
+        variables.write_replicas({})
         return variables
 
     def _describe(self, variables: Variables) -> ModelInfo:

@@ -13,7 +13,7 @@ from runner.aliases import Note
 from runner.compat.optimizers import counters
 from runner.config.schema import COMPILED, MAX_STEPS_PER_CALL, Config
 from runner.data.spec import DataSpec
-from runner.data.splits import ArraySplit, Share, StreamSplit
+from runner.data.splits import ArraySplit, Shard, StreamSplit
 from runner.engine.call_length import CallLength
 from runner.engine.failures import explaining_failures
 from runner.engine.feeds import make_feed
@@ -56,7 +56,7 @@ class Evaluator:
     ) -> None:
         self.config, self.steps, self.splits, self.tracer = config, steps, splits, tracer
         self.peers = peers
-        self._share = tracer.replicas.share if tracer.replicas else Share()
+        self._shard = tracer.replicas.shard if tracer.replicas else Shard()
         self._feeds: dict[str, Feed] = {}
         self._call_length = CallLength(MAX_STEPS_PER_CALL)
 
@@ -107,7 +107,7 @@ class Evaluator:
         if split not in self._feeds:
             training = self.config.training
             feed = make_feed(
-                self.splits[split], training.validation_batch_size or training.batch_size, None, self._share
+                self.splits[split], training.validation_batch_size or training.batch_size, None, self._shard
             )
             alike = [other for other in self._feeds.values() if other.batch_spec == feed.batch_spec]
             self._feeds[split] = feed
@@ -123,7 +123,7 @@ class Evaluator:
         is_free = not self.config.training.validation_batch_size and not is_fixed
         if isinstance(feed, ArrayFeed) and step.step_log.row_by_row and is_free:
             fitting = (
-                _BATCH_BYTES * self._share.count // bytes_per_row(step.graph) * self._share.total if step.graph else 0
+                _BATCH_BYTES * self._shard.count // bytes_per_row(step.graph) * self._shard.total if step.graph else 0
             )
             feed.resize(max(feed.batch_size, min(_BATCH_FACTOR * feed.batch_size, fitting)))
         feed.attach(step, "eager" if self.tracer.eager else "graph")

@@ -11,7 +11,7 @@ import tensorflow as tf
 from runner.compat.layers import model_variables, vocabulary_digests
 from runner.compat.optimizers import counters, moving_averages
 from runner.compat.seeds import global_seed_generator
-from runner.data.splits import Share
+from runner.data.splits import Shard
 from runner.engine.replicas.strategies import copies
 from runner.engine.weights import as_numbers, assign_all, read_all, require_same_vocabularies
 from runner.rundir.tensor_file import Arrays
@@ -29,9 +29,9 @@ class Variables:
         accumulators: list[Any],
         others: Iterable[Any],
         unsaved: Iterable[Any],
-        share: Share,
+        shard: Shard,
     ) -> None:
-        self.share = share
+        self.shard = shard
         self.accumulators = raw_variables(accumulators)  # of the metrics; the first replica holds their sums
         left_out = set(map(id, raw_variables(unsaved)))
         kept = [each for each in raw_variables(_in_order(optimizers)) if id(each) not in left_out]
@@ -47,7 +47,7 @@ class Variables:
         alike = {id(each) for each in raw_variables(model.weights) if each.dtype.is_floating} | set(
             map(id, self.groups["optimizer"])
         )
-        self._apart = [each for group in self.groups.values() for each in group if id(each) not in alike]
+        self._per_replica = [each for group in self.groups.values() for each in group if id(each) not in alike]
         self._vocabularies = vocabulary_digests(model)
 
     def read(self) -> Arrays:
@@ -55,21 +55,23 @@ class Variables:
 
     def read_replicas(self) -> Arrays:
         """What each replica has of its own, such as its seeds. The first one's is in the other groups."""
-        replicas = enumerate(range(self.share.first, self.share.first + self.share.count))
-        return {_group(index): read_all([copies(v)[copy] for v in self._apart]) for copy, index in replicas if index}
+        replicas = enumerate(range(self.shard.first, self.shard.first + self.shard.count))
+        return {
+            _group(index): read_all([copies(v)[copy] for v in self._per_replica]) for copy, index in replicas if index
+        }
 
     def write(self, arrays: Arrays) -> None:
         require_same_vocabularies(self._vocabularies, arrays)
         for group, variables in self.groups.items():
             assign_all(variables, arrays.get(group, []), group)
-        if self.share.total > 1:
-            self.set_apart(arrays)
+        if self.shard.total > 1:
+            self.write_replicas(arrays)
 
-    def set_apart(self, arrays: Arrays) -> None:
+    def write_replicas(self, arrays: Arrays) -> None:
         """Give each replica what it had of its own. One that the checkpoint lacks starts from the first one's."""
-        for copy, index in enumerate(range(self.share.first, self.share.first + self.share.count)):
+        for copy, index in enumerate(range(self.shard.first, self.shard.first + self.shard.count)):
             if _group(index) in arrays:
-                assign_all([copies(each)[copy] for each in self._apart], arrays[_group(index)], _group(index))
+                assign_all([copies(each)[copy] for each in self._per_replica], arrays[_group(index)], _group(index))
             elif index:
                 for seed in (copies(each)[copy] for each in self.seeds):
                     seed.assign_add(tf.cast(tf.one_hot(0, seed.shape[0], index * _SEED_DISTANCE), seed.dtype))

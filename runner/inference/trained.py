@@ -19,7 +19,7 @@ from runner.config.sections import check_model
 from runner.data.prepare import precision_of
 from runner.data.preprocessor import Preprocessor, Tensors, load_preprocessor
 from runner.data.spec import UNNAMED, DataSpec, Target, unnamed
-from runner.data.splits import ArraySplit, StreamSplit, Tree
+from runner.data.splits import ArraySplit, Batch, StreamSplit
 from runner.errors import UsageError
 from runner.plugins.loading import load_plugins
 from runner.plugins.snapshot import Snapshot
@@ -126,7 +126,7 @@ class Trained:
             for name, target in self.spec.targets.items()
         }
 
-    def predict(self, split: ArraySplit | StreamSplit) -> Iterator[tuple[Tree, dict[str, Prediction[Array]]]]:
+    def predict(self, split: ArraySplit | StreamSplit) -> Iterator[tuple[Batch, dict[str, Prediction[Array]]]]:
         """Yield each batch, in order, with its predictions as arrays."""
         forward = self._forward
         for batch, rows in self._batches(split):
@@ -146,7 +146,7 @@ class Trained:
         is_eager = self.training["compile"] == "eager" or not model.built
         return forward if is_eager else tf.function(forward, autograph=False, reduce_retracing=True)
 
-    def _batches(self, split: ArraySplit | StreamSplit) -> Iterator[tuple[Tree, int | None]]:
+    def _batches(self, split: ArraySplit | StreamSplit) -> Iterator[tuple[Batch, int | None]]:
         """Yield each batch, and how many of its rows are real: a fixed batch size has the last one filled up."""
         import tensorflow as tf
 

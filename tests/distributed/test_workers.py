@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import runner
-from runner.data.splits import ArraySplit, Share
+from runner.data.splits import ArraySplit, Shard
 from runner.distributed.cluster_spec import ClusterSpec, find_cluster_spec
 from runner.distributed.connection import PeerConnection
 from runner.distributed.multi_worker import MultiWorkerCluster
@@ -221,7 +221,7 @@ def test_a_worker_reads_only_its_rows_from_disk():
             return rows[:, None].astype("int32")
 
     read = []
-    feed = BlockFeed(ArraySplit({"x": {"": Rows()}}, np.arange(11)), 4, None, Share(1, 1, 2))
+    feed = BlockFeed(ArraySplit({"x": {"": Rows()}}, np.arange(11)), 4, None, Shard(1, 1, 2))
     feed.seek(1, 0)
     feed._rows_for(0)
     feed.close()

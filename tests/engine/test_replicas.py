@@ -7,7 +7,7 @@ import tensorflow as tf
 from keras import layers
 
 import runner
-from runner.data.splits import Share
+from runner.data.splits import Shard
 from runner.engine.replicas.strategies import copies
 from tests.helpers import Recorder, assert_same_run, blobs, checkpoint, resume, timeless, train_on
 
@@ -115,6 +115,6 @@ def test_what_replicas_cannot_do_is_refused(override, message):
 @pytest.mark.parametrize("total", [1, 2, 3, 8])
 def test_the_shares_hold_every_row_once_and_the_first_is_never_empty(total):
     for rows in range(1, 20):
-        shares = [list(range(rows))[Share(index, 1, total).of(rows)] for index in range(total)]
+        shares = [list(range(rows))[Shard(index, 1, total).of(rows)] for index in range(total)]
         assert [row for share in shares for row in share] == list(range(rows))
         assert len(shares[0]) >= max(1, *map(len, shares))

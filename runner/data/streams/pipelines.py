@@ -8,9 +8,9 @@ import tensorflow as tf
 
 from runner.aliases import Tensor
 from runner.compat import datasets
-from runner.data.array_splits import as_tree
+from runner.data.array_splits import as_batch
 from runner.data.fingerprint import StreamSample, hash_arrays
-from runner.data.splits import PROBE_SEED, StreamSplit, Tree, map_tree
+from runner.data.splits import PROBE_SEED, Batch, StreamSplit, map_batch
 from runner.data.streams.probing import as_arrays, first_batches, hash_batches
 from runner.errors import DataError
 
@@ -25,9 +25,9 @@ class BatchFormat:
     floats: str = "float32"  # what float64 becomes
     rearrange: Arrange | None = None  # from an element's parts to (x, y, weights)
 
-    def arrange(self, parts: tuple[object, ...]) -> Tree:
+    def arrange(self, parts: tuple[object, ...]) -> Batch:
         """Return the parts of an element by name."""
-        return as_tree(self.rearrange(parts) if self.rearrange else parts, self.subject)
+        return as_batch(self.rearrange(parts) if self.rearrange else parts, self.subject)
 
     def cast(self, tensor: Tensor) -> Tensor:
         """Return a tensor in no higher precision than the run's."""
@@ -36,13 +36,13 @@ class BatchFormat:
     def apply(self, dataset: tf.data.Dataset, batch_size: int | None) -> tf.data.Dataset:
         """Return the dataset as batches in a fixed order. `batch_size` is None for one that yields batches."""
 
-        def as_batch(*parts: object) -> Tree:
-            return map_tree(self.cast, self.arrange(parts))
+        def convert(*parts: object) -> Batch:
+            return map_batch(self.cast, self.arrange(parts))
 
         options = tf.data.Options()
         options.deterministic = True
         batched = dataset.batch(batch_size) if batch_size else dataset
-        return batched.map(tf.autograph.experimental.do_not_convert(as_batch)).with_options(options)
+        return batched.map(tf.autograph.experimental.do_not_convert(convert)).with_options(options)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,13 +8,13 @@ import tensorflow as tf
 
 from runner.aliases import Array
 from runner.data.fingerprint import hash_arrays
-from runner.data.splits import PROBE_SEED, StreamSplit, Tree
+from runner.data.splits import PROBE_SEED, Batch, StreamSplit
 from runner.errors import DataError, first_lines
 
 PROBE_BATCHES = 3
 
 
-def first_batches(dataset: tf.data.Dataset, subject: str) -> list[Tree]:
+def first_batches(dataset: tf.data.Dataset, subject: str) -> list[Batch]:
     """Return the first few batches, of which there must be at least one."""
     found = list(_read(dataset.take(PROBE_BATCHES), subject))
     if not found:
@@ -22,7 +22,7 @@ def first_batches(dataset: tf.data.Dataset, subject: str) -> list[Tree]:
     return found
 
 
-def training_batches(split: StreamSplit) -> Iterator[Tree]:
+def training_batches(split: StreamSplit) -> Iterator[Batch]:
     """Yield one pass over the training split."""
     yield from _read(split.batches(PROBE_SEED), "The train split")
     split.raise_failure()
@@ -39,12 +39,12 @@ def as_arrays(tensors: object) -> list[Array]:
     return [np.array(np.asarray(each).tolist()) if each.dtype == tf.string else each.numpy() for each in flat]
 
 
-def hash_batches(batches: Iterable[Tree]) -> str:
+def hash_batches(batches: Iterable[Batch]) -> str:
     """Return a hash of the batches' content."""
     return hash_arrays(as_arrays(list(batches)))
 
 
-def _read(dataset: tf.data.Dataset, subject: str) -> Iterator[Tree]:
+def _read(dataset: tf.data.Dataset, subject: str) -> Iterator[Batch]:
     try:
         yield from dataset
     except tf.errors.OpError as error:

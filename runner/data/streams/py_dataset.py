@@ -11,7 +11,7 @@ from runner.aliases import Tensor
 from runner.compat.datasets import batch_tensor, common_spec
 from runner.data.fingerprint import StreamSample, hash_arrays
 from runner.data.generators import GLOBAL_GENERATORS, Generator, get_state, restoring
-from runner.data.splits import PROBE_SEED, StreamSplit, Tree, map_tree
+from runner.data.splits import PROBE_SEED, Batch, StreamSplit, map_batch
 from runner.data.streams.object_state import watched_rows
 from runner.data.streams.pipelines import BatchFormat
 from runner.data.streams.probing import PROBE_BATCHES, hash_batches
@@ -26,7 +26,7 @@ class PyBatches:
     reader: PyReader
     format: BatchFormat
     length: int | None
-    spec: Tree = field(default_factory=dict)
+    spec: Batch = field(default_factory=dict)
     failure: Exception | None = None  # raised by the user's code inside tf.data, which would turn it into text
 
     def __call__(self, seed: int) -> tf.data.Dataset:
@@ -42,7 +42,7 @@ class PyBatches:
     def dataset_of(self, batches: Iterable[object]) -> tf.data.Dataset:
         """Return a dataset of what `batches` yields. It reads nothing ahead, and can be read once."""
 
-        def converted() -> Iterator[Tree]:
+        def converted() -> Iterator[Batch]:
             try:
                 yield from map(self._checked, batches)
             except Exception as error:
@@ -53,18 +53,18 @@ class PyBatches:
         options.experimental_optimization.inject_prefetch = False
         return tf.data.Dataset.from_generator(converted, output_signature=self.spec).with_options(options)
 
-    def convert(self, batch: object) -> Tree:
+    def convert(self, batch: object) -> Batch:
         """Return what `__getitem__` gave as tensors."""
         parts = tuple(batch) if isinstance(batch, list | tuple) else (batch,)
-        tree = map_tree(batch_tensor, self.format.arrange(parts))
-        return map_tree(self.format.cast, tree)
+        tensors = map_batch(batch_tensor, self.format.arrange(parts))
+        return map_batch(self.format.cast, tensors)
 
-    def _checked(self, batch: object) -> Tree:
-        tree = self.convert(batch)
+    def _checked(self, batch: object) -> Batch:
+        tensors = self.convert(batch)
         for part, specs in self.spec.items():
             for name, spec in specs.items():
-                tree[part][name] = self._as_specified(tree[part][name], spec)
-        return tree
+                tensors[part][name] = self._as_specified(tensors[part][name], spec)
+        return tensors
 
     def _as_specified(self, tensor: Tensor, spec: tf.TypeSpec) -> Tensor:
         if not spec.shape.is_compatible_with(tensor.shape):

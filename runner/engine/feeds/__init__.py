@@ -1,6 +1,6 @@
 """Choosing the feed for a split."""
 
-from runner.data.splits import ArraySplit, RowOrder, Share, StreamSplit
+from runner.data.splits import ArraySplit, RowOrder, Shard, StreamSplit
 from runner.data.streams.py_dataset import PyDatasetSplit
 from runner.engine.feeds.arrays import ArrayFeed, BlockFeed
 from runner.engine.feeds.base import Feed
@@ -11,14 +11,14 @@ from runner.engine.feeds.stream import StreamFeed
 _LOAD_WHOLE_BYTES = 2**26
 
 
-def make_feed(split: ArraySplit | StreamSplit, batch_size: int, order: RowOrder | None, share: Share) -> Feed:
+def make_feed(split: ArraySplit | StreamSplit, batch_size: int, order: RowOrder | None, shard: Shard) -> Feed:
     """Return the feed for a split. `order` is None for one that is scored."""
     if isinstance(split, PyDatasetSplit) and order:
-        return PyDatasetFeed(split, order, share)
+        return PyDatasetFeed(split, order, shard)
     if isinstance(split, StreamSplit):
-        return StreamFeed(split, order, share)
+        return StreamFeed(split, order, shard)
     fits = split.is_in_memory or len(split) * split.row_bytes <= _LOAD_WHOLE_BYTES
-    return (ArrayFeed if fits else BlockFeed)(split, batch_size, order, share)
+    return (ArrayFeed if fits else BlockFeed)(split, batch_size, order, shard)
 
 
 def in_epochs(feed: Feed, steps_per_epoch: int | None) -> Feed:

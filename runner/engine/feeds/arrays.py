@@ -11,14 +11,14 @@ from runner.aliases import Array, Tensor
 from runner.config.schema import MAX_STEPS_PER_CALL
 from runner.data.splits import (
     ArraySplit,
+    Batch,
     Indices,
     RowOrder,
-    Share,
-    Tree,
+    Shard,
     epoch_order,
     for_tensorflow,
     is_aligned,
-    map_tree,
+    map_batch,
 )
 from runner.engine.feeds.base import Feed
 from runner.engine.step_results import Rates, StepResults
@@ -33,21 +33,21 @@ _BLOCK_ROWS = 8192
 class ArrayFeed(Feed):
     """Holds the split in tensors. A call gets a matrix of row numbers, with a line for each step."""
 
-    def __init__(self, split: ArraySplit, batch_size: int, order: RowOrder | None, share: Share) -> None:
-        self.split, self.share = split, share
+    def __init__(self, split: ArraySplit, batch_size: int, order: RowOrder | None, shard: Shard) -> None:
+        self.split, self.shard = split, shard
         self.seed = order.seed if order and order.shuffle else None
         self.resize(batch_size)
         sample = _tensors(split.take(slice(1)))
-        self.row_spec = map_tree(lambda leaf: tf.TensorSpec((None, *leaf.shape[1:]), leaf.dtype), sample)
+        self.row_spec = map_batch(lambda leaf: tf.TensorSpec((None, *leaf.shape[1:]), leaf.dtype), sample)
         self.batch_spec = self.row_spec
         if order and not self.remainder:  # a known size makes for a leaner graph
-            self.batch_spec = map_tree(lambda spec: tf.TensorSpec((self.width, *spec.shape[1:]), spec.dtype), sample)
-        self._whole: Tree | None = None
+            self.batch_spec = map_batch(lambda spec: tf.TensorSpec((self.width, *spec.shape[1:]), spec.dtype), sample)
+        self._whole: Batch | None = None
 
     def resize(self, batch_size: int) -> None:
         """Set the batch size, over all processes."""
         self.batch_size = batch_size
-        self.width = self.share.size(batch_size)  # this process's rows of a full batch
+        self.width = self.shard.size(batch_size)  # this process's rows of a full batch
         self.full_batches, self.remainder = divmod(len(self.split), batch_size)
         self.length = self.full_batches + bool(self.remainder)
 
@@ -71,7 +71,7 @@ class ArrayFeed(Feed):
         if self.full_batches:
             self._call(self.call, rows, np.zeros((self.capacity, self.width), np.int32), [])
         if self.remainder:
-            self._call(self.short_call, rows, np.zeros((1, self.share.size(self.remainder)), np.int32), [])
+            self._call(self.short_call, rows, np.zeros((1, self.shard.size(self.remainder)), np.int32), [])
 
     def seek(self, epoch: int, batch: int) -> None:
         self.epoch, self.batch = epoch, batch
@@ -90,24 +90,24 @@ class ArrayFeed(Feed):
         self.batch += len(results)
         return results
 
-    def peek(self) -> Tree:
+    def peek(self) -> Batch:
         return _tensors(self.split.take(slice(self.width)))
 
     @property
     def exhausted(self) -> bool:
         return self.batch == self.length
 
-    def _call(self, compiled: Callable[..., CallResults], rows: Tree, indices: Array, rates: Rates) -> CallResults:
+    def _call(self, compiled: Callable[..., CallResults], rows: Batch, indices: Array, rates: Rates) -> CallResults:
         padded = np.zeros((len(indices), *self.step.rate_shape), np.float32)
         padded[: len(rates)] = np.reshape(rates, (-1, *self.step.rate_shape))
         return compiled(rows, tf.constant(indices), tf.constant(padded), tf.constant(len(rates)))
 
     def _compiled(self, step: TracedStep, mode: str) -> Callable[..., CallResults]:
-        def call(rows: Tree, indices: Tensor, rates: Tensor, count: Tensor) -> CallResults:
+        def call(rows: Batch, indices: Tensor, rates: Tensor, count: Tensor) -> CallResults:
             # indices: [steps, batch]; rates: [steps, ...]
             def run_next(index: Tensor, cursor: tuple[()]) -> tuple[tuple[Tensor, Tensor, list[Tensor]], tuple[()]]:
                 chosen = tf.gather(indices, index)
-                return step(map_tree(lambda leaf: tf.gather(leaf, chosen), rows), tf.gather(rates, index)), cursor
+                return step(map_batch(lambda leaf: tf.gather(leaf, chosen), rows), tf.gather(rates, index)), cursor
 
             size = tf.shape(indices)[0] if mode == "xla" else None
             return repeat_step(step, run_next, lambda cursor: True, (), count, size)[1]
@@ -128,19 +128,19 @@ class ArrayFeed(Feed):
         """Return this process's rows of each batch, one batch after another."""
         order = np.arange(len(self.split)) if self.seed is None else epoch_order(len(self.split), self.seed, epoch)
         full, short = np.split(order, [self.full_batches * self.batch_size])
-        ours = full.reshape(-1, self.batch_size)[:, self.share.of(self.batch_size)]
-        return np.concatenate([ours.ravel(), short[self.share.of(self.remainder)]])
+        ours = full.reshape(-1, self.batch_size)[:, self.shard.of(self.batch_size)]
+        return np.concatenate([ours.ravel(), short[self.shard.of(self.remainder)]])
 
-    def _rows_for(self, batch: int) -> tuple[Tree, Indices]:
+    def _rows_for(self, batch: int) -> tuple[Batch, Indices]:
         """Return tensors that hold this batch, and where in them it and the following ones are."""
         on_gpu = bool(tf.config.get_visible_devices("GPU"))
         in_place = self.split.is_in_memory and not on_gpu
         if self._whole is None and in_place:
-            self._whole = map_tree(
+            self._whole = map_batch(
                 lambda leaf: _without_copy(for_tensorflow(leaf, self.split.floats)), self.split.arrays
             )
         elif self._whole is None:  # tf.identity moves it to the GPU, if there is one
-            self._whole = map_tree(tf.identity, _tensors(self.split.take(slice(None))))
+            self._whole = map_batch(tf.identity, _tensors(self.split.take(slice(None))))
         positions = self.order[batch * self.width : (batch + self.capacity) * self.width]
         return self._whole, self.split.rows[positions] if in_place else positions
 
@@ -148,16 +148,16 @@ class ArrayFeed(Feed):
 class BlockFeed(ArrayFeed):
     """Holds one block of batches of a split that stays on disk, while a thread reads the next."""
 
-    def __init__(self, split: ArraySplit, batch_size: int, order: RowOrder | None, share: Share) -> None:
-        super().__init__(split, batch_size, order, share)
+    def __init__(self, split: ArraySplit, batch_size: int, order: RowOrder | None, shard: Shard) -> None:
+        super().__init__(split, batch_size, order, shard)
         self._trains = order is not None
         self._reader = ThreadPoolExecutor(1, "prefetch")
-        self._blocks: dict[tuple[int, int], Future[Tree]] = {}
+        self._blocks: dict[tuple[int, int], Future[Batch]] = {}
 
     def close(self) -> None:
         self._reader.shutdown(cancel_futures=True)
 
-    def _rows_for(self, batch: int) -> tuple[Tree, Indices]:
+    def _rows_for(self, batch: int) -> tuple[Batch, Indices]:
         batches = max(1, min(_BLOCK_ROWS, _BLOCK_BYTES // self.split.row_bytes) // self.batch_size)
         first, size = batch - batch % batches, batches * self.width
         start = first * self.width
@@ -171,20 +171,20 @@ class BlockFeed(ArrayFeed):
         self.waited += time.perf_counter() - started
         return block, np.arange((batch - first) * self.width, min(size, len(self.order) - start))
 
-    def _read(self, epoch: int, start: int, size: int) -> Future[Tree]:
+    def _read(self, epoch: int, start: int, size: int) -> Future[Batch]:
         order = self.order if epoch == self.epoch else self._order(epoch)
-        positions = order[start : start + size] if start < len(order) else order[:1]  # it may have no share of the last
+        positions = order[start : start + size] if start < len(order) else order[:1]  # it may have no rows of the last
 
         def filled(leaf: Array) -> Array:
             """Pad the last block with zeros, since XLA would compile again for a shorter one."""
             missing = size - len(leaf)
             return np.concatenate([leaf, np.zeros((missing, *leaf.shape[1:]), leaf.dtype)]) if missing else leaf
 
-        return self._reader.submit(lambda: _tensors(map_tree(filled, self.split.take(positions))))
+        return self._reader.submit(lambda: _tensors(map_batch(filled, self.split.take(positions))))
 
 
-def _tensors(tree: Tree) -> Tree:
-    return map_tree(tf.constant, tree)
+def _tensors(batch: Batch) -> Batch:
+    return map_batch(tf.constant, batch)
 
 
 def _without_copy(array: Array) -> Tensor:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 
 from runner.config.schema import MAX_STEPS_PER_CALL
-from runner.data.splits import Tree
+from runner.data.splits import Batch
 from runner.engine.step_results import Rates, StepResults
 from runner.engine.steps.traced_step import TracedStep
 
@@ -11,7 +11,7 @@ from runner.engine.steps.traced_step import TracedStep
 class Feed(ABC):
     """Gives a split's batches to a step, many in each compiled call."""
 
-    batch_spec: Tree
+    batch_spec: Batch
     length: int | None  # in batches
     step: TracedStep
     waited: float = 0.0  # seconds that steps have stood still for want of data
@@ -33,7 +33,7 @@ class Feed(ABC):
         """Run a step for each rate. It may run fewer, but at least one."""
 
     @abstractmethod
-    def peek(self) -> Tree:
+    def peek(self) -> Batch:
         """Return one batch, without moving."""
 
     @property

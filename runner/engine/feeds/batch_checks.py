@@ -9,7 +9,7 @@ from runner.aliases import Tensor
 from runner.compat.layers import all_layers
 from runner.config.schema import TrainingSettings
 from runner.data.prepare import PreparedData
-from runner.data.splits import ArraySplit, StreamSplit, Tree, leaves
+from runner.data.splits import ArraySplit, Batch, StreamSplit, leaves
 from runner.data.streams.py_dataset import PyDatasetSplit
 from runner.engine.feeds.arrays import ArrayFeed
 from runner.engine.feeds.base import Feed
@@ -18,13 +18,13 @@ from runner.engine.objective.objective import StepLog
 from runner.errors import DataError, bad_setting
 from runner.models.building import stateful_layers
 
-Step = Callable[[Tree, Tensor], StepLog]
+Step = Callable[[Batch, Tensor], StepLog]
 
 
 def may_leave_a_single_row(feed: Feed, batch_size: int) -> bool:
     """Whether a replica may get one row of a short batch, while it gets more of a full one."""
     assert isinstance(feed, ArrayFeed | StreamFeed)
-    split, replicas = feed.split, feed.share.total
+    split, replicas = feed.split, feed.shard.total
     if isinstance(split, ArraySplit):
         return batch_size >= 2 * replicas > len(split) % batch_size > 0 and len(split) > batch_size
     rows = max(leaves(batch)[0].shape[0] for batch in split.first_batches)
@@ -34,7 +34,7 @@ def may_leave_a_single_row(feed: Feed, batch_size: int) -> bool:
 def skipping_single_row_statistics(step: Step, model: keras.Model) -> Step:
     """Return a step in which one row leaves batch norm's moving statistics as they were. Its variance is 0."""
 
-    def guarded(batch: Tree, rate: Tensor) -> StepLog:
+    def guarded(batch: Batch, rate: Tensor) -> StepLog:
         layers = (each for each in all_layers(model) if isinstance(each, keras.layers.BatchNormalization))
         moving = [(each.moving_mean, each.moving_variance) for each in layers if each.built and each.trainable]
         variables = [variable.value for pair in moving for variable in pair]

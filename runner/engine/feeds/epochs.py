@@ -1,7 +1,7 @@
 """Epochs of a given number of steps, cut from the passes over a split as `keras.Model.fit` cuts them."""
 
 from runner.config.schema import MAX_STEPS_PER_CALL
-from runner.data.splits import Tree
+from runner.data.splits import Batch
 from runner.engine.feeds.base import Feed
 from runner.engine.feeds.stream import StreamFeed
 from runner.engine.step_results import Rates, StepResults
@@ -49,7 +49,7 @@ class FixedEpochs(Feed):
             self._starts.append((number + 1, 0) if self._passes.exhausted else (number, batch))
         return results
 
-    def peek(self) -> Tree:
+    def peek(self) -> Batch:
         return self._passes.peek()
 
     @property

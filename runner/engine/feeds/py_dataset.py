@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import tensorflow as tf
 
-from runner.data.splits import RowOrder, Share, epoch_order
+from runner.data.splits import RowOrder, Shard, epoch_order
 from runner.data.streams.py_dataset import PyDatasetSplit
 from runner.engine.feeds.epochs import epoch_start
 from runner.engine.feeds.stream import StreamFeed
@@ -15,8 +15,8 @@ from runner.engine.step_results import Rates, StepResults
 class PyDatasetFeed(StreamFeed):
     """Reads each epoch on its own, so that no batch is read before the epoch's `on_epoch_begin`."""
 
-    def __init__(self, split: PyDatasetSplit, order: RowOrder, share: Share) -> None:
-        super().__init__(split, order, share)
+    def __init__(self, split: PyDatasetSplit, order: RowOrder, shard: Shard) -> None:
+        super().__init__(split, order, shard)
         self._batches, self._order = split.batches, order
         self.length = min(filter(None, (split.length, order.steps_per_epoch)), default=None)
         self._epoch = 0

@@ -5,7 +5,7 @@ import tensorflow as tf
 from runner.aliases import Tensor
 from runner.compat.tensorflow import is_deterministic
 from runner.config.schema import MAX_STEPS_PER_CALL
-from runner.data.splits import PROBE_SEED, RowOrder, Share, StreamSplit, Tree, leaves, map_tree
+from runner.data.splits import PROBE_SEED, Batch, RowOrder, Shard, StreamSplit, leaves, map_batch
 from runner.engine.feeds.base import Feed
 from runner.engine.step_results import Rates, StepResults
 from runner.engine.steps.traced_step import TracedStep, repeat_step
@@ -17,8 +17,8 @@ Cursor = tuple[tf.experimental.Optional, Tensor]  # the next batch, and the seco
 class StreamFeed(Feed):
     """Reads one batch ahead, so that an epoch's end is known at its last step, not one later."""
 
-    def __init__(self, split: StreamSplit, order: RowOrder | None, share: Share) -> None:
-        self.split, self.order, self.share = split, order, share
+    def __init__(self, split: StreamSplit, order: RowOrder | None, shard: Shard) -> None:
+        self.split, self.order, self.shard = split, order, shard
         self.length = split.length
         self.batch_spec = self._our_rows(split.batches(PROBE_SEED)).element_spec
         self.iterator: tf.data.Iterator = None
@@ -71,7 +71,7 @@ class StreamFeed(Feed):
         self.iterator = None
         return sum(1 for _ in self._open(number, 0).take(at_most))
 
-    def peek(self) -> Tree:
+    def peek(self) -> Batch:
         return self.split.first_batches[0]
 
     @property
@@ -89,11 +89,11 @@ class StreamFeed(Feed):
         return self.split.training_pass(self.order.seed, epoch, self.order.steps_per_epoch is None).skip(batch)
 
     def _our_rows(self, batches: tf.data.Dataset) -> tf.data.Dataset:
-        def our_rows(batch: Tree) -> Tree:
-            rows = self.share.of(tf.shape(leaves(batch)[0])[0])
-            return map_tree(lambda leaf: leaf[rows], batch)
+        def our_rows(batch: Batch) -> Batch:
+            rows = self.shard.of(tf.shape(leaves(batch)[0])[0])
+            return map_batch(lambda leaf: leaf[rows], batch)
 
-        return batches if self.share.is_all else batches.map(tf.autograph.experimental.do_not_convert(our_rows))
+        return batches if self.shard.is_all else batches.map(tf.autograph.experimental.do_not_convert(our_rows))
 
 
 def _lag(ready: Tensor, behind: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ import tensorflow as tf
 from runner.aliases import Tensor
 from runner.compat.layers import all_layers
 from runner.data.spec import DataSpec, Target
-from runner.data.splits import Tree
+from runner.data.splits import Batch
 from runner.engine.objective.label_formats import as_floats, class_distribution
 from runner.errors import bad_setting
 
@@ -21,7 +21,7 @@ def mixes_rows(layer: keras.Layer) -> bool:
     return any(isinstance(each, _MIXING) for each in all_layers(layer))
 
 
-def augmented(batch: Tree, layers: Sequence[keras.Layer], spec: DataSpec) -> Tree:
+def augmented(batch: Batch, layers: Sequence[keras.Layer], spec: DataSpec) -> Batch:
     """Return the batch after each layer in turn."""
     for layer in layers:
         if isinstance(layer, _MIXING):
@@ -33,7 +33,7 @@ def augmented(batch: Tree, layers: Sequence[keras.Layer], spec: DataSpec) -> Tre
     return batch
 
 
-def _mixed(batch: Tree, layer: keras.Layer, spec: DataSpec) -> Tree:
+def _mixed(batch: Batch, layer: keras.Layer, spec: DataSpec) -> Batch:
     """Mix each row with one other, in all inputs, labels and weights alike."""
     images = {name: _as_images(x, layer) for name, x in batch["x"].items()}
     choice = layer.get_random_transformation(next(iter(images.values())), training=True)

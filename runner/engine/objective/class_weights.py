@@ -10,7 +10,7 @@ from runner.aliases import Array, Tensor
 from runner.compat.layers import keras_mask
 from runner.data.prepare import PreparedData
 from runner.data.spec import DataSpec, unnamed
-from runner.data.splits import ArraySplit, Tree, map_tree
+from runner.data.splits import ArraySplit, Batch, map_batch
 from runner.data.streams.probing import training_batches
 from runner.data.targets.soft_labels import are_soft, distribution_of
 from runner.engine.objective.heads import Head
@@ -65,7 +65,7 @@ def _class_counts(head: Head, data: PreparedData, model: keras.Model) -> Array:
     return np.where(np.arange(len(counts)) == ignored, 0, counts)
 
 
-def _batches(data: PreparedData, model: keras.Model, with_inputs: bool) -> Iterator[Tree]:
+def _batches(data: PreparedData, model: keras.Model, with_inputs: bool) -> Iterator[Batch]:
     train = data.splits["train"]
     if not isinstance(train, ArraySplit):
         if train.endless:
@@ -74,7 +74,7 @@ def _batches(data: PreparedData, model: keras.Model, with_inputs: bool) -> Itera
     elif with_inputs:
         size = model.inputs[0].shape[0] if has_fixed_batch(model) else _COUNTED_ROWS
         for start in range(0, len(train), size):
-            yield map_tree(tf.constant, train.take(slice(start, start + size)))
+            yield map_batch(tf.constant, train.take(slice(start, start + size)))
     else:
         yield ArraySplit(train.arrays | {"x": {}}, train.rows, train.floats, train.files).take(slice(None))
 

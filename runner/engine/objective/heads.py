@@ -7,7 +7,7 @@ from typing import Any
 from runner.config.checking import Checker
 from runner.config.schema import Config, Mode, Named
 from runner.data.spec import UNNAMED, DataSpec, Target
-from runner.engine.objective.lookup import Request
+from runner.engine.objective.lookup import Entry
 from runner.engine.objective.losses import MeanMetric, default_loss, make_loss
 from runner.engine.objective.metrics import Metric, StatefulMetric, default_metrics, make_metric
 from runner.errors import KeyPath, bad_setting, suggest
@@ -31,7 +31,7 @@ class Head:
     loss_weight: float = 1.0
     class_weights: list[float] | None = None
     metrics: dict[str, Metric] = field(default_factory=dict)
-    requests: dict[str, Request] = field(default_factory=dict)
+    entries_by_label: dict[str, Entry] = field(default_factory=dict)
     modes: dict[str, Mode] = field(default_factory=dict)
 
     def label(self, name: str) -> str:
@@ -71,8 +71,8 @@ def _by_target(setting: object, targets: Mapping[str, Target], path: KeyPath) ->
     return {name: (setting.get(name), (*path, name)) for name in targets}
 
 
-def _request(head: Head, entry: Named, path: KeyPath, checker: Checker) -> Request:
-    return Request(*split_name(entry, path), path, head.target, head.gives_logits, checker)
+def _request(head: Head, entry: Named, path: KeyPath, checker: Checker) -> Entry:
+    return Entry(*split_name(entry, path), path, head.target, head.gives_logits, checker)
 
 
 def _add_loss(head: Head, entry: Named | None, path: KeyPath, checker: Checker) -> Named | None:
@@ -90,7 +90,7 @@ def _add_metrics(head: Head, given: Named | list[Named] | None, path: KeyPath, c
         if label in head.metrics or label in RESERVED or label.startswith(("val_", "test_", "_")):
             raise bad_setting(request.path, f"the name {label!r} is taken. Give the metric a `label`.")
         head.metrics[label], mode = make_metric(request)
-        head.requests[label] = request
+        head.entries_by_label[label] = request
         if mode:
             head.modes[label] = mode
     return list(entries)

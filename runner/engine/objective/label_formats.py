@@ -12,7 +12,7 @@ from runner.compat.metrics import has_from_logits
 from runner.data.spec import Target
 from runner.errors import bad_setting
 
-Term = tuple[Tensor, Tensor]  # a total and its weight
+WeightedSum = tuple[Tensor, Tensor]  # a total and its weight
 
 
 class LabelFormat(enum.Enum):
@@ -161,7 +161,7 @@ def _class_indices(target: Target, labels: Tensor) -> Tensor:
     return tf.cast(labels[..., 0] if labels.shape.rank > len(target.shape) + 1 else labels, tf.int32)
 
 
-def weighted_total(values: Tensor, weights: Tensor | None, rows: Tensor) -> Term:
+def weighted_total(values: Tensor, weights: Tensor | None, rows: Tensor) -> WeightedSum:
     """Return Σ weight × value and Σ weight. Keras's own reduction would divide by the number of entries."""
     values = as_floats(values)
     if weights is None:

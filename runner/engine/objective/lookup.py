@@ -28,7 +28,7 @@ ALIASES = {
 
 
 @dataclass(frozen=True)
-class Request:
+class Entry:
     """One entry of `training.loss` or `training.metrics`."""
 
     name: str
@@ -54,37 +54,37 @@ def keras_class(name: str, classes: Mapping[str, type]) -> type | None:
     return classes[match] if match else None
 
 
-def make_keras_object(kind: type, request: Request, **defaults: object) -> keras.Loss | keras.Metric:
+def make_keras_object(kind: type, entry: Entry, **defaults: object) -> keras.Loss | keras.Metric:
     """Make one of Keras's losses or metrics, with `from_logits` set to match the model."""
     signature = read_signature(kind).without("name", "dtype", "reduction", "fn")
-    if request.target.activation and "from_logits" in signature.parameters and kind.__name__ != "AUC":
-        defaults["from_logits"] = request.gives_logits
-    given = {key: value for key, value in defaults.items() if key in signature.parameters} | request.settings
-    settings = check_settings(signature, given, request.path, request.name)
-    if request.target.activation and settings.get("from_logits", request.gives_logits) != request.gives_logits:
-        raise request.refuse("has a from_logits that contradicts model.output. Leave it out: it is set to match")
+    if entry.target.activation and "from_logits" in signature.parameters and kind.__name__ != "AUC":
+        defaults["from_logits"] = entry.gives_logits
+    given = {key: value for key, value in defaults.items() if key in signature.parameters} | entry.settings
+    settings = check_settings(signature, given, entry.path, entry.name)
+    if entry.target.activation and settings.get("from_logits", entry.gives_logits) != entry.gives_logits:
+        raise entry.refuse("has a from_logits that contradicts model.output. Leave it out: it is set to match")
     # The IoU metrics count in integers otherwise, and so round sample weights down.
-    return construct(kind, settings | ({"dtype": "float32"} if "IoU" in kind.__name__ else {}), request.path)
+    return construct(kind, settings | ({"dtype": "float32"} if "IoU" in kind.__name__ else {}), entry.path)
 
 
-def make_registered(component: Component, request: Request) -> Callable[..., Tensor]:
+def make_registered(component: Component, entry: Entry) -> Callable[..., Tensor]:
     """Return a user's loss or metric, with its settings applied."""
-    settings = request.checker.section(component.signature, request.settings, request.path, component.name)
+    settings = entry.checker.section(component.signature, entry.settings, entry.path, component.name)
     if component.supplied:
         return functools.partial(component.target, **settings)
     made: Callable[..., Tensor] = component.target(**settings)
     if not callable(made) or inspect.isclass(made):
-        raise request.refuse(f"must give a function of labels and outputs, or a Keras {component.kind}, not {made!r}")
+        raise entry.refuse(f"must give a function of labels and outputs, or a Keras {component.kind}, not {made!r}")
     return made
 
 
-def format_for(instance: object, request: Request) -> tuple[LabelFormat, bool]:
+def format_for(instance: object, entry: Entry) -> tuple[LabelFormat, bool]:
     """Return the object's label format, and whether it takes logits. Refuses what doesn't suit the task."""
-    label_format, logits, task = format_of(instance), takes_logits(instance), request.target.task
+    label_format, logits, task = format_of(instance), takes_logits(instance), entry.target.task
     if type(instance).__name__ == "KLDivergence" and task == "classification":
         label_format = LabelFormat.CATEGORICAL
     if label_format in (LabelFormat.SPARSE, LabelFormat.CATEGORICAL) and task in ("regression", "multilabel"):
-        raise request.refuse(f"is for one class among several, but the task is {task}")
-    if logits and request.target.activation and not request.gives_logits:
-        raise request.refuse("takes raw scores, but model.output is probabilities")
+        raise entry.refuse(f"is for one class among several, but the task is {task}")
+    if logits and entry.target.activation and not entry.gives_logits:
+        raise entry.refuse("takes raw scores, but model.output is probabilities")
     return label_format, logits

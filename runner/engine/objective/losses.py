@@ -9,8 +9,15 @@ import keras
 from runner.aliases import Tensor
 from runner.compat.layers import keras_mask
 from runner.data.spec import Target
-from runner.engine.objective.label_formats import LabelFormat, TargetBatch, Term, as_floats, product, weighted_total
-from runner.engine.objective.lookup import ALIASES, Request, format_for, keras_class, make_keras_object, make_registered
+from runner.engine.objective.label_formats import (
+    LabelFormat,
+    TargetBatch,
+    WeightedSum,
+    as_floats,
+    product,
+    weighted_total,
+)
+from runner.engine.objective.lookup import ALIASES, Entry, format_for, keras_class, make_keras_object, make_registered
 from runner.models.keras_objects import classes_in
 from runner.plugins.names import name_key
 from runner.plugins.registry import LOSSES
@@ -33,7 +40,7 @@ class MeanMetric:
     needs_units: bool = False  # as a loss, it makes no sense on standardised targets
     soft_function: PerEntry | None = None  # for soft labels; without one, their likeliest class is the label
 
-    def total(self, scored: TargetBatch, rows: Tensor) -> Term:
+    def total(self, scored: TargetBatch, rows: Tensor) -> WeightedSum:
         """Return the batch's weighted total and its weight."""
         if self.soft_function is None:
             values = self.function(*scored.hardened().in_format(self.label_format, self.logits))
@@ -57,17 +64,17 @@ def is_loss(name: str) -> bool:
     return bool(LOSSES.find(name) or keras_class(name, KERAS_LOSSES))
 
 
-def make_loss(request: Request) -> MeanMetric:
+def make_loss(entry: Entry) -> MeanMetric:
     """Return the loss that an entry names."""
-    if component := LOSSES.find(request.name):
-        loss = make_registered(component, request)
+    if component := LOSSES.find(entry.name):
+        loss = make_registered(component, entry)
     else:
-        loss = make_keras_object(_keras_loss(request), request)
-    label_format, logits = format_for(loss, request)
+        loss = make_keras_object(_keras_loss(entry), entry)
+    label_format, logits = format_for(loss, entry)
     if not isinstance(loss, keras.losses.Loss):
         return MeanMetric(loss, label_format, True, False, soft_function=loss)
     if loss.reduction == "sum":
-        raise request.refuse("has the reduction 'sum', but a run's loss is always a weighted mean")
+        raise entry.refuse("has the reduction 'sum', but a run's loss is always a weighted mean")
 
     def unreduced(labels: Tensor, scores: Tensor) -> Tensor:
         return loss.call(as_floats(labels), scores)
@@ -90,13 +97,13 @@ def for_soft_labels(function: PerEntry, label_format: LabelFormat, logits: bool)
     return function
 
 
-def _keras_loss(request: Request) -> type:
-    name = request.name
-    if name_key(name) == "crossentropy" and request.target.activation:
-        name = str(default_loss(request.target))
+def _keras_loss(entry: Entry) -> type:
+    name = entry.name
+    if name_key(name) == "crossentropy" and entry.target.activation:
+        name = str(default_loss(entry.target))
     kind = keras_class(name, KERAS_LOSSES)
     if kind is None:
-        raise request.unknown("loss", LOSSES, ["crossentropy", *ALIASES, *KERAS_LOSSES])
-    if kind is keras.losses.CTC and request.target.task != "custom":
-        raise request.refuse("needs `task: custom`")
+        raise entry.unknown("loss", LOSSES, ["crossentropy", *ALIASES, *KERAS_LOSSES])
+    if kind is keras.losses.CTC and entry.target.task != "custom":
+        raise entry.refuse("needs `task: custom`")
     return kind

@@ -11,7 +11,7 @@ from runner.config.schema import Fraction, Mode, Positive
 from runner.data.spec import Target
 from runner.engine.objective.accumulators import Accumulator, Average, BinnedAuc, ConfusionScore, MomentScore
 from runner.engine.objective.label_formats import LabelFormat, TargetBatch, spread
-from runner.engine.objective.lookup import ALIASES, Request, format_for, keras_class, make_keras_object, make_registered
+from runner.engine.objective.lookup import ALIASES, Entry, format_for, keras_class, make_keras_object, make_registered
 from runner.engine.objective.losses import MeanMetric, for_soft_labels, is_loss, make_loss
 from runner.models.keras_objects import check_settings, classes_in
 from runner.plugins.names import name_key
@@ -87,27 +87,27 @@ def default_metrics(target: Target) -> list[str]:
     return ["accuracy"] if target.activation else ["mae", "rmse", "r2"] if target.task == "regression" else []
 
 
-def make_metric(request: Request) -> tuple[Metric, Mode | None]:
+def make_metric(entry: Entry) -> tuple[Metric, Mode | None]:
     """Return the metric that an entry names, and which direction is better if that is known."""
-    if component := METRICS.find(request.name):
-        made = make_registered(component, request)
+    if component := METRICS.find(entry.name):
+        made = make_registered(component, entry)
         if isinstance(made, keras.metrics.Metric):
-            return _from_keras(made, request), direction_of(made)
+            return _from_keras(made, entry), direction_of(made)
         return MeanMetric(made, LabelFormat.NATIVE, False, False), None
-    if name_key(request.name) in ("accuracy", "acc"):
-        return _accuracy(request), "max"
-    kind = keras_class(_SHORT_NAMES.get(name_key(request.name), request.name), KERAS_METRICS)
+    if name_key(entry.name) in ("accuracy", "acc"):
+        return _accuracy(entry), "max"
+    kind = keras_class(_SHORT_NAMES.get(name_key(entry.name), entry.name), KERAS_METRICS)
     if kind is None:
-        if is_loss(request.name):
-            return make_loss(request), "min"
-        raise request.unknown("metric", METRICS, [*_SHORT_NAMES, *ALIASES, *KERAS_METRICS])
-    if request.target.task == "regression" and any(word in kind.__name__ for word in _FOR_CLASSIFIERS):
-        raise request.refuse("is for classifiers, but the task is regression")
+        if is_loss(entry.name):
+            return make_loss(entry), "min"
+        raise entry.unknown("metric", METRICS, [*_SHORT_NAMES, *ALIASES, *KERAS_METRICS])
+    if entry.target.task == "regression" and any(word in kind.__name__ for word in _FOR_CLASSIFIERS):
+        raise entry.refuse("is for classifiers, but the task is regression")
     mode: Mode = "min" if any(word in kind.__name__ for word in _LOWER_IS_BETTER) else "max"
-    accumulator = _accumulator(kind.__name__, request) if request.target.task != "custom" else None
+    accumulator = _accumulator(kind.__name__, entry) if entry.target.task != "custom" else None
     if accumulator is not None:
         return StatefulMetric(accumulator, LabelFormat.ELEMENTWISE), mode
-    return _from_keras(make_keras_object(kind, request, **_keras_defaults(request.target)), request), mode
+    return _from_keras(make_keras_object(kind, entry, **_keras_defaults(entry.target)), entry), mode
 
 
 def _keras_defaults(target: Target) -> dict[str, object]:
@@ -117,8 +117,8 @@ def _keras_defaults(target: Target) -> dict[str, object]:
     return defaults | ({"multi_label": True, "num_labels": target.outputs} if target.outputs > 1 else {})
 
 
-def _from_keras(metric: keras.Metric, request: Request) -> Metric:
-    label_format, logits = format_for(metric, request)
+def _from_keras(metric: keras.Metric, entry: Entry) -> Metric:
+    label_format, logits = format_for(metric, entry)
     if function := averaged_function(metric):
         # Its function alone needs no variables, and lets us weight positions rightly.
         is_divergence = any(word in type(metric).__name__ for word in ("Crossentropy", "Divergence"))
@@ -128,11 +128,11 @@ def _from_keras(metric: keras.Metric, request: Request) -> Metric:
     return StatefulMetric(metric, label_format, logits)
 
 
-def _accuracy(request: Request) -> MeanMetric:
-    check_settings(Signature(), request.settings, request.path, request.name)
-    if request.target.task == "regression":
-        raise request.refuse("is for classifiers, but the task is regression")
-    if request.target.task == "custom":
+def _accuracy(entry: Entry) -> MeanMetric:
+    check_settings(Signature(), entry.settings, entry.path, entry.name)
+    if entry.target.task == "regression":
+        raise entry.refuse("is for classifiers, but the task is regression")
+    if entry.target.task == "custom":
         return MeanMetric(_accuracy_by_shape, LabelFormat.NATIVE, False, True)
     return MeanMetric(tf.equal, LabelFormat.DECIDED, False, True)
 
@@ -146,21 +146,21 @@ def _accuracy_by_shape(labels: Tensor, output: Tensor) -> Tensor:
     return keras.metrics.categorical_accuracy(labels, output)
 
 
-def _accumulator(kind: str, request: Request) -> Accumulator | None:
+def _accumulator(kind: str, entry: Entry) -> Accumulator | None:
     """Return our own version of a Keras metric, unless the settings are those of Keras's."""
-    target = request.target
-    if kind in _CONFUSION and not {"thresholds", "top_k", "class_id"} & set(request.settings):
+    target = entry.target
+    if kind in _CONFUSION and not {"thresholds", "top_k", "class_id"} & set(entry.settings):
         parameters = {"average": Parameter(Average, "macro")}
         if not target.is_multiclass:
             parameters["threshold"] = Parameter(Fraction, 0.5)
         if kind == "FBetaScore":
             parameters["beta"] = Parameter(Positive, 1.0)
-        settings = request.checker.section(Signature(parameters), request.settings, request.path, request.name)
-        if target.is_binary and "average" in request.settings:
-            raise request.refuse("takes no average with two classes: it is that of the positive class")
+        settings = entry.checker.section(Signature(parameters), entry.settings, entry.path, entry.name)
+        if target.is_binary and "average" in entry.settings:
+            raise entry.refuse("takes no average with two classes: it is that of the positive class")
         threshold, beta = settings.get("threshold"), settings.get("beta", 1.0)
         return ConfusionScore(_CONFUSION[kind], target.outputs, threshold, settings["average"], beta)
-    if request.settings:
+    if entry.settings:
         return None
     if kind == "AUC":
         return BinnedAuc(target.outputs)

@@ -11,7 +11,7 @@ from runner.aliases import Tensor
 from runner.data.spec import UNNAMED, for_target, unnamed
 from runner.engine.objective.accumulators import BinnedAuc
 from runner.engine.objective.heads import Head
-from runner.engine.objective.label_formats import TargetBatch, Term, as_floats, score, weights_by_class
+from runner.engine.objective.label_formats import TargetBatch, WeightedSum, as_floats, score, weights_by_class
 from runner.engine.objective.losses import MeanMetric
 from runner.engine.objective.metrics import StatefulMetric, make_metric
 from runner.engine.step_results import Means
@@ -26,12 +26,12 @@ class StepLog:
 
     rows: Tensor
     training: bool
-    terms: dict[str, Term] = field(default_factory=dict)
+    terms: dict[str, WeightedSum] = field(default_factory=dict)
     fetched: dict[str, Tensor] = field(default_factory=dict)
     arrays: dict[str, Tensor] = field(default_factory=dict)
     stateful: dict[str, keras.Metric] = field(default_factory=dict)  # the metrics with state that the step updates
     exact: list[str] = field(default_factory=list)  # the metrics that are computed from all predictions
-    losses: dict[str, Term] = field(default_factory=dict)  # by head
+    losses: dict[str, WeightedSum] = field(default_factory=dict)  # by head
     measured: set[str] = field(default_factory=set)  # the heads whose metrics were fed
     metric_weights: dict[str, Tensor | None] = field(
         default_factory=dict
@@ -80,7 +80,7 @@ class Objective:
         """Make the training step also give these stateful metrics on its own batch alone."""
         for head in self.heads:
             for name in set(names) & set(head.stateful):
-                copy = make_metric(head.requests[name])[0]
+                copy = make_metric(head.entries_by_label[name])[0]
                 assert isinstance(copy, StatefulMetric)
                 self.batch_copies[name] = copy
 
@@ -159,7 +159,7 @@ class Objective:
         adapters = {head.name: [_HeadMetrics(self, head)] for head in self.heads if head.metrics}
         return {"weighted_metrics": unnamed(adapters)} if adapters else {}
 
-    def _total(self, formula: MeanMetric, scored: TargetBatch) -> Term:
+    def _total(self, formula: MeanMetric, scored: TargetBatch) -> WeightedSum:
         self.step_log.row_by_row &= formula.row_by_row
         return formula.total(scored, self.step_log.rows)
 

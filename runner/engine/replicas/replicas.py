@@ -11,16 +11,16 @@ from runner.aliases import Tensor
 from runner.compat.layers import moving_statistics
 from runner.compat.replicas import Gradients, combining_gradients, detach_strategy
 from runner.compat.seeds import global_seed_generator, set_global_seed_generator
-from runner.data.splits import Share, Tree, leaves, map_tree
-from runner.engine.objective.label_formats import Term
+from runner.data.splits import Batch, Shard, leaves, map_batch
+from runner.engine.objective.label_formats import WeightedSum
 from runner.engine.objective.objective import Objective, StepLog
 from runner.engine.peers import Peers
 from runner.engine.replicas.collectives import Collectives
-from runner.engine.replicas.strategies import share_of
+from runner.engine.replicas.strategies import shard_of
 from runner.engine.step_results import StepResults
 from runner.errors import DataError
 
-Step = Callable[[Tree, Tensor], StepLog]  # from a batch and a learning rate
+Step = Callable[[Batch, Tensor], StepLog]  # from a batch and a learning rate
 
 
 class Replicas:
@@ -31,17 +31,17 @@ class Replicas:
 
     def __init__(self, peers: Peers, model: keras.Model, objective: Objective) -> None:
         assert peers.strategy
-        self.strategy, self.share, self.model, self.objective = peers.strategy, share_of(peers), model, objective
+        self.strategy, self.shard, self.model, self.objective = peers.strategy, shard_of(peers), model, objective
         self.gathers = False  # whether an exchange may vary in shape, which it can't within one call
         self._collectives = Collectives(peers)
-        self._first_index = self.share.first if peers.has_local_strategy else 0  # of the strategy's replicas
+        self._first_index = self.shard.first if peers.has_local_strategy else 0  # of the strategy's replicas
         self._own = threading.local()  # a strategy traces each replica in a thread
         detach_strategy(model)
 
     def replicated(self, step: Step) -> Step:
         """Return a step that gives each replica its rows, and reports the whole batch's values."""
 
-        def on_all(batch: Tree, rate: Tensor) -> StepLog:
+        def on_all(batch: Batch, rate: Tensor) -> StepLog:
             if not all(isinstance(leaf, tf.Tensor) for leaf in leaves(batch)):
                 raise DataError("Sparse or ragged batches can't be divided among replicas. Make them dense.")
             step_logs, seed = {}, global_seed_generator()
@@ -75,7 +75,7 @@ class Replicas:
 
         return list(map(mean, gradients))
 
-    def balanced(self, term: Term) -> Term:
+    def balanced(self, term: WeightedSum) -> WeightedSum:
         """Return one of several losses with this replica's part of its whole weight, as gradients count by rows."""
         rows, present = self.objective.step_log.rows, self._own.present
         all_rows, all_weight = self._collectives.sum([_scaled(rows, present), _scaled(term[1], present)])
@@ -87,9 +87,9 @@ class Replicas:
         values, indices = map(self._collectives.concatenate, (_scaled(gradient.values, share), gradient.indices))
         return tf.IndexedSlices(values, indices, gradient.dense_shape)
 
-    def _rows_of(self, batch: Tree, index: int) -> Tree:
+    def _rows_of(self, batch: Batch, index: int) -> Batch:
         """Return a replica's rows. One that a short batch leaves none gets a row of zeros, which counts for nothing."""
-        rows = Share(index - self.share.first, 1, self.share.count).of(tf.shape(leaves(batch)[0])[0])
+        rows = Shard(index - self.shard.first, 1, self.shard.count).of(tf.shape(leaves(batch)[0])[0])
         self._own.present = tf.cast(rows.stop > rows.start, tf.float32)
 
         def padded(leaf: Tensor) -> Tensor:
@@ -97,9 +97,9 @@ class Replicas:
             filler = tf.zeros(tf.concat([[missing], tf.shape(leaf)[1:]], 0), leaf.dtype)
             return tf.ensure_shape(tf.concat([leaf[rows], filler], 0), (None, *leaf.shape[1:]))
 
-        return map_tree(padded, batch)
+        return map_batch(padded, batch)
 
-    def _run(self, step: Step, batch: Tree, rate: Tensor, index: int) -> StepLog:
+    def _run(self, step: Step, batch: Batch, rate: Tensor, index: int) -> StepLog:
         """Run the step on one replica, and then add up what all have measured and how their statistics have moved."""
         statistics = moving_statistics(self.model)
         before = [each.value.read_value() for each in statistics]

@@ -5,14 +5,14 @@ from contextlib import contextmanager
 
 import tensorflow as tf
 
-from runner.data.splits import Share
+from runner.data.splits import Shard
 from runner.engine.peers import Peers
 
 
-def share_of(peers: Peers) -> Share:
+def shard_of(peers: Peers) -> Shard:
     """Return which rows of a batch this process computes."""
     each = peers.replicas // peers.size
-    return Share(peers.index * each, each, peers.replicas)
+    return Shard(peers.index * each, each, peers.replicas)
 
 
 @contextmanager

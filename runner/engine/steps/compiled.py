@@ -10,7 +10,7 @@ from runner.compat.models import weighting_output_losses
 from runner.compat.optimizers import first_plain, rate_variable
 from runner.compat.patching import patched
 from runner.data.spec import DataSpec
-from runner.data.splits import Tree
+from runner.data.splits import Batch
 from runner.engine.objective.label_formats import LabelFormat, as_floats, class_distribution, format_of, product
 from runner.engine.objective.objective import Objective, StepLog
 from runner.engine.step_results import Means
@@ -44,7 +44,7 @@ class CompiledSteps(Steps):
         self._latest: dict[tuple[bool, str], _LatestValue] = {}
         super().__init__(model, optimizers_of(model)[0], _LogsAsMetrics([]), spec, list(augment))
 
-    def train(self, batch: Tree, rate: tf.Tensor) -> StepLog:
+    def train(self, batch: Batch, rate: tf.Tensor) -> StepLog:
         if self.takes_rate:
             self.optimizer.learning_rate = rate
         else:
@@ -59,7 +59,7 @@ class CompiledSteps(Steps):
             step_log.fetched["weight_norm"] = global_norm([each.value for each in self.model.trainable_weights])
         return step_log
 
-    def evaluate(self, batch: Tree, rate: tf.Tensor) -> StepLog:
+    def evaluate(self, batch: Batch, rate: tf.Tensor) -> StepLog:
         return self._run(self.model.test_step, *self._begin(batch, training=False))
 
     def fetchable(self, step_log: StepLog) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from runner.compat.layers import own_losses, own_weights
 from runner.compat.patching import patched
-from runner.data.splits import Indices, Tree, epoch_order
+from runner.data.splits import Batch, Indices, epoch_order
 from runner.engine.feeds.arrays import ArrayFeed
 from runner.engine.feeds.base import Feed
 from runner.engine.feeds.stream import StreamFeed
@@ -68,7 +68,7 @@ def layers_with_bad_weights(model: keras.Model) -> list[str]:
     return [path for path, layer in layers if not _all_finite([each.value for each in own_weights(layer)])]
 
 
-def _next_batch(feed: Feed) -> tuple[Tree, Indices | None]:
+def _next_batch(feed: Feed) -> tuple[Batch, Indices | None]:
     """Return all workers' rows of the batch for arrays, and this worker's for a stream."""
     if isinstance(feed, StreamFeed):
         return feed.ahead.get_value(), None

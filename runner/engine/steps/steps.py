@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from runner.config.schema import Named
 from runner.data.spec import UNNAMED, DataSpec, named, unnamed
-from runner.data.splits import Tree
+from runner.data.splits import Batch
 from runner.engine.objective.augmentation import augmented
 from runner.engine.objective.heads import Head
 from runner.engine.objective.label_formats import as_floats, product, weights_by_class
@@ -65,7 +65,7 @@ class Steps:
         """The shape of what `train` takes as its rate: a number, or one for each of several optimizers."""
         return (len(self.named),) if len(self.named) > 1 else ()
 
-    def train(self, batch: Tree, rate: Any) -> StepLog:
+    def train(self, batch: Batch, rate: Any) -> StepLog:
         for optimizer, own in zip(self.run_optimizers, tf.unstack(rate) if self.rate_shape else [rate], strict=True):
             optimizer.learning_rate = own
         x, y, weights = self._begin(batch, training=True)
@@ -80,7 +80,7 @@ class Steps:
             )
         return self.objective.step_log
 
-    def evaluate(self, batch: Tree, rate: Any) -> StepLog:
+    def evaluate(self, batch: Batch, rate: Any) -> StepLog:
         x, y, weights = self._begin(batch, training=False)
         if not (self.own_test_step or has_forward_pass(self.model)):
             fix = "Add a test_step, or set data.validation_fraction and data.test_fraction to 0"
@@ -121,7 +121,7 @@ class Steps:
         self.scaled.add(name)
         return scale_loss(loss)
 
-    def _begin(self, batch: Tree, training: bool) -> tuple[Any, Any, Any]:
+    def _begin(self, batch: Batch, training: bool) -> tuple[Any, Any, Any]:
         inputs = batch["x"]
         self.objective.begin(as_floats(tf.shape(next(iter(inputs.values())))[0]), training)
         batch = batch | {"x": self.spec.scale_inputs(inputs)}

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from runner.compat.tensorflow import mirrored_variable
-from runner.data.splits import Tree
+from runner.data.splits import Batch
 from runner.engine.objective.objective import StepLog
 from runner.engine.replicas.strategies import copies
 from runner.engine.step_results import StepResults
@@ -20,8 +20,8 @@ class TracedStep:
 
     def __init__(
         self,
-        step: Callable[[Tree, Any], StepLog],
-        batch_spec: Tree,
+        step: Callable[[Batch, Any], StepLog],
+        batch_spec: Batch,
         watched: Callable[[], list[Any]],
         eager: bool,
         rate_shape: tuple[int, ...] = (),
@@ -44,7 +44,7 @@ class TracedStep:
         self.has_dropout = any("stateless_dropout" in node.name for node in nodes)
         self.operations = {node.op for node in nodes if "stateless_dropout" not in node.name}
 
-    def __call__(self, batch: Tree, rate: Any) -> tuple[Any, Any, list[Any]]:
+    def __call__(self, batch: Batch, rate: Any) -> tuple[Any, Any, list[Any]]:
         return self._packed(batch, rate) if self._eager else self._concrete(batch, rate)
 
     @property
@@ -77,7 +77,7 @@ class TracedStep:
             results.arrays[name] = [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=False)]
         return results
 
-    def _packed(self, batch: Tree, rate: Any) -> tuple[Any, Any, list[Any]]:
+    def _packed(self, batch: Batch, rate: Any) -> tuple[Any, Any, list[Any]]:
         step_log = self.step_log = self._step(batch, rate)
         numbers = [
             step_log.rows,

@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from runner.data.splits import Tree
+from runner.data.splits import Batch
 from runner.engine.feeds.base import Feed
 from runner.engine.objective.objective import StepLog
 from runner.engine.replicas.replicas import Replicas
@@ -32,7 +32,7 @@ class Tracer:
     replicas: Replicas | None = None
 
     def trace(
-        self, function: Callable[[Tree, Any], StepLog], feed: Feed, rate_shape: tuple[int, ...] = ()
+        self, function: Callable[[Batch, Any], StepLog], feed: Feed, rate_shape: tuple[int, ...] = ()
     ) -> TracedStep:
         replicas = self.replicas
         function = replicas.replicated(function) if replicas else function

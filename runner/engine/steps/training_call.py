@@ -87,7 +87,7 @@ class TrainingCall:
     def _choose_mode(self, epoch_length: int | None) -> CompileMode:
         if self._steps.follows_fit and self.step.has_dropout:
             return "graph"  # in the same order as `fit`, drop the same units too
-        is_simple = isinstance(self.feed, ArrayFeed) and self.feed.share.total == 1
+        is_simple = isinstance(self.feed, ArrayFeed) and self.feed.shard.total == 1
         return "xla" if is_simple and compilation.suits_xla(self.step.operations, epoch_length) else "graph"
 
     def _attach(self, warm_up: bool) -> None:
