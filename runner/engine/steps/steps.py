@@ -215,7 +215,7 @@ class Steps:
         self.objective.step_log.model_feeds_metrics = True
         logs = getattr(self.model, method)(keras.utils.pack_x_y_sample_weight(x, y, weights))
         if self.named and isinstance(logs, Mapping) and "loss" not in logs:  # as a GAN has no single one
-            parts = [tf.reduce_mean(tf.cast(value, tf.float32)) for name, value in logs.items() if "loss" in name]
+            parts = [tf.reduce_mean(as_floats(value)) for name, value in logs.items() if "loss" in name]
             logs = {"loss": tf.add_n(parts), **logs} if parts else logs
         if not isinstance(logs, Mapping) or "loss" not in logs:
             raise bad_setting(_MODEL, f"the model's {method} must return a dict with a 'loss'.")
