@@ -1,25 +1,17 @@
 """The training loop."""
 
 import math
-import time
-
-import numpy as np
 
 from runner.display.live.reporter import Position
-from runner.engine.call_length import CallLength
-from runner.engine.step_results import Rates, StepResults
-from runner.hooks.builtin.profile import Profile
 from runner.hooks.builtin.recover_divergence import RecoverDivergence
-from runner.hooks.builtin.unfreeze import Unfreeze
 from runner.pausing import PausedError
 from runner.rundir.checkpoints import Checkpoint
 from runner.rundir.run_record import Status
 from runner.training.checkpointer import DivergedError
-from runner.training.divergence import Call, Replay
-from runner.training.hooks.setup import of_kind
 from runner.training.services import Services
 from runner.training.setup import Experiment
 from runner.training.state import Stop, TrainState
+from runner.training.steps.stepper import Stepper
 from runner.training.validation import Validator
 
 
@@ -27,24 +19,13 @@ class Loop:
     """Trains until the run ends or pauses. `_train` is the list of what happens, in order."""
 
     def __init__(self, experiment: Experiment, services: Services) -> None:
-        self.settings = settings = experiment.config.training
+        self.settings = experiment.config.training
         self.engine, self.hooks, self.checkpointer = services.engine, services.hooks, services.checkpointer
-        self.log, self.reporter, self.clock, self.pause = (
-            services.log,
-            services.reporter,
-            services.clock,
-            services.pause,
-        )
-        self.rates = experiment.rates
-        self.validator = Validator(services, experiment.data.splits, settings)
+        self.log, self.reporter = services.log, services.reporter
+        self.clock, self.pause = services.clock, services.pause
+        self.stepper = Stepper(experiment, services)
+        self.validator = Validator(services, experiment.data.splits, self.settings)
         self.recovery = self.hooks.find(RecoverDivergence)
-        self.replay = Replay(self.engine, self.checkpointer, experiment.data.source.row_labels)
-        self.unfreeze = of_kind(experiment.hooks, Unfreeze)
-        self.profiled_bounds = [step for hook in of_kind(experiment.hooks, Profile).values() for step in hook.bounds]
-        step_by_step = self.hooks.overriding("before_step") or self.hooks.overriding("after_step")
-        self.call_length = CallLength(1 if step_by_step else settings.steps_per_call)
-        periods = (settings.validate_every_steps, settings.log_every_steps, self.engine.info.max_pending_steps)
-        self.periods = [*filter(None, periods), *self.hooks.step_cadences()]  # a call ends on a multiple of any
 
     def run(self, state: TrainState, checkpoint: Checkpoint | None) -> Status:
         """Train from the checkpoint, or from the start, and return how it ended."""
@@ -58,7 +39,10 @@ class Loop:
                     return "diverged"
 
     def _train(self, state: TrainState) -> Stop:
-        """The stage is part of a checkpoint, so a run that paused inside a validation goes on from there."""
+        """Repeat the stages until the run ends.
+
+        The stage is part of a checkpoint, so a run that paused inside a validation goes on from there.
+        """
         progress = state.progress
         while progress.stage or not progress.stop:
             if progress.stage is None:
@@ -91,11 +75,7 @@ class Loop:
             self.checkpointer.writer.prune(checkpoint)
         else:
             state.progress.changes_applied = len(self.log.record.changes)
-        for label, hook in self.unfreeze.items():
-            if hook.at_epoch > (self.settings.epochs or math.inf):
-                self.reporter.warn(
-                    f"The run ends before epoch {hook.at_epoch}, so hooks.{label} won't unfreeze anything."
-                )
+        self.stepper.warn_of_late_unfreezing()
         self.hooks.call("before_train")
         self.hooks.media.start_at(state.step)
         self.hooks.get_state()  # a state that can't be saved should fail now, not after an epoch
@@ -123,75 +103,19 @@ class Loop:
         elif self.pause.is_due(state.step):
             raise PausedError
         elif not progress.epoch_begun:
-            progress.epoch_begun = True
-            self._unfreeze_if_due(state)
-            self.hooks.call("before_epoch")
-            if self.hooks.run_user_code:
-                self.replay.forget()
+            self.stepper.begin_epoch(state)
         if progress.stop is None:
             self.hooks.call("before_step")
         if progress.stop is None:
-            rates = self.rates.for_call(state, self._steps_to_take(state))
-            self._add_results(state, self._call_engine(state, rates), rates)
+            self.stepper.train(state)
         progress.stage = "validate_last" if progress.stop else "record"
-
-    def _unfreeze_if_due(self, state: TrainState) -> None:
-        for label, hook in self.unfreeze.items():
-            is_due = state.progress.epochs_completed + 1 >= hook.at_epoch
-            if is_due and (parameters := self.engine.unfreeze(label)) is not None:
-                self.log.write_event(state, f"unfroze {', '.join(hook.layers)}: {parameters:,} more parameters", label)
-                self.replay.forget()
-
-    def _steps_to_take(self, state: TrainState) -> int:
-        """Return the length of the next call: it must end where anything is due."""
-        step, progress = state.step, state.progress
-        limits = (self.settings.steps, self.pause.at_step, *self.profiled_bounds)
-        distances = [self.call_length.steps, *(limit - step for limit in limits if limit and limit > step)]
-        distances += [period - step % period for period in self.periods]
-        if progress.epoch_length:
-            distances.append(progress.epoch_length - progress.batch)
-        return max(1, min(distances))
-
-    def _call_engine(self, state: TrainState, rates: Rates) -> StepResults:
-        epoch = state.progress.epochs_completed + 1 - self.settings.initial_epoch  # counts passes over the data
-        with self.clock.spending("steps"):
-            self.replay.before_call(state.step)
-            started = time.perf_counter()
-            results = self.engine.train(epoch, state.progress.batch, rates)
-            self.call_length.update(len(results), time.perf_counter() - started)
-        self.replay.after_call(Call(state.step, epoch, state.progress.batch, rates[: len(results)]))
-        self.clock.move(results.waited, "steps", "waiting for data")
-        if not results.finite:
-            loss_is_finite = math.isfinite(results.totals["loss"][-1])
-            raise DivergedError("a weight" if loss_is_finite else "the loss", state.step + len(results), in_step=True)
-        return results
-
-    def _add_results(self, state: TrainState, results: StepResults, asked: Rates) -> None:
-        progress = state.progress
-        state.stats.global_step += len(results)
-        state.examples += int(results.rows.sum())
-        progress.batch += len(results)
-        rates, *others = np.reshape(asked[: len(results)], (len(results), -1)).T.tolist()
-        if results.rates is not None:  # the optimizer has chosen them itself
-            rates = results.rates
-            state.stats.learning_rate = rates[-1]
-        progress.last_rate = rates[-1]
-        progress.other_rates = {name: each[-1] for name, each in zip(self.rates.columns, others, strict=True)}
-        results.add_to(progress.since_validation)
-        if self.settings.log_every_steps:
-            results.add_to(progress.since_log)
-        if self.hooks.overriding("observe") or self.hooks.overriding("after_step"):
-            state.observations.add(results, state.step, rates)
-        if results.epoch_ended:
-            progress.epochs_completed += 1
-            progress.epoch_length, progress.batch, progress.epoch_begun = progress.batch, 0, False
 
     def _record_steps(self, state: TrainState) -> None:
         """Give the steps' values to the hooks and the log."""
         progress = state.progress
         if self.hooks.overriding("after_step"):
             self.hooks.call("after_step", state.observations.last_step())
-        if progress.epoch_just_ended or any(_falls_on(state.step, period) for period in self.periods):
+        if progress.epoch_just_ended or any(_falls_on(state.step, period) for period in self.stepper.periods):
             self.hooks.deliver_observations()
         if _falls_on(state.step, self.settings.log_every_steps):
             means, progress.since_log = self.engine.training_metrics(progress.since_log, stateful=False), {}
@@ -226,7 +150,7 @@ class Loop:
         self.checkpointer.remove_after(checkpoint.step)
         self.checkpointer.restore(state, checkpoint)
         self.hooks.media.start_at(state.step)
-        self.replay.forget()
+        self.stepper.replay.forget()
         self.reporter.rewind(checkpoint.step)
         self.clock.start_at(seconds)
         state.progress.recoveries = tries
@@ -238,7 +162,7 @@ class Loop:
     def _record_divergence(self, error: DivergedError) -> None:
         record = self.log.record
         self.reporter.stage("Looking for the cause of the divergence")
-        record.stop_reason, details = self.replay.explain(error)
+        record.stop_reason, details = self.stepper.replay.explain(error)
         record.diverged_at = error.step
         self.log.folder.log.append("divergence", {"step": error.step} | details)
 

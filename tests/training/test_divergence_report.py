@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 import runner
-from runner.training import divergence
+from runner.training.steps import divergence
 from tests.helpers import blobs, train, train_on, write
 
 X, Y = blobs(128)

@@ -1,0 +1,152 @@
+"""Turning a document into a checked `Config`, section by section."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Annotated, TypeVar
+
+from runner.aliases import JsonObject, Note
+from runner.config.checking import Checker
+from runner.config.document import Document
+from runner.config.schema import (
+    NO_MONITOR,
+    Choice,
+    Config,
+    DataSettings,
+    ModelSettings,
+    Named,
+    RateSettings,
+    TopSettings,
+    TrainingSettings,
+    one_or_many,
+)
+from runner.config.sections.components import check_parameters, mapping_at, name_in
+from runner.config.sections.hooks import check_hooks
+from runner.config.sections.optimizers import check_optimizer, optimizer_paths, schedule_name
+from runner.errors import SettingError, bad_setting, suggest
+from runner.plugins.registry import DATA, HOOKS, MODELS, SCHEDULES, Registry
+from runner.plugins.signatures import read_signature
+
+__all__ = ["DEFAULT_EPOCHS", "SECTIONS", "TOP_KEYS", "check_config", "check_hooks", "check_model", "check_structure"]
+
+DEFAULT_EPOCHS = 20
+SECTIONS = ("data", "model", "optimizer", "optimizers", "training", "hooks", "callbacks")
+TOP_KEYS = ("extends", "plugins", "name", "seed", *SECTIONS, "sweep")
+
+Settings = TypeVar("Settings")
+
+
+def check_structure(document: Document, note: Note) -> TrainingSettings:
+    """Check all that can be checked before plugins are loaded, since loading them loads TensorFlow."""
+    checker = Checker(document, note)
+    _check_top_keys(document)
+    for path in optimizer_paths(document):
+        if SCHEDULES.is_settled(schedule_name(document, path)) or not document.has("plugins"):
+            check_optimizer(checker, path)
+    for key, registry, common in (("data", DATA, DataSettings), ("model", MODELS, ModelSettings)):
+        name = name_in(mapping_at(document.values, (key,)), (key,))
+        if registry.is_settled(name) or not document.has("plugins"):
+            _component_section(checker, key, registry, common)
+    check_hooks(document, note, known_only=document.has("plugins"))
+    _callbacks(checker)
+    return _training(checker)
+
+
+def check_config(document: Document, plugins: list[str], default_name: str, note: Note) -> Config:
+    """Check the whole config, once its plugins are loaded.
+
+    Args:
+        document: The composed config.
+        plugins: The `plugins` list to store with the run.
+        default_name: The run's name if the config gives none.
+        note: Tells the user of settings that are dropped or unused.
+    """
+    checker = Checker(document, note)
+    if document.has("sweep"):
+        note("The sweep section is read by `runner sweep` only. This is one run, of the rest of the config.")
+    top = TopSettings(**checker.section(read_signature(TopSettings), _top_values(document), ()))
+    source, data = _component_section(checker, "data", DATA, DataSettings)
+    architecture, model = _component_section(checker, "model", MODELS, ModelSettings)
+    optimizers = [check_optimizer(checker, path) for path in optimizer_paths(document)]
+    return Config(
+        document=document,
+        name=top.name or default_name,
+        seed=top.seed,
+        plugins=plugins,
+        source=source,
+        data=data,
+        architecture=architecture,
+        model=model,
+        optimizer=optimizers[0].settings,
+        rate=optimizers[0].rate,
+        schedule=optimizers[0].schedule,
+        optimizers={str(each.path[1]): each for each in optimizers if len(each.path) > 1},
+        training=_training(checker),
+        hooks=check_hooks(document, note),
+        callbacks=_callbacks(checker),
+    )
+
+
+def check_model(document: Document) -> Choice:
+    """Check the `model` section alone. Using a trained model needs neither the run's data source nor its hooks."""
+    return _component_section(Checker(document, print), "model", MODELS, ModelSettings)[0]
+
+
+def _top_values(document: Document) -> JsonObject:
+    return {key: document.values[key] for key in ("name", "seed") if key in document.values}
+
+
+def _check_top_keys(document: Document) -> None:
+    if not document.values:
+        raise SettingError((), "the config is empty. It needs a 'data' and a 'model', such as `data: digits`.")
+    for key in document.values:
+        if key in TOP_KEYS or key.startswith("x-"):  # x- keys hold anchors and values to refer to, as in Docker Compose
+            continue
+        section = _section_with(key)
+        advice = f"Did you mean '{section}.{key}'?" if section else suggest(key, TOP_KEYS)
+        raise SettingError((key,), f"the config has no setting {key!r}. {advice}")
+    Checker(document, print).section(read_signature(TopSettings), _top_values(document), ())
+    for key, example in (("data", "digits"), ("model", "mlp")):
+        if not document.has(key):
+            raise SettingError((key,), f"the config needs a {key!r} section, such as `{key}: {example}`.")
+
+
+def _section_with(key: str) -> str | None:
+    """Return the section in which a misplaced top-level key would be valid, or None."""
+    for section, settings in (("training", TrainingSettings), ("optimizer", RateSettings), ("data", DataSettings)):
+        if key in read_signature(settings).parameters:
+            return section
+    return "hooks" if HOOKS.find(key) else None
+
+
+def _component_section(
+    checker: Checker, key: str, registry: Registry, common: Callable[..., Settings]
+) -> tuple[Choice, Settings]:
+    given = mapping_at(checker.document.values, (key,))
+    component = registry.get(name_in(given, (key,)), (key, "name"))
+    parameters, shared = check_parameters(checker, component, read_signature(common), given, (key,))
+    return Choice(component, parameters), common(**shared)
+
+
+def _callbacks(checker: Checker) -> list[Named]:
+    """Return the entries under `callbacks`, each a name or a mapping with one."""
+    given = checker.document.values.get("callbacks")
+    entries: list[Named] = checker.value(Annotated[list[Named], one_or_many], given, ("callbacks",))
+    return entries
+
+
+def _training(checker: Checker) -> TrainingSettings:
+    given = mapping_at(checker.document.values, ("training",))
+    for key in given:
+        if key in ("learning_rate", "lr", "seed"):
+            meant = "seed" if key == "seed" else "optimizer.learning_rate"
+            raise SettingError(("training", key), f"training has no setting {key!r}. Did you mean {meant!r}?")
+    settings = TrainingSettings(**checker.section(read_signature(TrainingSettings), given, ("training",)))
+    if settings.epochs is None and settings.steps is None:
+        settings = replace(settings, epochs=DEFAULT_EPOCHS)
+    if settings.validate_every_steps and settings.validate_every_epochs:
+        raise bad_setting(("training", "validate_every_epochs"), "give this or validate_every_steps, not both.")
+    if settings.monitor == NO_MONITOR and settings.mode == "max":  # a stored config says min
+        raise bad_setting(("training", "mode"), "has no effect with `monitor: none`.")
+    if settings.init_skip and not settings.init_from:
+        raise bad_setting(("training", "init_skip"), "has no effect without training.init_from.")
+    return settings

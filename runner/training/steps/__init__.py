@@ -1,0 +1,1 @@
+"""Running the training steps, and finding out why one has diverged."""
