@@ -131,6 +131,7 @@ class Choice:
     parameters: Mapping[str, Any]
 
     def to_mapping(self) -> JsonObject:
+        """Return the component's name and parameters as plain data."""
         return {"name": self.component.name} | plain_settings(self.parameters)
 
 

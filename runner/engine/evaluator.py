@@ -4,12 +4,11 @@ import time
 from collections.abc import Mapping
 from contextlib import closing
 from itertools import islice
-from typing import Any
 
 import keras
 import numpy as np
 
-from runner.aliases import Note
+from runner.aliases import Array, Note
 from runner.compat.optimizers import counters
 from runner.config.schema import COMPILED, MAX_STEPS_PER_CALL, Config
 from runner.data.spec import DataSpec
@@ -61,6 +60,7 @@ class Evaluator:
         self._call_length = CallLength(MAX_STEPS_PER_CALL)
 
     def close(self) -> None:
+        """Stop the feeds' threads."""
         for feed in self._feeds.values():
             feed.close()
 
@@ -75,7 +75,7 @@ class Evaluator:
         step_log = feed.step.step_log
         state = raw_variables(each for metric in step_log.stateful.values() for each in metric.variables)
         means: Means = {}
-        arrays: dict[str, list[Any]] = {}
+        arrays: dict[str, list[Array]] = {}
         recurrent = [(each, each.read_value()) for each in recurrent_states(self.steps.model)]
         with explaining_failures(self.config), preserved(state):
             for metric in step_log.stateful.values():
@@ -167,5 +167,5 @@ def _restore_counters(steps: Steps, checkpoint: Checkpoint) -> None:
         assign_all(variables, arrays, "optimizer")
 
 
-def _area(name: str, arrays: dict[str, list[Any]]) -> float:
+def _area(name: str, arrays: dict[str, list[Array]]) -> float:
     return exact_auc(*(np.concatenate(arrays[f"{name}/{part}"]) for part in ("labels", "scores", "weights")))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import tensorflow as tf
 
@@ -13,6 +12,7 @@ from runner.plugins.user_code import is_users_fault
 
 @contextmanager
 def explaining_failures(config: Config) -> Iterator[None]:
+    """Turn TensorFlow's errors inside the block into messages, unless they come from the user's code."""
     try:
         yield
     except tf.errors.OpError as error:
@@ -23,13 +23,15 @@ def explaining_failures(config: Config) -> Iterator[None]:
 
 @contextmanager
 def explaining_memory(config: Config) -> Iterator[None]:
+    """Turn running out of memory inside the block into a message."""
     try:
         yield
     except (tf.errors.ResourceExhaustedError, MemoryError) as error:
         raise explained(error, config) from error
 
 
-def explained(error: Any, config: Config) -> RunnerError:
+def explained(error: BaseException, config: Config) -> RunnerError:
+    """Return the error to show for one of TensorFlow's, or for a lack of memory."""
     if not isinstance(error, tf.errors.ResourceExhaustedError | MemoryError):
         return RunnerError(f"TensorFlow failed: {first_lines(error)}")
     return RunnerError(

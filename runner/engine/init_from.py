@@ -1,10 +1,11 @@
 """Starting from the weights of another run, or of a .keras file."""
 
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias, cast
 
 import keras
 
+from runner.aliases import Array
 from runner.compat.layers import model_variables, normalizers, refresh_constants, same_digests, vocabulary_digests
 from runner.config.schema import TrainingSettings
 from runner.data.preprocessor import load_preprocessor
@@ -15,14 +16,18 @@ from runner.results.summary import checkpoint_step
 from runner.rundir.checkpoints import FOR_PREDICTION, Checkpoint
 from runner.rundir.folder import RunFolder
 
-Layers = dict[str, dict[str, Any]]  # a layer's path, then the name of each of its weights
+Weight: TypeAlias = "keras.Variable | Array"
+Layers = dict[str, dict[str, Weight]]  # a layer's path, then the name of each of its weights
 _PATH = ("training", "init_from")
 
 
 def set_first_weights(
     model: keras.Model, spec: DataSpec, training: TrainingSettings, resumed: Checkpoint | None
 ) -> None:
-    """A resume restores its weights later. Only those that a trace turns into constants are needed now."""
+    """Give a new run's model the weights of `init_from`.
+
+    A resume restores its weights later, but needs those that a trace turns into constants now.
+    """
     variables = model_variables(model)
     if resumed is None and training.init_from:
         _copy_weights(model, spec, training.init_from, training.init_skip)
@@ -32,7 +37,7 @@ def set_first_weights(
 
 
 def _copy_weights(model: keras.Model, spec: DataSpec, source: Path, skip: list[str]) -> None:
-    """Layers are paired in order, once those in `skip` are taken out on both sides."""
+    """Copy the weights of layers that are paired in order, once those in `skip` are taken out on both sides."""
     ours, (theirs, their_spec, vocabularies) = _layers_of(model), _read(source)
     if not skip and not same_digests(vocabulary_digests(model), vocabularies):
         raise bad_setting(
@@ -54,13 +59,13 @@ def _copy_weights(model: keras.Model, spec: DataSpec, source: Path, skip: list[s
             found = f"{their_path!r} in {source} has {_shapes(values)}"
             raise bad_setting(_PATH, f"the layer {path!r} has {_shapes(weights)}, but {found}. {fix}")
         for name, weight in weights.items():
-            weight.assign(values[name])
+            cast(keras.Variable, weight).assign(values[name])
     if extra := list(ours)[len(theirs) :] or list(theirs)[len(ours) :]:
         raise bad_setting(_PATH, f"the layer {extra[0]!r} has no counterpart in the other model. {fix}")
 
 
 def _require_same_meaning(ours: DataSpec, theirs: DataSpec, layers: list[str], skip: list[str]) -> None:
-    """Weights of the right shape are still wrong if their columns stand for other things."""
+    """Refuse weights whose inputs or outputs stand for other columns or classes, even if their shapes fit."""
     differing = {
         "encodes other columns or categories, or has them in another order": (_input_layout, layers[0]),
         "has other classes, or has them in another order": (lambda spec: spec.classes, layers[-1]),
@@ -78,11 +83,11 @@ def _input_layout(spec: DataSpec) -> object:
         return None
 
 
-def _shapes(weights: dict[str, Any]) -> dict[str, tuple[int, ...]]:
+def _shapes(weights: dict[str, Weight]) -> dict[str, tuple[int, ...]]:
     return {name: tuple(weight.shape) for name, weight in weights.items()}
 
 
-def _by_layer(weights: list[tuple[str, Any]]) -> Layers:
+def _by_layer(weights: list[tuple[str, Weight]]) -> Layers:
     layers: Layers = {}
     for path, value in weights:
         layer, _, name = path.rpartition("/")
@@ -93,13 +98,13 @@ def _by_layer(weights: list[tuple[str, Any]]) -> Layers:
 
 
 def _layers_of(model: keras.Model) -> Layers:
-    """In the order of `variables`, which unlike that of `weights` is the checkpoint's."""
+    """Return the model's weights by layer, in the checkpoint's order."""
     weights = {id(weight) for weight in model.weights}
     return _by_layer([(each.path, each) for each in model.variables if id(each) in weights])
 
 
-def _read(source: Path) -> tuple[Layers, DataSpec | None, list[Any]]:
-    """The weights, what the data was if that is known, and the digests of the vocabularies."""
+def _read(source: Path) -> tuple[Layers, DataSpec | None, list[Array]]:
+    """Return a source's weights, what its data was if that is known, and the digests of its vocabularies."""
     try:
         if source.suffix == ".keras":
             model = keras.saving.load_model(source, compile=False)

@@ -7,9 +7,9 @@ TensorFlow's kernels crash when an allocation fails. Both estimates are lower bo
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import keras
+import tensorflow as tf
 
 from runner.compat.layers import before_each_weight
 from runner.errors import bad_setting
@@ -34,8 +34,8 @@ def refusing_oversized_weights() -> Iterator[None]:
         yield
 
 
-def require_batch_fits(graph: Any, batch_size: int) -> None:
-    """What the backward pass takes from the forward pass is all held at once."""
+def require_batch_fits(graph: tf.Graph, batch_size: int) -> None:
+    """Refuse a batch for which the tensors that the backward pass takes from the forward pass exceed the memory."""
     backward = [op for op in graph.get_operations() if op.name.startswith("gradient_tape/")]
     taken = {tensor.name: tensor for op in backward if not op.type.startswith("Shape") for tensor in op.inputs}
     held = [t for name, t in taken.items() if not name.startswith("gradient_tape/") and t.op.type not in _VIEWS]
@@ -46,14 +46,14 @@ def require_batch_fits(graph: Any, batch_size: int) -> None:
         raise bad_setting(("training", "batch_size"), f"{cause}. {fix}.")
 
 
-def bytes_per_row(graph: Any) -> int:
-    """What a step computes for each row of its batch, as far as the graph's shapes tell."""
+def bytes_per_row(graph: tf.Graph) -> int:
+    """Return how many bytes a step computes for each row of its batch, as far as the graph's shapes tell."""
     computed = (tensor for op in graph.get_operations() if op.type not in _VIEWS for tensor in op.outputs)
     batched = (each for each in computed if each.dtype.is_floating and each.shape.rank and each.shape[0] is None)
     return max(1, sum(_bytes(tensor, 1) for tensor in batched))
 
 
-def _bytes(tensor: Any, batch_size: int) -> int:
+def _bytes(tensor: tf.Tensor, batch_size: int) -> int:
     rows, *others = tensor.shape
     return int((rows or batch_size) * math.prod(size or 1 for size in others) * tensor.dtype.size)
 

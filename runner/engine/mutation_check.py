@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import keras
 
@@ -12,12 +11,15 @@ from runner.errors import RunnerError
 
 
 class MutationCheck:
+    """Compares what a trace has fixed before and after a user's code runs."""
+
     def __init__(self, model: keras.Model, optimizers: Sequence[keras.Optimizer]) -> None:
         self.model, self.optimizers = model, optimizers
         self._normalizers, self._lookups = normalizers(model), vocabulary_layers(model)
 
     @contextmanager
     def watching(self, who: str) -> Iterator[None]:
+        """Raise an error that names `who` if the block sets a rate, changes `trainable` or adapts a layer."""
         rates, trained, constants = self._rates(), self.model.trainable_weights, self._constants()
         yield
         if self._rates() != rates:
@@ -32,9 +34,9 @@ class MutationCheck:
     def _rates(self) -> list[float]:
         return [float(variable.numpy()) for variable in map(rate_variable, self.optimizers) if variable is not None]
 
-    def _constants(self) -> list[Any]:
+    def _constants(self) -> list[object]:
         return [*(layer.lookup_table for layer in self._lookups), *(layer.mean for layer in self._normalizers)]
 
 
-def _same_objects(now: list[Any], before: list[Any]) -> bool:
+def _same_objects(now: list[object], before: list[object]) -> bool:
     return list(map(id, now)) == list(map(id, before))

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from runner.aliases import Array
 from runner.hooks.running_mean import RunningMean
 
 Means = dict[str, RunningMean]
@@ -24,13 +24,16 @@ class EvaluationListener:
 
 @dataclass
 class StepResults:
-    """Each array has an entry per step. A value is its total over its weight, so that means can be exact."""
+    """What each step of a call measured, with an entry per step in each array.
+
+    A value is kept as its total and its weight, so that means can be exact.
+    """
 
     rows: NDArray[np.float64]
     totals: dict[str, NDArray[np.float64]]
     weights: dict[str, NDArray[np.float64]]
     fetched: dict[str, NDArray[np.float64]] = field(default_factory=dict)  # asked for by hooks; not in the history
-    arrays: dict[str, list[NDArray[Any]]] = field(default_factory=dict)
+    arrays: dict[str, list[Array]] = field(default_factory=dict)
     finite: bool = True  # false if the last step left a non-finite loss or weight
     rates: list[float] | None = None  # set if the optimizer follows a schedule of its own
     epoch_ended: bool = False
@@ -40,10 +43,11 @@ class StepResults:
         return len(self.rows)
 
     def values(self) -> dict[str, NDArray[np.float64]]:
-        """NaN for a step that gave a value no weight."""
+        """Return each step's values, with NaN where a step gave one no weight."""
         with np.errstate(all="ignore"):
             return {name: total / self.weights[name] for name, total in self.totals.items()} | self.fetched
 
     def add_to(self, means: Means) -> None:
+        """Add the steps to the running means."""
         for name, total in self.totals.items():
             means.setdefault(name, RunningMean()).add_totals(total, self.weights[name])

@@ -1,7 +1,6 @@
 """Moving variables to and from the arrays of a checkpoint."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
 
 import keras
 import numpy as np
@@ -22,7 +21,7 @@ from runner.rundir.checkpoints import AVERAGES, UNFROZEN, Checkpoint
 from runner.rundir.tensor_file import Arrays, shapes_of
 
 
-def read_all(variables: Sequence[Any]) -> list[Array]:
+def read_all(variables: Sequence[tf.Variable]) -> list[Array]:
     """Return the variables' values. bfloat16, which safetensors' NumPy side lacks, is given as its bits.
 
     On a CPU they are views. They stay as they are, since TensorFlow copies a shared buffer before it changes it.
@@ -31,7 +30,7 @@ def read_all(variables: Sequence[Any]) -> list[Array]:
     return [array.view(np.uint16) if array.dtype.name == "bfloat16" else array for array in arrays]
 
 
-def assign_all(variables: Sequence[Any], arrays: Sequence[Array], group: str) -> None:
+def assign_all(variables: Sequence[tf.Variable], arrays: Sequence[Array], group: str) -> None:
     """Assign `arrays` to `variables`, or raise `UsageError`, naming the `group`, if their shapes differ."""
     expected, found = [tuple(each.shape) for each in variables], shapes_of(arrays)
     if expected != found:
@@ -44,12 +43,12 @@ def assign_all(variables: Sequence[Any], arrays: Sequence[Array], group: str) ->
         variable.assign(as_numbers(arrays[index]))
 
 
-def fits(variables: Sequence[Any], arrays: Sequence[Array]) -> bool:
+def fits(variables: Sequence[tf.Variable], arrays: Sequence[Array]) -> bool:
     """Return whether `arrays` have the shapes of `variables`."""
     return [tuple(each.shape) for each in variables] == shapes_of(arrays)
 
 
-def require_same_vocabularies(digests: Sequence[Any], arrays: Arrays) -> None:
+def require_same_vocabularies(digests: Sequence[Array], arrays: Arrays) -> None:
     """Raise `UsageError` unless a checkpoint's `arrays` hold these `digests` of the model's vocabularies."""
     if not same_digests(digests, arrays.get("vocabulary", [])):
         fix = "Build it from Data(info=...), which the run stores"
@@ -78,12 +77,12 @@ def make_trainable(model: keras.Model, positions: Collection[int]) -> None:
             set_trainable_alone(layer, True, with_weights=any(id(each) in chosen for each in own_weights(layer)))
 
 
-def as_numbers(array: Any) -> Any:
+def as_numbers(array: Array) -> Array:
     """Return a stored array with its real type: uint16 holds the bits of bfloat16."""
     return array.view(tf.bfloat16.as_numpy_dtype) if array.dtype == np.uint16 else array
 
 
-def weights_for_use(checkpoint: Checkpoint) -> list[Any]:
+def weights_for_use(checkpoint: Checkpoint) -> list[Array]:
     """Return the model's arrays, with the moving averages in place of the weights if the run kept any."""
     arrays = list(checkpoint.arrays.get("model", []))
     for index, (weight, position) in enumerate(checkpoint.state["averages"]):

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
+from runner.aliases import JsonObject
 from runner.hooks.base import Hook, Values
 from runner.hooks.context import Context
 from runner.hooks.running_mean import RunningMean
@@ -47,10 +47,10 @@ class CallbackHook(Hook):
         if self._at_end and self.last is not None and context.status in FINISHED:
             self._at_end(*self.last)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> JsonObject:
         return {"last": self.last}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: JsonObject) -> None:
         self.last = state["last"]
 
 
@@ -79,8 +79,8 @@ class MetricHook(Hook):
         if self._mean.value is not None and context.status in FINISHED:
             self._callback(self._mean.value)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> JsonObject:
         return dict(vars(self._mean))
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: JsonObject) -> None:
         self._mean = RunningMean(**state)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from runner.aliases import JsonObject
 from runner.hooks.base import Gauge, Hook, Values
 from runner.hooks.cadence import Cadence
 from runner.hooks.context import Context, MetricNames
@@ -82,17 +83,20 @@ class ProxyHook(Hook):
     def after_record(self, context: Context, kind: str, record: Values) -> None:
         self.hook.after_record(context, kind, record)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> JsonObject:
         return self.hook.state_dict()
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: JsonObject) -> None:
         self.hook.load_state_dict(state)
 
     def gauge(self, context: Context) -> Gauge | None:
         return self.hook.gauge(context)
 
     def uses(self, member: str) -> bool:
-        """Mere forwarding doesn't count, or every proxy would give up many steps per call."""
+        """Whether this proxy or its hook does anything in a member.
+
+        Mere forwarding doesn't count, or every proxy would give up many steps per call.
+        """
         overridden = member in vars(self) or getattr(type(self), member) is not getattr(ProxyHook, member)
         return overridden or self.hook.uses(member)
 
@@ -127,5 +131,5 @@ def as_names(names: str | Sequence[str]) -> Sequence[str]:
 
 
 def layers_of(hook: Hook) -> list[Hook]:
-    """The hook and, if it is a proxy, all that it wraps."""
+    """Return the hook and, if it is a proxy, all that it wraps."""
     return [hook, *layers_of(hook.hook)] if isinstance(hook, ProxyHook) else [hook]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import keras
 import tensorflow as tf
@@ -32,8 +31,9 @@ class Tracer:
     replicas: Replicas | None = None
 
     def trace(
-        self, function: Callable[[Batch, Any], StepLog], feed: Feed, rate_shape: tuple[int, ...] = ()
+        self, function: Callable[[Batch, tf.Tensor], StepLog], feed: Feed, rate_shape: tuple[int, ...] = ()
     ) -> TracedStep:
+        """Trace `function` for the feed's batches and a rate of this shape."""
         replicas = self.replicas
         function = replicas.replicated(function) if replicas else function
         step = TracedStep(function, feed.batch_spec, self._watched_weights, self.eager, rate_shape)
@@ -60,6 +60,9 @@ class Tracer:
             metric.reset_state()
         self.note("The step can't be traced, so checkpoints hold only the variables that Keras tracks.")
 
-    def _watched_weights(self) -> list[Any]:
-        """Not embeddings: a step touches few of their rows. A bad row shows in the loss, and in any save."""
+    def _watched_weights(self) -> list[tf.Variable]:
+        """Return the weights that each step checks to be finite.
+
+        Embeddings are left out, since a step touches few of their rows. A bad row shows in the loss, and in any save.
+        """
         return [each.value for each in self.model.trainable_weights if each.name != "embeddings"]

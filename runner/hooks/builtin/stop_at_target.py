@@ -1,9 +1,10 @@
 """Stopping once a metric is good enough."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
+from runner.aliases import JsonObject
 from runner.config.schema import Mode
 from runner.errors import suggest
 from runner.hooks.base import Hook, Values
@@ -50,8 +51,8 @@ class StopAtTarget(Hook):
         if value is not None and is_better(value, self.target, str(self.mode)):
             context.request_stop(f"{self.metric} reached {value:.4g}, past {self.target:g}", target_reached=True)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> JsonObject:
         return {"metric": self.metric, "mean": dict(vars(self.mean))}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: JsonObject) -> None:
         self.mean = RunningMean(**state["mean"]) if state["metric"] == self.metric else RunningMean()

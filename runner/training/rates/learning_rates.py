@@ -63,7 +63,7 @@ class LearningRates:
         progress.rate_anchors = {name: (peak, stats.peak_rate) for name, peak in zip(self._names, others, strict=True)}
 
     def _peak_after_override(self, index: int, step: int) -> float:
-        """A new rate is that of the next step, unless the warm-up is still on its way to it."""
+        """Return the peak that makes a new rate that of the next step or, during a warm-up, that of its end."""
         choice = self._choices[index]
         if choice.schedule_gives_rate or step < choice.schedule.parameters["warmup_steps"]:
             return _peak(choice)
