@@ -8,9 +8,9 @@ from runner.engine.builder import CompiledModel
 from runner.engine.failures import explaining_failures
 from runner.engine.mutation_check import MutationCheck
 from runner.engine.replicas.replicas import gather_arrays
-from runner.engine.step_results import EvaluationListener, Means, Rates, StepResults
+from runner.engine.step_results import Diagnosis, EvaluationListener, Means, Rates, StepResults
 from runner.engine.steps.compiled import OWN_RATE
-from runner.engine.steps.diagnosis import Diagnosis, diagnose, layers_with_bad_weights
+from runner.engine.steps.diagnosis import diagnose, layers_with_bad_weights
 from runner.engine.variables import preserved
 from runner.models.building import dtype_policy
 from runner.rundir.tensor_file import Arrays

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from runner.hooks.running_mean import RunningMean
 
 Means = dict[str, RunningMean]
 Rates = Sequence[float] | Sequence[Sequence[float]]  # for each step its rate, or one for each named optimizer
+Place = Literal["inputs", "targets", "sample weights", "output", "added loss", "loss"]
 
 
 @dataclass(frozen=True)
@@ -51,3 +53,14 @@ class StepResults:
         """Add the steps to the running means."""
         for name, total in self.totals.items():
             means.setdefault(name, RunningMean()).add_totals(total, self.weights[name])
+
+
+@dataclass
+class Diagnosis:
+    """What a second look at a step has found. Rows are positions in the split's arrays."""
+
+    rows: list[int] | None = None  # None for a tf.data split
+    bad_data: Place | None = None
+    place: Place | None = None  # None if the step computed nothing but finite values before its update
+    layer: str | None = None
+    bad_positions: list[int] = field(default_factory=list)  # in the batch

@@ -2,9 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
 from functools import wraps
-from typing import Literal
 
 import keras
 import numpy as np
@@ -17,21 +15,10 @@ from runner.engine.feeds.arrays import ArrayFeed
 from runner.engine.feeds.base import Feed
 from runner.engine.feeds.stream import StreamFeed
 from runner.engine.optimizers.patterns import layer_paths
+from runner.engine.step_results import Diagnosis, Place
 from runner.engine.steps.steps import Steps
 
-Place = Literal["inputs", "targets", "sample weights", "output", "added loss", "loss"]
 _PARTS: dict[str, Place] = {"x": "inputs", "y": "targets", "w": "sample weights"}
-
-
-@dataclass
-class Diagnosis:
-    """What a second look at a step has found. Rows are positions in the split's arrays."""
-
-    rows: list[int] | None = None  # None for a tf.data split
-    bad_data: Place | None = None
-    place: Place | None = None  # None if the step computed nothing but finite values before its update
-    layer: str | None = None
-    bad_positions: list[int] = field(default_factory=list)  # in the batch
 
 
 class _FoundError(BaseException):

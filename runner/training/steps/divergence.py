@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING
 
 from runner.aliases import JsonObject
 from runner.data.spec import RowLabels
-from runner.engine.step_results import Rates
+from runner.engine.step_results import Diagnosis, Rates
+from runner.errors import RunnerError
 from runner.rundir.tensor_file import Arrays
 from runner.training.checkpointer import Checkpointer, DivergedError
 
 if TYPE_CHECKING:
     from runner.engine.engine import Engine
-    from runner.engine.steps.diagnosis import Diagnosis
 
 _SNAPSHOT_BYTES = 2**28  # a larger state is read from a checkpoint, so that it isn't in memory twice
 _SNAPSHOT_INTERVAL = 300  # times as long as one takes
@@ -74,6 +74,8 @@ class Replay:
         diverged = self._engine.get_state()
         try:
             found = self._look_at_last_step()
+        except RunnerError:  # as for data that can be read only once
+            found = Diagnosis()
         finally:
             self._engine.set_state(diverged)
         text = f"{error}{_describe_values(found) or _describe_weights(spoiled)}. {self._describe_batch(found)}"
@@ -96,7 +98,8 @@ class Replay:
     def _train_again(self, call: Call) -> None:
         done = 0
         while done < len(call.rates):
-            done += len(self._engine.train(call.epoch, call.batch + done, call.rates[done:]))
+            results = self._engine.train(call.epoch, call.batch + done, call.rates[done:])
+            done = len(call.rates) if results.epoch_ended else done + len(results)
 
     def _describe_batch(self, found: Diagnosis) -> str:
         last, labels = self._calls[-1], self._labels

@@ -77,19 +77,20 @@ def test_going_back_from_a_divergence_freezes_the_layers_again():
     assert recovered.stats["weights_sha256"] == tuned(HOOK, hooks=[Halve()]).stats["weights_sha256"]
 
 
-def test_it_works_under_fit_and_survives_a_restart():
-    def script(run_dir, epochs):
+def test_it_works_under_fit_and_survives_a_restart_and_a_second_call():
+    def script(run_dir, *calls):
         keras.utils.set_random_seed(0)
         model = frozen_backbone()
         start = model.get_weights()[0]
         model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-        runner.fit(model, X, Y, epochs=epochs, verbose=0, run_dir=run_dir, hooks=[runner.Unfreeze(at_epoch=2)])
+        for epochs in calls:
+            runner.fit(model, X, Y, epochs=epochs, verbose=0, run_dir=run_dir, hooks=[runner.Unfreeze(at_epoch=2)])
         assert not np.array_equal(model.get_weights()[0], start)
         assert len(model.trainable_weights) == 8
         return model.get_weights()
 
     script("parts", 2)
-    for ours, theirs in zip(script("parts", 3), script("whole", 3), strict=True):
+    for ours, theirs in zip(script("parts", 3, 4), script("whole", 4), strict=True):
         np.testing.assert_array_equal(ours, theirs)
 
 

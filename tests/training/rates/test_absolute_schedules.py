@@ -153,3 +153,16 @@ def test_a_plugins_schedule_and_optimizer_resume_are_listed_and_are_unloaded():
         assert all(name in cli(command, config).stdout for name in ("ramp", "sign_descent", "CosineDecay"))
     unload_plugins()
     assert (SCHEDULES.find("ramp"), OPTIMIZERS.find("sign_descent")) == (None, None)
+
+
+def test_a_keras_schedule_is_traced_and_not_called_for_each_step():
+    calls = []
+
+    @runner.register_schedule
+    class Counted(keras.optimizers.schedules.LearningRateSchedule):
+        def __call__(self, step):
+            calls.append(step)
+            return 1 / (1 + step)
+
+    assert list(map(schedule_of("counted"), range(2000))) == [1 / (1 + step) for step in range(2000)]
+    assert len(calls) == 1
