@@ -50,13 +50,11 @@ def _read(file: Path, columns: list[str]) -> pl.DataFrame:
         raise runner.DataError(f"Can't read the columns {', '.join(columns)} from {file}: {error}") from None
 
 
-def _word_shares(texts: list[str]) -> np.ndarray:
+def _word_shares(texts: list[str]) -> tf.SparseTensor:
     """Return [papers, words], where each paper's words share a weight of 1."""
-    words = [[int(word) for word in text.split()] for text in texts]
-    present = np.zeros((len(words), 1 + max(max(each, default=0) for each in words)), np.float32)
-    for paper, own in enumerate(words):
-        present[paper, own] = 1
-    return present / np.maximum(1, present.sum(axis=1, keepdims=True))
+    pairs = np.unique([(paper, int(word)) for paper, text in enumerate(texts) for word in text.split()], axis=0)
+    counts = np.bincount(pairs[:, 0])
+    return tf.SparseTensor(pairs, (1 / counts[pairs[:, 0]]).astype(np.float32), (len(texts), pairs[:, 1].max() + 1))
 
 
 def _adjacency(edges: np.ndarray, nodes: int) -> tf.SparseTensor:
@@ -65,6 +63,14 @@ def _adjacency(edges: np.ndarray, nodes: int) -> tf.SparseTensor:
     pairs = np.unique(np.concatenate([edges, edges[:, ::-1], loops]), axis=0)
     degrees = np.bincount(pairs[:, 0])
     return tf.SparseTensor(pairs, (degrees[pairs].prod(axis=1) ** -0.5).astype(np.float32), (nodes, nodes))
+
+
+@keras.saving.register_keras_serializable("gcn")
+class SparseDropout(keras.layers.Dropout):
+    """Drops some of a sparse tensor's values, without drawing a number for each of its zeros."""
+
+    def call(self, inputs: tf.SparseTensor, training: bool = False) -> tf.SparseTensor:
+        return inputs.with_values(super().call(inputs.values, training))
 
 
 @keras.saving.register_keras_serializable("gcn")
@@ -81,9 +87,9 @@ class Neighbours(keras.layers.Layer):
 @runner.register_model
 def gcn(spec: runner.DataSpec, hidden: int = 16, dropout: float = 0.5, l2: float = 2.5e-4) -> keras.Model:
     """Two graph convolutions. The defaults are the paper's, whose penalty of 5e-4 is on half the sum of squares."""
-    words = keras.Input(spec.input_shape["words"], name="words")
+    words = keras.Input(spec.input_shape["words"], sparse=True, name="words")
     adjacency = keras.Input((None,), sparse=True, name="adjacency")
-    x = keras.layers.Dropout(dropout)(words)
+    x = SparseDropout(dropout)(words)
     x = keras.layers.Dense(hidden, use_bias=False, kernel_regularizer=keras.regularizers.L2(l2))(x)
     x = keras.layers.ReLU()(Neighbours()(x, adjacency))
     x = keras.layers.Dense(spec.outputs, use_bias=False)(keras.layers.Dropout(dropout)(x))
