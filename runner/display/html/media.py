@@ -4,7 +4,6 @@ import base64
 from dataclasses import dataclass
 
 from runner.aliases import JsonObject
-from runner.display import formats
 from runner.display.console import safe
 from runner.rundir.media import Histogram, Media, MediaStore, MediaType
 
@@ -57,8 +56,6 @@ def _card(media: Media) -> Card:
 
 
 def _spread(histogram: Histogram) -> str:
-    low, high, mean = (
-        formats.number(each) for each in (histogram["edges"][0], histogram["edges"][-1], histogram["mean"])
-    )
+    low, high, mean = (f"{each:.3g}" for each in (histogram["edges"][0], histogram["edges"][-1], histogram["mean"]))
     others = f", {histogram['non_finite']:,} not finite" if histogram["non_finite"] else ""
     return f"{low} to {high}, mean {mean}{others}"

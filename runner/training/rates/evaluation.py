@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import SupportsFloat
 
+from runner.aliases import Tensor
 from runner.config.schema import OptimizerChoice
 from runner.errors import KeyPath, bad_setting, first_lines
 from runner.training.rates.schedules import Schedule
@@ -82,11 +84,20 @@ def _trace(function: Callable[[object], SupportsFloat]) -> Callable[[int], list[
 
     one = tf.function(lambda step: tf.reshape(tf.cast(function(step), tf.float64), ()))
 
-    def block(first: tf.Tensor) -> tf.Tensor:
+    def all_at_once(first: tf.Tensor) -> tf.Tensor:
+        return tf.vectorized_map(one, first + tf.range(_BLOCK_STEPS, dtype=tf.int64), fallback_to_while_loop=False)
+
+    def one_by_one(first: tf.Tensor) -> tf.Tensor:
         return tf.map_fn(one, first + tf.range(_BLOCK_STEPS, dtype=tf.int64), fn_output_signature=tf.float64)
 
-    try:
-        concrete = tf.function(block, autograph=False).get_concrete_function(tf.TensorSpec((), tf.int64))
-    except Exception:  # whatever the user's code raises on a symbolic step; a real fault shows when it is called
-        return None
-    return lambda first: list(concrete(tf.constant(first, tf.int64)).numpy().tolist())
+    for block in (all_at_once, one_by_one):
+        with suppress(Exception):  # whatever the user's code raises on a symbolic step; a real fault shows when called
+            concrete = tf.function(block, autograph=False).get_concrete_function(tf.TensorSpec((), tf.int64))
+            return partial(_run_block, concrete)
+    return None
+
+
+def _run_block(block: Callable[[Tensor], Tensor], first: int) -> list[float]:
+    import tensorflow as tf
+
+    return list(block(tf.constant(first, tf.int64)).numpy().tolist())
