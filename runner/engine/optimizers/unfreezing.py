@@ -20,8 +20,8 @@ from runner.rundir.checkpoints import UNFROZEN, Checkpoint
 from runner.rundir.tensor_file import Arrays
 
 _SLOTS = "unfrozen-optimizer"  # a checkpoint's group
-# By model, the positions of the weights that a run has left unfrozen, for when a notebook passes that model again.
-_LEFT_UNFROZEN: WeakKeyDictionary[keras.Model, list[int]] = WeakKeyDictionary()
+# By model, which layers were frozen when its run began. A notebook may pass the unfrozen model to `fit` again.
+_BEGAN_FROZEN: WeakKeyDictionary[keras.Model, list[int]] = WeakKeyDictionary()
 
 
 class Unfreezing:
@@ -41,12 +41,11 @@ class Unfreezing:
     ) -> None:
         self._model, self._weights = model, list(model.weights)
         self._optimizers = [plain for each in optimizers for plain in compat.plain_optimizers(each)]
-        again = {id(self._weights[position]) for position in _LEFT_UNFROZEN.get(model, ()) if hooks}
-        self._frozen_layers = [
-            layer
-            for layer in all_layers(model)
-            if not layer.trainable or any(id(weight) in again for weight in own_weights(layer))
-        ]
+        layers, earlier = all_layers(model), _BEGAN_FROZEN.get(model, []) if hooks else []
+        frozen = [index for index, layer in enumerate(layers) if not layer.trainable or index in earlier]
+        self._frozen_layers = [layers[index] for index in frozen]
+        if hooks:
+            _BEGAN_FROZEN[model] = frozen
         self._by_hook = {label: self._select(label, hook) for label, hook in hooks.items()}
         self._at_start = unfrozen_in(resumed.arrays) if resumed else {}
         self._planned = sorted({*self._at_start, *(each for found in self._by_hook.values() for each in found)})
@@ -119,7 +118,6 @@ class Unfreezing:
         for layer in self._frozen_layers:
             set_trainable_alone(layer, False, with_weights=any(id(each) in planned for each in own_weights(layer)))
         make_trainable(self._model, self.unfrozen)
-        _LEFT_UNFROZEN[self._model] = list(self.unfrozen)
 
     def _slots_of(self, positions: Collection[int]) -> list[keras.Variable]:
         return [slot for position in sorted(positions) for slot in self._slots[position]]
