@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TypeAlias
 
 import keras
 import numpy as np
@@ -16,19 +16,24 @@ from runner.engine.replicas.strategies import copies
 from runner.engine.weights import as_numbers, assign_all, read_all, require_same_vocabularies
 from runner.rundir.tensor_file import Arrays
 
+Variable: TypeAlias = "keras.Variable | tf.Variable"
+
 _SEED_DISTANCE = 1_000_003  # between the seeds of one replica and the next
 
 
 class Variables:
-    """Keyed by position, since Keras's names depend on what was built before."""
+    """Reads and writes a run's variables in groups.
+
+    They are known by position, since Keras's names depend on what was built before.
+    """
 
     def __init__(
         self,
         model: keras.Model,
         optimizers: Sequence[keras.Optimizer],
-        accumulators: list[Any],
-        others: Iterable[Any],
-        unsaved: Iterable[Any],
+        accumulators: Sequence[Variable],
+        others: Iterable[Variable],
+        unsaved: Iterable[Variable],
         shard: Shard,
     ) -> None:
         self.shard = shard
@@ -51,16 +56,18 @@ class Variables:
         self._vocabularies = vocabulary_digests(model)
 
     def read(self) -> Arrays:
+        """Return the values by group, with the digests of the vocabularies."""
         return {group: read_all(each) for group, each in self.groups.items()} | {"vocabulary": self._vocabularies}
 
     def read_replicas(self) -> Arrays:
-        """What each replica has of its own, such as its seeds. The first one's is in the other groups."""
+        """Return what each replica has of its own, such as its seeds. The first one's is in the other groups."""
         replicas = enumerate(range(self.shard.first, self.shard.first + self.shard.count))
         return {
             _group(index): read_all([copies(v)[copy] for v in self._per_replica]) for copy, index in replicas if index
         }
 
     def write(self, arrays: Arrays) -> None:
+        """Assign what `read` and `read_replicas` returned."""
         require_same_vocabularies(self._vocabularies, arrays)
         for group, variables in self.groups.items():
             assign_all(variables, arrays.get(group, []), group)
@@ -79,17 +86,19 @@ class Variables:
                     accumulator.assign(tf.zeros_like(accumulator))
 
     def average_positions(self) -> list[tuple[int, int]]:
-        """For each averaged weight, its position in "model" and its average's in "optimizer"."""
+        """Return each averaged weight's position in `model`, with that of its average in `optimizer`."""
         model, optimizer = ({id(v): i for i, v in enumerate(self.groups[name])} for name in ("model", "optimizer"))
         return [(model[id(weight)], optimizer[id(average)]) for weight, average in self._averages]
 
     def weights_are_finite(self, arrays: Arrays) -> bool:
+        """Whether the trainable weights among these arrays are all finite."""
         pairs = zip(self.groups["model"], arrays["model"], strict=True)
         watched = (as_numbers(array) for variable, array in pairs if variable.trainable and variable.dtype.is_floating)
         return all(np.isfinite(array).all() for array in watched)
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
+        """Put the moving averages in place of their weights inside the block."""
         with preserved([weight for weight, _ in self._averages]):
             for weight, average in self._averages:
                 weight.assign(average)
@@ -97,7 +106,8 @@ class Variables:
 
 
 @contextmanager
-def preserved(variables: list[Any]) -> Iterator[None]:
+def preserved(variables: list[tf.Variable]) -> Iterator[None]:
+    """Give the variables their values back after the block."""
     variables = [copy for variable in variables for copy in copies(variable)]
     values = [variable.read_value() for variable in variables]
     try:
@@ -107,8 +117,8 @@ def preserved(variables: list[Any]) -> Iterator[None]:
             variable.assign(value, read_value=False)
 
 
-def global_seed_variables() -> list[Any]:
-    """The state behind keras.random calls that are given no seed."""
+def global_seed_variables() -> list[tf.Variable]:
+    """Return the state behind keras.random calls that are given no seed."""
     return [global_seed_generator().state.value]
 
 
@@ -122,11 +132,11 @@ def _group(replica: int) -> str:
     return f"replica-{replica}"
 
 
-def raw_variables(variables: Iterable[keras.Variable | tf.Variable]) -> list[tf.Variable]:
+def raw_variables(variables: Iterable[Variable]) -> list[tf.Variable]:
     """Return the TensorFlow variable behind each."""
     return [each.value if isinstance(each, keras.Variable) else each for each in variables]
 
 
-def _is_seed(variable: Any) -> bool:
-    """The state of a keras.random.SeedGenerator, or of a tf.random.Generator."""
+def _is_seed(variable: tf.Variable) -> bool:
+    """Whether this is the state of a keras.random.SeedGenerator or of a tf.random.Generator."""
     return "seed_generator_state" in variable.name or "StateVar" in variable.name

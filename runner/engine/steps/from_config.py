@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import keras
 
 from runner.aliases import Note
-from runner.config.schema import COMPILED, Config
+from runner.config.schema import COMPILED, Config, Named
 from runner.data.prepare import PreparedData
+from runner.data.spec import DataSpec
 from runner.engine.init_from import set_first_weights
 from runner.engine.memory import refusing_oversized_weights
 from runner.engine.model_info import ModelSettingsInUse, OptimizerInUse
@@ -17,10 +18,11 @@ from runner.engine.optimizers.from_config import make_optimizers, rate_in_use, r
 from runner.engine.steps import unused_settings
 from runner.engine.steps.compiled import CompiledSteps
 from runner.engine.steps.from_compiled import compiled_settings, make_compiled_steps
-from runner.engine.steps.steps import Steps, augmentation
+from runner.engine.steps.steps import Steps
 from runner.engine.steps.traced_step import TracedStep
-from runner.errors import bad_setting
+from runner.errors import KeyPath, bad_setting
 from runner.models.building import build_model
+from runner.models.keras_objects import make_layer
 from runner.rundir.checkpoints import Checkpoint
 
 
@@ -75,4 +77,12 @@ def _configured_steps(model: keras.Model, config: Config, data: PreparedData, no
 
 
 def _augmentation(data: PreparedData) -> list[keras.Layer]:
-    return [augmentation(entry, ("data", "augment", i), data.spec) for i, entry in enumerate(data.source.augment)]
+    return [_augment_layer(entry, ("data", "augment", i), data.spec) for i, entry in enumerate(data.source.augment)]
+
+
+def _augment_layer(entry: Named, path: KeyPath, spec: DataSpec) -> keras.Layer:
+    """Make a layer of `data.augment`, with the pixels' range.
+
+    Keras's colour layers assume pixels up to 255, and would silently wash out or clip any others.
+    """
+    return make_layer(entry, path, value_range=(0.0, 255 * spec.scale)) if spec.scale else make_layer(entry, path)

@@ -1,14 +1,13 @@
 """One training step and one evaluation step, honouring whatever the model overrides."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TypeAlias
 
 import keras
 import tensorflow as tf
 
-from runner.config.schema import Named
 from runner.data.spec import UNNAMED, DataSpec, named, unnamed
 from runner.data.splits import Batch
 from runner.engine.objective.augmentation import augmented
@@ -17,9 +16,10 @@ from runner.engine.objective.label_formats import as_floats, product, weights_by
 from runner.engine.objective.objective import Objective, StepLog, output_for
 from runner.engine.replicas.replicas import Replicas
 from runner.engine.steps.trackers import Trackers
-from runner.errors import KeyPath, bad_setting, first_lines
+from runner.errors import bad_setting, first_lines
 from runner.models.building import has_forward_pass, overrides
-from runner.models.keras_objects import make_layer
+
+Tensors: TypeAlias = "tf.Tensor | Mapping[str, tf.Tensor] | None"  # a part of a batch, or a model's outputs
 
 FETCHES = ("gradient_norm", "weight_norm", "outputs")
 _MODEL = ("model", "name")
@@ -65,7 +65,8 @@ class Steps:
         """The shape of what `train` takes as its rate: a number, or one for each of several optimizers."""
         return (len(self.named),) if len(self.named) > 1 else ()
 
-    def train(self, batch: Batch, rate: Any) -> StepLog:
+    def train(self, batch: Batch, rate: tf.Tensor) -> StepLog:
+        """Train on a batch at a rate of `rate_shape`, and return what the step measured."""
         for optimizer, own in zip(self.run_optimizers, tf.unstack(rate) if self.rate_shape else [rate], strict=True):
             optimizer.learning_rate = own
         x, y, weights = self._begin(batch, training=True)
@@ -80,7 +81,8 @@ class Steps:
             )
         return self.objective.step_log
 
-    def evaluate(self, batch: Batch, rate: Any) -> StepLog:
+    def evaluate(self, batch: Batch, rate: tf.Tensor) -> StepLog:
+        """Score a batch, and return what the step measured. The rate is there only to match `train`."""
         x, y, weights = self._begin(batch, training=False)
         if not (self.own_test_step or has_forward_pass(self.model)):
             fix = "Add a test_step, or set data.validation_fraction and data.test_fraction to 0"
@@ -121,7 +123,7 @@ class Steps:
         self.scaled.add(name)
         return scale_loss(loss)
 
-    def _begin(self, batch: Batch, training: bool) -> tuple[Any, Any, Any]:
+    def _begin(self, batch: Batch, training: bool) -> tuple[Tensors, Tensors, Tensors]:
         inputs = batch["x"]
         self.objective.begin(as_floats(tf.shape(next(iter(inputs.values())))[0]), training)
         batch = batch | {"x": self.spec.scale_inputs(inputs)}
@@ -133,7 +135,7 @@ class Steps:
             unnamed(batch["w"]) if batch["w"] else None,
         )
 
-    def _run_train_step(self, x: Any, y: Any, weights: Any) -> None:
+    def _run_train_step(self, x: Tensors, y: Tensors, weights: Tensors) -> None:
         step_log = self.objective.step_log
         with tf.GradientTape() as tape:
             outputs = self.model(x, training=True)
@@ -155,7 +157,7 @@ class Steps:
             )
         self.optimizer.apply(gradients, variables)
 
-    def _loss(self, x: Any, y: Any, outputs: Any, weights: Any) -> Any:
+    def _loss(self, x: Tensors, y: Tensors, outputs: Tensors, weights: Tensors) -> tf.Tensor:
         step_log = self.objective.step_log
         if self.own_loss:
             step_log.row_by_row = False
@@ -178,12 +180,14 @@ class Steps:
             raise bad_setting(("training", "loss"), f"there is no loss, and the model adds none. {cause}.")
         return sum(parts[1:], parts[0])
 
-    def _parts_for(self, head: Head, y: Any, outputs: Any, weights: Any) -> tuple[Any, Any, Any]:
+    def _parts_for(
+        self, head: Head, y: Tensors, outputs: Tensors, weights: Tensors
+    ) -> tuple[Tensors, Tensors, Tensors]:
         if head.name == UNNAMED:
             return y, outputs, weights
-        return y[head.name], output_for(head.name, outputs, self.model), (weights or {}).get(head.name)
+        return named(y)[head.name], output_for(head.name, outputs, self.model), (weights or {}).get(head.name)
 
-    def _measure(self, x: Any, y: Any, outputs: Any, weights: Any) -> None:
+    def _measure(self, x: Tensors, y: Tensors, outputs: Tensors, weights: Tensors) -> None:
         for head in (head for head in self.objective.heads if head.metrics):
             self.objective.measure(head, *self._parts_for(head, y, outputs, weights))
         if overrides(self.model, "compute_metrics"):
@@ -191,8 +195,8 @@ class Steps:
         else:
             self.trackers.take_updated(self.objective.step_log)
 
-    def _run_own_train_step(self, x: Any, y: Any, given: Any) -> None:
-        """It gets class weights as sample weights, as it does from `fit`."""
+    def _run_own_train_step(self, x: Tensors, y: Tensors, given: Tensors) -> None:
+        """Run the model's train_step, with class weights as sample weights, as `fit` passes them."""
         weights, plain = {} if given is None else named(given), self.objective.step_log.metric_weights
         for head in (head for head in self.objective.heads if head.class_weights):
             plain[head.name] = weights.get(head.name)
@@ -211,7 +215,7 @@ class Steps:
         if not tf.executing_eagerly() and not all(weights[name].consumers() for name in plain):
             raise ignored
 
-    def _run_own_step(self, method: str, x: Any, y: Any, weights: Any) -> None:
+    def _run_own_step(self, method: str, x: Tensors, y: Tensors, weights: Tensors) -> None:
         self.objective.step_log.model_feeds_metrics = True
         logs = getattr(self.model, method)(keras.utils.pack_x_y_sample_weight(x, y, weights))
         if self.named and isinstance(logs, Mapping) and "loss" not in logs:  # as a GAN has no single one
@@ -223,13 +227,11 @@ class Steps:
         self.trackers.take_logs(self.objective.step_log, logs)
 
 
-def augmentation(entry: Named, path: KeyPath, spec: DataSpec) -> Any:
-    """Keras's colour layers assume pixels up to 255, and would silently wash out or clip any others."""
-    return make_layer(entry, path, value_range=(0.0, 255 * spec.scale)) if spec.scale else make_layer(entry, path)
+def global_norm(tensors: Sequence[tf.Tensor | None]) -> tf.Tensor:
+    """Return the norm of all the tensors together.
 
-
-def global_norm(tensors: list[Any]) -> Any:
-    """Sparse gradients are made dense first, since a row can occur in them more than once."""
+    Sparse gradients are made dense first, since a row can occur in them more than once.
+    """
     return tf.linalg.global_norm(
         [tf.cast(tf.convert_to_tensor(each), tf.float32) for each in tensors if each is not None]
     )

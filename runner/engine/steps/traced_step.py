@@ -1,7 +1,7 @@
 """A step as a function of flat tensors, traced once, and what its graph reveals."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -12,30 +12,36 @@ from runner.engine.objective.objective import StepLog
 from runner.engine.replicas.strategies import copies
 from runner.engine.step_results import StepResults
 
+StepOutput: TypeAlias = tuple[tf.Tensor, tf.Tensor, list[tf.Tensor]]  # its numbers, whether all is finite, its arrays
+Buffers: TypeAlias = tuple[tf.Tensor, tf.Tensor]  # of one array: all steps' values in a row, and each step's shape
+CallOutput: TypeAlias = tuple[tf.Tensor, tf.Tensor, tf.Tensor, list[Buffers]]  # the arguments of `unpack`
+Cursor = TypeVar("Cursor")  # a feed's position inside a call
+
 _RANDOM = ("Random", "TruncatedNormal", "ParameterizedTruncatedNormal", "Multinomial", "SampleDistorted", "Fractional")
 
 
 class TracedStep:
-    """Called with a batch and a rate, gives a vector of numbers, whether all is still finite, and some arrays."""
+    """A step that takes a batch and a rate, and gives a `StepOutput`."""
 
     def __init__(
         self,
-        step: Callable[[Batch, Any], StepLog],
+        step: Callable[[Batch, tf.Tensor], StepLog],
         batch_spec: Batch,
-        watched: Callable[[], list[Any]],
+        watched: Callable[[], list[tf.Variable]],
         eager: bool,
         rate_shape: tuple[int, ...] = (),
     ) -> None:
         self._step = step
         self._watched = watched
         self._eager = eager
-        self.graph: Any = None
+        self.graph: tf.Graph | None = None
         self.operations: set[str] = set()  # but for those of dropout
         self.has_dropout = False
         self.batch_spec = batch_spec
         self.rate_shape = rate_shape
 
     def trace(self) -> None:
+        """Trace the step, and note the operations in its graph."""
         self._function = tf.function(self._packed, autograph=False)
         self._concrete = self._function.get_concrete_function(self.batch_spec, tf.TensorSpec(self.rate_shape))
         self.graph = self._concrete.graph
@@ -44,16 +50,20 @@ class TracedStep:
         self.has_dropout = any("stateless_dropout" in node.name for node in nodes)
         self.operations = {node.op for node in nodes if "stateless_dropout" not in node.name}
 
-    def __call__(self, batch: Batch, rate: Any) -> tuple[Any, Any, list[Any]]:
+    def __call__(self, batch: Batch, rate: tf.Tensor) -> StepOutput:
         return self._packed(batch, rate) if self._eager else self._concrete(batch, rate)
 
     @property
     def width(self) -> int:
+        """The length of a step's vector of numbers."""
         return 1 + 2 * len(self.step_log.terms) + len(self.step_log.fetched)
 
     @property
-    def captured_variables(self) -> list[Any]:
-        """In the order of their first use. The graph's own list comes from a set, and differs between runs."""
+    def captured_variables(self) -> list[tf.Variable]:
+        """The variables that the step uses, in the order of their first use.
+
+        The graph's own list comes from a set, and differs between runs.
+        """
         if self.graph is None:
             return []
         whole = map(mirrored_variable, self.graph.variables)  # a replica's copy stands for its mirrored variable
@@ -65,7 +75,8 @@ class TracedStep:
         """Random operations whose state lives in a kernel, out of any checkpoint's reach."""
         return sorted(op for op in self.operations if op.startswith(_RANDOM) or op.endswith("CandidateSampler"))
 
-    def unpack(self, count: Any, finite: Any, table: Any, arrays: list[tuple[Any, Any]]) -> StepResults:
+    def unpack(self, count: tf.Tensor, finite: tf.Tensor, table: tf.Tensor, arrays: list[Buffers]) -> StepResults:
+        """Turn the tensors of a call of `count` steps into their results."""
         columns = iter(table.numpy()[: int(count)].astype(np.float64).T)
         results = StepResults(next(columns), {}, {}, finite=bool(finite))
         for name in self.step_log.terms:
@@ -77,7 +88,7 @@ class TracedStep:
             results.arrays[name] = [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=False)]
         return results
 
-    def _packed(self, batch: Batch, rate: Any) -> tuple[Any, Any, list[Any]]:
+    def _packed(self, batch: Batch, rate: tf.Tensor) -> StepOutput:
         step_log = self.step_log = self._step(batch, rate)
         numbers = [
             step_log.rows,
@@ -95,12 +106,12 @@ class TracedStep:
 
 def repeat_step(
     step: TracedStep,
-    run_next: Callable[[Any, Any], tuple[tuple[Any, Any, list[Any]], Any]],
-    has_next: Callable[[Any], Any],
-    cursor: Any,
-    count: Any,
-    fixed_size: Any = None,
-) -> tuple[Any, tuple[Any, ...]]:
+    run_next: Callable[[tf.Tensor, Cursor], tuple[StepOutput, Cursor]],
+    has_next: Callable[[Cursor], tf.Tensor],
+    cursor: Cursor,
+    count: tf.Tensor,
+    fixed_size: tf.Tensor | None = None,
+) -> tuple[Cursor, CallOutput]:
     """Run up to `count` steps, and stop after one that isn't finite. Returns the cursor, and what `unpack` takes.
 
     The count is a tensor and the loop is a `while`: under XLA, `tf.range(count)` would compile anew for each count.
@@ -108,13 +119,15 @@ def repeat_step(
     """
     size = {"size": 0, "dynamic_size": True} if fixed_size is None else {"size": fixed_size}
 
-    def buffer(dtype: Any, shape: list[int | None]) -> Any:
+    def buffer(dtype: tf.DType, shape: list[int | None]) -> tf.TensorArray:
         return tf.TensorArray(dtype, element_shape=shape, infer_shape=False, clear_after_read=False, **size)
 
-    def go_on(index: Any, finite: Any, cursor: Any, *_: Any) -> Any:
+    def go_on(index: tf.Tensor, finite: tf.Tensor, cursor: Cursor, *_: object) -> tf.Tensor:
         return (index < count) & finite & has_next(cursor)
 
-    def body(index: Any, _: Any, cursor: Any, table: Any, buffers: list[Any]) -> tuple[Any, ...]:
+    def body(
+        index: tf.Tensor, _: tf.Tensor, cursor: Cursor, table: tf.TensorArray, buffers: list[Buffers]
+    ) -> tuple[object, ...]:
         (vector, finite, arrays), cursor = run_next(index, cursor)
         buffers = [
             (flat.write(index, tf.reshape(array, [-1])), shapes.write(index, tf.shape(array)))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
 
 import keras
 import tensorflow as tf
@@ -12,7 +11,10 @@ from runner.engine.objective.objective import Objective, StepLog
 
 
 class Trackers:
-    """Keras's trackers give running means. Emptied after every step, they give the step's own values."""
+    """Reads a model's own metrics.
+
+    Keras's give running means. Emptied after every step, they give the step's own values.
+    """
 
     def __init__(self, model: keras.Model, objective: Objective) -> None:
         self.model, self.objective = model, objective
@@ -20,7 +22,10 @@ class Trackers:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """A step may return a metric's value under any key, and may return one that only another step updates."""
+        """Note which metrics the block updates and reads.
+
+        A step may return a metric's value under any key, and may return one that only another step updates.
+        """
         if not self._watchers:
             self._watched = list({id(metric): metric for metric in self.model.metrics}.values())
             for metric in self._watched:
@@ -33,7 +38,8 @@ class Trackers:
             for metric in () if self._watchers else self._watched:
                 del vars(metric)["result"], vars(metric)["update_state"]
 
-    def take_logs(self, step_log: StepLog, logs: Mapping[str, Any]) -> None:
+    def take_logs(self, step_log: StepLog, logs: Mapping[str, object]) -> None:
+        """Enter what a model's own step or `compute_metrics` has returned into the step's log."""
         step_log.row_by_row = False
         for name, value in _flat(logs).items():
             metric = next((metric for result, metric in step_log.results if result is value), None)
@@ -62,21 +68,21 @@ class Trackers:
         if not step_log.row_by_row:
             self._empty(step_log)
 
-    def _spies(self, metric: Any) -> dict[str, Callable[..., Any]]:
+    def _spies(self, metric: keras.Metric) -> dict[str, Callable[..., object]]:
         own_result, own_update = metric.result, metric.update_state
 
-        def result() -> Any:
+        def result() -> object:
             value = own_result()
             self.objective.step_log.results.append((value, metric))
             return value
 
-        def update_state(*arguments: Any, **settings: Any) -> Any:
+        def update_state(*arguments: object, **settings: object) -> object:
             self.objective.step_log.updated.append(metric)
             return own_update(*arguments, **settings)
 
         return {"result": result, "update_state": update_state}
 
-    def _was_updated(self, metric: Any) -> bool:
+    def _was_updated(self, metric: keras.Metric) -> bool:
         return any(metric is each for each in self.objective.step_log.updated)
 
     def _empty(self, step_log: StepLog) -> None:
@@ -85,12 +91,12 @@ class Trackers:
                 metric.reset_state()
 
 
-def _is_mean(metric: Any) -> bool:
+def _is_mean(metric: keras.Metric) -> bool:
     return isinstance(metric, keras.metrics.Mean) and type(metric).result is keras.metrics.Mean.result
 
 
-def _flat(logs: Mapping[str, Any]) -> dict[str, Any]:
-    flat = {}
+def _flat(logs: Mapping[str, object]) -> dict[str, object]:
+    flat: dict[str, object] = {}
     for name, value in logs.items():
         flat.update(_flat(value) if isinstance(value, Mapping) else {name: value})
     return flat
