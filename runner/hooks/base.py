@@ -1,7 +1,7 @@
 """The base class of all hooks."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 from runner.aliases import JsonObject
 from runner.hooks.cadence import Cadence
@@ -27,7 +27,7 @@ class Hook:
 
     cadence: Cadence = Cadence()
     fetches: Sequence[str] = ()  # extra names for `values`: gradient_norm, weight_norm, outputs, or a metric
-    calls_user_code: ClassVar[bool] = False  # set by those of our own classes that call a user's functions
+    calls_user_code: bool = False  # set by those of our own classes that call a user's functions
 
     def check(self, names: MetricNames) -> None:
         """Check the settings against the run's metrics, before its folder is made. Raise ValueError to refuse."""

@@ -38,6 +38,10 @@ class ProxyHook(Hook):
     def fetches(self, names: Sequence[str]) -> None:
         vars(self)["fetches"] = names
 
+    @property
+    def calls_user_code(self) -> bool:  # type: ignore[override]
+        return self.hook.calls_user_code
+
     def check(self, names: MetricNames) -> None:
         self.hook.check(names)
 

@@ -189,7 +189,7 @@ def test_without_readings_no_callback_is_called():
         ({"fetches": ["gradient_nrom"]}, "Did you mean 'gradient_norm'"),
         ({"state_dict": lambda self: {"counts": {1: 2}}}, "plain JSON data"),
         ({"trigger": lambda self, context: context.model.optimizer.learning_rate.assign(1)}, "scale_learning_rate"),
-        ({"trigger": lambda self, context: setattr(context.model, "trainable", False)}, "init_from"),
+        ({"trigger": lambda self, context: setattr(context.model, "trainable", False)}, "Use the hook `unfreeze`"),
     ],
 )
 def test_what_a_hook_cannot_do_is_refused(members, message):
