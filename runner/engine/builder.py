@@ -160,6 +160,7 @@ class Builder:
     def _adopt(self, model: keras.Model) -> Steps:
         """Take a script's model as it stands. Nothing is seeded, and its optimizer is handed back as it was."""
         steps = make_compiled_steps(model, self._config, self._data, [])
+        model.reset_metrics()  # of an earlier `fit` or `evaluate`
         fuse_update(steps.optimizer)
         self._cleanup.callback(unfuse_update, steps.optimizer)
         return steps

@@ -112,12 +112,12 @@ class Trained:
         return self.model(unnamed(self.spec.scale_inputs(inputs)), training=False)
 
     def decide(self, outputs: Tensors) -> dict[str, Prediction[Tensor]]:
-        """Return the predictions by target. With a custom task, each of the model's outputs as it is."""
+        """Return the predictions by target. With a custom task or a script's model, each output as it is."""
         import tensorflow as tf
 
         from runner.engine.objective.objective import output_for
 
-        if self.spec.task == "custom" and tf.nest.is_nested(outputs):
+        if (self.spec.task == "custom" or self.folder.script_file.is_file()) and tf.nest.is_nested(outputs):
             found = outputs if isinstance(outputs, dict) else dict(enumerate(tf.nest.flatten(outputs)))
             return {str(name): Prediction(each) for name, each in found.items()}
         floats = precision_of(self.training["dtype_policy"])

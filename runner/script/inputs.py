@@ -1,8 +1,8 @@
 """Turning the data arguments of `fit` into splits."""
 
 import math
-from collections.abc import Iterator, Mapping
-from typing import TypeAlias
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeAlias, TypeGuard
 
 import keras
 import numpy as np
@@ -77,9 +77,14 @@ def _structure(value: object, subject: str) -> Array | tuple[Array, ...] | dict[
         return None
     if isinstance(value, Mapping):
         return {name: _array(each, f"{subject}[{name!r}]") for name, each in value.items() if each is not None}
-    if isinstance(value, list | tuple) and any(np.ndim(each) and hasattr(each, "shape") for each in value[:1]):
+    if _is_list_of_arrays(value):
         return tuple(_array(each, f"{subject}[{index}]") for index, each in enumerate(value))
     return _array(value, subject)
+
+
+def _is_list_of_arrays(value: object) -> TypeGuard[Sequence[object]]:
+    """Whether a list holds several inputs, as opposed to the rows of one."""
+    return isinstance(value, list | tuple) and bool(value) and len(getattr(value[0], "shape", ())) > 0
 
 
 def _array(value: object, subject: str) -> Array:
@@ -90,8 +95,8 @@ def _array(value: object, subject: str) -> Array:
         raise UsageError(f"{subject} is a {kind}, which can't be read again for a resume. {fix}.")
     if isinstance(value, tf.SparseTensor | tf.RaggedTensor) or hasattr(value, "tocsr"):
         raise UsageError(f"{subject} is a {kind}. Make it dense, or give it as a batched tf.data.Dataset.")
-    if isinstance(value, Mapping):
-        raise UsageError(f"{subject} is a dict inside a dict or a list. Give the inputs as one flat dict, or one list.")
+    if isinstance(value, Mapping) or _is_list_of_arrays(value):
+        raise UsageError(f"{subject} is itself a {kind} of arrays. Give the inputs as one flat dict, or one list.")
     if isinstance(value, np.ndarray) and value.dtype != object:
         return value
     try:

@@ -127,6 +127,15 @@ def test_a_loss_that_is_not_finite_ends_the_run_with_the_best_weights_restored()
         runner.fit(plain()[0], X * np.nan, Y, verbose=0, callbacks=[callbacks.TerminateOnNaN(raise_error=True)])
 
 
+def test_an_earlier_evaluation_leaves_no_trace():
+    def evaluated():
+        model, arguments = plain()
+        model.evaluate(X * 9, Y, verbose=0)
+        return model, arguments
+
+    side_by_side(evaluated, epochs=1)
+
+
 def test_frames_and_lists_are_taken_as_arrays():
     model, arguments = plain()
     expected = runner.fit(model, **arguments).history
@@ -149,6 +158,7 @@ def test_shuffling_follows_the_seed_and_leaves_the_callers_generators_alone():
     ("changes", "message"),
     [
         ({"x": iter([(X, Y)]), "y": None}, "x is a list_iterator, which can't be read again"),
+        ({"x": {"pair": [X, X]}}, "is itself a list of arrays"),
         ({"y": Y[:5], "validation_split": 0}, "different numbers of rows"),
         ({"validation_split": 1.0}, "validation_split=1.0 leaves 0 of 70 rows"),
         ({"shuffle": "batch"}, "shuffle should be True or False"),
