@@ -108,3 +108,10 @@ def test_a_sweep_varies_a_named_rate_and_without_a_monitor_ranks_by_the_last_val
     best = json.loads(cli("stats", "s", "--json").stdout)["best"]
     assert best["value"] == runner.load_run("s/trials/001").history[-1]["val_loss"]
     assert "find-lr follows one loss" in cli("find-lr", "c.yaml", "optimizers.other=sgd").stderr
+
+
+@pytest.mark.parametrize("mode", ["graph", "eager"])
+def test_a_stream_gives_each_its_rate_too(mode):
+    data = runner.Data(train=lambda seed: tf.data.Dataset.from_tensor_slices((X,)), task="custom")
+    run = train_on(data, lambda spec: Slopes(), BOTH, "optimizers.b.schedule=constant", f"training.compile={mode}")
+    assert sums(run) == pytest.approx([0.4, 0.08])

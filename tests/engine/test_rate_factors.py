@@ -64,3 +64,14 @@ def test_it_resumes_exactly():
 def test_a_pattern_without_effect_is_refused(factors, message):
     with pytest.raises(runner.ConfigError, match=message):
         train_on(DATA, nested, f"optimizer.rate_factors={factors}")
+
+
+def test_a_compiled_model_takes_factors_and_a_keras_schedule_from_the_config():
+    def compiled(spec):
+        model = nested(spec)
+        model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+        return model
+
+    hook, schedule = Moves(), "{name: PiecewiseConstantDecay, boundaries: [5], values: [0.1, 0]}"
+    train_on(DATA, compiled, "training.epochs=1", FACTORS, f"optimizer.schedule={schedule}", hooks=[hook])
+    assert [np.abs(move).max() for move in hook.moves] == pytest.approx([0.01, 0, 0.1, 0.1], rel=1e-3)

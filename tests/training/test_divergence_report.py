@@ -76,3 +76,24 @@ def test_weights_that_grow_too_large_are_traced_from_a_snapshot_or_a_checkpoint(
     assert re.search(
         r"so the loss itself gave that value. The batch has the file's lines 3, 4, 5, 7,", run.stats["stop_reason"]
     )
+
+
+def test_rows_keep_their_numbers_when_a_preprocessor_is_fitted_to_some_of_them():
+    class Fitted(runner.Preprocessor):
+        name, learns = "fitted", True
+
+        def fit(self, x):
+            return self
+
+        def transform(self, x):
+            return x
+
+        def to_json(self):
+            return {}
+
+        @classmethod
+        def from_json(cls, saved):
+            return cls()
+
+    run = train_on(runner.Data(train=(with_value(-1), Y), preprocessor=Fitted()), model)
+    assert run.stats["stop_reason"].endswith("; it is in 77")

@@ -108,3 +108,11 @@ def test_an_optimizer_that_was_built_without_the_layers_is_refused():
 def test_a_pattern_without_effect_is_refused(layers, message):
     with pytest.raises(runner.ConfigError, match=message):
         tuned(HOOK, f"hooks.unfreeze.layers={layers}")
+
+
+def test_it_resumes_exactly_with_averages_accumulation_and_loss_scaling():
+    optimizer = "optimizer={name: adamw, use_ema: true, gradient_accumulation_steps: 3}"
+    settings = HOOK, optimizer, "training.dtype_policy=mixed_float16"
+    whole = tuned(*settings)
+    assert {0, 7} <= moved(whole, 4, 8)
+    assert_same_run(resume(tuned(*settings, pause_at_step=5)), whole)
