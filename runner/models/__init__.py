@@ -3,6 +3,6 @@
 Each imports Keras only when called, so that its settings can be checked before TensorFlow loads.
 """
 
-from runner.models import cnn, mlp, resnet, script, sequential
+from runner.models import cnn, mlp, resnet, script, sequential, tabular
 
-__all__ = ["cnn", "mlp", "resnet", "script", "sequential"]
+__all__ = ["cnn", "mlp", "resnet", "script", "sequential", "tabular"]

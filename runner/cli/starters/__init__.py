@@ -8,6 +8,7 @@ from pathlib import Path
 import runner.training  # noqa: F401  (registers the built-ins)
 from runner.aliases import JsonObject
 from runner.cli.starters.naming import run_name
+from runner.cli.starters.templates import template_for
 from runner.config.compose import compose
 from runner.config.sections import check_config, check_structure
 from runner.config.values import to_plain
@@ -18,7 +19,6 @@ from runner.display.live.reporter import Reporter
 from runner.errors import UsageError
 
 _FOLDER = Path(__file__).parent
-_FEW_ROWS, _MANY_ROWS = 2_000, 20_000
 
 
 def header(file: Path) -> str:
@@ -53,12 +53,9 @@ def for_data(path: Path, targets: Sequence[str], overrides: Sequence[str], home:
         key: _as_written(value, home.resolve()) if isinstance(value, Path) else value for key, value in given.items()
     }
     lines = _data_lines(to_plain(given), data)
-    shape, rows = data.spec.input_shape, data.rows["train"] or 0
-    template = (_FOLDER / ("images.yaml" if len(shape) == 3 else "vectors.yaml")).read_text()
-    batch_size = 32 if rows < _FEW_ROWS or len(shape) == 3 else 64 if rows < _MANY_ROWS else 128
     task = next(iter(data.spec.targets.values())).describe()
     reporter.tell([*data.notes, f"Task: {task}"], data.source.warnings)
-    return template.format(name=dump_inline(run_name(path, targets)), data="\n".join(lines), batch_size=batch_size)
+    return template_for(data).filled(dump_inline(run_name(path, targets)), "\n".join(lines))
 
 
 def _as_written(path: Path, home: Path) -> str:
@@ -68,12 +65,12 @@ def _as_written(path: Path, home: Path) -> str:
 
 def _source(path: Path, targets: Sequence[str], overrides: Sequence[str]) -> JsonObject:
     """Return the `data` section for what lies at the path."""
-    from runner.data.sources.table import starter as table
+    from runner.data.sources.table import starter as table_source
 
     if not path.exists():
         raise UsageError(f"There is no {path}.")
-    if table.is_table(path):
-        return table.source_settings(path, targets, overrides)
+    if table_source.is_table(path):
+        return table_source.source_settings(path, targets, overrides)
     if targets:
         raise UsageError(f"--target is for tables, and {path} is not one.")
     return {"name": "arrays" if not path.is_dir() or any(path.glob("*.npy")) else "image_folder", "path": path}
