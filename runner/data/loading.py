@@ -48,7 +48,7 @@ def load_source(config: Config, splitter: Splitter, context: LoadContext) -> Dat
     data = component.target(**supplied, **config.source.parameters)
     if not isinstance(data, Data):
         raise DataError(f"The data source {config.source.component.name!r} must return runner.Data, not {type(data)}.")
-    return preprocess(data, splitter)
+    return preprocess(data, splitter, context.keeps_raw)
 
 
 def source_files(data: Data, config: Config) -> list[Path]:

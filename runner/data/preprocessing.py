@@ -7,6 +7,7 @@ import numpy as np
 
 from runner.aliases import Array
 from runner.data.preprocessor import Preprocessor
+from runner.data.raw import Origin, take_rows
 from runner.data.spec import Data, RowLabels
 from runner.data.splits import SPLIT_NAMES, Indices
 from runner.data.splitter import Splitter
@@ -16,7 +17,7 @@ from runner.errors import DataError
 Examples = tuple[object, ...]  # (x,), (x, y) or (x, y, weights)
 
 
-def preprocess(data: Data, splitter: Splitter) -> Data:
+def preprocess(data: Data, splitter: Splitter, keeps_raw: bool = False) -> Data:
     """Return the data with the model's inputs in place of the raw ones, and with its preprocessor fitted."""
     preprocessor = data.preprocessor
     if preprocessor is None:
@@ -29,15 +30,18 @@ def preprocess(data: Data, splitter: Splitter) -> Data:
             parts, labels = _hold_out(splits, data, splitter), data.row_labels or RowLabels()
             train, kept = (
                 splits["train"],
-                parts["train"] if labels.labels is None else _take(labels.labels, parts["train"]),
+                parts["train"] if labels.labels is None else take_rows(labels.labels, parts["train"]),
             )
-            splits |= {name: tuple(_take(part, rows) for part in train) for name, rows in parts.items()}
-            data = replace(data, row_labels=replace(labels, labels=np.asarray(kept)))
+            splits |= {name: tuple(take_rows(part, rows) for part in train) for name, rows in parts.items()}
+            origin = data.origins.get("train") or Origin.by_position(_row_count(train[0]))
+            origins = {**data.origins, **{name: origin.subset(rows) for name, rows in parts.items()}}
+            data = replace(data, row_labels=replace(labels, labels=np.asarray(kept)), origins=origins)
         preprocessor = preprocessor.fit(splits["train"][0])
         if not isinstance(preprocessor, Preprocessor):
             raise DataError(f"{type(data.preprocessor).__name__}.fit must return the fitted preprocessor.")
     transformed = {name: (preprocessor.transform(x), *rest) for name, (x, *rest) in splits.items()}
-    return replace(data, preprocessor=preprocessor, **transformed)  # type: ignore[arg-type]
+    raw = {name: x for name, (x, *_) in splits.items() if keeps_raw}
+    return replace(data, preprocessor=preprocessor, raw=raw, **transformed)  # type: ignore[arg-type]
 
 
 def _examples(given: object, split: str) -> Examples:
@@ -65,14 +69,3 @@ def _strata(train: Examples, data: Data, splitter: Splitter) -> Array | None:
 
 def _row_count(part: object) -> int:
     return _row_count(next(iter(part.values()))) if isinstance(part, Mapping) else len(part)  # type: ignore[arg-type]
-
-
-def _take(part: object, rows: Indices) -> object:
-    """Return some rows of a list, an array, a data frame, or a dict of these."""
-    if part is None:
-        return None
-    if isinstance(part, Mapping):
-        return {name: _take(each, rows) for name, each in part.items()}
-    if isinstance(part, list | tuple):
-        return [part[row] for row in rows]
-    return getattr(part, "iloc", part)[rows]  # type: ignore[index]

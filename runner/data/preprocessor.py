@@ -11,12 +11,16 @@ from typing import TYPE_CHECKING, ClassVar, Generic, Self, TypeVar
 import pydantic
 
 from runner.aliases import Array, JsonObject, Note, Tensor
+from runner.data.raw import Column, Origin
 from runner.data.spec import UNNAMED, DataSpec, named, no_progress
+from runner.data.splits import Indices
 from runner.errors import UsageError
 
 if TYPE_CHECKING:
     import keras
     import tensorflow as tf
+
+    from runner.display.plots.canvas import Drawing
 
 Raw = TypeVar("Raw")  # examples as the source holds them, such as a data frame or a list of files
 Arrays = Array | Mapping[str, Array]
@@ -46,6 +50,7 @@ class NewData(Generic[Raw]):
     kept: Mapping[str, Collection[str | None]] = field(default_factory=dict)  # to show beside the predictions
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
+    origin: Origin | None = None  # for the report of `evaluate`
 
 
 @dataclass(frozen=True)
@@ -105,6 +110,25 @@ class Preprocessor(Generic[Raw]):
         specs = {name: tf.TensorSpec(each.shape, each.dtype, name or "x") for name, each in inputs.items()}
         layers = keras.Model(*exported) if exported else None
         return ServingInputs(specs.get(UNNAMED, specs), (lambda raw: raw) if layers is None else layers, layers)
+
+    def input_columns(self, x: Raw) -> Mapping[str, Column] | None:
+        """Return the user's own columns in `x`, by name. `evaluate` fits its baselines to them, and ranks them.
+
+        Without them, the baselines get the model's inputs, and there is no importance.
+        """
+        return None
+
+    def permute(self, x: Raw, column: str, order: Indices) -> Raw:
+        """Return a copy of `x` in which one of the `input_columns` has its rows in this order."""
+        raise UsageError(f"The preprocessor {self.name!r} can't rank its columns: it defines no permute().")
+
+    def baselines(self, x: Raw) -> Mapping[str, Arrays]:
+        """Return the predictions for `x` of further baselines, by name: values in their units, or probabilities."""
+        return {}
+
+    def plots(self, x: Raw, actual: Arrays, predicted: Arrays) -> Mapping[str, Drawing]:
+        """Return further figures for the page of `evaluate`, by title. The targets are classes' indices, or values."""
+        return {}
 
     def input_layout(self) -> object:
         """Return what the model's inputs stand for, if that is known. `init_from` refuses a run where it differs."""

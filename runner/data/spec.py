@@ -15,6 +15,7 @@ from runner.config.schema import Named, Output, Task
 
 if TYPE_CHECKING:
     from runner.data.preprocessor import Preprocessor
+    from runner.data.raw import Origin
 
 # (x, y) or (x, y, weights), or a function from the epoch's seed to a tf.data.Dataset of such tuples.
 Split = tuple[object, ...] | Callable[[int], object]
@@ -57,6 +58,8 @@ class Data:
         warnings: Lines about what looks wrong, which are shown under --quiet too.
         is_fitted: The preprocessor is the one that the run stored, and is not fitted again.
         row_labels: Where the rows of `train` stand in the user's files.
+        origins: Where each given split's rows come from, for a report. Needed only under `LoadContext.keeps_raw`.
+        raw: Each split's `x` before the preprocessor. It is filled in under `LoadContext.keeps_raw`.
     """
 
     train: Split
@@ -76,6 +79,8 @@ class Data:
     warnings: Sequence[str] = ()
     is_fitted: bool = False
     row_labels: RowLabels | None = None
+    origins: Mapping[str, Origin] = field(default_factory=dict)
+    raw: Mapping[str, object] = field(default_factory=dict)
 
 
 def no_progress(text: str) -> None:
@@ -89,6 +94,7 @@ class LoadContext:
     stored: JsonObject | None = None  # `DataSpec.preprocessing`, of the run or the sweep that is being continued
     refit: bool = False  # a sweep's new trial: it keeps the stored way of reading, and fits to its own rows
     progress: Note = no_progress  # shows how far a long read has come
+    keeps_raw: bool = False  # the data is loaded for `evaluate`, which needs the examples as the user knows them
 
 
 @dataclass(frozen=True)

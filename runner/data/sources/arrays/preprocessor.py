@@ -1,5 +1,6 @@
 """The preprocessor of data that the model takes as it is."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,8 +8,10 @@ import numpy as np
 
 from runner.aliases import Array
 from runner.data.preprocessor import Arrays, NewData, Preprocessor, ReadRequest
+from runner.data.raw import Column
 from runner.data.sources.arrays import read_arrays, read_npy
 from runner.data.spec import UNNAMED, DataSpec, Input, unnamed
+from runner.data.splits import Indices
 from runner.errors import DataError
 
 
@@ -25,6 +28,19 @@ class ArrayPreprocessor(Preprocessor[Arrays]):
         if not holds_arrays(request.path):
             raise DataError(f"This run takes .npy or .npz files, which {request.path} is not.")
         return read_new_arrays(request)
+
+    def input_columns(self, x: Arrays) -> Mapping[str, Column] | None:
+        """Return each named input, or each column of a matrix. Pictures and sequences have no columns."""
+        if isinstance(x, Mapping):
+            return {name: Column.of(values) for name, values in x.items()}
+        return {f"x[{index}]": Column.of(values) for index, values in enumerate(x.T)} if x.ndim == 2 else None
+
+    def permute(self, x: Arrays, column: str, order: Indices) -> Arrays:
+        if isinstance(x, Mapping):
+            return {**x, column: x[column][order]}
+        permuted, index = x.copy(), int(column.strip("x[]"))
+        permuted[:, index] = x[order, index]
+        return permuted
 
     def export(self, spec: DataSpec) -> None:
         return None

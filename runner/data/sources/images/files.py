@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from runner.aliases import Array
+from runner.data.raw import Origin
 from runner.data.sources.images.depth import Levels, deep_kind, deep_values, in_eight_bits, levels_for, value_range
 from runner.errors import DataError
 
@@ -103,6 +104,10 @@ class ImageFiles:
         with ThreadPoolExecutor(_THREADS) as pool:
             list(pool.map(fill, range(len(rows))))
         return pixels
+
+    def origin(self) -> Origin:
+        """Return the files' paths, for a report."""
+        return Origin("file", np.array(self.files))
 
     def _decode(self, row: int) -> Array:
         from PIL import Image

@@ -49,6 +49,7 @@ def image_folder(
         task="classification",
         classes=classes,
         row_labels=RowLabels("files", [file.relative_to(path) for each in splits["train"].values() for file in each]),
+        origins={name: x.origin() for name, (x, _) in examples.items() if context.keeps_raw},
         files=files,
         scale=pixel_max / 255,
         augment=augment,

@@ -47,7 +47,7 @@ class ImagePreprocessor(Preprocessor[Pictures]):
         if not len(images):
             raise DataError(f"{path} holds no images.")
         survey(images.files, decoding.max_pixels)
-        return NewData(images, labels, {"file": list(map(str, images.files))}, notes)
+        return NewData(images, labels, {"file": list(map(str, images.files))}, notes, origin=images.origin())
 
     def export(self, spec: DataSpec) -> None:
         return None

@@ -16,6 +16,7 @@ from runner.data.sources.table.files.reader import read_table, source_files
 from runner.data.sources.table.labels import Labels, sorted_classes, target_array
 from runner.data.sources.table.options import ReadOptions, quote
 from runner.data.sources.table.preprocessor import TablePreprocessor
+from runner.data.sources.table.reporting import origin_of
 from runner.data.sources.table.request import TableRequest, named_column
 from runner.data.sources.table.selection import Selection, select_columns
 from runner.data.sources.table.settings import FORMAT_1_RULES, NO_LIMITS, Conventions, Rules
@@ -45,9 +46,13 @@ def load_table(request: TableRequest, splitter: Splitter, context: LoadContext) 
     y = target_array(targets, classes, columns.table)
     parts = _divide(columns, request, splitter, y if classes else None)
     splits: dict[str, Examples] = {name: (x[rows], y[rows]) for name, rows in parts.items()}
+    origin = origin_of(columns, request.group_by) if context.keeps_raw else None
+    origins = {name: origin.subset(rows) for name, rows in parts.items()} if origin else {}
     for name, source in list(request.sources.items())[1:]:
         options = preprocessor.options(replace(columns.options.dialect, sheet=None), context.progress)
-        splits[name] = preprocessor.examples(source, replace(options, report=columns.options.report), classes)
+        options = replace(options, report=columns.options.report)
+        further_x, further_y, origins[name] = preprocessor.examples(source, options, classes)
+        splits[name] = further_x, further_y
     if not kept:
         is_random = len(parts) > 1 and not request.group_by and not request.order_by
         preprocessor = _run_checks(preprocessor, (x, y), splits, is_random, columns.options)
@@ -64,6 +69,7 @@ def load_table(request: TableRequest, splitter: Splitter, context: LoadContext) 
         preprocessor=preprocessor,
         is_fitted=kept is not None,
         row_labels=RowLabels(f"file's {columns.table.unit}s", columns.table.lines.to_numpy()[parts["train"]]),
+        origins=origins if origin else {},
     )
 
 
@@ -119,6 +125,7 @@ def _infer_inputs(columns: Columns, request: TableRequest, labels: Labels) -> tu
         dialect=dialect,
         left_out=selection.left_out,
         rules=columns.options.rules,
+        group_by=request.group_by,
         conventions=Conventions(
             first_years=tuple(columns.first_years.items()),
             dotted_day_first=request.dialect.day_first is not False and columns.notation.dotted_day_first,

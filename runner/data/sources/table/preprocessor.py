@@ -1,6 +1,6 @@
 """What a run keeps of its table, to read further files just as it read the first."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Self
 
@@ -10,6 +10,7 @@ from runner.aliases import Array, JsonObject, Note
 from runner.config.checking import Checker
 from runner.config.compose import compose
 from runner.data.preprocessor import NewData, Preprocessor, ReadRequest, ServingInputs, Tensors
+from runner.data.raw import Column, Origin
 from runner.data.sources.table.cells.columns import Columns
 from runner.data.sources.table.checks.drift import Drift
 from runner.data.sources.table.features import Encoder
@@ -17,9 +18,11 @@ from runner.data.sources.table.files.raw_table import RawTable, as_text
 from runner.data.sources.table.files.reader import Source, read_blocks, read_table
 from runner.data.sources.table.labels import Labels, target_array
 from runner.data.sources.table.options import ReadOptions, Report
+from runner.data.sources.table.reporting import as_column, origin_of
 from runner.data.sources.table.settings import FORMAT_1_RULES, Conventions, Dialect, Rules
 from runner.data.sources.table.starter import starter_lines
 from runner.data.spec import DataSpec, no_progress
+from runner.data.splits import Indices
 from runner.errors import DataError, UsageError, closest, suggest
 from runner.plugins.signatures import read_signature
 
@@ -39,6 +42,7 @@ class TablePreprocessor(Preprocessor[pl.DataFrame]):
     rules: Rules = FORMAT_1_RULES  # a run of that format stores none
     conventions: Conventions = field(default_factory=Conventions)
     time_column: str | None = None  # that of a time series which was split at random
+    group_by: str | None = None
 
     def fit(self, x: pl.DataFrame) -> Self:
         return replace(self, encoder=self.encoder.fit(x, self.rules))
@@ -58,13 +62,15 @@ class TablePreprocessor(Preprocessor[pl.DataFrame]):
         drift = Drift(self.encoder.features)
         classes = request.spec.classes if request.spec.task == "classification" else None
         for columns in self._open(source, options, is_whole=is_whole or request.with_targets):
-            x, y = self._examples(columns, classes) if request.with_targets else (self.inputs(columns), None)
+            x, y, origin = (
+                self._examples(columns, classes) if request.with_targets else (self.inputs(columns), None, None)
+            )
             drift.add(x)
             report = options.report if columns.table.is_last else Report()
             if columns.table.is_last:
                 columns.report_infinite()
                 drift.report(report)
-            yield NewData(x, y, _kept_columns(columns.table, request.keep), report.notes, report.warnings)
+            yield NewData(x, y, _kept_columns(columns.table, request.keep), report.notes, report.warnings, origin)
 
     def export(self, spec: DataSpec) -> tuple[Tensors, Tensors]:
         from runner.data.sources.table.layers import encoding_layers
@@ -76,6 +82,13 @@ class TablePreprocessor(Preprocessor[pl.DataFrame]):
         from runner.data.sources.table.layers import serving_inputs
 
         return serving_inputs(self.encoder, self.options(Dialect()))
+
+    def input_columns(self, x: pl.DataFrame) -> Mapping[str, Column]:
+        kinds = {each.column: each.kind for each in self.encoder.features}
+        return {each.name: as_column(each, kinds.get(each.name, "text")) for each in x}
+
+    def permute(self, x: pl.DataFrame, column: str, order: Indices) -> pl.DataFrame:
+        return x.with_columns(x[column].gather(order))
 
     def input_layout(self) -> object:
         features = self.encoder.features
@@ -90,8 +103,10 @@ class TablePreprocessor(Preprocessor[pl.DataFrame]):
         """Return the options for a further file: `dialect`, and where that is silent, what training found."""
         return ReadOptions(dialect, self.rules, self.columns, self.dialect, self.conventions, progress=progress)
 
-    def examples(self, source: Source, options: ReadOptions, classes: list[str] | None) -> tuple[pl.DataFrame, Array]:
-        """Return the inputs and the targets of those rows of a further file that have a target."""
+    def examples(
+        self, source: Source, options: ReadOptions, classes: list[str] | None
+    ) -> tuple[pl.DataFrame, Array, Origin]:
+        """Return the inputs, the targets and the origin of those rows of a further file that have a target."""
         columns = next(self._open(source, options, is_whole=True))
         examples = self._examples(columns, classes)
         columns.report_infinite()
@@ -113,10 +128,10 @@ class TablePreprocessor(Preprocessor[pl.DataFrame]):
                 found = f"Is it the one called {match!r}?" if match else f"It has: {table.listed_columns()}."
                 raise DataError(f"{table.path} has no column {name!r}, which the run needs. {found}")
 
-    def _examples(self, columns: Columns, classes: list[str] | None) -> tuple[pl.DataFrame, Array]:
+    def _examples(self, columns: Columns, classes: list[str] | None) -> tuple[pl.DataFrame, Array, Origin]:
         self.require(columns.table, [*(each.column for each in self.encoder.features), *self.labels.names])
         columns, targets = self.labels.read(columns)
-        return self.inputs(columns), target_array(targets, classes, columns.table)
+        return self.inputs(columns), target_array(targets, classes, columns.table), origin_of(columns, self.group_by)
 
     def _open(self, source: Source, options: ReadOptions, *, is_whole: bool) -> Iterator[Columns]:
         def blocks() -> Iterator[RawTable]:
