@@ -6,6 +6,7 @@ from runner.aliases import JsonObject
 from runner.config.checking import adapter_for
 from runner.config.schema import (
     CadenceSettings,
+    CrossValidation,
     DataSettings,
     ModelSettings,
     RateSettings,
@@ -63,6 +64,8 @@ def config_schema() -> Schema:
         "optimizer": optimizer,
         "optimizers": {"type": ["object", "null"], "additionalProperties": {"$ref": "#/$defs/optimizer"}},
         "training": training,
+        "cross_validation": builder.section(read_signature(CrossValidation))
+        | {"type": ["object", "integer", "boolean", "null"]},
         "hooks": builder.hooks(),
         "callbacks": {
             "type": ["array", "string", "object", "null"],

@@ -14,6 +14,7 @@ from runner.errors import KeyPath
 from runner.plugins.registry import Component
 
 MAX_STEPS_PER_CALL = 1000
+MAX_FOLDS = 100
 COMPILED = "compiled"  # as the optimizer or the loss: the one that the model was compiled with
 NO_MONITOR = "none"
 # These give a share of `learning_rate`. Any other schedule gives the rate itself.
@@ -71,6 +72,14 @@ class RateSettings:
     learning_rate: Positive | None = None  # None: the optimizer's own default, or the schedule's value
     min_learning_rate: NonNegative = 0.0
     rate_factors: dict[str, NonNegative] | None = None  # by a pattern of the variables' paths
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """The `cross_validation` section."""
+
+    folds: Annotated[int, Field(ge=2, le=MAX_FOLDS)] = 5
+    fold: Count | None = None  # makes an ordinary run of this fold alone, counted from 1
 
 
 @dataclass(frozen=True)
@@ -185,6 +194,7 @@ class Config:
     callbacks: Sequence[Named] = ()  # Keras's, which only Keras can check
     # If they are named, `optimizer`, `rate` and `schedule` are those of the first.
     optimizers: Mapping[str, OptimizerChoice] = field(default_factory=dict)
+    cross_validation: CrossValidation | None = None
 
     @property
     def optimizer_choices(self) -> list[OptimizerChoice]:
@@ -205,6 +215,7 @@ class Config:
                 "model": self.architecture.to_mapping() | vars(self.model),
                 **({"optimizers": named} if named else {"optimizer": self.optimizer_choices[0].to_mapping()}),
                 "training": self.training,
+                **({"cross_validation": self.cross_validation} if self.cross_validation else {}),
                 "hooks": {label: hook.to_mapping() for label, hook in self.hooks.items()},
             }
         )

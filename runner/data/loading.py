@@ -63,7 +63,7 @@ def require_source_repeats(splits: Splits, config: Config, context: LoadContext)
     if config.source.component.built_in or context.stored is not None or not 0 < size <= _LOADED_TWICE_BYTES:
         return
     with contextlib.redirect_stdout(io.StringIO()):
-        given = given_splits(load_source(config, Splitter(config.data), context))
+        given = given_splits(load_source(config, Splitter(config.data, config.cross_validation), context))
     again: Splits = {name: array_split(each, name) for name, each in given.items() if not is_stream(each)}
     if array_hashes(again) != array_hashes(splits):
         raise DataError(

@@ -44,7 +44,8 @@ class PreparedData:
 @keeping_global_state()
 def prepare_data(config: Config, context: LoadContext | None = None) -> PreparedData:
     """Load the config's source, split it, and describe it. `context` is for a run or a sweep that exists."""
-    context, splitter, training = context or LoadContext(), Splitter(config.data), config.training
+    context, training = context or LoadContext(), config.training
+    splitter = Splitter(config.data, config.cross_validation)
     data = load_source(config, splitter, context)
     splits = make_splits(data, training.batch_size, precision_of(training.dtype_policy))
     fingerprint = take_fingerprint(data, splits, source_files(data, config))

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from runner.aliases import Array
-from runner.config.schema import DataSettings
+from runner.config.schema import CrossValidation, DataSettings
+from runner.data import folds
 from runner.data.splits import Indices, split_rows
 from runner.errors import bad_setting
 
@@ -18,11 +19,19 @@ class Splitter:
     """Cuts the held-out splits. A source that must know its training rows takes one as a parameter."""
 
     settings: DataSettings
+    cross_validation: CrossValidation | None = None  # one of its folds then is the validation split
     used: dict[str, float] = field(default_factory=dict)  # the fraction of each held-out split, once it is cut
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def fold(self) -> int | None:
+        """The fold to validate on, counted from 1. Where the config stands for all of them, the first."""
+        return (self.cross_validation.fold or 1) if self.cross_validation else None
+
     def fractions(self, brought: Collection[str], divisible: bool = True) -> dict[str, float]:
         """Return the share of the rows to hold out for the test and for validation, and remember it in `used`."""
+        if self.fold:
+            self._require_room_for_folds(brought, divisible)
         fractions: dict[str, float] = {}
         for name in ("test", "validation"):
             key = f"{name}_fraction"
@@ -33,8 +42,8 @@ class Splitter:
                 raise bad_setting(("data", key), f"a tf.data split can't be divided. Give Data({name}=...) instead.")
             default = 0.0 if "validation" in brought or not divisible else DEFAULT_FRACTION
             fractions[name] = 0.0 if name in brought else default if asked is None else asked
-        self.used = fractions
-        return fractions
+        self.used = fractions | ({"validation": 0.0} if self.fold else {})
+        return self.used
 
     def divide(
         self,
@@ -61,7 +70,27 @@ class Splitter:
             shares = " and ".join(f"{name}_fraction {fraction}" for name, fraction in fractions.items())
             what = f"{rows} rows" if groups is None else f"{len(np.unique(groups))} groups"
             raise bad_setting(("data", "validation_fraction"), f"{shares} leave none of {what} to train on.")
+        if self.cross_validation and self.fold:
+            rest, count, seed = parts["train"], self.cross_validation.folds, self.settings.split_seed
+            if groups is not None:
+                numbers = folds.by_groups(groups[rest], count, seed)
+            elif order is not None:
+                numbers = folds.by_order(order[rest], count)
+            else:
+                numbers = folds.by_classes(np.zeros(len(rest)) if strata is None else strata[rest], count, seed)
+            trains = numbers < self.fold if order is not None else numbers != self.fold
+            parts |= {"validation": rest[numbers == self.fold], "train": rest[trains]}
         return parts
+
+    def _require_room_for_folds(self, brought: Collection[str], divisible: bool) -> None:
+        if not divisible:
+            raise bad_setting(("cross_validation",), "folds are cut from arrays or rows, and this data is a stream.")
+        if "validation" in brought:
+            fix = "Add those rows to the training data, or set cross_validation=false"
+            raise bad_setting(("cross_validation",), f"the data brings a validation split of its own. {fix}.")
+        if self.settings.validation_fraction:
+            cause = "with cross_validation, each fold is the validation split in turn"
+            raise bad_setting(("data", "validation_fraction"), f"{cause}. Remove it, or set cross_validation=false.")
 
 
 def _cut(keys: Array, fractions: dict[str, float]) -> dict[str, Indices]:

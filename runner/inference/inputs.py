@@ -57,5 +57,5 @@ def _transformed(new: NewData[object], request: ReadRequest, trained: Trained, r
         raise DataError(f"The preprocessor {preprocessor.name!r} read no targets from {path}, so it can't be scored.")
     targets = named(new.y) if request.with_targets and new.y is not None else {}
     y = {name: encode_like(spec.targets[name], np.asarray(values), str(path)) for name, values in targets.items()}
-    examples = preprocessor.transform(new.x), unnamed(y) if y else None
+    examples = trained.transform(new.x), unnamed(y) if y else None
     return NewInput(array_split(examples, "new", precision_of(trained.training["dtype_policy"])), new.kept)

@@ -17,7 +17,7 @@ from runner.config.compose import compose
 from runner.config.document import Document
 from runner.config.sections import check_model
 from runner.data.prepare import precision_of
-from runner.data.preprocessor import Preprocessor, Tensors, load_preprocessor
+from runner.data.preprocessor import Arrays, Preprocessor, Tensors, load_preprocessor
 from runner.data.spec import UNNAMED, DataSpec, Target, unnamed
 from runner.data.splits import ArraySplit, Batch, StreamSplit
 from runner.errors import UsageError
@@ -73,6 +73,10 @@ class Trained:
         if self.spec.preprocessor and self.record.config["plugins"]:  # it may be one of theirs
             self._load_code()
         return load_preprocessor(self.spec)
+
+    def transform(self, x: object) -> Arrays:
+        """Return the model's inputs for raw examples, as the preprocessor reads them."""
+        return self.preprocessor.transform(x)
 
     def _load_code(self) -> None:
         """Load TensorFlow and the run's copies of its plugins, once."""

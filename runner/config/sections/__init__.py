@@ -11,6 +11,7 @@ from runner.config.schema import (
     NO_MONITOR,
     Choice,
     Config,
+    CrossValidation,
     DataSettings,
     ModelSettings,
     Named,
@@ -26,10 +27,13 @@ from runner.errors import SettingError, bad_setting, suggest
 from runner.plugins.registry import DATA, HOOKS, MODELS, SCHEDULES, Registry
 from runner.plugins.signatures import read_signature
 
-__all__ = ["DEFAULT_EPOCHS", "SECTIONS", "TOP_KEYS", "check_config", "check_hooks", "check_model", "check_structure"]
+__all__ = [
+    "DEFAULT_EPOCHS", "SECTIONS", "TOP_KEYS", "check_config", "check_cross_validation", "check_hooks", "check_model",
+    "check_structure",
+]  # fmt: skip
 
 DEFAULT_EPOCHS = 20
-SECTIONS = ("data", "model", "optimizer", "optimizers", "training", "hooks", "callbacks")
+SECTIONS = ("data", "model", "optimizer", "optimizers", "training", "cross_validation", "hooks", "callbacks")
 TOP_KEYS = ("extends", "plugins", "name", "seed", *SECTIONS, "sweep")
 
 Settings = TypeVar("Settings")
@@ -48,6 +52,7 @@ def check_structure(document: Document, note: Note) -> TrainingSettings:
             _component_section(checker, key, registry, common)
     check_hooks(document, note, known_only=document.has("plugins"))
     _callbacks(checker)
+    check_cross_validation(document)
     return _training(checker)
 
 
@@ -83,12 +88,25 @@ def check_config(document: Document, plugins: list[str], default_name: str, note
         training=_training(checker),
         hooks=check_hooks(document, note),
         callbacks=_callbacks(checker),
+        cross_validation=check_cross_validation(document),
     )
 
 
 def check_model(document: Document) -> Choice:
     """Check the `model` section alone. Using a trained model needs neither the run's data source nor its hooks."""
     return _component_section(Checker(document, print), "model", MODELS, ModelSettings)[0]
+
+
+def check_cross_validation(document: Document) -> CrossValidation | None:
+    """Check the `cross_validation` section, which may also be a number of folds, true or false."""
+    path, given = ("cross_validation",), document.values.get("cross_validation")
+    if given is None or given is False:
+        return None
+    given = {} if given is True else given if isinstance(given, dict) else {"folds": given}
+    settings = CrossValidation(**Checker(document, print).section(read_signature(CrossValidation), given, path))
+    if settings.fold and settings.fold > settings.folds:
+        raise bad_setting((*path, "fold"), f"there are only {settings.folds} folds.")
+    return settings
 
 
 def _top_values(document: Document) -> JsonObject:
@@ -112,7 +130,8 @@ def _check_top_keys(document: Document) -> None:
 
 def _section_with(key: str) -> str | None:
     """Return the section in which a misplaced top-level key would be valid, or None."""
-    for section, settings in (("training", TrainingSettings), ("optimizer", RateSettings), ("data", DataSettings)):
+    sections = {"training": TrainingSettings, "optimizer": RateSettings, "data": DataSettings}
+    for section, settings in (sections | {"cross_validation": CrossValidation}).items():
         if key in read_signature(settings).parameters:
             return section
     return "hooks" if HOOKS.find(key) else None
