@@ -11,9 +11,10 @@ from runner.version import __version__
 if TYPE_CHECKING:
     from runner.api import Run, load_run, resume, train
     from runner.data.preprocessor import NewData, Preprocessor, ReadRequest
-    from runner.data.spec import Data, DataSpec
+    from runner.data.spec import Data, DataSpec, LoadContext
     from runner.errors import ConfigError, DataError, RunnerError
     from runner.hooks.base import Gauge, Hook
+    from runner.hooks.builtin.profile import Profile
     from runner.hooks.builtin.unfreeze import Unfreeze
     from runner.hooks.cadence import Cadence
     from runner.hooks.callbacks import CallbackHook, LastMetricHook, MetricHook
@@ -46,9 +47,10 @@ _HOMES = {
         "register_schedule",
     ),
     "data.preprocessor": ("NewData", "Preprocessor", "ReadRequest"),
-    "data.spec": ("Data", "DataSpec"),
+    "data.spec": ("Data", "DataSpec", "LoadContext"),
     "errors": ("ConfigError", "DataError", "RunnerError"),
     "hooks.base": ("Gauge", "Hook"),
+    "hooks.builtin.profile": ("Profile",),
     "hooks.builtin.unfreeze": ("Unfreeze",),
     "hooks.cadence": ("Cadence",),
     "hooks.callbacks": ("CallbackHook", "LastMetricHook", "MetricHook"),
@@ -61,10 +63,10 @@ _HOMES = {
 
 __all__ = [
     "Cadence", "CallbackHook", "ConfigError", "Context", "Data", "DataError", "DataSpec", "Gauge", "Hook",
-    "LastMetricHook", "MetricHook", "MetricNames", "NewData", "PeriodicHook", "Preprocessor", "ProxyHook",
-    "ReadRequest", "Run", "RunnerError", "Tracker", "TrainingStats", "Unfreeze", "__version__", "fit", "load_run",
-    "register_callback", "register_data", "register_hook", "register_loss", "register_metric", "register_model",
-    "register_optimizer", "register_schedule", "resume", "train",
+    "LastMetricHook", "LoadContext", "MetricHook", "MetricNames", "NewData", "PeriodicHook", "Preprocessor", "Profile",
+    "ProxyHook", "ReadRequest", "Run", "RunnerError", "Tracker", "TrainingStats", "Unfreeze", "__version__", "fit",
+    "load_run", "register_callback", "register_data", "register_hook", "register_loss", "register_metric",
+    "register_model", "register_optimizer", "register_schedule", "resume", "train",
 ]  # fmt: skip
 
 

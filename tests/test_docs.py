@@ -36,13 +36,16 @@ def test_the_script_on_fit_runs():
 
 
 def test_the_source_on_architecture_trains_predicts_and_exports():
-    write("words.py", blocks(ROOT / "docs/architecture.md", "python")[0])
+    page = ROOT / "docs/architecture.md"
+    write("words.py", blocks(page, "python")[0])
     write("words.txt", "".join(f"{'x' * size},{'long' if size > 10 else 'short'}\n" for size in [*range(1, 21)] * 5))
-    config = {"plugins": "words.py", "data": {"name": "words", "path": "words.txt"}, "model": "mlp"}
-    run = train(config, "optimizer.learning_rate=0.02")
-    rows = cli("predict", run.path, write("new.txt", "ab\nabcdefghijklmnopqr\n")).stdout.splitlines()
-    assert [row.split(",")[:2] for row in rows[1:]] == [["ab", "short"], ["abcdefghijklmnopqr", "long"]]
-    assert "letters: float32 [rows, 1]" in cli("export", run.path, "served").stdout
+    run = train(write("words.yaml", blocks(page, "yaml")[0]), "optimizer.learning_rate=0.02")
+    rows = cli("predict", run.path, write("new.txt", f"xy\n{'x' * 18}\n")).stdout.splitlines()
+    assert [row.split(",")[:2] for row in rows[1:]] == [["xy", "short"], ["x" * 18, "long"]]
+    assert "new.txt:1: write a word, a comma and a label." in cli("evaluate", run.path, "new.txt").stderr
+    for name in ("served", "model.keras"):
+        result = cli("export", run.path, name)
+        assert ("word: string [rows, 1]" in result.stdout, "warning" in result.stderr) == (True, False), result.stderr
 
 
 @pytest.mark.parametrize("text", [text for page in PAGES for text in blocks(page, "yaml")], ids=lambda text: text[:20])

@@ -54,7 +54,7 @@ def evaluate_command(
 def predict_command(
     run: RunArgument,
     source: Annotated[
-        Path, typer.Argument(metavar="INPUT", help="A table, .npy or .npz, an image, or a folder of them.")
+        Path, typer.Argument(metavar="INPUT", help="A file or folder of the kind that the run was trained on.")
     ],
     overrides: Dialect = None,
     output: Annotated[
@@ -107,7 +107,7 @@ def export_command(
             trained.model  # noqa: B018  (loads TensorFlow quietly, before the import below would)
             from runner.inference.export import export
 
-            inputs = export(trained, output)
+            inputs = export(trained, output, reporter.warn)
         lines = "".join(f"\n  {name}: {kind}" for name, kind in inputs.items())
         say(results_console(), f"Wrote {output}, from step {trained.checkpoint.step:,}. It takes:{lines}")
 

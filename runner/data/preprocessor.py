@@ -14,7 +14,7 @@ from runner.aliases import Array, JsonObject, Note, Tensor
 from runner.data.raw import Column, Origin
 from runner.data.spec import UNNAMED, DataSpec, named, no_progress
 from runner.data.splits import Indices
-from runner.errors import UsageError
+from runner.errors import UsageError, dotted, first_lines
 
 if TYPE_CHECKING:
     import keras
@@ -100,6 +100,10 @@ class Preprocessor(Generic[Raw]):
         """
         raise UsageError(f"The preprocessor {self.name!r} can't be exported: it defines no export(spec).")
 
+    def export_examples(self) -> tuple[Raw, Arrays] | None:
+        """Return a few raw inputs, and the same as values for the inputs of `export`, to check one by the other."""
+        return None
+
     def serving_inputs(self, spec: DataSpec) -> ServingInputs:
         """Return the inputs of a SavedModel: those of `export`, unless TensorFlow's own operations can take more."""
         import keras
@@ -142,7 +146,11 @@ class Preprocessor(Generic[Raw]):
         """Return the fields as JSON data, to be stored in the run."""
         if not is_dataclass(self):
             raise UsageError(f"Make {type(self).__name__} a dataclass, so that its fields can be stored in the run.")
-        stored: JsonObject = pydantic.TypeAdapter(type(self)).dump_python(self, mode="json", by_alias=True)
+        try:
+            stored: JsonObject = pydantic.TypeAdapter(type(self)).dump_python(self, mode="json", by_alias=True)
+            self.from_json(stored)  # better to fail now than after training
+        except (ValueError, pydantic.PydanticUserError) as error:
+            raise UsageError(_explain_unstorable(self, error)) from error
         return stored
 
     @classmethod
@@ -151,9 +159,29 @@ class Preprocessor(Generic[Raw]):
         return pydantic.TypeAdapter(cls).validate_python(stored)
 
     @property
+    def is_built_in(self) -> bool:
+        """Whether it comes with this package, so that a message needn't suspect its code."""
+        return type(self).__module__.startswith("runner.")
+
+    @property
     def learns(self) -> bool:
         """Whether `fit` does anything, so that the held-out rows must be set aside before it."""
         return type(self).fit is not Preprocessor.fit
+
+
+def _explain_unstorable(preprocessor: object, error: Exception) -> str:
+    """Name the first field whose value JSON can't hold, or else give pydantic's reason."""
+    owner, fix = type(preprocessor).__name__, "Use numbers, text, and lists or dicts of them, with types to match"
+    for name, value in vars(preprocessor).items():
+        try:
+            pydantic.TypeAdapter(object).dump_python(value, mode="json")
+        except ValueError:
+            cause = f"which can't hold this {type(value).__name__}"
+            return f"{owner}.{name} is stored in the run as JSON, {cause}. {fix}; tolist() converts NumPy's values."
+    if isinstance(error, pydantic.ValidationError):
+        wrong = error.errors()[0]
+        return f"{owner}.{dotted(wrong['loc'])} doesn't have its declared type: {wrong['msg']}. {fix}."
+    return f"The fields of {owner} can't be stored in the run as JSON: {first_lines(error).partition('. ')[0]}. {fix}."
 
 
 def load_preprocessor(spec: DataSpec) -> Preprocessor[object]:

@@ -56,6 +56,9 @@ def _transformed(new: NewData[object], request: ReadRequest, trained: Trained, r
     if request.with_targets and new.y is None and any(target.outputs for target in spec.targets.values()):
         raise DataError(f"The preprocessor {preprocessor.name!r} read no targets from {path}, so it can't be scored.")
     targets = named(new.y) if request.with_targets and new.y is not None else {}
-    y = {name: encode_like(spec.targets[name], np.asarray(values), str(path)) for name, values in targets.items()}
+    subject = (
+        str(path) if preprocessor.is_built_in else f"The y that {type(preprocessor).__name__}.read gave for {path}"
+    )
+    y = {name: encode_like(spec.targets[name], np.asarray(values), subject) for name, values in targets.items()}
     examples = trained.transform(new.x), unnamed(y) if y else None
     return NewInput(array_split(examples, "new", precision_of(trained.training["dtype_policy"])), new.kept)

@@ -4,14 +4,16 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from runner.aliases import Tensor
+from runner.aliases import Note, Tensor
 from runner.inference.export import keras_file, saved_model
+from runner.inference.export.check import check_preprocessing
 from runner.inference.trained import Trained
 from runner.rundir.atomic import replacing
 
 
-def export(trained: Trained, output: Path) -> dict[str, str]:
+def export(trained: Trained, output: Path, warn: Note) -> dict[str, str]:
     """Write the model in the format that the name asks for, and return a description of each of its inputs."""
+    check_preprocessing(trained.preprocessor, trained.spec, warn)
     write = keras_file.write if output.suffix == ".keras" else saved_model.write
     with replacing(output) as partial:
         inputs = write(trained, partial)

@@ -26,7 +26,7 @@ def write(trained: Trained, file: Path) -> Tensors:
         (folder / "model.keras").rename(file)
     except (NotImplementedError, TypeError, ValueError) as error:
         fix = "Give your classes a get_config of plain values, or export a SavedModel: a name without .keras."
-        raise RunnerError(f"Keras can't store this model: {first_lines(error)[:300]} {fix}") from error
+        raise RunnerError(f"Keras can't store this model: {first_lines(error)[:300].rstrip('.')}. {fix}") from error
     finally:
         shutil.rmtree(folder)
     return model.input if model is not trained.model else input_signature(trained.spec)
