@@ -9,7 +9,7 @@ from runner.aliases import JsonObject
 from runner.config import yaml_io
 from runner.config.document import Document, Place
 from runner.config.references.templates import without_templates
-from runner.config.text import EncodingError, decode_text
+from runner.config.text import KNOWN_ENCODINGS, UTF_8, detect_encoding
 from runner.errors import ConfigError, closest
 
 MAX_BYTES = 1_000_000
@@ -38,9 +38,11 @@ def _read_text(path: Path, error_prefix: str) -> str:
     if len(raw) > MAX_BYTES:
         raise ConfigError(f"{error_prefix}{path} is over the limit of {MAX_BYTES:,} bytes for a config.")
     try:
-        return _without_code_fence(decode_text(raw).text)
-    except EncodingError as error:
-        raise ConfigError(f"{path}:{error.line}: {error.cause} Save the config as UTF-8.") from None
+        text = raw.decode(detect_encoding(raw) or UTF_8)
+    except UnicodeDecodeError as error:
+        line = len(raw[: error.start + 1].splitlines())
+        raise ConfigError(f"{path}:{line}: this is not text in {KNOWN_ENCODINGS}. Save the config as UTF-8.") from None
+    return _without_code_fence(re.sub(r"\r\n?", "\n", text).lstrip("\ufeff"))
 
 
 def _without_code_fence(text: str) -> str:

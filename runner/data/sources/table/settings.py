@@ -83,6 +83,7 @@ class Rules:
     truth_values: bool = True  # True, yes and 1 are one category
     signs_as_categories: bool = True  # `-` beside `+` is a category, and not a missing cell
     strict_layout: bool = True  # second headers, headerless text and saved indices are noticed; `#3` is no comment
+    default_encoding: str | None = None  # of a file that fits no known encoding; None refuses it
 
 
 FORMAT_1_RULES = Rules(
@@ -93,6 +94,7 @@ FORMAT_1_RULES = Rules(
     truth_values=False,
     signs_as_categories=False,
     strict_layout=False,
+    default_encoding="Windows-1252",
 )
 
 

@@ -1,5 +1,6 @@
 """Getting the cells out of a file."""
 
+import re
 from pathlib import Path
 
 import polars as pl
@@ -9,7 +10,7 @@ import runner
 from runner.data.sources.table.files import text
 from runner.data.sources.table.files.reader import read_table
 from runner.data.sources.table.options import ReadOptions
-from runner.data.sources.table.settings import Dialect
+from runner.data.sources.table.settings import FORMAT_1_RULES, Dialect
 from tests.helpers import cli
 from tests.tables import load, numbered, read_column, save, workbook
 
@@ -107,10 +108,7 @@ TOWNS = numbered("town,y", lambda i: f"{['Köln', 'Nîmes'][i % 2]},{i % 3}")
 
 def test_a_stray_byte_in_utf_8_is_shown_and_the_encoding_can_be_set():
     content = TOWNS.encode() + b"Caf\xe9,1\n"
-    assert (
-        "table:62 is not valid UTF-8, so the file is read as Windows-1252"
-        in read_column(content, "town")[1].warnings[0]
-    )
+    assert read_column(content, "town")[1].notes == ["table is read as Windows-1252; data.encoding chooses another."]
     towns, report = read_column(content, "town", encoding="utf-8")
     assert (towns[0], towns[-1]) == ("Köln", "Caf\ufffd")
     assert "table:62: the byte 0xE9" in report.warnings[0]
@@ -122,10 +120,25 @@ def test_another_encoding_is_named_however_late_its_first_accent_comes():
     assert "is read as Windows-1252" in report.notes[0]
 
 
+@pytest.mark.parametrize("codec", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-be"])
+def test_the_sample_for_the_encoding_may_end_inside_a_character(codec, monkeypatch):
+    for size in range(100, 132, 4):
+        monkeypatch.setattr(text, "_SAMPLE_BYTES", size)
+        assert read_column(("name,mood\n" + "Zoë,🙂\n" * 20).encode(codec), "mood")[0] == ["🙂"] * 20
+
+
+def test_a_file_in_no_known_encoding_is_refused_but_by_a_run_of_format_1():
+    content = "town,y\nÁvila,1\n".encode() + b"Caf\xe9,1\n\x81,0\n"
+    with pytest.raises(runner.DataError, match=r"For another encoding, set data\.encoding"):
+        read_column(content, "town")
+    towns = read_column(content, "town", rules=FORMAT_1_RULES)[0]
+    assert towns == [line[:-2] for line in content.decode("cp1252", errors="replace").splitlines()[1:]]
+
+
 def test_a_given_encoding_is_used_or_refused():
     assert read_column(b"town,y\n" + "Київ".encode("cp1251") + b",1", "town", encoding="cp1251")[0] == ["Київ"]
-    with pytest.raises(runner.DataError, match="table:2: the byte 0xF6 is not valid in utf-8"):
-        load(TOWNS.encode("cp1252"), encoding="utf-8")
+    (warning,) = read_column(TOWNS.encode("cp1252"), "town", encoding="utf-8")[1].warnings
+    assert re.match(r"table:2: the byte 0xF6 is not valid in utf-8, so it and \d+ more .* set data.encoding", warning)
     with pytest.raises(runner.ConfigError, match="no text encoding 'utf-9'"):
         load(TOWNS, encoding="utf-9")
 

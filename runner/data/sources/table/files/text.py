@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, cast
 
-from runner.config.text import EncodingError, detect_encoding
+from runner.config.text import KNOWN_ENCODINGS, UTF_8, WINDOWS_1252, detect_encoding
 from runner.data.sources.table.options import ReadOptions, quote
 from runner.errors import DataError
 
@@ -102,70 +102,44 @@ class TextFile:
 
 
 def _as_utf_8(text: str, path: Path, line: int, encoding: str, options: ReadOptions) -> bytes:
-    """Encode a block. A few stray bytes among intact accents cost their cells a character; more are an error."""
+    """Encode a block that starts on this line. A byte that its encoding lacks costs its cell a character."""
     try:
         return text.encode()
     except UnicodeEncodeError as error:
         place = f"{path}:{line + text.count(chr(10), 0, error.start)}"
         cause = f"{place}: the byte 0x{ord(text[error.start]) & 0xFF:02X} is not valid in {encoding}"
-    if not (options.dialect.encoding or options.trained.encoding) or not _has_few_strays(text):
-        raise DataError(f"{cause}. Correct it, or set data.encoding to the file's encoding.")
-    options.report.warn(f"{cause}, and is read as \ufffd.")
-    return _UNDECODED.sub("\ufffd", text).encode()
+    text, count = _UNDECODED.subn("\ufffd", text)
+    which = f"it and {count - 1:,} more are" if count > 1 else "it is"
+    options.report.warn(f"{cause}, so {which} read as \ufffd. If the file has another encoding, set data.encoding.")
+    return text.encode()
 
 
 def _choose_encoding(path: Path, options: ReadOptions) -> str | None:
-    """Detect the encoding and say which it is, unless the file is valid UTF-8.
-
-    It is judged where UTF-8 first fails, since a big file's first accent may come late.
-    """
+    """Detect the encoding and say which it is. Return None for UTF-8."""
     with open_unpacked(path) as (content, _):
-        start = content.read(_SAMPLE_BYTES)
-        is_wide = start.count(0) > len(start) / 100 + 1 or start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        offset = 0 if is_wide else _end_of_utf_8(content)
-        if offset is None:
-            return None
-        line, around = _line_and_surroundings(content, offset)
-        content.seek(offset)
-        sample = start if is_wide else content.read(_SAMPLE_BYTES).replace(b"\0", b"") + b"\n\n"
-    try:
-        encoding = (not is_wide and options.trained.encoding) or detect_encoding(sample)
-    except EncodingError:
-        cause = f"{path} is not {FORMATS}: line {line} is not text in UTF-8, UTF-16, UTF-32 or Windows-1252"
-        raise DataError(f"{cause}. For another encoding, set data.encoding.") from None
-    if not is_wide and not options.trained.encoding and _has_few_strays(around.decode(errors="surrogateescape")):
-        options.report.warn(
-            f"{path}:{line} is not valid UTF-8, so the file is read as {encoding}, which garbles the accents that are "
-            "in UTF-8. Correct that line, or set data.encoding=utf-8."
-        )
-    else:
-        options.report.note(f"{path.name} is read as {encoding}; data.encoding chooses another.")
+        encoding = detect_encoding(_sample(content))
+    if encoding == UTF_8:
+        return None
+    if encoding in (None, WINDOWS_1252):  # the content can't tell these from the encoding that a run was trained on
+        encoding = options.trained.encoding or encoding or options.rules.default_encoding
+    if encoding is None:
+        raise DataError(f"{path} is not {FORMATS} in {KNOWN_ENCODINGS}. For another encoding, set data.encoding.")
+    options.report.note(f"{path.name} is read as {encoding}; data.encoding chooses another.")
     return encoding
 
 
-def _end_of_utf_8(content: IO[bytes]) -> int | None:
-    """Return the position of the first byte that isn't valid UTF-8, if there is one."""
+def _sample(content: IO[bytes]) -> bytes:
+    """Return the lines from where UTF-8 first fails, since the first accent may come late; or else the first lines."""
     decoder = codecs.getincrementaldecoder("utf-8")()
-    content.seek(0)
     try:
+        start = decoder.decode(content.read(_SAMPLE_BYTES))
         while block := content.read(_SAMPLE_BYTES):
             decoder.decode(block)
         decoder.decode(b"", final=True)
     except UnicodeDecodeError as error:
-        return content.tell() - len(error.object) + error.start
-    return None
-
-
-def _line_and_surroundings(content: IO[bytes], offset: int) -> tuple[int, bytes]:
-    """Return the line of a byte, and some megabytes around it."""
-    content.seek(0)
-    line, before = 1, b""
-    while block := content.read(min(BLOCK_BYTES, offset - content.tell())):
-        line, before = line + block.count(b"\n"), before[-BLOCK_BYTES:] + block
-    return line, before + content.read(BLOCK_BYTES)
-
-
-def _has_few_strays(text: str) -> bool:
-    """Whether decoded text has at least as many intact accents as bytes that couldn't be decoded."""
-    decoded = len(text.encode(errors="ignore").decode())
-    return decoded - len(text.encode("ascii", "ignore")) >= len(text) - decoded
+        offset = content.tell() - len(error.object) + error.start
+        content.seek(offset - offset % 4)  # here and at the end, between two characters of UTF-16 or UTF-32
+        sample = content.read(_SAMPLE_BYTES)
+        end = sample.rfind(b"\n", 4) if content.read(1) else -1
+        return sample[: end + end % 2] if end > 0 else sample
+    return start.encode()
