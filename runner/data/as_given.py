@@ -1,9 +1,6 @@
 """Preparing data as `keras.Model.fit` takes it: nothing is held out, encoded or inferred."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,9 +15,6 @@ from runner.data.streams import description
 from runner.data.streams.reading import StreamReader
 from runner.data.targets.encoding import TargetRequest, describe_numbers
 
-if TYPE_CHECKING:
-    from runner.data.streams.pipelines import Arrange
-
 _CUSTOM = TargetRequest("y", "custom", None, None)
 
 
@@ -31,7 +25,6 @@ def prepare_as_given(
     *,
     validation_steps: int | None = None,
     floats: str = "float32",
-    rearrange: Arrange | None = None,
 ) -> PreparedData:
     """Return the splits as they are, with their description and fingerprint.
 
@@ -41,9 +34,8 @@ def prepare_as_given(
         shuffle: Whether arrays' rows and a PyDataset's batches come in a new order in each epoch.
         validation_steps: Validate on this many batches alone.
         floats: The precision in which the model gets floating-point data.
-        rearrange: Turns the parts of a stream's element into (x, y, weights), each a tensor or a flat dict.
     """
-    reader, splits = StreamReader(None, floats, rearrange), Splits()
+    reader, splits = StreamReader(None, floats), Splits()
     with restoring():
         for name, given in given_splits(data).items():
             steps = validation_steps if name == "validation" else None

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from runner.aliases import JsonObject
+from runner.config.schema import COMPILED
 from runner.config.values import flatten, optimizer_sections, show
 
 POSITION_KEYS = ("epoch", "step", "learning_rate", "seconds")
@@ -85,12 +86,34 @@ def with_spread(mean: float | None, spread: float | None) -> str:
     return number(mean) + ("" if spread is None else f" ±{number(spread)}")
 
 
+def is_from_fit(config: JsonObject) -> bool:
+    """Whether a stored config is that of a call of `runner.fit`."""
+    return bool(config["data"]["name"] == "script" and "kind" in config["model"])
+
+
+def model_name(config: JsonObject) -> str:
+    """Return the name of a config's model or, for `runner.fit`, of its class."""
+    return str(config["model"]["kind" if is_from_fit(config) else "name"])
+
+
+def data_name(config: JsonObject) -> str:
+    """Return the name of a config's data source."""
+    return "the data given to runner.fit" if is_from_fit(config) else str(config["data"]["name"])
+
+
+def optimizer_name(config: JsonObject, section: JsonObject) -> str:
+    """Return the name of the optimizer in one of a config's sections."""
+    if section["name"] != COMPILED:
+        return str(section["name"])
+    return str(config["model"]["optimizer"]) if is_from_fit(config) else "the model's own optimizer"
+
+
 def optimizers(config: JsonObject) -> str:
     """Return a config's optimizers with their rates, such as "adam at 0.001"."""
     described = []
     for key, section in optimizer_sections(config).items():
         own_rate = section["learning_rate"]
-        text = f"{section['name']} " + (
+        text = f"{optimizer_name(config, section)} " + (
             f"at {own_rate:g}" if own_rate is not None else f"by {section['schedule']['name']}"
         )
         described.append(f"{text} for {key.partition('.')[2]}" if "." in key else text)

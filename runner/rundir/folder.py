@@ -100,10 +100,17 @@ class RunFolder:
 
         The record comes last, since the folder is a run from then on.
         """
-        header = "# Every setting of this run, with defaults filled in. `runner train` on this file repeats it.\n"
+        again = "Its script" if self.script_file.is_file() else "`runner train` on this file"
+        header = f"# Every setting of this run, with defaults filled in. {again} repeats it.\n"
         self.write_file(self.config_file, (header + yaml_io.dump(record.config)).encode())
         self.write_source(plugins.files() | ({"uncommitted.diff": diff} if diff else {}))
         self.write_record(record)
+
+    def how_to_start_over(self) -> str:
+        """Return the advice for a run that can't be resumed."""
+        if self.script_file.is_file():
+            return "To start over: give runner.fit another run_dir, or delete this one."
+        return f"To start over: runner train {self.shown}/config.yaml"
 
     @contextmanager
     def claim(self) -> Iterator[None]:

@@ -2,6 +2,8 @@
 
 import collections
 import json
+import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -176,9 +178,14 @@ def test_the_commands_work_on_the_folder():
     served = tf.saved_model.load("served")
     np.testing.assert_allclose(served.serve(X)["prediction"], model(X), atol=1e-6)
     assert "model.layers" in json.loads(cli("compare", "runs", "--json").stdout)["settings"]
-    assert "val_accuracy" in cli("stats", run.path).stdout
+    shown = " ".join(cli("stats", run.path).stdout.split())
+    assert "val_accuracy" in shown
+    assert re.search(r"Sequential, \d+ parameters, on the data given to runner.fit; Adam, now at", shown)
     refused = cli("resume", run.path)
     assert (refused.exit_code, "start its script again" in refused.stderr) == (2, True)
+    shutil.rmtree(run.path / "checkpoints")
+    with pytest.raises(runner.RunnerError, match=r"no intact checkpoint. To start over: give runner.fit another"):
+        runner.fit(plain()[0], **arguments, run_dir="runs/one")
 
 
 def test_a_model_with_a_list_of_inputs_predicts_from_its_folder():

@@ -14,8 +14,6 @@ from runner.data.splits import PROBE_SEED, Batch, StreamSplit, map_batch
 from runner.data.streams.probing import as_arrays, first_batches, hash_batches
 from runner.errors import DataError
 
-Arrange = Callable[[tuple[object, ...]], tuple[object, ...]]
-
 
 @dataclass(frozen=True)
 class BatchFormat:
@@ -23,11 +21,10 @@ class BatchFormat:
 
     subject: str  # how a message names the split
     floats: str = "float32"  # what float64 becomes
-    rearrange: Arrange | None = None  # from an element's parts to (x, y, weights)
 
     def arrange(self, parts: tuple[object, ...]) -> Batch:
         """Return the parts of an element by name."""
-        return as_batch(self.rearrange(parts) if self.rearrange else parts, self.subject)
+        return as_batch(parts, self.subject)
 
     def cast(self, tensor: Tensor) -> Tensor:
         """Return a tensor in no higher precision than the run's."""

@@ -7,7 +7,6 @@ import tensorflow as tf
 
 from runner.data.splits import StreamSplit
 from runner.data.streams.pipelines import (
-    Arrange,
     BatchFormat,
     dataset_split,
     function_split,
@@ -25,12 +24,11 @@ class StreamReader:
 
     batch_size: int | None  # None if the pipelines yield batches
     floats: str = "float32"
-    rearrange: Arrange | None = None
     _readers: dict[int, PyReader] = field(default_factory=dict)
 
     def split(self, given: object, name: str, max_batches: int | None = None) -> StreamSplit:
         """Return a function, a tf.data.Dataset or a PyDataset as a split, or its first `max_batches`."""
-        batch_format = BatchFormat(f"The {name} split", self.floats, self.rearrange)
+        batch_format = BatchFormat(f"The {name} split", self.floats)
         split: StreamSplit
         if isinstance(given, keras.utils.PyDataset):
             split = py_dataset_split(self._reader_for(given), batch_format, max_batches)

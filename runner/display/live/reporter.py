@@ -42,9 +42,9 @@ class Plan:
         steps = formats.count(self.total_steps, "step") if self.total_steps else ""
         threads = formats.count(training["threads"], "thread")
         facts = {
-            "data": f"{config['data']['name']}: {self.task}",
+            "data": formats.data_name(config) + ("" if formats.is_from_fit(config) else f": {self.task}"),
             "examples": sizes,
-            "model": f"{config['model']['name']}, {formats.count(self.parameters, 'parameter')}",
+            "model": f"{formats.model_name(config)}, {formats.count(self.parameters, 'parameter')}",
             "training": f"{formats.optimizers(config)}, batch "
             f"{training['batch_size']}, {', '.join(filter(None, (length, steps)))}; {training['compile']}, {threads}",
         }

@@ -49,12 +49,12 @@ def report_parts(summary: Summary, width: int) -> Iterator[Text | Table]:
 def facts(summary: Summary) -> dict[str, str]:
     """Return the lines about the setup, the time spent, the checkpoints and the parent run, by label."""
     config = summary["config"]
-    model = f"{config['model']['name']}, {formats.count(summary['parameters'], 'parameter')}"
-    names = " and ".join(section["name"] for section in optimizer_sections(config).values())
+    model = f"{formats.model_name(config)}, {formats.count(summary['parameters'], 'parameter')}"
+    names = " and ".join(formats.optimizer_name(config, section) for section in optimizer_sections(config).values())
     optimizer = f"{names}, now at {formats.rate(summary['learning_rate'])}"
     spent = sorted(summary["time_spent"].items(), key=lambda each: -each[1])
     found = {
-        "setup": f"{model}, on {config['data']['name']}; {optimizer}",
+        "setup": f"{model}, on {formats.data_name(config)}; {optimizer}",
         "time": ", ".join(f"{name} {formats.duration(seconds)}" for name, seconds in spent),
         "saved at": ", ".join(str(checkpoint["step"]) for checkpoint in summary["checkpoints"]),
         "fork of": f"{summary['parent']['path']} at step {summary['parent']['step']:,}" if summary["parent"] else "",

@@ -69,7 +69,7 @@ def print_next_commands(console: Console, summary: Summary, folder: Path, with_s
     trend = advice.trend(summary) if has_finished else advice.Trend.IMPROVING
     if trend is not advice.Trend.IMPROVING:
         console.print(fact_line("advice", advice.explain(summary, trend)), soft_wrap=True)
-    if summary["config"]["data"]["name"] == "script":
+    if formats.is_from_fit(summary["config"]):
         if summary["status"] in ("paused", "crashed", "failed"):
             console.print(
                 fact_line("continue", f"start the script again, with run_dir={str(folder)!r}"), soft_wrap=True

@@ -79,9 +79,7 @@ def _newest_intact(folder: RunFolder, launch: Launch) -> Origin:
             launch.reporter.warn(f"Going back to step {step}. The later checkpoints go to checkpoints/set-aside.")
         return Origin(folder, record, checkpoint, damaged, is_recovered=found.was_damaged)
     if damaged or record.status in ("paused", "stopped", "completed"):
-        raise RunnerError(
-            f"{folder.shown} has no intact checkpoint. To start over: runner train {folder.shown}/config.yaml"
-        )
+        raise RunnerError(f"{folder.shown} has no intact checkpoint. {folder.how_to_start_over()}")
     return Origin(folder, record, None, is_recovered=found.was_damaged)
 
 

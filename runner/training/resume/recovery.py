@@ -47,8 +47,7 @@ def recover_record(folder: RunFolder, launch: Launch) -> Recovered:
         return Recovered(backup, was_damaged=True)
     state, salvaged = newest_state(folder), _salvage(folder)
     if not state:
-        fix = f"To start over: runner train {folder.shown}/config.yaml"
-        raise RunnerError(f"{damage} The run has no checkpoint to rebuild it from. {fix}")
+        raise RunnerError(f"{damage} The run has no checkpoint to rebuild it from. {folder.how_to_start_over()}")
     lost = [name for name in _IRREPLACEABLE if name not in salvaged]
     causes = "; ".join(_IRREPLACEABLE[name] for name in lost) or "nothing"
     launch.reporter.warn(f"{damage} It is rebuilt from the newest checkpoint. Lost: {causes}.")
