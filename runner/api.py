@@ -131,7 +131,7 @@ def resume(
         into: Fork into this new folder, and leave the run untouched.
         checkpoint: Where to fork: `last` (the default), `best`, `best-train` or a step.
         reload_plugins: Take edits to the plugins, in place of the run's copies.
-        pause_at_step: Pause after this many batches in all.
+        pause_at_step: Pause at this step, counted from the start of the run.
         distributed: Use all of this machine's GPUs.
         quiet: Show only warnings.
     """

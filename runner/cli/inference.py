@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from runner.display.live.reporter import Reporter
     from runner.inference.trained import Trained
 
-Checkpoint = Annotated[str, typer.Option(metavar="C", help="best, best-train, last or a step.")]
+Checkpoint = Annotated[
+    str, typer.Option(metavar="C", help="Which checkpoint: best, best-train, last or a step number.")
+]
 Dialect = Annotated[
     list[str] | None, typer.Argument(metavar="KEY=VALUE", help="How a table is written, such as data.day_first=true.")
 ]
@@ -65,7 +67,7 @@ def predict_command(
     checkpoint: Checkpoint = "best",
     debug: Debug = False,
 ) -> None:
-    """Predict for new data: CSV, with a row for each row."""
+    """Predict on new data, with one output row for each input row."""
     with reporting_errors():
         from runner.display.live.reporter import PlainReporter
         from runner.inference.inputs import read_blocks

@@ -28,7 +28,9 @@ def command(
     checkpoint: Annotated[
         str | None, typer.Option(metavar="C", help="Where to fork: last (the default), best, best-train or a step.")
     ] = None,
-    reload_plugins: Annotated[bool, typer.Option("--reload-plugins", help="Take edits to the plugins.")] = False,
+    reload_plugins: Annotated[
+        bool, typer.Option("--reload-plugins", help="Apply edits made to the plugins since the run began.")
+    ] = False,
     pause_at_step: PauseAtStep = None,
     pause_after: PauseAfter = None,
     processes: Processes = None,

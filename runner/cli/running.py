@@ -32,7 +32,9 @@ _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="KEY=VALUE", help="Settings to change, such as training.epochs=50.")
 ]
-PauseAtStep = Annotated[int | None, typer.Option(min=1, metavar="N", help="Pause once N steps are trained in all.")]
+PauseAtStep = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Pause at step N, counted from the start of the run.")
+]
 PauseAfter = Annotated[str | None, typer.Option(metavar="TIME", help="Pause after this much wall time, such as 3h50m.")]
 Processes = Annotated[
     int | None, typer.Option(min=1, max=256, metavar="N", help="Train with N workers on this machine.")

@@ -107,7 +107,7 @@ def _with_bases(document: Document, chain: tuple[Path, ...], files_read: Iterato
             raise ConfigError(f"{place.label}: extends takes a file's name, or a list of them.")
         path = _relative_to_cwd(place.resolve(base))
         if path.resolve() in (earlier.resolve() for earlier in chain):
-            raise ConfigError(f"{place.label}: extends goes in a circle: {' -> '.join(map(str, (*chain, path)))}.")
+            raise ConfigError(f"{place.label}: extends forms a cycle: {' -> '.join(map(str, (*chain, path)))}.")
         if next(files_read) > MAX_FILES:
             raise ConfigError(f"{place.label}: extends reads more than {MAX_FILES} files.")
         yield from _with_bases(read_file(path, f"{place.label}: extends: "), (*chain, path), files_read)

@@ -49,7 +49,7 @@ class Fingerprint:
 
     def reordered(self, began_with: JsonObject) -> list[str]:
         """Return a warning for each stream that holds the same data as when the run began, but in another order."""
-        cause = "is shuffled otherwise than when the run began. Seed the generators that it is built with."
+        cause = "is shuffled differently than when the run began. Seed the generators that it is built with."
         return [f"The {name} split {cause}" for name, reordered in self._other_samples(began_with).items() if reordered]
 
     def _other_samples(self, began_with: JsonObject) -> dict[str, bool]:

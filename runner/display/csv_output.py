@@ -9,7 +9,7 @@ from typing import IO
 from runner.config.values import show
 
 # Text that needs an apostrophe, and the exceptions. Both patterns also work in Polars.
-# Spreadsheets pass over spaces and invisible marks before a formula's sign. A control character counts as a sign,
+# Spreadsheets ignore spaces and invisible marks before a formula's sign. A control character counts as a sign,
 # since it may begin an escape code of any length that some program on the way removes.
 FORMULA = "^[\\s\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]*[-=+@\uff0d\uff1d\uff0b\uff20\x00-\x1f\x7f-\x9f]"
 HARMLESS = r"^[-+]([0-9.,]+([eE][-+]?[0-9]+)?)?$"  # a number, or a sign alone, such as the label `+`

@@ -99,7 +99,9 @@ class MultiWorkerCluster(Cluster):
             self._leaving.wait(0.5)  # news of a lost worker may be just behind
         self._leaving.set()
         if "CoordinationService" in str(error):  # TensorFlow's own heartbeat was quicker to notice
-            error = WorkerError(f"Worker {self.index} lost touch with another, which is suspended or cut off. {_GO_ON}")
+            error = WorkerError(
+                f"Worker {self.index} lost its connection to another, which is suspended or cut off. {_GO_ON}"
+            )
         error = self.failure if self.failure and not isinstance(error, UsageError) else error
         self._announce(error)
         return error

@@ -24,7 +24,7 @@ class MutationCheck:
         yield
         if self._rates() != rates:
             fix = "Use context.scale_learning_rate"
-            raise RunnerError(f"{who} set the optimizer's rate, which each step sets anew. {fix}.")
+            raise RunnerError(f"{who} set the optimizer's rate, which each step overwrites. {fix}.")
         if not _same_objects(self.model.trainable_weights, trained):
             fix = "Use the hook `unfreeze`, which traces the step again"
             raise RunnerError(f"{who} froze or unfroze layers, which a compiled step can't follow. {fix}.")

@@ -52,7 +52,7 @@ def fit(
             a new folder under runs/.
         hooks: Instances of `runner.Hook`, which are called before the callbacks.
         seed: Decides the order of the examples. The model's own seeds are left as they are.
-        pause_at_step: Pause after this many batches in all.
+        pause_at_step: Pause at this step, counted from the start of the run.
 
     Returns:
         The history of all the run's epochs, with the `runner.Run` as its attribute `run`.

@@ -12,7 +12,7 @@ from runner.script.description import CODE, describe_compile, describe_model
 from runner.training.resume.origin import Origin
 from runner.training.setup import Given
 
-ADVICE = "To train anew, choose another run_dir, or delete this one."
+ADVICE = "To start over, choose another run_dir, or delete this one."
 _FIXED_ARGUMENTS = (
     "batch_size",
     "shuffle",

@@ -175,7 +175,7 @@ def _require_same_config(folder: SweepFolder, document: Document) -> None:
         del found[_TRIALS]  # a scheduler repeats its line after the sweep was extended
     if found:
         lines = "".join(f"\n  {key}: was {show(old)}, now {show(new)}" for key, (old, new) in found.items())
-        fix = f"To continue it as it began, use `runner resume {folder.shown}`. To start anew, choose another folder."
+        fix = f"To continue it as it began, use `runner resume {folder.shown}`. To start over, choose another folder."
         raise UsageError(f"The sweep in {folder.shown} began with another config:{lines}\n{fix}")
 
 

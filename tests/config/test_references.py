@@ -120,8 +120,8 @@ def doubling(first, template):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a: ${b}\nb: x${c}\nc: ${a}", "c.yaml:3: c: the references go in a circle: a -> b -> c -> a"),
-        ("a:\n  b: ${a}", "c.yaml:2: a.b: the references go in a circle"),
+        ("a: ${b}\nb: x${c}\nc: ${a}", "c.yaml:3: c: the references form a cycle: a -> b -> c -> a"),
+        ("a:\n  b: ${a}", "c.yaml:2: a.b: the references form a cycle"),
         ("a: 1\nb: ${env:NOT_SET_HERE}", r"c.yaml:2: b: .* NOT_SET_HERE is not set.*\$\{env:NOT_SET_HERE,DEFAULT\}"),
         ("a: ${env:HOME:-x}", r"c.yaml:1: a: write .* \$\{env:NAME,default\}"),
         ("a: ${env:HOME", r"c.yaml:1: a: write an environment variable"),

@@ -98,7 +98,7 @@ MERGES = "a0: &a0 {}\n" + "".join(f"a{n}: &a{n} {{<<: [*a{n - 1}, *a{n - 1}, *a{
         ("a: " + "[" * 5000, "levels deep"),
         ("a: &a [*a]", "refer to itself"),
         ("#" * 1_000_001, "over the limit"),
-        ("extends: c.yaml", "circle: c.yaml -> c.yaml"),
+        ("extends: c.yaml", "cycle: c.yaml -> c.yaml"),
     ],
     ids=lambda value: value[:20],
 )

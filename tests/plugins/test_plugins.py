@@ -48,7 +48,7 @@ def test_a_run_keeps_its_own_copies_and_says_when_the_originals_differ(config, c
     assert_same_run(resume(paused), whole)
     assert "late.py has been edited" in capsys.readouterr().err
     assert_same_run(train(paused.path / "config.yaml"), whole)
-    assert train(config).stats["weights_sha256"] != whole.stats["weights_sha256"], "a new run takes the edit"
+    assert train(config).stats["weights_sha256"] != whole.stats["weights_sha256"], "a new run applies the edit"
 
 
 def test_a_run_resumes_from_another_folder_after_the_originals_are_gone(config, tmp_path):

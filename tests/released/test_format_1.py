@@ -1,4 +1,4 @@
-"""A run folder in format 1, which every later version must open and resume. Never write the fixture anew."""
+"""A run folder in format 1, which every later version must open and resume. Never write the fixture again."""
 
 import shutil
 from pathlib import Path

@@ -3,7 +3,7 @@
     git worktree add ../released 6640bc2
     PYTHONPATH=../released python tests/released/write_fixtures.py
 
-Only what is missing is written. Never write a fixture anew to make a test pass: users have folders like these.
+Only what is missing is written. Never write a fixture again to make a test pass: users have folders like these.
 """
 
 import json

@@ -40,7 +40,7 @@ def expand_references(document: Document, under: KeyPath = (), *, pending: Colle
         pending: Keys whose values come later. A text that depends on one stays a `Template`.
 
     Raises:
-        ConfigError: A reference has no value, is part of a circle, or makes the config too large.
+        ConfigError: A reference has no value, is part of a cycle, or makes the config too large.
     """
     expander = _Expander(document, pending)
     for path in templates_in(document, under):
@@ -76,7 +76,7 @@ class _Expander:
             return
         if path in self.chain:
             circle = " -> ".join(map(dotted, (*self.chain[self.chain.index(path) :], path)))
-            raise self._error(f"the references go in a circle: {circle}.")
+            raise self._error(f"the references form a cycle: {circle}.")
         if len(self.chain) == MAX_CHAIN:
             raise self._error(f"a chain of references is longer than {MAX_CHAIN}.")
         self.chain.append(path)

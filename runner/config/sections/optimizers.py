@@ -21,7 +21,7 @@ def optimizer_paths(document: Document) -> list[KeyPath]:
     names = list(mapping_at(document.values, ("optimizers",)))
     if names and document.has("optimizer"):
         fix = f"Give each setting under its optimizer, such as optimizers.{names[0]}.learning_rate"
-        raise bad_setting(("optimizer",), f"`optimizers` stands in its place. {fix}, or write `optimizer: null`.")
+        raise bad_setting(("optimizer",), f"`optimizers` replaces it. {fix}, or write `optimizer: null`.")
     for name in names:
         if name in ("name", "schedule", *read_signature(RateSettings).parameters) or "." in name:
             example = "`optimizers: {generator: {name: adam}, critic: {name: sgd}}`"

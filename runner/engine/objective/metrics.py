@@ -44,7 +44,7 @@ _LOWER_IS_BETTER = ("Error", "Crossentropy", "Hinge", "Divergence", "Poisson", "
 
 @dataclass(frozen=True)
 class StatefulMetric:
-    """A metric that is no mean over rows, such as AUC, and so keeps its state in variables."""
+    """A metric that isn't a mean over rows, such as AUC, and so keeps its state in variables."""
 
     metric: keras.Metric
     label_format: LabelFormat

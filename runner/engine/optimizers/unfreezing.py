@@ -145,5 +145,5 @@ class Unfreezing:
         """Refuse a compiled model whose optimizers were all built without these weights."""
         known = {id(weight) for each in self._optimizers for weight in compat.trained_weights(each)}
         if all(each.built for each in self._optimizers) and not any(id(self._weights[p]) in known for p in positions):
-            cause = "the model's optimizer has already been built without these layers, and can't take on others"
+            cause = "the model's optimizer has already been built without these layers, and can't add them"
             raise bad_setting(("hooks", label), f"{cause}. Compile the model with a new optimizer.")

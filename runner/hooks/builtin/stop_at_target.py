@@ -17,7 +17,7 @@ from runner.rundir.training_stats import is_better
 
 @register_hook("stop_at_target")
 class StopAtTarget(Hook):
-    """Stop once `metric` is strictly past `target`. A training metric is its mean since the last look."""
+    """Stop once `metric` is strictly past `target`. A training metric is its mean since the last check."""
 
     def __init__(
         self, metric: str, target: Annotated[float, Field(allow_inf_nan=False)], mode: Mode | None = None

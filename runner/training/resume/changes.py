@@ -53,7 +53,7 @@ def refuse_other_plugins(overrides: Sequence[str]) -> None:
     """Refuse an override of `plugins`."""
     for override, key in zip(overrides, overridden_keys(overrides), strict=True):
         if _within(key, "plugins"):
-            raise UsageError(f"override {override!r}: a run keeps its plugins. --reload-plugins takes edits to them.")
+            raise UsageError(f"override {override!r}: a run keeps its plugins. --reload-plugins applies edits to them.")
 
 
 def require_rate_takes_effect(overrides: Sequence[str], config: Config, rates: LearningRates, step: int) -> None:
@@ -102,7 +102,7 @@ def require_same_config(began_with: Sequence[JsonObject], given: JsonObject, whe
     keys = [key for key in found[0] if all(key in each for each in found)]
     if keys:
         lines = "".join(f"\n  {key}: was {show(found[0][key][0])}, now {show(found[0][key][1])}" for key in keys)
-        fix = f"To change the run, use `runner resume {where} KEY=VALUE`. To start anew, choose another --run-dir."
+        fix = f"To change the run, use `runner resume {where} KEY=VALUE`. To start over, choose another --run-dir."
         raise UsageError(f"The run in {where} began with another config:{lines}\n{fix}")
 
 

@@ -60,12 +60,12 @@ def read_origin(folder: RunFolder, request: Request, launch: Launch) -> Origin:
         origin.plugins, origin.reloaded = origin.plugins.reloaded(), edited
     elif edited and not launch.supervised:
         names = ", ".join(map(str, edited))
-        launch.reporter.warn(f"{names} has been edited. The run keeps its own copy; --reload-plugins takes the edit.")
+        launch.reporter.warn(f"{names} has been edited. The run keeps its own copy; --reload-plugins applies the edit.")
     return origin
 
 
 def _newest_intact(folder: RunFolder, launch: Launch) -> Origin:
-    """Pass over damaged checkpoints with a warning, since an earlier one resumes just as exactly."""
+    """Skip damaged checkpoints with a warning, since an earlier one resumes just as exactly."""
     found, damaged = recover_record(folder, launch), list[int]()
     record = found.record
     for step in reversed(folder.checkpoints.steps()):

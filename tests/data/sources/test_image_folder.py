@@ -48,7 +48,7 @@ def test_stray_files_are_passed_over_and_split_folders_are_found():
         ["=red", "blue sky"],
         (6, 8, 3),
     )
-    assert "Train: passed over 2 stray files." in data.notes
+    assert "Train: skipped 2 stray files." in data.notes
     save_picture("pictures/val/green/a.png", Image.new("RGB", (4, 4)))
     with pytest.raises(runner.DataError, match=r"green/a.png is of the class 'green'"):
         prepare(name="image_folder", path="pictures")

@@ -22,7 +22,7 @@ def by_class(folder: Path, notes: list[str]) -> ByClass:
         f.is_file() and not is_hidden(f) for f in folder.iterdir()
     )
     if strays:
-        notes.append(f"{folder.name}: passed over {strays:,} stray file{'s' * (strays > 1)}.")
+        notes.append(f"{folder.name}: skipped {strays:,} stray file{'s' * (strays > 1)}.")
     return images
 
 

@@ -62,9 +62,7 @@ def _split_folders(path: Path, notes: list[str]) -> dict[str, Path]:
     found = {_SPLIT_FOLDERS[f.name.lower()]: f for f in subfolders(path) if f.name.lower() in _SPLIT_FOLDERS}
     if "train" not in found or not subfolders(found["train"]):  # a class may be called "train" too
         return {"train": path}
-    notes += [
-        f"Passed over {f}, which is none of train, val and test." for f in subfolders(path) if f not in found.values()
-    ]
+    notes += [f"Skipped {f}, which is not train, val or test." for f in subfolders(path) if f not in found.values()]
     return found
 
 

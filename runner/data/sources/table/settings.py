@@ -104,4 +104,4 @@ class Conventions:
 
     first_years: tuple[tuple[str, int], ...] = ()  # by column, the start of the century of its two-digit years
     dotted_day_first: bool = True  # 03.04.2024 is in April
-    skipped_rows: tuple[str, ...] = ()  # digests of the rows that `skip_rows` passed over
+    skipped_rows: tuple[str, ...] = ()  # digests of the rows that `skip_rows` skipped

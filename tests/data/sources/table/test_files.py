@@ -35,7 +35,7 @@ def test_a_short_row_that_begins_with_a_hash_is_a_short_row():
 def test_a_comment_is_passed_over_with_a_note():
     data = load(with_line(PLAIN, 7, "# checked, so far"))
     assert data.fingerprint.splits == load(PLAIN).fingerprint.splits
-    assert "passed over lines of comment" in data.notes[0]
+    assert "skipped comment lines" in data.notes[0]
 
 
 def test_columns_of_one_name_are_told_apart():
@@ -48,7 +48,7 @@ def test_columns_of_one_name_are_told_apart():
 def test_a_second_header_is_passed_over_with_a_note(second):
     data = load(with_line(PLAIN, 2, second))
     assert data.fingerprint.splits == load(PLAIN).fingerprint.splits
-    assert "passed over line 2" in data.notes[0]
+    assert "skipped line 2" in data.notes[0]
 
 
 def test_a_doubtful_second_header_names_the_setting_which_then_works():

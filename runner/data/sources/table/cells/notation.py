@@ -18,7 +18,7 @@ Parsed = Literal["number", "date"]
 _ANY_CENTURY = 1950  # it makes no difference to which way can be read
 _DOTTED = r"^\D*\d\d?\."
 _FIXES = {
-    "number": "can be a fraction or have thousands. Set data.decimal=point or data.decimal=comma",
+    "number": "can have a decimal mark or a thousands separator. Set data.decimal=point or data.decimal=comma",
     "date": "can have the day or the month first. Set data.day_first=true or data.day_first=false",
 }
 

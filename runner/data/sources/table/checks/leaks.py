@@ -31,7 +31,7 @@ def warn_of_leaks(
         leaks = [each.column for each in features if _tells(x[each.column], each, scores, is_class)]
         for name in leaks:
             report.warn(
-                f"The column {quote(name)} gives {quote(target)} away: it alone tells almost every row's. {_FIX}"
+                f"The column {quote(name)} gives {quote(target)} away: it alone predicts almost every row. {_FIX}"
             )
         numbers = [x[each.column] for each in features if each.kind == "number" and each.column not in leaks]
         if not is_class and (terms := _terms_of_sum(numbers[:_MOST_SUMMED_COLUMNS], values)):

@@ -92,10 +92,10 @@ def _require_comment(
     if not any(map(str.strip, cells)) or (cells[0].startswith("#") and not options.rules.strict_layout):
         return
     if not has_hashes and (_COMMENT.match(cells[0]) or (len(cells) == 1 and cells[0].startswith("#"))):
-        options.report.note(f"{path.name}: passed over lines of comment among the rows.")
+        options.report.note(f"{path.name}: skipped comment lines among the rows.")
         return
     fix = "Put a cell that holds the delimiter in quotes" if len(cells) > width else "Complete it"
     raise DataError(
         f"{path}:{line}: this row has {len(cells)} cells, but the table has {width}. "
-        f"{fix}, or pass over the line with data.skip_rows=[{line}]."
+        f"{fix}, or skip the line with data.skip_rows=[{line}]."
     )

@@ -27,7 +27,7 @@ _QUESTION = re.compile(r"(?s)\S+ \S+ .*\?")
 
 @dataclass
 class Head:
-    """The first rows that are neither blank nor passed over."""
+    """The first rows that are neither blank nor skipped."""
 
     options: ReadOptions
     rows: list[Row] = field(default_factory=list)
@@ -41,7 +41,7 @@ class Head:
     def extend(self, rows: Iterable[Row]) -> None:
         """Take rows until there are enough.
 
-        What a run passed over is known in a new file by its text, since the same line may well hold data there.
+        What a run skipped is known in a new file by its text, since the same line may well hold data there.
         """
         asked = self.options.dialect.skip_rows
         known = self.options.conventions.skipped_rows if asked is None else ()
@@ -92,7 +92,7 @@ def find_layout(head: Head, path: Path, options: ReadOptions, *, is_sheet: bool 
         options.report.note(f"{path.name} seems to have no header, so its columns are column_1 to column_{width}.")
     extra = _extra_headers(rows[1:], options) if has_header and options.rules.strict_layout else []
     for each in extra:
-        options.report.note(f"{path.name}: passed over line {each}, which is a second header and holds no data.")
+        options.report.note(f"{path.name}: skipped line {each}, which is a second header and holds no data.")
     unnamed = frozenset(name for name, cell in zip(names, given, strict=True) if has_header and not cell)
     skipped = [*head.skipped, *(options.dialect.skip_rows or ()), *extra]
     return Layout(names, unnamed, line if has_header else None, line + has_header, skipped)
@@ -111,7 +111,7 @@ def distinct_names(given: list[str], path: Path, options: ReadOptions) -> list[s
             uses[name] += 1
         names.append(f"{name}_{uses[name]}")
         taken.add(column_key(names[-1]))
-        options.report.note(f"{path.name}: a further column called {quote(name)} goes by {quote(names[-1])}.")
+        options.report.note(f"{path.name}: another column called {quote(name)} is renamed to {quote(names[-1])}.")
     return names
 
 

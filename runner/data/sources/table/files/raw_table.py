@@ -27,7 +27,7 @@ class RawTable:
     dialect: Dialect  # with the header, the delimiter and the sheet as found
     unit: Literal["line", "row"] = "line"
     unnamed: frozenset[str] = frozenset()  # the columns whose header cell is empty
-    skipped_rows: tuple[str, ...] = ()  # digests of the rows that `skip_rows` passed over
+    skipped_rows: tuple[str, ...] = ()  # digests of the rows that `skip_rows` skipped
     is_last: bool = True
 
     def __len__(self) -> int:
