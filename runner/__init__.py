@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from runner.hooks.context import Context, MetricNames
     from runner.hooks.proxies import PeriodicHook, ProxyHook
     from runner.hooks.tracker import Tracker
+    from runner.models.front import mark_front
     from runner.plugins.registry import (
         register_callback,
         register_data,
@@ -57,6 +58,7 @@ _HOMES = {
     "hooks.context": ("Context", "MetricNames"),
     "hooks.proxies": ("PeriodicHook", "ProxyHook"),
     "hooks.tracker": ("Tracker",),
+    "models.front": ("mark_front",),
     "rundir.training_stats": ("TrainingStats",),
     "script.fit": ("fit",),
 }
@@ -65,7 +67,7 @@ __all__ = [
     "Cadence", "CallbackHook", "ConfigError", "Context", "Data", "DataError", "DataSpec", "Gauge", "Hook",
     "LastMetricHook", "LoadContext", "MetricHook", "MetricNames", "NewData", "PeriodicHook", "Preprocessor", "Profile",
     "ProxyHook", "ReadRequest", "Run", "RunnerError", "Tracker", "TrainingStats", "Unfreeze", "__version__", "fit",
-    "load_run", "register_callback", "register_data", "register_hook", "register_loss", "register_metric",
+    "load_run", "mark_front", "register_callback", "register_data", "register_hook", "register_loss", "register_metric",
     "register_model", "register_optimizer", "register_schedule", "resume", "train",
 ]  # fmt: skip
 

@@ -14,13 +14,14 @@ from runner.compat.optimizers import fuse_update, unfuse_update
 from runner.compat.tensorflow import deterministic_operations
 from runner.config.schema import Compile, Config, Mode
 from runner.data.prepare import PreparedData
+from runner.data.spec import no_progress
 from runner.data.splits import RowOrder
 from runner.engine import compilation
 from runner.engine.evaluator import Evaluator
 from runner.engine.failures import explaining_failures
-from runner.engine.feeds import batch_checks, in_epochs, make_feed
+from runner.engine.features import CurrentSplits
+from runner.engine.feeds import batch_checks
 from runner.engine.feeds.arrays import ArrayFeed
-from runner.engine.feeds.base import Feed
 from runner.engine.memory import require_batch_fits
 from runner.engine.model_info import ModelInfo, ReportedMetrics
 from runner.engine.optimizers.rate_factors import RateFactors
@@ -55,7 +56,6 @@ class CompiledModel:
     peers: Peers
     steps: Steps
     training: TrainingCall
-    feed: Feed
     evaluator: Evaluator
     variables: Variables
     unfreezing: Unfreezing
@@ -79,6 +79,7 @@ class Builder:
         note: Note,
         model: keras.Model | None = None,
         unfreeze: Mapping[str, Unfreeze] | None = None,
+        progress: Note = no_progress,
     ) -> None:
         self._config, self._data, self._mode, self._peers = config, data, mode, peers
         self._shard, self._cleanup = shard_of(peers), ExitStack()
@@ -95,12 +96,11 @@ class Builder:
         built_variables = len(steps.model.variables)
         policy, eager = config.training.dtype_policy, mode == "eager"
         tracer = Tracer(steps.model, steps.run_optimizers, policy, eager, self._global_seed, note, steps.replicas)
-        self._evaluator = self._cleanup.enter_context(closing(Evaluator(config, steps, data.splits, tracer, peers)))
+        splits = CurrentSplits(data, steps.front, progress)
+        self._evaluator = self._cleanup.enter_context(closing(Evaluator(config, steps, splits, tracer, peers)))
         order = RowOrder(config.seed, data.shuffle, config.training.steps_per_epoch)
-        feed = make_feed(data.splits["train"], config.training.batch_size, order, self._shard)
-        self._epochs = in_epochs(feed, order.steps_per_epoch)
-        self._cleanup.callback(feed.close)
-        self._training = TrainingCall(config, steps, tracer, feed)
+        self._training = TrainingCall(config, steps, tracer, splits, order, self._shard)
+        self._cleanup.callback(self._training.close)
         scored = next((split for split in ("validation", "test") if split in data.splits), None)
         self._test_step = self._evaluator.feed(scored).step if scored else None
 
@@ -135,7 +135,7 @@ class Builder:
             self._cleanup.enter_context(deterministic_operations())
         if training.step.graph is not None and isinstance(feed, ArrayFeed) and not compilation.accelerators():
             require_batch_fits(training.step.graph, min(feed.width, len(feed.split)) // self._shard.count)
-        training.compile(self._mode, self._epochs.length)
+        training.compile(self._mode, training.epochs.length)
         variables = self._collect_variables()
         info = self._describe(variables)
         if self._unfreezing.start():
@@ -144,7 +144,7 @@ class Builder:
         if training.mode != "eager" and "validation" in self._data.splits:
             with explaining_failures(self._config):
                 self._evaluator.feed("validation").warm_up()
-        parts = self._steps, training, self._epochs, self._evaluator, variables, self._unfreezing
+        parts = self._steps, training, self._evaluator, variables, self._unfreezing
         return CompiledModel(self._config, self._peers, *parts, info)
 
     def _build(self, checkpoint: Checkpoint | None, note: Note) -> Steps:
@@ -207,7 +207,7 @@ class Builder:
             weight_names=variables.weight_names,
             average_positions=variables.average_positions(),
             accelerators=compilation.accelerators(),
-            epoch_length=self._epochs.length,
+            epoch_length=self._training.epochs.length,
             max_pending_steps=self._training.max_pending_steps,
             inexact=inexact,
             takes_rate=self._steps.takes_rate,

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 
 from runner.engine.builder import CompiledModel
 from runner.engine.failures import explaining_failures
+from runner.engine.features import frozen_positions
 from runner.engine.mutation_check import MutationCheck
 from runner.engine.replicas.replicas import gather_arrays
 from runner.engine.step_results import Diagnosis, EvaluationListener, Means, Rates, StepResults
@@ -32,9 +33,9 @@ class Engine:
 
         It may take fewer steps, but at least one: it stops at the epoch's end and after a step that isn't finite.
         """
-        compiled, feed = self._compiled, self._compiled.feed
-        waited_before = feed.waited
         self._follow_unfreezing()
+        compiled, feed = self._compiled, self._compiled.training.epochs
+        waited_before = feed.waited
         with explaining_failures(compiled.config):
             if self._position != (epoch, batch):
                 started = time.perf_counter()
@@ -90,6 +91,10 @@ class Engine:
         self._compiled.variables.write(arrays)
         self._compiled.unfreezing.write(arrays)
 
+    def frozen_positions(self) -> list[int]:
+        """Return which of the model's arrays in `get_state` belong to the frozen layers of its front."""
+        return frozen_positions(self.model)
+
     def unfreeze(self, label: str) -> int | None:
         """Train the layers of an `unfreeze` hook too. Returns the number of their parameters, or None if they do."""
         if self._compiled.unfreezing.is_done(label):
@@ -100,8 +105,9 @@ class Engine:
 
     def diagnose(self, epoch: int, batch: int, rate: float | Sequence[float] | None) -> Diagnosis:
         """Look for values that aren't finite in a batch and, given its `rate`, in its step, in this process."""
+        self._follow_unfreezing()
         compiled, self._position = self._compiled, None
-        compiled.feed.seek(epoch, batch)
+        compiled.training.epochs.seek(epoch, batch)
         with compiled.training.dropout(), dtype_policy(compiled.config.training.dtype_policy):
             return diagnose(compiled.steps, compiled.training.feed, rate)
 
@@ -126,4 +132,4 @@ class Engine:
         if self._traced_unfrozen != self._compiled.unfreezing.unfrozen:
             self._compiled.training.retrace()
             self._compiled.evaluator.forget_steps()
-            self._traced_unfrozen = self._compiled.unfreezing.unfrozen
+            self._traced_unfrozen, self._position = self._compiled.unfreezing.unfrozen, None

@@ -12,6 +12,7 @@ from runner.data.preprocessor import load_preprocessor
 from runner.data.spec import DataSpec
 from runner.engine.weights import as_numbers, assign_all, fits, weights_for_use
 from runner.errors import RunnerError, UsageError, bad_setting, first_lines, suggest
+from runner.models.front import front_of
 from runner.results.summary import checkpoint_step
 from runner.rundir.checkpoints import FOR_PREDICTION, Checkpoint
 from runner.rundir.folder import RunFolder
@@ -26,12 +27,12 @@ def set_first_weights(
 ) -> None:
     """Give a new run's model the weights of `init_from`.
 
-    A resume restores its weights later, but needs those that a trace turns into constants now.
+    A resume restores its weights later, but needs them now for a trace's constants and a front's features.
     """
     variables = model_variables(model)
     if resumed is None and training.init_from:
         _copy_weights(model, spec, training.init_from, training.init_skip)
-    elif resumed and normalizers(model) and fits(variables, resumed.arrays["model"]):
+    elif resumed and (normalizers(model) or front_of(model)) and fits(variables, resumed.arrays["model"]):
         assign_all(variables, resumed.arrays["model"], "model")
     refresh_constants(model)
 

@@ -1,7 +1,7 @@
 """Checkpoints on disk.
 
 Each is a folder with one safetensors file. The file's header carries the JSON state and the checksum, so a single
-rename publishes a checkpoint or replaces it.
+rename publishes a checkpoint or replaces it. The weights of a frozen front are in a file beside the folders.
 """
 
 import hashlib
@@ -9,6 +9,7 @@ import json
 import re
 import shutil
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,12 +17,15 @@ from runner.aliases import Array, JsonObject
 from runner.errors import RunnerError
 from runner.rundir import tensor_file
 from runner.rundir.atomic import PARTIAL, partial_name, sync
+from runner.rundir.frozen_weights import FrozenWeights
 from runner.rundir.guard import FolderGuard
-from runner.rundir.tensor_file import Arrays, TensorFile, UnreadableArrayError
+from runner.rundir.tensor_file import Arrays, StoredArrays, TensorFile, UnreadableArrayError, digest_of
 
 FILE = "state.safetensors"
 AVERAGES = "averages"  # not stored as a group: those of the optimizer's arrays that are the weights' moving averages
 UNFROZEN = "unfrozen"  # the group that lists the weights that began frozen and train by now
+FROZEN = "frozen"  # a key of the state: the positions of the model's arrays that are stored once for all checkpoints
+_FROZEN_DIGEST = "frozen_sha256"
 FOR_PREDICTION = ("model", "vocabulary", AVERAGES, UNFROZEN)
 _HOOKS = "hooks"  # a key of the state or, if that is too large for the header, a group with its JSON
 _MAX_STATE = 10_000_000
@@ -51,6 +55,7 @@ class CheckpointStore:
     def __init__(self, folder: Path, guard: FolderGuard | None = None) -> None:
         self.folder = folder
         self._guard = guard or FolderGuard(folder)
+        self._frozen = FrozenWeights(folder)
 
     def exist(self) -> bool:
         """Return whether there is any checkpoint."""
@@ -67,10 +72,10 @@ class CheckpointStore:
 
     def save(self, checkpoint: Checkpoint) -> None:
         """Write `checkpoint` atomically, in place of any other at its step."""
-        arrays, metadata = _encode(checkpoint)
         path = self.path(checkpoint.step)
         partial = partial_name(path)
         with self._guard.writing(path):
+            arrays, metadata = _encode(self._without_frozen(checkpoint))
             try:
                 partial.mkdir(parents=True, exist_ok=True)
                 tensor_file.write(partial / FILE, arrays, metadata)
@@ -90,7 +95,7 @@ class CheckpointStore:
         """
         self._guard.check()
         try:
-            return Checkpoint(step, *_decode(TensorFile(self.path(step) / FILE), groups))
+            return self._with_frozen(Checkpoint(step, *_decode(TensorFile(self.path(step) / FILE), groups)))
         except FileNotFoundError as error:
             raise self._damaged(step, f"{FILE} is missing") from error
         except (OSError, ValueError, UnreadableArrayError) as error:
@@ -118,6 +123,9 @@ class CheckpointStore:
             with self._guard.writing(self.folder):
                 self.path(step).rename(discarded)
             shutil.rmtree(discarded, ignore_errors=True)  # NFS keeps a file that a reader has open; a resume clears it
+        if steps and self._frozen.exist():
+            with suppress(DamagedCheckpointError), self._guard.writing(self.folder):
+                self._frozen.keep_only({self.peek(step).get(_FROZEN_DIGEST, "") for step in self.steps()})
 
     def set_aside(self, step: int) -> Path:
         """Move the checkpoint at `step` to set-aside/, where the run ignores it, and return its new path."""
@@ -135,6 +143,21 @@ class CheckpointStore:
             self._guard.check()
             shutil.rmtree(path, ignore_errors=True)
 
+    def _without_frozen(self, checkpoint: Checkpoint) -> Checkpoint:
+        """Store the frozen weights, if the state lists any, and return the rest."""
+        if FROZEN not in checkpoint.state:
+            return checkpoint
+        others = dict(enumerate(checkpoint.arrays["model"]))
+        digest = self._frozen.save([others.pop(position) for position in checkpoint.state[FROZEN]])
+        arrays = checkpoint.arrays | {"model": list(others.values())}
+        return Checkpoint(checkpoint.step, checkpoint.state | {_FROZEN_DIGEST: digest}, arrays)
+
+    def _with_frozen(self, checkpoint: Checkpoint) -> Checkpoint:
+        state, others = checkpoint.state, checkpoint.arrays.get("model")
+        if FROZEN in state and isinstance(others, StoredArrays):
+            checkpoint.arrays["model"] = others.interleaved(self._frozen.load(state[_FROZEN_DIGEST]), state[FROZEN])
+        return checkpoint
+
     def _damaged(self, step: int, cause: str) -> DamagedCheckpointError:
         return DamagedCheckpointError(f"The checkpoint {self.path(step)} is damaged ({cause}).")
 
@@ -146,24 +169,27 @@ def _encode(checkpoint: Checkpoint) -> tuple[Arrays, dict[str, str]]:
     state, arrays = dict(checkpoint.state), {name: group for name, group in checkpoint.arrays.items() if group}
     if len(hooks := json.dumps(state.get(_HOOKS))) > _MAX_STATE:
         state[_HOOKS], arrays[_HOOKS] = None, [np.frombuffer(hooks.encode(), np.uint8)]
-    digests = {name: _digest(group) for name, group in arrays.items()}
+    digests = {name: digest_of(group) for name, group in arrays.items()}
     state["weights_sha256"], state["digests"] = digests.get("model"), digests
-    state["averages_sha256"] = _digest(_averages(state, arrays))
+    if FROZEN in state:
+        state["weights_sha256"] = _checksum(state[_FROZEN_DIGEST], {"model": state["weights_sha256"]})
+    state["averages_sha256"] = digest_of(_averages(state, arrays))
     text = json.dumps(state)
     return arrays, {"state": text, "sha256": _checksum(text, digests)}
 
 
 def _decode(file: TensorFile, groups: Collection[str] | None) -> tuple[JsonObject, Arrays]:
     """Return the state and the arrays of `groups`, or of all. Raises `ValueError` if the checksum doesn't match."""
-    text, arrays = file.metadata["state"], file.groups()
+    text = file.metadata["state"]
+    arrays: Arrays = dict(file.groups())
     state = json.loads(text)
     stored: dict[str, str] = state.get("digests", {})
     digests = {name: digest for name, digest in stored.items() if groups is not None and name not in groups}
-    digests |= {name: _digest(group) for name, group in arrays.items() if name not in digests}
+    digests |= {name: digest_of(group) for name, group in arrays.items() if name not in digests}
     is_intact = _checksum(text, digests) == file.metadata["sha256"]
     if is_intact and groups is not None and AVERAGES in groups:
         arrays[AVERAGES] = list(_averages(state, arrays))
-        is_intact = not stored or _digest(arrays[AVERAGES]) == state["averages_sha256"]
+        is_intact = not stored or digest_of(arrays[AVERAGES]) == state["averages_sha256"]
     if not is_intact:
         raise ValueError("its checksum doesn't match")
     if groups is not None:
@@ -175,16 +201,6 @@ def _decode(file: TensorFile, groups: Collection[str] | None) -> tuple[JsonObjec
 
 def _averages(state: JsonObject, arrays: Arrays) -> Iterable[Array]:
     return (arrays["optimizer"][position] for _, position in state.get("averages", ()))
-
-
-def _digest(arrays: Iterable[Array]) -> str:
-    """Return the SHA-256 of the arrays' types, shapes and content."""
-    digest = hashlib.sha256()
-    for array in arrays:
-        digest.update(f"{array.dtype}{array.shape}".encode())
-        digest.update(array.ravel().data)
-        del array  # before the next is read
-    return digest.hexdigest()
 
 
 def _checksum(state: str, digests: dict[str, str]) -> str:

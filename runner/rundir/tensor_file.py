@@ -1,5 +1,6 @@
 """A safetensors file of grouped arrays, written and read without a copy of the whole in memory."""
 
+import hashlib
 import json
 import os
 import re
@@ -32,9 +33,10 @@ class TensorFile:
             raise ValueError(error) from error
         self.metadata: dict[str, str] = self._file.metadata() or {}
 
-    def groups(self) -> Arrays:
+    def groups(self) -> dict[str, "StoredArrays"]:
         """Return the file's arrays by group, without reading them. The file is closed once nothing refers to it."""
-        return {group: StoredArrays(self, names) for group, names in _names_by_group(self._file.keys()).items()}
+        groups = _names_by_group(self._file.keys())
+        return {group: StoredArrays([(self, name) for name in names]) for group, names in groups.items()}
 
     def shape(self, name: str) -> tuple[int, ...]:
         """Return an array's shape from the header."""
@@ -57,18 +59,25 @@ class UnreadableArrayError(RunnerError):
 class StoredArrays(Sequence[Array]):
     """Arrays that are read from their file each time they are used, so that only one need be in memory."""
 
-    def __init__(self, file: TensorFile, names: list[str]) -> None:
-        self._file, self._names = file, names
+    def __init__(self, places: list[tuple[TensorFile, str]]) -> None:
+        self.places = places  # each array's file and name
 
     def __len__(self) -> int:
-        return len(self._names)
+        return len(self.places)
 
     def __iter__(self) -> Iterator[Array]:
-        return map(self._file.read, self._names)
+        return (file.read(name) for file, name in self.places)
 
     def shapes(self) -> list[tuple[int, ...]]:
         """Return the arrays' shapes without reading them."""
-        return list(map(self._file.shape, self._names))
+        return [file.shape(name) for file, name in self.places]
+
+    def interleaved(self, others: "StoredArrays", positions: Sequence[int]) -> "StoredArrays":
+        """Return these arrays with `others` among them, at these rising positions of the result."""
+        places = list(self.places)
+        for position, place in zip(positions, others.places, strict=True):
+            places.insert(position, place)
+        return StoredArrays(places)
 
     @overload
     def __getitem__(self, index: int) -> Array: ...
@@ -76,13 +85,24 @@ class StoredArrays(Sequence[Array]):
     def __getitem__(self, index: slice) -> "StoredArrays": ...
     def __getitem__(self, index: int | slice) -> "Array | StoredArrays":
         if isinstance(index, slice):
-            return StoredArrays(self._file, self._names[index])
-        return self._file.read(self._names[index])
+            return StoredArrays(self.places[index])
+        file, name = self.places[index]
+        return file.read(name)
 
 
 def shapes_of(arrays: Sequence[Array]) -> list[tuple[int, ...]]:
     """Return the shapes of arrays that are in memory or in a file."""
     return arrays.shapes() if isinstance(arrays, StoredArrays) else [array.shape for array in arrays]
+
+
+def digest_of(arrays: Iterable[Array]) -> str:
+    """Return the SHA-256 of the arrays' types, shapes and content."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(f"{array.dtype}{array.shape}".encode())
+        digest.update(array.ravel().data)
+        del array  # before the next is read
+    return digest.hexdigest()
 
 
 def write(path: Path, groups: Arrays, metadata: dict[str, str]) -> None:

@@ -2,7 +2,7 @@
 
 from runner.aliases import JsonObject
 from runner.hooks.builtin.checkpoint import CheckpointPolicy
-from runner.rundir.checkpoints import Checkpoint, DamagedCheckpointError
+from runner.rundir.checkpoints import FROZEN, Checkpoint, DamagedCheckpointError
 from runner.training.checkpoint_writer import CheckpointWriter
 from runner.training.hooks.runner import HookRunner
 from runner.training.resume.changes import apply_changes
@@ -59,6 +59,8 @@ class Checkpointer:
             outdated = self._note_save(progress, state.step, transient)
             hooks, hook_arrays = self._hooks.get_state()
             saved = self._to_json(state) | {"hooks": hooks, "outdated": outdated}
+            if frozen := self._engine.frozen_positions():
+                saved[FROZEN] = frozen
             arrays |= hook_arrays
             self.writer.save(Checkpoint(state.step, saved, arrays | state.observations.to_arrays()), state.stats)
             self._saved_at = (state.step, progress.stage)

@@ -125,7 +125,7 @@ def prepare(
         stack.enter_context(explaining_memory(config))
         stack.enter_context(run_session(config, builds_model=given is None))
         model, unfreeze = given.model if given else None, hook_setup.of_kind(hooks, Unfreeze)
-        builder = Builder(config, data, mode, checkpoint, cluster, reporter.note, model, unfreeze)
+        builder = Builder(config, data, mode, checkpoint, cluster, reporter.note, model, unfreeze, reporter.progress)
         stack.callback(builder.close)
         reported = builder.reported_metrics()
         names = _metric_names(reported, hooks)

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from runner.data.spec import UNNAMED, DataSpec, named, unnamed
 from runner.data.splits import Batch
+from runner.engine.features import features_in
 from runner.engine.objective.augmentation import augmented
 from runner.engine.objective.heads import Head
 from runner.engine.objective.label_formats import as_floats, product, weights_by_class
@@ -18,6 +19,7 @@ from runner.engine.replicas.replicas import Replicas
 from runner.engine.steps.trackers import Trackers
 from runner.errors import bad_setting, first_lines
 from runner.models.building import has_forward_pass, overrides
+from runner.models.front import front_of
 
 Tensors: TypeAlias = "tf.Tensor | Mapping[str, tf.Tensor] | None"  # a part of a batch, or a model's outputs
 
@@ -52,6 +54,9 @@ class Steps:
         self.own_train_step = overrides(model, "train_step")
         self.own_test_step = overrides(model, "test_step")
         self.own_loss = overrides(model, "compute_loss")
+        # A model's own methods expect its real inputs.
+        is_plain = not (self.own_train_step or self.own_test_step or self.own_loss or self.follows_fit)
+        self.front = front_of(model) if is_plain else None
         self.trackers = Trackers(model, objective)
         self._compile()
 
@@ -91,7 +96,7 @@ class Steps:
             if self.own_test_step:
                 self._run_own_step("test_step", x, y, weights)
             else:
-                outputs = self.model(x, training=False)
+                outputs = self._forward(x, training=False)
                 self.objective.record_loss(self._loss(x, y, outputs, weights))
                 self._measure(x, y, outputs, weights)
         return self.objective.step_log
@@ -126,7 +131,7 @@ class Steps:
     def _begin(self, batch: Batch, training: bool) -> tuple[Tensors, Tensors, Tensors]:
         inputs = batch["x"]
         self.objective.begin(as_floats(tf.shape(next(iter(inputs.values())))[0]), training)
-        batch = batch | {"x": self.spec.scale_inputs(inputs)}
+        batch = batch if features_in(inputs) else batch | {"x": self.spec.scale_inputs(inputs)}
         # Here rather than in a pipeline, where prefetching would run the layers' seeds ahead of the step.
         batch = augmented(batch, self.augment if training else (), self.spec)
         return (
@@ -135,10 +140,15 @@ class Steps:
             unnamed(batch["w"]) if batch["w"] else None,
         )
 
+    def _forward(self, x: Tensors, training: bool) -> Tensors:
+        if self.front and (features := features_in(x)):
+            return self.front.rest(features, training=training)
+        return self.model(x, training=training)
+
     def _run_train_step(self, x: Tensors, y: Tensors, weights: Tensors) -> None:
         step_log = self.objective.step_log
         with tf.GradientTape() as tape:
-            outputs = self.model(x, training=True)
+            outputs = self._forward(x, training=True)
             loss = self._loss(x, y, outputs, weights)
             scaled = self.optimizer.scale_loss(loss)
         variables = self.model.trainable_weights

@@ -1,7 +1,7 @@
 """The training step, traced and compiled into the call that its feed runs."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 
 import tensorflow as tf
@@ -9,10 +9,11 @@ import tensorflow as tf
 from runner.compat.dropout import hashed_dropout
 from runner.config.resolved import CompileMode
 from runner.config.schema import MAX_STEPS_PER_CALL, Compile, Config
+from runner.data.splits import ArraySplit, RowOrder, Shard, StreamSplit
 from runner.engine import compilation
 from runner.engine.failures import explained
+from runner.engine.feeds import in_epochs, make_feed
 from runner.engine.feeds.arrays import ArrayFeed
-from runner.engine.feeds.base import Feed
 from runner.engine.feeds.batch_checks import Step, may_leave_a_single_row, skipping_single_row_statistics
 from runner.engine.replicas.strategies import mirroring
 from runner.engine.steps.steps import Steps
@@ -24,14 +25,31 @@ _PENDING_BYTES = 2**26  # of fetched outputs, held until hooks observe them
 
 
 class TrainingCall:
-    """Holds the current trace of the training step, and chooses how it is compiled."""
+    """Holds the training step's feed and its current trace, and chooses how it is compiled."""
 
-    def __init__(self, config: Config, steps: Steps, tracer: Tracer, feed: Feed) -> None:
+    def __init__(
+        self,
+        config: Config,
+        steps: Steps,
+        tracer: Tracer,
+        splits: Mapping[str, ArraySplit | StreamSplit],
+        order: RowOrder,
+        shard: Shard,
+    ) -> None:
         self._config, self._steps, self._tracer = config, steps, tracer
-        self.feed = feed  # of whole passes over the split
+        self._splits, self._order, self._shard = splits, order, shard
+        self._open_feed()
         self.mode: CompileMode = "graph"
         self._hashes_dropout = False
-        self.step = self._trace()
+        try:
+            self.step = self._trace()
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        """Stop the feed's threads."""
+        self.feed.close()
 
     @property
     def max_pending_steps(self) -> int:
@@ -69,12 +87,20 @@ class TrainingCall:
 
     def retrace(self) -> None:
         """Trace the step again and compile it as before, once other weights are trainable."""
+        if self._splits["train"] is not self._split:  # examples in place of a front's features, or the reverse
+            self.close()
+            self._open_feed()
         self.step = self._trace()
         self._attach(warm_up=False)
 
     def dropout(self) -> AbstractContextManager[None]:
         """Return a context in which dropout draws the masks that it draws in the compiled step."""
         return hashed_dropout() if self._hashes_dropout else nullcontext()
+
+    def _open_feed(self) -> None:
+        self._split = self._splits["train"]
+        self.feed = make_feed(self._split, self._config.training.batch_size, self._order, self._shard)  # whole passes
+        self.epochs = in_epochs(self.feed, self._order.steps_per_epoch)
 
     def _trace(self) -> TracedStep:
         step: Step = self._steps.train
