@@ -1,0 +1,1 @@
+"""The jobs of quality.py, a module for each kind of data."""
