@@ -63,7 +63,7 @@ def array_split(example: object, split: str, floats: str = "float32", *, check_v
 def describe_inputs(split: ArraySplit) -> dict[str, Input]:
     """Return each input's shape and type."""
     return {
-        name: Input(x.shape[1:], "string" if x.dtype.kind in "US" else x.dtype.name, x.shape[1:])
+        name: Input(x.shape[1:], "string" if x.dtype.kind in "USO" else x.dtype.name, x.shape[1:])
         for name, x in split.take(slice(1))["x"].items()
     }
 
@@ -110,7 +110,7 @@ def _as_array(value: object, subject: str) -> Array | ImageFiles:
         raise DataError(f"{subject} should be an array with a row for each example, not {_kind_of(value)}.")
     if array.dtype.kind == "O":  # as from pandas
         array = np.array(array.tolist()) if all(np.isscalar(item) for item in array.flat) else array
-    if array.dtype.kind not in "biufUS":
+    if array.dtype.kind not in "biufUST":
         raise DataError(f"{subject} holds values of type {array.dtype}, but training needs numbers or text.")
     return array
 

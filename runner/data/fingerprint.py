@@ -1,6 +1,7 @@
 """Recognising the data that a run began with, wherever it has moved."""
 
 import hashlib
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -94,5 +95,8 @@ def hash_arrays(arrays: Iterable[Array]) -> str:
     for array in map(np.atleast_1d, arrays):
         digest.update(f"{array.dtype}{array.shape}".encode())
         for _, chunk in chunks(array):
-            digest.update(np.ascontiguousarray(chunk).reshape(-1).view(np.uint8).data)
+            if chunk.dtype.kind == "T":  # it holds pointers to its strings
+                digest.update(json.dumps(chunk.tolist()).encode())
+            else:
+                digest.update(np.ascontiguousarray(chunk).reshape(-1).view(np.uint8).data)
     return digest.hexdigest()

@@ -22,6 +22,7 @@ Split = tuple[object, ...] | Callable[[int], object]
 Classes = int | Sequence[object]
 
 UNNAMED = ""  # the name of an input or a target that stands alone, outside a dict
+FEATURES = "features"  # the input that holds a table's other columns, beside those of text
 _POSITION = "item__"  # with a number, the name of one in a tuple
 
 
@@ -95,6 +96,7 @@ class LoadContext:
     refit: bool = False  # a sweep's new trial: it keeps the stored way of reading, and fits to its own rows
     progress: Note = no_progress  # shows how far a long read has come
     keeps_raw: bool = False  # the data is loaded for `evaluate`, which needs the examples as the user knows them
+    is_init: bool = False  # `runner init` is asking, and will choose a model for whatever the source finds
 
 
 @dataclass(frozen=True)
@@ -192,6 +194,11 @@ class DataSpec:
         return unnamed({name: each.dtype for name, each in self.inputs.items()})
 
     @property
+    def text_inputs(self) -> list[str]:
+        """The names of the inputs that are a raw text for each example."""
+        return [name for name, each in self.inputs.items() if each.dtype == "string" and not each.shape]
+
+    @property
     def outputs(self) -> Any:
         """The width of the output layer: one for two classes, else one for each class, label or value."""
         return unnamed({name: each.outputs for name, each in self.targets.items()})
@@ -246,6 +253,12 @@ def unnamed(values: Mapping[str, object]) -> Any:
     if f"{_POSITION}0" in values:
         return tuple(values[f"{_POSITION}{index}"] for index in range(len(values)))
     return values.get(UNNAMED, values)
+
+
+def with_texts(features: Tensor | None, texts: Sequence[Tensor]) -> Any:
+    """Return a table's inputs: the features alone or, with texts, a dict of those and `text_1`, `text_2` and so on."""
+    by_name = {f"text_{number}": text for number, text in enumerate(texts, 1)}
+    return ({} if features is None else {FEATURES: features}) | by_name if texts else features
 
 
 def for_target(setting: object, name: str) -> Any:

@@ -162,6 +162,8 @@ def is_aligned(array: Array) -> bool:
 
 
 def _tensor_dtype(array: Array, floats: str) -> np.dtype[np.generic]:
+    if array.dtype.kind == "T":  # TensorFlow doesn't know NumPy's strings of any length
+        return np.dtype(object)
     return np.dtype(floats) if array.dtype.kind == "f" else array.dtype.newbyteorder("=")
 
 

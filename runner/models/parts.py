@@ -22,6 +22,9 @@ def model_input(spec: DataSpec, dtype: str | None = None) -> Tensor:
     """Return the `keras.Input` of a built-in model, by default in the run's precision."""
     import keras
 
+    if spec.preprocessor == "table" and spec.text_inputs:
+        fix = "Use model=tabular, or move the column from data.columns to data.ignore"
+        raise bad_setting(_NAME, f"this model can't take a table's column of text. {fix}.")
     if UNNAMED not in spec.inputs:
         raise bad_setting(_NAME, f"a built-in model takes one input, but the data has {', '.join(spec.inputs)}.")
     if spec.input_dtype == "string" and dtype != "string":

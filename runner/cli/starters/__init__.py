@@ -46,7 +46,7 @@ def for_data(path: Path, targets: Sequence[str], overrides: Sequence[str], home:
     with document.placing_errors():
         check_structure(document, print)
         config = check_config(document, [], "", print)
-        data = prepare_data(config, LoadContext(progress=reporter.progress))
+        data = prepare_data(config, LoadContext(progress=reporter.progress, is_init=True))
     known = dict(config.source.parameters) | vars(data.settings)
     given = {key: known.get(key, value) for key, value in document.values["data"].items()}
     given = {

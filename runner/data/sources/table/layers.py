@@ -3,6 +3,7 @@
 import keyword
 import math
 import re
+from collections.abc import Sequence
 
 import keras
 import numpy as np
@@ -10,13 +11,16 @@ import polars as pl
 import tensorflow as tf
 
 from runner.aliases import Tensor
-from runner.data.preprocessor import ServingInputs
+from runner.data.preprocessor import ServingInputs, Tensors
 from runner.data.sources.table.cells.categories import in_any_case
 from runner.data.sources.table.cells.dates import read_dates
 from runner.data.sources.table.cells.marks import numeric_marks
+from runner.data.sources.table.cells.prose import MISSING_TEXT
 from runner.data.sources.table.cells.text import MISSING, MISSING_AMONG_NUMBERS
 from runner.data.sources.table.features import MISSING_CATEGORY, Encoder, Feature
 from runner.data.sources.table.options import ReadOptions
+from runner.data.sources.table.texts import TextFeature
+from runner.data.spec import with_texts
 
 # A date and a time of day, then what is dropped: a fraction of a second, and a zone.
 _ISO_DATE = (
@@ -25,10 +29,10 @@ _ISO_DATE = (
 )
 
 
-def _by_input_name(encoder: Encoder) -> dict[str, Feature]:
+def _by_input_name(encoder: Encoder, texts: Sequence[TextFeature]) -> dict[str, Feature]:
     """Return the features by names that a SavedModel's signature allows, which makes Python arguments of them."""
     features: dict[str, Feature] = {}
-    for feature in encoder.features:
+    for feature in (*encoder.features, *(Feature(each.column, "text") for each in texts)):
         name = re.sub(r"^(?![a-z])", "x", re.sub(r"[^a-z0-9]+", "_", feature.column.lower()).strip("_"))
         while name in features or keyword.iskeyword(name) or name == "self":
             name += "_"
@@ -36,25 +40,30 @@ def _by_input_name(encoder: Encoder) -> dict[str, Feature]:
     return features
 
 
-def encoding_layers(encoder: Encoder, options: ReadOptions) -> tuple[dict[str, Tensor], Tensor]:
+def encoding_layers(
+    encoder: Encoder, texts: Sequence[TextFeature], options: ReadOptions
+) -> tuple[dict[str, Tensor], Tensors]:
     """Return an input for each column, and the encoded rows. Dates are seconds since 1970, and NaN is missing."""
+    features = _by_input_name(encoder, texts)
     inputs = {
-        name: keras.Input((), dtype="string" if feature.kind == "category" else "float64", name=name)
-        for name, feature in _by_input_name(encoder).items()
+        name: keras.Input((), dtype="string" if feature.kind in ("category", "text") else "float64", name=name)
+        for name, feature in features.items()
     }
     # In a model of its own, with names in capitals, or a column called `sign` would clash with that operation.
     inner = [keras.Input((), dtype=each.dtype, name=f"Column{index}") for index, each in enumerate(inputs.values())]
+    readers = {"category": _positions, "text": _unmarked_text, "number": _unmarked, "date": _unmarked}
     arrays = {
-        feature.column: (_positions if feature.kind == "category" else _unmarked)(values, feature, options)
-        for feature, values in zip(encoder.features, inner, strict=True)
+        feature.column: readers[feature.kind](values, feature, options)
+        for feature, values in zip(features.values(), inner, strict=True)
     }
     blocks = [keras.ops.cast(block, "float32") for block in encoder.apply(arrays, keras.ops)]
-    encoding = keras.Model(inner, keras.ops.concatenate(blocks, axis=-1), name="Encoding")
+    vectors = keras.ops.concatenate(blocks, axis=-1) if blocks else None
+    encoding = keras.Model(inner, with_texts(vectors, [arrays[each.column] for each in texts]), name="Encoding")
     return inputs, encoding(list(inputs.values()))
 
 
 def _missing_words(feature: Feature, options: ReadOptions) -> list[str]:
-    usual = [mark for mark in MISSING if mark not in feature.signs]
+    usual = [mark for mark in (MISSING_TEXT if feature.kind == "text" else MISSING) if mark not in feature.signs]
     return [*usual, *(mark.strip() for mark in options.marks_of(feature.column))]
 
 
@@ -65,6 +74,13 @@ def _positions(text: Tensor, feature: Feature, options: ReadOptions) -> Tensor:
         spellings = dict.fromkeys([*marks, *in_any_case(marks), "NaN"], spellings[MISSING_CATEGORY]) | spellings
     found = keras.layers.StringLookup(vocabulary=list(spellings))(text)  # 0 for a category that it doesn't know
     return keras.ops.take(np.array([-1, *spellings.values()]), found)
+
+
+def _unmarked_text(text: Tensor, feature: Feature, options: ReadOptions) -> Tensor:
+    """Return the texts, empty where they are only a mark such as N/A."""
+    marks = _missing_words(feature, options)
+    found = keras.layers.StringLookup(vocabulary=list(dict.fromkeys([*marks, *in_any_case(marks), "NaN"])))(text)
+    return keras.ops.where(found > 0, keras.ops.zeros_like(text), text)
 
 
 def _unmarked(values: Tensor, feature: Feature, options: ReadOptions) -> Tensor:
@@ -81,9 +97,9 @@ def _unmarked(values: Tensor, feature: Feature, options: ReadOptions) -> Tensor:
     return keras.ops.where(is_missing, zeros / zeros, values)  # NaN as a constant wouldn't be valid JSON
 
 
-def serving_inputs(encoder: Encoder, options: ReadOptions) -> ServingInputs:
+def serving_inputs(encoder: Encoder, texts: Sequence[TextFeature], options: ReadOptions) -> ServingInputs:
     """Return the front of a SavedModel, which takes numbers as float64, and categories and dates as text."""
-    layers, features = keras.Model(*encoding_layers(encoder, options)), _by_input_name(encoder)
+    layers, features = keras.Model(*encoding_layers(encoder, texts, options)), _by_input_name(encoder, texts)
     signature = {
         name: tf.TensorSpec([None], tf.float64 if feature.kind == "number" else tf.string, name)
         for name, feature in features.items()
@@ -92,11 +108,13 @@ def serving_inputs(encoder: Encoder, options: ReadOptions) -> ServingInputs:
     def read(values: Tensor, feature: Feature) -> Tensor:
         if feature.kind == "number":
             return values
+        if feature.kind == "text":
+            return tf.strings.strip(values)
         words = [*_missing_words(feature, options), *(MISSING_AMONG_NUMBERS if feature.kind == "date" else ())]
         text = tidy_text(values, words)
         return iso_seconds(text) if feature.kind == "date" else text
 
-    def encode(raw: dict[str, Tensor]) -> Tensor:
+    def encode(raw: dict[str, Tensor]) -> Tensors:
         return layers({name: read(raw[name], feature) for name, feature in features.items()})
 
     return ServingInputs(signature, encode, layers)

@@ -40,7 +40,7 @@ def load_table(request: TableRequest, splitter: Splitter, context: LoadContext) 
         kept.require(columns.table, kept.labels.names)
     labels = kept.labels if kept else _infer_labels(columns, request, splitter)
     columns, targets = labels.read(columns)
-    preprocessor, x = (kept, kept.inputs(columns)) if kept else _infer_inputs(columns, request, labels)
+    preprocessor, x = (kept, kept.inputs(columns)) if kept else _infer_inputs(columns, request, labels, context)
     columns.report_infinite()
     classes = sorted_classes(targets.to_series(), labels.names[0]) if labels.task == "classification" else None
     y = target_array(targets, classes, columns.table)
@@ -108,10 +108,12 @@ def _infer_labels(columns: Columns, request: TableRequest, splitter: Splitter) -
     return Labels.infer(columns, names, splitter.settings.task, request.label_map)
 
 
-def _infer_inputs(columns: Columns, request: TableRequest, labels: Labels) -> tuple[TablePreprocessor, pl.DataFrame]:
+def _infer_inputs(
+    columns: Columns, request: TableRequest, labels: Labels, context: LoadContext
+) -> tuple[TablePreprocessor, pl.DataFrame]:
     """Choose the input columns. Return them, and a preprocessor that reads them and is yet to be fitted."""
-    table, selection = columns.table, _select(columns, request, labels.names)
-    columns.options.report.notes += selection.summary()
+    table, selection = columns.table, _select(columns, request, labels.names, context.is_init)
+    columns.options.report.notes += [*selection.summary(), *selection.advice()]
     has_point = columns.notation.found("number")
     dialect = replace(
         table.dialect,
@@ -120,6 +122,7 @@ def _infer_inputs(columns: Columns, request: TableRequest, labels: Labels) -> tu
     )
     preprocessor = TablePreprocessor(
         encoder=Encoder(selection.features),
+        texts=selection.texts,
         labels=labels,
         columns=table.cells.columns,
         dialect=dialect,
@@ -135,19 +138,21 @@ def _infer_inputs(columns: Columns, request: TableRequest, labels: Labels) -> tu
     return preprocessor, pl.DataFrame(selection.values)
 
 
-def _select(columns: Columns, request: TableRequest, targets: list[str]) -> Selection:
+def _select(columns: Columns, request: TableRequest, targets: list[str], finds_text: bool) -> Selection:
     table = columns.table
     declared = {named_column(table, name, ("data", "columns", name)): kind for name, kind in request.kinds.items()}
     ignored = [named_column(table, name, ("data", "ignore", index)) for index, name in enumerate(request.ignore)]
     if target := next((name for name in (*declared, *ignored) if name in targets), None):
         where = "columns" if target in declared else "ignore"
         raise bad_setting(("data", where), f"{target!r} is the target. To say what it is, set data.task.")
-    # The groups of the other splits never occur in training, so the column could teach nothing.
+    # The groups of the other splits never occur in training, so the column could teach nothing, but by its words.
     groups = [named_column(table, request.group_by, ("data", "group_by"))] if request.group_by else []
-    selection = select_columns(columns, declared, [*targets, *ignored, *groups])
-    if not selection.features:
+    groups = [name for name in groups if declared.get(name) != "text"]
+    selection = select_columns(columns, declared, [*targets, *ignored, *groups], finds_text)
+    if not selection.values:
         left_out = "".join(f" {quote(name)}: {reason}." for name, reason in selection.left_out.items())
-        raise DataError(f"{table.path} has no column to learn from.{left_out} Naming one in data.columns keeps it.")
+        advice = " ".join(selection.advice()) or "Naming one in data.columns keeps it."
+        raise DataError(f"{table.path} has no column to learn from.{left_out} {advice}")
     return selection
 
 
@@ -179,7 +184,7 @@ def _run_checks(
     """Warn of what would make the scores mislead. Return the preprocessor with the time column, if one was found."""
     features, labels = preprocessor.encoder.features, preprocessor.labels
     is_class = labels.task in ("classification", "multilabel")
-    warn_of_leaks(features, *splits["train"], labels.names, is_class, options.report)
+    warn_of_leaks(preprocessor.kinds, *splits["train"], labels.names, is_class, options.report)
     warn_of_overlap(splits, options.report)
     time = find_time_column(features, *whole, is_class) if is_random else None
     if time:

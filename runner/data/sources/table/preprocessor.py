@@ -9,7 +9,7 @@ import polars as pl
 from runner.aliases import Array, JsonObject, Note
 from runner.config.checking import Checker
 from runner.config.compose import compose
-from runner.data.preprocessor import NewData, Preprocessor, ReadRequest, ServingInputs, Tensors
+from runner.data.preprocessor import Arrays, NewData, Preprocessor, ReadRequest, ServingInputs, Tensors
 from runner.data.raw import Column, Origin
 from runner.data.sources.table.cells.columns import Columns
 from runner.data.sources.table.checks.drift import Drift
@@ -19,9 +19,10 @@ from runner.data.sources.table.files.reader import Source, read_blocks, read_tab
 from runner.data.sources.table.labels import Labels, target_array
 from runner.data.sources.table.options import ReadOptions, Report
 from runner.data.sources.table.reporting import as_column, origin_of
-from runner.data.sources.table.settings import FORMAT_1_RULES, Conventions, Dialect, Rules
+from runner.data.sources.table.settings import FORMAT_1_RULES, Conventions, Dialect, Kind, Rules
 from runner.data.sources.table.starter import starter_lines
-from runner.data.spec import DataSpec, no_progress
+from runner.data.sources.table.texts import TextFeature
+from runner.data.spec import DataSpec, no_progress, with_texts
 from runner.data.splits import Indices
 from runner.errors import DataError, UsageError, closest, suggest
 from runner.plugins.signatures import read_signature
@@ -29,7 +30,7 @@ from runner.plugins.signatures import read_signature
 
 @dataclass(frozen=True)
 class TablePreprocessor(Preprocessor[pl.DataFrame]):
-    """Encodes typed columns as one vector a row, and reads further files just as the training file was read."""
+    """Encodes typed columns as one vector a row beside any texts, and reads further files as the first was read."""
 
     name = "table"
     takes_options = True
@@ -43,12 +44,22 @@ class TablePreprocessor(Preprocessor[pl.DataFrame]):
     conventions: Conventions = field(default_factory=Conventions)
     time_column: str | None = None  # that of a time series which was split at random
     group_by: str | None = None
+    texts: list[TextFeature] = field(default_factory=list)  # in the order of `DataSpec.text_inputs`
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        """The kind of each input column."""
+        kinds = {each.column: each.kind for each in self.encoder.features}
+        return kinds | {each.column: "text" for each in self.texts}
 
     def fit(self, x: pl.DataFrame) -> Self:
-        return replace(self, encoder=self.encoder.fit(x, self.rules))
+        texts = [each.fit(x[each.column]) for each in self.texts]
+        return replace(self, encoder=self.encoder.fit(x, self.rules), texts=texts)
 
-    def transform(self, x: pl.DataFrame) -> Array:
-        return self.encoder.encode(x)
+    def transform(self, x: pl.DataFrame) -> Arrays:
+        vectors = self.encoder.encode(x) if self.encoder.features else None
+        arrays: Arrays = with_texts(vectors, [each.to_array(x[each.column]) for each in self.texts])
+        return arrays
 
     def read(self, request: ReadRequest) -> NewData[pl.DataFrame]:
         return next(self.read_source(request.path, request, is_whole=True))
@@ -59,7 +70,7 @@ class TablePreprocessor(Preprocessor[pl.DataFrame]):
     def read_source(self, source: Source, request: ReadRequest, *, is_whole: bool) -> Iterator[NewData[pl.DataFrame]]:
         """Read a file or a data frame, as one block or as several. The last brings the notes and the warnings."""
         options = self.options(_dialect(request.overrides), request.progress)
-        drift = Drift(self.encoder.features)
+        drift = Drift(self.encoder.features, self.texts)
         classes = request.spec.classes if request.spec.task == "classification" else None
         for columns in self._open(source, options, is_whole=is_whole or request.with_targets):
             x, y, origin = (
@@ -75,17 +86,16 @@ class TablePreprocessor(Preprocessor[pl.DataFrame]):
     def export(self, spec: DataSpec) -> tuple[Tensors, Tensors]:
         from runner.data.sources.table.layers import encoding_layers
 
-        return encoding_layers(self.encoder, self.options(Dialect()))
+        return encoding_layers(self.encoder, self.texts, self.options(Dialect()))
 
     def serving_inputs(self, spec: DataSpec) -> ServingInputs:
         """Take dates as text, and tidy categories as the reader does."""
         from runner.data.sources.table.layers import serving_inputs
 
-        return serving_inputs(self.encoder, self.options(Dialect()))
+        return serving_inputs(self.encoder, self.texts, self.options(Dialect()))
 
     def input_columns(self, x: pl.DataFrame) -> Mapping[str, Column]:
-        kinds = {each.column: each.kind for each in self.encoder.features}
-        return {each.name: as_column(each, kinds.get(each.name, "text")) for each in x}
+        return {name: as_column(x[name], kind) for name, kind in self.kinds.items()}
 
     def permute(self, x: pl.DataFrame, column: str, order: Indices) -> pl.DataFrame:
         return x.with_columns(x[column].gather(order))
@@ -94,7 +104,7 @@ class TablePreprocessor(Preprocessor[pl.DataFrame]):
         features = self.encoder.features
         return [
             (each.column, each.categories, each.cycles, each.scaler and each.scaler.marks_missing) for each in features
-        ]
+        ] + [(each.column, "text") for each in self.texts]
 
     def starter_lines(self, given: JsonObject) -> list[str]:
         return starter_lines(self, given)
@@ -114,10 +124,10 @@ class TablePreprocessor(Preprocessor[pl.DataFrame]):
 
     def inputs(self, columns: Columns) -> pl.DataFrame:
         """Return the input columns, typed, under the names that they had in training."""
-        features, find = self.encoder.features, columns.table.find
-        self.require(columns.table, [feature.column for feature in features])
+        signs, find = {each.column: each.signs for each in self.encoder.features}, columns.table.find
+        self.require(columns.table, list(self.kinds))
         return pl.DataFrame(
-            {each.column: columns.read(find(each.column) or each.column, each.kind, each.signs) for each in features}
+            {name: columns.read(find(name) or name, kind, signs.get(name, ())) for name, kind in self.kinds.items()}
         )
 
     def require(self, table: RawTable, names: list[str]) -> None:
@@ -129,7 +139,7 @@ class TablePreprocessor(Preprocessor[pl.DataFrame]):
                 raise DataError(f"{table.path} has no column {name!r}, which the run needs. {found}")
 
     def _examples(self, columns: Columns, classes: list[str] | None) -> tuple[pl.DataFrame, Array, Origin]:
-        self.require(columns.table, [*(each.column for each in self.encoder.features), *self.labels.names])
+        self.require(columns.table, [*self.kinds, *self.labels.names])
         columns, targets = self.labels.read(columns)
         return self.inputs(columns), target_array(targets, classes, columns.table), origin_of(columns, self.group_by)
 

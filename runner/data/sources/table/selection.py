@@ -10,11 +10,13 @@ import polars as pl
 from runner.aliases import Array
 from runner.data.sources.table.cells.categories import distinct, look_alikes, truth_spellings, without_na
 from runner.data.sources.table.cells.columns import Columns
+from runner.data.sources.table.cells.prose import is_free_text
 from runner.data.sources.table.cells.text import sample
 from runner.data.sources.table.features import Feature
 from runner.data.sources.table.files.raw_table import RawTable, column_key, is_compound, natural_order
 from runner.data.sources.table.options import quote
 from runner.data.sources.table.settings import Kind, Rules
+from runner.data.sources.table.texts import TextFeature
 
 _ENOUGH_ROWS = 20
 _ROWS_TO_SEE_A_COUNT = 50
@@ -27,6 +29,7 @@ _ROW_NUMBER_NAME = re.compile(
 _SAVED_INDEX_NAME = re.compile(r"unnamed:0(\.\d+)?|indexlevel\d+")
 _DATE_NAME = re.compile(r"(?i)date|datum|time|(^|[\W_])(day|at|on)$")
 _DAY_OF_1970, _DAY_OF_2000, _DAY_OF_2040 = 25_569, 36_526, 51_136  # as a spreadsheet counts
+_FREE_TEXT = "free text"
 _TITLES = {"number": "Numbers", "category": "Categories", "date": "Dates"}
 
 
@@ -35,18 +38,30 @@ class Selection:
     """The input columns, in the order of their names, so that the order in the file doesn't change the model."""
 
     features: list[Feature] = field(default_factory=list)  # not yet fitted
+    texts: list[TextFeature] = field(default_factory=list)
     values: dict[str, pl.Series] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)  # with the reason
 
     def summary(self) -> list[str]:
         """Return a line for each kind of column, and one for those that are left out."""
         lists = {title: [each.column for each in self.features if each.kind == kind] for kind, title in _TITLES.items()}
+        lists["Text"] = [each.column for each in self.texts]
         lists["Left out"] = [f"{name} ({reason})" for name, reason in self.left_out.items()]
         return [f"{title}: {', '.join(names)}" for title, names in lists.items() if names]
 
+    def advice(self) -> list[str]:
+        """Return how to use each column of free text that is left out."""
+        names = (name for name, reason in self.left_out.items() if reason == _FREE_TEXT)
+        return [f"To learn from {quote(name)}, set data.columns.{name}=text and model=tabular." for name in names]
 
-def select_columns(columns: Columns, declared: Mapping[str, Kind], skipped: Collection[str]) -> Selection:
-    """Read every column but the skipped ones. A declared one has the given kind, and is never left out."""
+
+def select_columns(
+    columns: Columns, declared: Mapping[str, Kind], skipped: Collection[str], finds_text: bool = False
+) -> Selection:
+    """Read every column but the skipped ones. A declared one has the given kind, and is never left out.
+
+    Free text is an input only if it is declared or `finds_text` is set, since not every model can take it.
+    """
     selection, report = Selection(), columns.options.report
     for name in sorted(set(columns.table.cells.columns) - set(skipped), key=natural_order):
         if name not in declared and is_compound(columns.table.cells[name]):
@@ -56,6 +71,10 @@ def select_columns(columns: Columns, declared: Mapping[str, Kind], skipped: Coll
         signs = columns.signs(name) if kind == "category" else ()
         values = columns.read(name, kind, signs)
         values = without_na(values) if kind == "category" else values
+        if kind == "text" or (finds_text and name not in declared and kind == "category" and is_free_text(values)):
+            selection.texts.append(TextFeature(name))
+            selection.values[name] = values if kind == "text" else columns.read(name, "text")
+            continue
         identity = _identity(columns, name, kind, values)
         if identity and name in declared:
             report.warn(f"The input {quote(name)} looks {identity}. If it is one, move it to data.ignore.")
@@ -80,20 +99,15 @@ def _reason_to_leave_out(kind: Kind, values: pl.Series, rules: Rules) -> str | N
     if rules.strict_layout and values.count() == 1 and len(values) >= _ENOUGH_ROWS:
         return "empty but for one row"
     if kind == "category" and len(distinct(values)) > max(_ENOUGH_ROWS, values.count() / 2):
-        return "free text" if _is_prose(values) else "too many different values"
+        return _FREE_TEXT if is_free_text(values) else "too many different values"
     return None
-
-
-def _is_prose(values: pl.Series) -> bool:
-    few = sample(values).cast(pl.String)
-    return bool(few.str.contains(r"\S+ \S+ \S+").sum() > len(few) / 2)
 
 
 def _identity(columns: Columns, name: str, kind: Kind, values: pl.Series) -> str | None:
     """Return what a column looks like, if it only tells the rows apart."""
     if kind == "category":
         is_unique = len(distinct(values)) > max(_ENOUGH_ROWS, 0.95 * values.count())
-        return "like an ID" if is_unique and not _is_prose(values) else None
+        return "like an ID" if is_unique and not is_free_text(values) else None
     few = sample(values)
     if kind == "date" or not len(few) or not (few % 1 == 0).all():
         return None

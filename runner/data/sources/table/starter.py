@@ -41,8 +41,8 @@ def source_settings(path: Path, targets: Sequence[str], overrides: Sequence[str]
 def starter_lines(table: TablePreprocessor, given: JsonObject) -> list[str]:
     """Return the lines of the `data` section that say what was decided about the columns."""
     lines = [] if table.dialect.header or "header" in given else ["header: false"]
-    lines.append("columns:  # number, category or date")
-    lines += [f"  {dump_inline(each.column)}: {each.kind}" for each in table.encoder.features]
+    lines.append("columns:  # number, category, date or text")
+    lines += [f"  {dump_inline(name)}: {kind}" for name, kind in table.kinds.items()]
     if ignored := dict.fromkeys(given.get("ignore", ()), "as asked") | table.left_out:
         lines += ["ignore:", *(f"  - {dump_inline(name)}  # {reason}" for name, reason in ignored.items())]
     if table.time_column:

@@ -19,6 +19,7 @@ from runner.data.sources.table.cells.numbers import (
     is_plain,
     read_other_spellings,
 )
+from runner.data.sources.table.cells.prose import read_text
 from runner.data.sources.table.cells.text import by_distinct, is_missing_value, sample, tidy
 from runner.data.sources.table.cells.typed import typed_floats
 from runner.data.sources.table.files.raw_table import MIXED, RawTable, as_text, column_key
@@ -87,10 +88,12 @@ class Columns:
         return meaningful_signs(self._sample(name)) if self.options.rules.signs_as_categories else ()
 
     def read(self, name: str, kind: Kind, signs: Collection[str] = ()) -> pl.Series:
-        """Return a column as an Enum for categories, and as floats otherwise. A missing cell is null."""
+        """Return a column as an Enum for categories, strings for text, and floats otherwise. A missing cell is null."""
         cells = without_marks(self.table.cells[name], self.options.marks_of(name))
         if kind == "category":
             return read_categories(as_text(cells), signs)
+        if kind == "text":
+            return read_text(as_text(cells))
         values = self._read_floats(cells, kind)
         if values.has_nulls():
             raise self._unreadable(cells, values, kind)

@@ -1,15 +1,18 @@
 """New rows that are unlike those that a model was trained on."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 import polars as pl
 
 from runner.data.sources.table.features import Feature, Seen
 from runner.data.sources.table.options import Report, quote
+from runner.data.sources.table.texts import TextFeature, sample_texts
 
 _LEAST_ROWS = 10  # to speak of a column as a whole
 _SIGMAS_WITHOUT_A_RANGE = 4.0
+_COMPARED_CHARACTERS = 50_000
 
 
 @dataclass
@@ -22,13 +25,15 @@ class _Counts:
     very_far: int = 0  # by over ten times that
     example: str | float | None = None
     distance: float = 0.0  # of the example, in widths of the range
+    texts: list[str] = field(default_factory=list)  # a sample
 
 
 class Drift:
     """Counts, block by block, the cells that are missing, unknown or out of range."""
 
-    def __init__(self, features: list[Feature]) -> None:
+    def __init__(self, features: list[Feature], texts: Sequence[TextFeature] = ()) -> None:
         self.columns = [(feature, _Counts()) for feature in features]
+        self.texts = [(feature, _Counts()) for feature in texts]
         self.rows = 0
 
     def add(self, x: pl.DataFrame) -> None:
@@ -43,6 +48,9 @@ class Drift:
                 counts.example = counts.example or next(iter(unknown.head(1)), None)
             else:
                 _count_outliers(values, *_range(feature), counts)
+        for text, counts in self.texts:
+            counts.missing += x[text.column].null_count()
+            counts.texts = counts.texts or sample_texts(x[text.column], _COMPARED_CHARACTERS)
 
     def report(self, report: Report) -> None:
         """Warn of each column that is empty, mostly unseen, or far outside what training saw."""
@@ -50,8 +58,7 @@ class Drift:
             seen, filled = feature.seen or Seen(missing=0.0), self.rows - counts.missing
             rows = f"{counts.outside:,} of {self.rows:,} rows"
             if not filled:
-                if seen.missing**self.rows < 0.01:  # else training had as many empty cells in a row by chance
-                    report.warn(f"The column {quote(feature.column)} is empty in every row, unlike in training.")
+                self._report_empty(feature.column, seen.missing, report)
             elif feature.kind == "category" and counts.outside:
                 message = (
                     f"{feature.column}: {rows} have a category that is rare or new, such as {quote(counts.example)}."
@@ -64,6 +71,23 @@ class Drift:
                     f"{feature.column}: {rows} lie outside what training saw, which is {low} to {high}, and as far as "
                     f"{example}. Check the column's unit; the model can only guess there."
                 )
+        for text, counts in self.texts:
+            if counts.missing == self.rows:
+                self._report_empty(text.column, text.missing, report)
+            elif self.rows - counts.missing >= _LEAST_ROWS and _is_foreign(text, counts.texts):
+                report.warn(
+                    f"{text.column}: the texts have few words in common with those in training, such as "
+                    f"{quote(counts.texts[0])}. Check the column and its language."
+                )
+
+    def _report_empty(self, column: str, missing: float, report: Report) -> None:
+        if missing**self.rows < 0.01:  # else training had as many empty cells in a row by chance
+            report.warn(f"The column {quote(column)} is empty in every row, unlike in training.")
+
+
+def _is_foreign(feature: TextFeature, texts: list[str]) -> bool:
+    """Whether a vocabulary that knew much of the training texts knows far less of these."""
+    return any(each.known > 0.3 and each.known_in(texts) < each.known / 3 for each in feature.vocabularies)
 
 
 def _range(feature: Feature) -> tuple[float, float]:

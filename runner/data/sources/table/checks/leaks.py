@@ -1,11 +1,13 @@
 """Inputs that give the target away."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import polars as pl
 
 from runner.aliases import Array
-from runner.data.sources.table.features import Feature
 from runner.data.sources.table.options import Report, quote
+from runner.data.sources.table.settings import Kind
 
 _MOST_ROWS = 5000
 _LEAST_ROWS = 30
@@ -18,7 +20,7 @@ _FIX = "If that isn't known when you predict, the scores will mislead: list it i
 
 
 def warn_of_leaks(
-    features: list[Feature], x: pl.DataFrame, y: Array, targets: list[str], is_class: bool, report: Report
+    kinds: Mapping[str, Kind], x: pl.DataFrame, y: Array, targets: list[str], is_class: bool, report: Report
 ) -> None:
     """Warn of each column that alone tells a target almost without error, and of columns that add up to one."""
     if len(y) < _LEAST_ROWS:
@@ -28,27 +30,28 @@ def warn_of_leaks(
     for target, values in zip(targets, y[rows].reshape(len(rows), -1).T, strict=True):
         # Ranks, so that a few huge values don't decide.
         scores = values if is_class else pl.Series(values).rank().to_numpy()
-        leaks = [each.column for each in features if _tells(x[each.column], each, scores, is_class)]
+        leaks = [name for name, kind in kinds.items() if _tells(x[name], kind, scores, is_class)]
         for name in leaks:
             report.warn(
                 f"The column {quote(name)} gives {quote(target)} away: it alone predicts almost every row. {_FIX}"
             )
-        numbers = [x[each.column] for each in features if each.kind == "number" and each.column not in leaks]
+        numbers = [x[name] for name, kind in kinds.items() if kind == "number" and name not in leaks]
         if not is_class and (terms := _terms_of_sum(numbers[:_MOST_SUMMED_COLUMNS], values)):
             names = " and ".join(map(quote, terms))
             report.warn(f"The columns {names} give {quote(target)} away: it is a weighted sum of them. {_FIX}")
 
 
-def _tells(column: pl.Series, feature: Feature, y: Array, is_class: bool) -> bool:
+def _tells(column: pl.Series, kind: Kind, y: Array, is_class: bool) -> bool:
     """Whether rows that are alike in the column are also alike in the target, which takes no model to find out."""
-    if feature.kind == "date":  # near times have near values in any smooth series; a missing date may still tell
+    # Near times have near values in any smooth series, and equal texts equal labels. A missing one may still tell.
+    if kind in ("date", "text"):
         column = column.is_null()
     ranks = column.rank("dense").fill_null(0).to_numpy()
     order = np.argsort(ranks, kind="stable")
     ranks, y = ranks[order], y[order]
     is_pair = ranks[1:] == ranks[:-1]
     has_ties = is_pair.mean() >= 0.5
-    if not has_ties and feature.kind != "number":
+    if not has_ties and kind != "number":
         return False
     first, second = (y[:-1][is_pair], y[1:][is_pair]) if has_ties else (y[:-1], y[1:])
     if not is_class:
