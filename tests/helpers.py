@@ -72,7 +72,8 @@ def assert_same_run(actual, expected):
         assert timeless(ours[log]) == timeless(theirs[log])
     for key in ("status", "stop_reason", "step", "best", "best_training_loss", "learning_rate", "test", "events"):
         assert ours[key] == theirs[key], key
-    assert ours["weights_sha256"] == theirs["weights_sha256"]
+    for key in ("weights_sha256", "calibration", "threshold"):
+        assert ours[key] == theirs[key], key
     for step in (None, (theirs["best"] or {}).get("step")):
         one, other = checkpoint(actual, step), checkpoint(expected, step)
         assert one.arrays.keys() == other.arrays.keys()

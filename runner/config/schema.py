@@ -36,6 +36,7 @@ Mode = Literal["min", "max"]
 Output = Literal["logits", "probabilities"]
 Compile = Literal["auto", "graph", "xla", "eager"]
 DtypePolicy = Literal["float32", "float64", "float16", "bfloat16", "mixed_float16", "mixed_bfloat16"]
+ThresholdMetric = Literal["f1", "f2", "f0.5", "accuracy", "balanced_accuracy", "mcc"]
 Named = str | JsonObject  # a name alone, or {name: ..., parameters}
 
 
@@ -113,6 +114,8 @@ class TrainingSettings:
     validation_batch_size: Count | None = None
     log_every_steps: Count | None = None
     class_weights: Annotated[Literal["balanced"] | dict[str, NonNegative] | None, any_case] = None
+    calibrate: bool = False
+    threshold: Annotated[Annotated[float, Field(gt=0, lt=1)] | ThresholdMetric | None, any_case] = None
     init_from: Path | None = None
     init_skip: Annotated[list[str], one_or_many] = field(default_factory=list)
     dtype_policy: Annotated[DtypePolicy, any_case] = "float32"

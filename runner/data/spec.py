@@ -12,6 +12,7 @@ import pydantic
 
 from runner.aliases import Array, JsonObject, Note, Tensor
 from runner.config.schema import Named, Output, Task
+from runner.data.targets.arithmetic import constant_like
 
 if TYPE_CHECKING:
     from runner.data.preprocessor import Preprocessor
@@ -140,7 +141,9 @@ class Target:
 
     def in_units(self, values: Tensor) -> Tensor:
         """Turn standardised values, as an array or a tensor, back into the target's units."""
-        return values if self.std is None else values * list(self.std) + self.mean
+        return (
+            values if self.std is None else values * constant_like(values, self.std) + constant_like(values, self.mean)
+        )
 
     def standardised(self, values: Tensor) -> Tensor:
         """Turn values in the target's units, as an array or a tensor, into those that the model learns."""

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from runner.aliases import JsonObject
 from runner.distributed.cluster import Cluster
 from runner.engine.builder import CompiledModel
 from runner.engine.engine import Engine
@@ -26,6 +27,10 @@ class ChiefEngine(Engine):
     def evaluate(self, split: str, listener: EvaluationListener | None = None) -> dict[str, float] | None:
         self._cluster.send_call("evaluate", split)
         return super().evaluate(split, listener)
+
+    def postprocess(self, postprocessing: JsonObject) -> None:
+        self._cluster.send_call("postprocess", postprocessing)
+        super().postprocess(postprocessing)
 
     def reset_metrics(self) -> None:
         self._cluster.send_call("reset_metrics")

@@ -11,7 +11,7 @@ from runner.errors import RunnerError
 if TYPE_CHECKING:
     from runner.engine.engine import Engine
 
-_METHODS = ("train", "evaluate", "reset_metrics", "get_state", "set_state")
+_METHODS = ("train", "evaluate", "postprocess", "reset_metrics", "get_state", "set_state")
 
 
 def serve(cluster: Cluster, engine: Engine) -> None:

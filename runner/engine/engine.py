@@ -4,16 +4,20 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+from runner.aliases import JsonObject
 from runner.engine.builder import CompiledModel
 from runner.engine.failures import explaining_failures
 from runner.engine.features import frozen_positions
+from runner.engine.forward import ForwardPass
 from runner.engine.mutation_check import MutationCheck
 from runner.engine.replicas.replicas import gather_arrays
 from runner.engine.step_results import Diagnosis, EvaluationListener, Means, Rates, StepResults
 from runner.engine.steps.compiled import OWN_RATE
 from runner.engine.steps.diagnosis import diagnose, layers_with_bad_weights
 from runner.engine.variables import preserved
-from runner.models.building import dtype_policy
+from runner.models.building import dtype_policy, has_forward_pass, recurrent_states
+from runner.postprocessing.fitted import Postprocessing
+from runner.postprocessing.held_out import HeldOut
 from runner.rundir.tensor_file import Arrays
 
 
@@ -69,6 +73,29 @@ class Engine:
         for seed, value in advanced:
             seed.assign(value)
         return scores
+
+    @property
+    def scores_its_outputs(self) -> bool:
+        """Whether the model is scored by what `call` gives, so that this is known to stand for the targets."""
+        return has_forward_pass(self.model) and not self._compiled.steps.own_test_step
+
+    def held_out(self) -> dict[str, HeldOut]:
+        """Return each target's predictions for the validation split, made in this process. No variable is changed."""
+        compiled, training = self._compiled, self._compiled.config.training
+        forward = ForwardPass(self.model, compiled.steps.spec, training.batch_size, self.info.compile == "eager")
+        changing = [*compiled.variables.seeds, *recurrent_states(self.model)]
+        with preserved(changing), compiled.variables.averaged(), dtype_policy(training.dtype_policy):
+            return forward.held_out(compiled.evaluator.splits["validation"])
+
+    @property
+    def class_weights(self) -> dict[str, list[float] | None]:
+        """Each target's weight for each class, as the training loss has them."""
+        return {head.name: head.class_weights for head in self._compiled.steps.objective.heads}
+
+    def postprocess(self, postprocessing: JsonObject) -> None:
+        """Make `evaluate` apply a `Postprocessing`, given as plain data, from now on."""
+        self._compiled.steps.objective.postprocess(Postprocessing.from_json(postprocessing))
+        self._compiled.evaluator.forget_steps()
 
     def training_metrics(self, means: Means, *, stateful: bool = True) -> dict[str, float]:
         """Return the metrics that `means` hold and, unless told otherwise, those that keep their own state."""

@@ -33,6 +33,7 @@ from runner.engine.variables import preserved, raw_variables
 from runner.engine.weights import assign_all, fits, load_for_use
 from runner.errors import UsageError
 from runner.models.building import has_fixed_batch, recurrent_states
+from runner.postprocessing.fitted import Postprocessing
 from runner.rundir.checkpoints import Checkpoint
 
 _BATCH_FACTOR = 32
@@ -136,6 +137,7 @@ def score_checkpoint(
     spec: DataSpec,
     split: ArraySplit | StreamSplit,
     note: Note,
+    postprocessing: Postprocessing,
 ) -> dict[str, float]:
     """Return a checkpoint's metrics on a split, by the very code that scores a validation."""
     load_for_use(model, checkpoint)  # again, for the seeds
@@ -150,6 +152,7 @@ def score_checkpoint(
         optimizers = make_optimizers(config, note)
         named = dict(zip(config.optimizers, optimizers, strict=False))
         steps = Steps(model, optimizers[0], Objective(make_heads(config, spec)), spec, [], named)
+    steps.objective.postprocess(postprocessing)
     _restore_counters(steps, checkpoint)
     tracer = Tracer(model, [], training.dtype_policy, training.compile == "eager", [], note)
     with closing(Evaluator(config, steps, {"": split}, tracer, Peers())) as evaluator:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Generic, TypeVar
@@ -16,13 +16,17 @@ from runner.aliases import Array, JsonObject, Tensor
 from runner.config.compose import compose
 from runner.config.document import Document
 from runner.config.sections import check_model
-from runner.data.prepare import precision_of
+from runner.data.prepare import PreparedData, precision_of
 from runner.data.preprocessor import Arrays, Preprocessor, Tensors, load_preprocessor
 from runner.data.spec import UNNAMED, DataSpec, Target, unnamed
 from runner.data.splits import ArraySplit, Batch, StreamSplit
 from runner.errors import UsageError
+from runner.inference.refitting import class_weights_of, read_own_data
 from runner.plugins.loading import load_plugins
 from runner.plugins.snapshot import Snapshot
+from runner.postprocessing.fitted import Postprocessing, PostprocessingSettings
+from runner.postprocessing.held_out import HeldOut, read_held_out
+from runner.postprocessing.threshold import is_above
 from runner.results.summary import checkpoint_step
 from runner.rundir.checkpoints import FOR_PREDICTION
 from runner.rundir.folder import RunFolder
@@ -30,9 +34,7 @@ from runner.rundir.folder import RunFolder
 if TYPE_CHECKING:
     import keras
 
-_BATCH_FACTOR = 8  # without a backward pass, more rows fit
-_VECTOR_ROWS = 8192  # a vector is so quick to compute that the calls would otherwise take most of the time
-_VECTOR_VALUES = 2**21  # in a batch's inputs and outputs
+    from runner.engine.forward import ForwardPass
 
 Values = TypeVar("Values")
 
@@ -115,6 +117,22 @@ class Trained:
             raise UsageError(f"{type(self.model).__name__} has no `call`, so it can't predict.")
         return self.model(unnamed(self.spec.scale_inputs(inputs)), training=False)
 
+    def calibrated(self, outputs: Tensors) -> Tensors:
+        """Return the model's outputs calibrated, in the same form. They may be symbolic."""
+        import keras
+
+        from runner.engine.objective.objective import output_for
+
+        if not self.postprocessing.calibrations:
+            return outputs
+        floats, gives_logits = precision_of(self.training["dtype_policy"]), self.spec.output == "logits"
+        found = {name: output_for(name, outputs, self.model) for name in self.spec.targets}
+        for name, calibration in self.postprocessing.calibrations.items():
+            found[name] = calibration.of_output(
+                keras.ops.cast(found[name], floats), self.spec.targets[name], gives_logits
+            )
+        return unnamed(found)
+
     def decide(self, outputs: Tensors) -> dict[str, Prediction[Tensor]]:
         """Return the predictions by target. With a custom task or a script's model, each output as it is."""
         import tensorflow as tf
@@ -124,71 +142,98 @@ class Trained:
         if (self.spec.task == "custom" or self.folder.script_file.is_file()) and tf.nest.is_nested(outputs):
             found = outputs if isinstance(outputs, dict) else dict(enumerate(tf.nest.flatten(outputs)))
             return {str(name): Prediction(each) for name, each in found.items()}
-        floats = precision_of(self.training["dtype_policy"])
+        floats, gives_logits = precision_of(self.training["dtype_policy"]), self.spec.output == "logits"
+        outputs, thresholds = self.calibrated(outputs), self.postprocessing.thresholds
         return {
-            name: _decide(target, tf.cast(output_for(name, outputs, self.model), floats), self.spec.output == "logits")
+            name: decide_one(
+                target, tf.cast(output_for(name, outputs, self.model), floats), gives_logits, thresholds.get(name, 0.5)
+            )
             for name, target in self.spec.targets.items()
         }
 
     def predict(self, split: ArraySplit | StreamSplit) -> Iterator[tuple[Batch, dict[str, Prediction[Array]]]]:
         """Yield each batch, in order, with its predictions as arrays."""
         forward = self._forward
-        for batch, rows in self._batches(split):
+        for batch, rows in self._forward_pass.batches(split):
             results = forward(batch["x"])
             yield batch, {name: Prediction(**_first_rows(parts, rows)) for name, parts in results.items()}
 
     @cached_property
     def _forward(self) -> Callable[[dict[str, Tensor]], dict[str, dict[str, Tensor]]]:
         """The step from a batch's inputs to the fields of each `Prediction`, traced once for all blocks."""
-        model = self.model
-        import tensorflow as tf
 
         def forward(inputs: dict[str, Tensor]) -> dict[str, dict[str, Tensor]]:
             with self._session():
                 return {name: vars(each) for name, each in self.decide(self.outputs(inputs)).items()}
 
-        is_eager = self.training["compile"] == "eager" or not model.built
-        return forward if is_eager else tf.function(forward, autograph=False, reduce_retracing=True)
+        return self._forward_pass.traced(forward)
 
-    def _batches(self, split: ArraySplit | StreamSplit) -> Iterator[tuple[Batch, int | None]]:
-        """Yield each batch, and how many of its rows are real: a fixed batch size has the last one filled up."""
+    @cached_property
+    def _forward_pass(self) -> ForwardPass:
+        model = self.model
+        from runner.engine.forward import ForwardPass
+
+        return ForwardPass(model, self.spec, self.training["batch_size"], self.training["compile"] == "eager")
+
+    @cached_property
+    def postprocessing(self) -> Postprocessing:
+        """The calibrations and thresholds: those that the run stored for this checkpoint, or else fitted now."""
+        if self._stored:
+            return Postprocessing.from_json(self._stored)
+        settings = PostprocessingSettings(self.training.get("calibrate", False), self.training.get("threshold"))
+        held_out = self._uncalibrated if settings.needs_rows else {}
+        with self._outside_any_trace():
+            return settings.fit(self.spec, held_out, class_weights_of(self) if settings.calibrate else {})
+
+    @cached_property
+    def held_out(self) -> dict[str, HeldOut]:
+        """The calibrated predictions for the validation rows, by target."""
+        return self.postprocessing.calibrated(self._uncalibrated)
+
+    @cached_property
+    def data(self) -> PreparedData:
+        """The run's own splits. A caller that has read them already may set this."""
+        self._load_code()
+        return read_own_data(self)
+
+    @property
+    def _stored(self) -> JsonObject | None:
+        stored = self.record.postprocessing
+        return stored if stored and stored["step"] == self.checkpoint.step else None
+
+    @cached_property
+    def _uncalibrated(self) -> dict[str, HeldOut]:
+        if self._stored and self._stored["rows"] and (stored := read_held_out(self.folder)):
+            return stored
+        with self._outside_any_trace():
+            held_out = self._forward_pass.held_out(self.data.splits["validation"])
+            from runner.engine.weights import load_for_use
+
+            load_for_use(self.model, self.checkpoint)  # again, for the seeds and recurrent states
+        return held_out
+
+    @contextmanager
+    def _outside_any_trace(self) -> Iterator[None]:
+        """Run the block at once, also if it is first needed while `decide` is traced."""
+        self._load_code()
         import tensorflow as tf
 
-        from runner.data.splits import PROBE_SEED
-        from runner.models.building import has_fixed_batch
-
-        if isinstance(split, StreamSplit):
-            yield from ((batch, None) for batch in split.batches(PROBE_SEED))
-            split.raise_failure()
-            return
-        is_fixed = has_fixed_batch(self.model)
-        size = self.training["batch_size"] if is_fixed else self._batch_rows()
-        for start in range(0, len(split), size):
-            batch, rows = split.take(slice(start, start + size)), min(size, len(split) - start)
-            inputs = {name: np.resize(x, (size, *x.shape[1:])) if is_fixed else x for name, x in batch["x"].items()}
-            yield batch | {"x": {name: tf.constant(x) for name, x in inputs.items()}}, rows
-
-    def _batch_rows(self) -> int:
-        """Return the rows of a batch. Only for vectors of floats does their size tell what a row costs."""
-        rows: int = self.training["batch_size"] * _BATCH_FACTOR
-        inputs = self.spec.inputs.values()
-        if not all(len(each.shape) == 1 and each.dtype.startswith("float") for each in inputs):
-            return rows
-        width = sum(each.sample_shape[0] for each in inputs) + sum(each.outputs for each in self.spec.targets.values())
-        return max(rows, min(_VECTOR_ROWS, _VECTOR_VALUES // width))
+        with tf.init_scope(), self._session():
+            yield
 
 
 def _first_rows(parts: dict[str, Tensor], rows: int | None) -> dict[str, Array]:
     return {name: np.asarray(each)[:rows] for name, each in parts.items() if each is not None}
 
 
-def _decide(target: Target, output: Tensor, gives_logits: bool) -> Prediction[Tensor]:
+def decide_one(target: Target, output: Tensor, gives_logits: bool, threshold: float) -> Prediction[Tensor]:
+    """Return one target's prediction from its calibrated output. With two classes or values, that may be symbolic."""
     import keras
     import tensorflow as tf
 
     if target.task == "custom":
         return Prediction(output)
-    if target.outputs == 1 and (output.shape.rank == 1 or output.shape[-1] != 1):
+    if target.outputs == 1 and (len(output.shape) == 1 or output.shape[-1] != 1):
         output = output[..., None]
     if target.task == "regression":
         values = target.in_units(output)
@@ -196,9 +241,9 @@ def _decide(target: Target, output: Tensor, gives_logits: bool) -> Prediction[Te
     probabilities = keras.activations.get(target.activation)(output) if gives_logits else output
     if target.is_multiclass:
         return Prediction(tf.argmax(output, -1, output_type=tf.int32), probabilities)
-    chosen = tf.cast(output > (0.0 if gives_logits else 0.5), tf.int32)
+    chosen = keras.ops.cast(is_above(output, threshold, gives_logits), "int32")
     if target.is_binary:
-        return Prediction(chosen[..., 0], tf.concat([1 - probabilities, probabilities], -1))
+        return Prediction(chosen[..., 0], keras.ops.concatenate([1 - probabilities, probabilities], -1))
     return Prediction(chosen, probabilities)
 
 

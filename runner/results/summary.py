@@ -38,6 +38,7 @@ def summarize(folder: RunFolder) -> Summary:
             "best_training_loss": stats.get("best_training_loss"),
             "test": record.test,
             "test_step": record.test_step,
+            **_postprocessing(record.postprocessing or {}),
             "seconds_to_target": progress.get("seconds_to_target"),
             "steps_to_target": progress.get("steps_to_target"),
             "weights_sha256": state.get("weights_sha256"),
@@ -86,6 +87,13 @@ def checkpoint_step(folder: RunFolder, choice: str | int) -> int:
     if step not in steps:
         raise UsageError(f"{folder.shown} has no checkpoint {str(choice)!r}. {kept}")
     return int(step or 0)
+
+
+def _postprocessing(stored: JsonObject) -> JsonObject:
+    """Return what a finished run has fitted. With named targets, the calibration and the threshold are by name."""
+    by_target = {"calibration": stored.get("calibrations", {}), "threshold": stored.get("thresholds", {})}
+    fitted = {key: each.get("", each or None) for key, each in by_target.items()}
+    return fitted | {"held_out_rows": stored.get("rows") or None}
 
 
 def _events(events: list[JsonObject]) -> JsonObject:

@@ -55,6 +55,7 @@ class RunFolder:
         self.backup_file = self.path / _BACKUP
         self.config_file = self.path / "config.yaml"
         self.stats_file = self.path / "stats.json"
+        self.held_out_file = self.path / "held_out.safetensors"
         self.source = self.path / SOURCE
         self.script_file = self.source / self.SCRIPT_FILE
         self.guard = FolderGuard(self.shown)

@@ -33,6 +33,7 @@ class RunRecord:
     diverged_at: int | None = None
     test: dict[str, float | None] | None = None
     test_step: int | None = None
+    postprocessing: JsonObject | None = None  # the calibrations and thresholds, and the `step` that they are for
     changes: list[JsonObject] = field(default_factory=list)
     resumes: list[JsonObject] = field(default_factory=list)
     inexact: list[str] = field(default_factory=list)  # why the promise of an exact resume doesn't hold

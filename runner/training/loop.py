@@ -65,7 +65,7 @@ class Loop:
             if self.reporter.wants_position():
                 self._show_position(state)
         self._show_position(state, final=True)
-        self.validator.test(state)
+        self.validator.finish(state)
         return progress.stop
 
     def _start(self, state: TrainState, checkpoint: Checkpoint | None) -> None:

@@ -25,6 +25,7 @@ from runner.hooks.builtin.unfreeze import Unfreeze
 from runner.hooks.context import MetricNames
 from runner.plugins.loading import load_plugins
 from runner.plugins.snapshot import Snapshot
+from runner.postprocessing.checks import check_postprocessing
 from runner.rundir.checkpoints import Checkpoint
 from runner.rundir.folder import SOURCE
 from runner.training.clock import Clock
@@ -107,6 +108,7 @@ def prepare(
     agreement.require_same_config(cluster, config)
     hooks = hook_setup.make_hooks(config.hooks, extra_hooks)
     data = given.data if given else _read_data(config, context or LoadContext(), fingerprint, reporter, cluster)
+    check_postprocessing(config.training, data, reporter.warn)
     in_force = _start_runtime(config.training, is_new, reporter, cluster)
     mode = agreement.compile_mode_for(config.training, cluster.replicas, is_new, reporter.note)
 

@@ -1,12 +1,14 @@
 """Validations and the final test: scoring a split, tracking the best, and writing the row of the history."""
 
 from collections.abc import Collection, Mapping
+from contextlib import ExitStack
 
 from runner.config.resolved import ResolvedTraining
 from runner.config.schema import NO_MONITOR
 from runner.engine.step_results import EvaluationListener
 from runner.pausing import PausedError
 from runner.rundir.tensor_file import Arrays
+from runner.training.postprocessing import PostprocessingFitter
 from runner.training.services import Services
 from runner.training.state import TrainState
 
@@ -48,29 +50,40 @@ class Validator:
         progress.row, progress.logged, progress.monitor_compared = None, {}, False
         reporter.validated(self._services.log.write_metrics("validation", state, values), progress.best)
 
-    def test(self, state: TrainState) -> None:
-        """Score the best checkpoint on the test split, if there is one. Afterwards the model has the last weights."""
-        if "test" not in self._splits:
+    def finish(self, state: TrainState) -> None:
+        """Fit the best checkpoint's postprocessing, and score both on the test split, as far as the run has them.
+
+        Afterwards the model has the last weights.
+        """
+        engine, hooks, has_test = self._services.engine, self._services.hooks, "test" in self._splits
+        fitter = PostprocessingFitter(self._services, self._splits, self._settings)
+        if not has_test and not fitter.has_work:
             return
-        engine, hooks, record = self._services.engine, self._services.hooks, self._services.log.record
-        self._services.reporter.stage("Testing")
+        self._services.reporter.stage("Testing" if has_test else "Predicting the validation split")
         best_step = state.progress.best["step"] if state.progress.best else state.step
         best = self._services.checkpointer.load(best_step) if best_step != state.step else None
-        may_change = best or hooks.overriding("before_validation") or hooks.overriding("after_validation")
-        last = self._last_state(state) if may_change else None
-        state.split = "test"
-        try:
+        step = best.step if best else state.step
+        with ExitStack() as undo:
+            if best or hooks.overriding("before_validation") or hooks.overriding("after_validation"):
+                undo.callback(engine.set_state, self._last_state(state))
             if best:
                 engine.set_state(best.arrays)
+            if fitted := fitter.fit(step):
+                engine.postprocess(fitted.to_json())
+            if has_test:
+                self._test(state, step)
+
+    def _test(self, state: TrainState, step: int) -> None:
+        hooks, record = self._services.hooks, self._services.log.record
+        state.split = "test"
+        try:
             hooks.call("before_validation")
             state.test = self._score("test", "test_") | state.test
             hooks.call("after_validation")
         finally:
-            if last:
-                engine.set_state(last)
             state.split = "train"
         record.test = {name.removeprefix("test_"): value for name, value in state.test.items()}
-        record.test_step = best.step if best else state.step
+        record.test_step = step
 
     def _last_state(self, state: TrainState) -> Arrays:
         """Return the variables' present values from the run's last checkpoint, which saves a copy in memory."""

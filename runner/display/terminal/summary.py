@@ -11,6 +11,7 @@ from runner.display import formats
 from runner.display.console import safe
 from runner.display.live.reporter import fact_line
 from runner.display.terminal import advice
+from runner.display.terminal.postprocessing import fitted_facts
 from runner.display.terminal.text_table import STATUS_STYLES
 from runner.results.summary import Summary
 
@@ -40,6 +41,7 @@ def results(summary: Summary) -> dict[str, str]:
     if best := summary["best"]:
         value = f"{summary['monitor']} {formats.number(best['value'])}"
         found["best"] = f"{value} at epoch {best['epoch']}, step {best['step']:,}"
+    found |= fitted_facts(summary)
     if summary["test"]:
         is_best = best and best["step"] == summary["test_step"]
         found["test"] = f"{formats.listing(summary['test'])}  ({'best' if is_best else 'last'} checkpoint)"

@@ -11,6 +11,8 @@ from runner.compat.layers import keras_mask
 from runner.compat.metrics import has_from_logits
 from runner.data.spec import Target
 from runner.errors import bad_setting
+from runner.postprocessing.calibration import Calibration
+from runner.postprocessing.threshold import is_above
 
 WeightedSum = tuple[Tensor, Tensor]  # a total and its weight
 
@@ -101,6 +103,15 @@ class TargetBatch:
             else as_floats(self.labels)[..., None]
         )
         return (2 * labels - 1 if label_format is LabelFormat.MARGIN else labels), scores
+
+    def calibrated(self, calibration: Calibration) -> "TargetBatch":
+        """Return the batch with its outputs calibrated."""
+        return replace(self, output=calibration.of_output(self.output, self.target, self.gives_logits))
+
+    def decided_at(self, threshold: float) -> "TargetBatch":
+        """Return the batch with logits that only say which of two classes the threshold chooses."""
+        is_positive = is_above(self.output, threshold, self.gives_logits)
+        return replace(self, gives_logits=True, output=as_floats(tf.where(is_positive, 1, -1)))
 
     def in_units(self) -> "TargetBatch":
         """Return the batch with standardised values turned back into the target's units."""

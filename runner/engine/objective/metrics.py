@@ -39,6 +39,7 @@ _FOR_CLASSIFIERS = (
     "IoU",
     "Sensitiv",
 )
+_DECIDING = ("Accuracy", "Precision", "Recall", "Score", "Positives", "Negatives", "IoU")  # the ends of their names
 _LOWER_IS_BETTER = ("Error", "Crossentropy", "Hinge", "Divergence", "Poisson", "False")
 
 
@@ -96,7 +97,7 @@ def make_metric(entry: Entry) -> tuple[Metric, Mode | None]:
         return MeanMetric(made, LabelFormat.NATIVE, False, False), None
     if name_key(entry.name) in ("accuracy", "acc"):
         return _accuracy(entry), "max"
-    kind = keras_class(_SHORT_NAMES.get(name_key(entry.name), entry.name), KERAS_METRICS)
+    kind = _keras_metric(entry.name)
     if kind is None:
         if is_loss(entry.name):
             return make_loss(entry), "min"
@@ -108,6 +109,19 @@ def make_metric(entry: Entry) -> tuple[Metric, Mode | None]:
     if accumulator is not None:
         return StatefulMetric(accumulator, LabelFormat.ELEMENTWISE), mode
     return _from_keras(make_keras_object(kind, entry, **_keras_defaults(entry.target)), entry), mode
+
+
+def follows_threshold(entry: Entry) -> bool:
+    """Whether a metric counts the classes that are chosen, and has no threshold of its own."""
+    if METRICS.find(entry.name) or {"threshold", "thresholds", "top_k"} & set(entry.settings):
+        return False
+    kind = _keras_metric(entry.name)
+    name = "Accuracy" if name_key(entry.name) == "acc" else kind.__name__ if kind else ""
+    return name.endswith(_DECIDING) and "At" not in name  # PrecisionAtRecall and its kin try every threshold
+
+
+def _keras_metric(name: str) -> type | None:
+    return keras_class(_SHORT_NAMES.get(name_key(name), name), KERAS_METRICS)
 
 
 def _keras_defaults(target: Target) -> dict[str, object]:

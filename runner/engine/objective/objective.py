@@ -13,9 +13,10 @@ from runner.engine.objective.accumulators import BinnedAuc
 from runner.engine.objective.heads import Head
 from runner.engine.objective.label_formats import TargetBatch, WeightedSum, as_floats, score, weights_by_class
 from runner.engine.objective.losses import MeanMetric
-from runner.engine.objective.metrics import StatefulMetric, make_metric
+from runner.engine.objective.metrics import StatefulMetric, follows_threshold, make_metric
 from runner.engine.step_results import Means
 from runner.errors import bad_setting
+from runner.postprocessing.fitted import Postprocessing
 
 PENALTY = "_penalty"  # what the loss holds beyond the heads' own
 
@@ -76,6 +77,12 @@ class Objective:
         """Start the log of a step on so many rows."""
         self._own.step_log = StepLog(rows, training)
 
+    def postprocess(self, postprocessing: Postprocessing) -> None:
+        """Make the steps that are traced from now on score calibrated outputs, and decide at the thresholds."""
+        for head in self.heads:
+            head.calibration = postprocessing.calibrations.get(head.name)
+            head.threshold = postprocessing.thresholds.get(head.name)
+
     def measure_each_batch(self, names: Collection[str]) -> None:
         """Make the training step also give these stateful metrics on its own batch alone."""
         for head in self.heads:
@@ -100,8 +107,10 @@ class Objective:
         self.step_log.measured.add(head.name)
         if not head.metrics:
             return
-        scored = self._score(head, labels, output, weights).in_units()
+        plain = self._score(head, labels, output, weights).in_units()
+        decided = plain.decided_at(head.threshold) if head.threshold else plain
         for name, metric in head.metrics.items():
+            scored = decided if follows_threshold(head.entries_by_label[name]) else plain
             if isinstance(metric, MeanMetric):
                 self.step_log.terms[name] = self._total(metric, scored)
             elif isinstance(metric.metric, BinnedAuc) and not self.step_log.training:
@@ -171,7 +180,8 @@ class Objective:
             if others:
                 raise bad_setting(("model",), "the model gives several outputs, but the data has one target.")
             _require_output_kind(head, output)
-        return score(head.target, head.gives_logits, labels, output, weights)
+        scored = score(head.target, head.gives_logits, labels, output, weights)
+        return scored.calibrated(head.calibration) if head.calibration else scored
 
     def _keep_predictions(self, name: str, metric: StatefulMetric, scored: TargetBatch) -> None:
         """Keep a batch's scores for an exact AUC. For one class these are logits, which never saturate."""

@@ -60,6 +60,16 @@ def require_class_weights_used(config: Config, steps: Steps, training: TracedSte
         raise bad_setting(("training", "class_weights"), cause)
 
 
+def require_own_scores(config: Config, steps: Steps) -> None:
+    """Refuse what changes a model's outputs before they are scored, if the model scores them itself."""
+    training = config.training
+    given = {("training", "calibrate"): training.calibrate, ("training", "threshold"): training.threshold}
+    path = next((path for path, value in given.items() if value), None)
+    if path and (steps.follows_fit or steps.own_test_step):
+        kind = "is compiled" if steps.follows_fit else "has its own test_step"
+        raise bad_setting(path, f"the model {kind}, so its scores would ignore this. Remove one of the two.")
+
+
 def require_optimizer_used(path: KeyPath, optimizer: keras.Optimizer, steps: Steps, training: TracedStep) -> None:
     """Refuse a `train_step` that never applies one of the config's optimizers, or doesn't scale its loss for it."""
     shown = f"self.optimizers[{path[1]!r}]" if len(path) > 1 else "self.optimizer"

@@ -45,7 +45,9 @@ def evaluate(
         from runner.models.building import own_session
 
         with own_session(config.seed, config.training.dtype_policy):
-            metrics = score_checkpoint(model, trained.checkpoint, config, trained.spec, examples, reporter.note)
+            metrics = score_checkpoint(
+                model, trained.checkpoint, config, trained.spec, examples, reporter.note, trained.postprocessing
+            )
     rows = len(examples) if isinstance(examples, ArraySplit) else examples.rows
     return Evaluation(trained.record.name, name, trained.checkpoint.step, rows, metrics, breakdowns)
 
@@ -65,6 +67,7 @@ def _own_split(
     refuse_other_changes(trained.record.config, config, overrides)
     data = prepare_data(config, LoadContext(trained.spec.preprocessing, progress=reporter.progress))
     data.fingerprint.require_same(trained.record.data_fingerprint)
+    trained.data = data  # which may have moved
     split = data.splits[name]
     if isinstance(split, StreamSplit) and split.endless:
         raise UsageError("The train split never ends, so it can't be scored.")

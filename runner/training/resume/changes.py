@@ -25,6 +25,7 @@ _CADENCES = (
     "training.log_every_steps",
     "training.steps_per_call",
 )
+POSTPROCESSING = ("training.calibrate", "training.threshold")  # fitted anew, even if there is nothing to train
 _ALLOWED = (
     "hooks",
     "callbacks",
@@ -32,6 +33,7 @@ _ALLOWED = (
     *LIMITS,
     *_CADENCES,
     *NUMERICS,
+    *POSTPROCESSING,
 )
 
 

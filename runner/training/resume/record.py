@@ -29,6 +29,7 @@ def update_record(origin: Origin, experiment: Experiment, overrides: Sequence[st
     corrected = list(_corrections(experiment)) if is_from_first_release(record.config) and step else []
     record.config, record.name, record.status = config, experiment.config.name, "running"
     record.stop_reason = record.stopped_by = record.diverged_at = record.test = record.test_step = None
+    record.postprocessing = None
     environment = {"versions": provenance.versions(), "hardware": hardware(experiment)}
     if causes := "; ".join([*_inexact_causes(record, environment, made), *corrected]):
         reporter.warn(f"The run is no longer bit-exact: {causes}.")

@@ -87,7 +87,9 @@ def _continue(origin: Origin, request: Request, launch: Launch, open_folder: Ope
     record, had_ended = origin.record, origin.progress.stop is not None
     with resumed_experiment(origin, overrides, launch) as experiment:
         step = _run(origin, experiment, overrides, launch, open_folder)
-    if step == origin.step and had_ended and record.status != "paused" and (overrides or request.into):
+    keys = set(changes.overridden_keys(overrides))
+    was_to_train = keys - set(changes.POSTPROCESSING) if keys else request.into
+    if step == origin.step and had_ended and record.status != "paused" and was_to_train:
         cause = record.stop_reason or "a limit on the epochs or the steps is still reached"
         launch.reporter.warn(f"Nothing was trained: {cause}.")
 
