@@ -22,6 +22,8 @@ def command(
     target: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="The column to predict; repeatable.")
     ] = None,
+    time: Annotated[str | None, typer.Option(metavar="COLUMN", help="To forecast: the column of times.")] = None,
+    horizon: Annotated[int | None, typer.Option(metavar="N", min=1, help="To forecast: how many steps ahead.")] = None,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write.")] = Path(
         "config.yaml"
     ),
@@ -36,11 +38,14 @@ def command(
         if output.exists():
             raise UsageError(f"{output} already exists, and is left as it is. Choose another name with --output.")
         path, settings = path_and_overrides(data, overrides)
-        if path is None and (target or settings):
+        if (time is None) != (horizon is None):
+            raise UsageError("A forecast needs both --time COLUMN and --horizon N, the number of steps ahead.")
+        forecast = {} if time is None else {"name": "series", "time": time, "horizon": horizon}
+        if path is None and (target or settings or forecast):
             raise UsageError("Name the data first, as in: runner init sales.csv --target price")
         with closing(make_reporter(progress_console(), quiet=False)) as reporter:
             text = (
-                starters.for_data(path, target or (), settings, output.parent, reporter)
+                starters.for_data(path, target or (), settings, output.parent, reporter, forecast)
                 if path
                 else starters.for_digits()
             )

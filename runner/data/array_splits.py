@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from runner.aliases import Array
+from runner.data.lazy_rows import LazyRows
 from runner.data.mapped_files import MappedFile
-from runner.data.sources.images.files import ImageFiles
 from runner.data.spec import UNNAMED, Input, named
 from runner.data.splits import ArraySplit, Batch, leaves
 from runner.data.targets.soft_labels import is_distribution
@@ -44,7 +44,7 @@ def array_split(example: object, split: str, floats: str = "float32", *, check_v
         for name in arrays:
             label = leaf_name(part, name)
             arrays[name] = _as_array(arrays[name], f"{subject}: {label}")
-            if check_values:
+            if check_values and not isinstance(arrays[name], LazyRows):
                 _check_values(arrays[name], part, f"{subject}: {label}")
             lengths[label] = len(arrays[name])
     if len(set(lengths.values())) > 1:
@@ -97,8 +97,8 @@ def _kind_of(value: object) -> str:
     return f"a {type(value).__name__}" + (f" of {len(value)}" if isinstance(value, tuple | list) else "")
 
 
-def _as_array(value: object, subject: str) -> Array | ImageFiles:
-    if isinstance(value, np.memmap | ImageFiles):
+def _as_array(value: object, subject: str) -> Array | LazyRows:
+    if isinstance(value, np.memmap | LazyRows):
         return value
     try:
         array = np.asarray(value)

@@ -11,7 +11,7 @@ from runner.data.fingerprint import Fingerprint
 from runner.data.given_splits import inexact_causes, make_splits, stream_notes, take_fingerprint
 from runner.data.loading import keeping_global_state, load_source, require_source_repeats, source_files
 from runner.data.quantiles import with_quantiles
-from runner.data.spec import Data, DataSpec, LoadContext
+from runner.data.spec import UNNAMED, Data, DataSpec, LoadContext
 from runner.data.splits import SPLIT_NAMES, ArraySplit, Splits, StreamSplit, aligned, is_aligned
 from runner.data.splitter import Splitter
 from runner.data.targets.encoding import with_statistics
@@ -57,7 +57,10 @@ def prepare_data(config: Config, context: LoadContext | None = None) -> Prepared
         raise bad_setting(("model", "output"), f"only a classifier gives probabilities, and the task is {spec.task}.")
     if not splitter.used:
         splits = _hold_out(splits, spec, splitter)
-    _fit_targets(splits, spec, data.scale_targets)
+    if data.standardised:
+        spec = replace(spec, targets={UNNAMED: data.standardised})
+    else:
+        _fit_targets(splits, spec, data.scale_targets)
     spec = with_quantiles(spec, splits, config.architecture.component.target, context)
     notes, inexact = [*data.notes, *stream_notes(splits), *splitter.notes], inexact_causes(data, splits)
     data = replace(data, train=(), validation=None, test=None)  # so that its arrays are freed as they are copied

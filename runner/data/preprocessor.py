@@ -51,6 +51,8 @@ class NewData(Generic[Raw]):
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
     origin: Origin | None = None  # for the report of `evaluate`
+    weights: Arrays | None = None  # of `y`
+    rows_each: int | None = None  # if a prediction is a sequence, with a row of `kept` for each of its steps
 
 
 @dataclass(frozen=True)

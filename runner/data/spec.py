@@ -8,6 +8,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+import numpy as np
 import pydantic
 
 from runner.aliases import Array, JsonObject, Note, Tensor
@@ -62,6 +63,7 @@ class Data:
         row_labels: Where the rows of `train` stand in the user's files.
         origins: Where each given split's rows come from, for a report. Needed only under `LoadContext.keeps_raw`.
         raw: Each split's `x` before the preprocessor. It is filled in under `LoadContext.keeps_raw`.
+        standardised: The target by which the source itself has standardised `y`, as when its examples overlap.
     """
 
     train: Split
@@ -83,6 +85,7 @@ class Data:
     row_labels: RowLabels | None = None
     origins: Mapping[str, Origin] = field(default_factory=dict)
     raw: Mapping[str, object] = field(default_factory=dict)
+    standardised: Target | None = None
 
 
 def no_progress(text: str) -> None:
@@ -147,7 +150,7 @@ class Target:
 
     def standardised(self, values: Tensor) -> Tensor:
         """Turn values in the target's units, as an array or a tensor, into those that the model learns."""
-        return values if self.std is None else (values - self.mean) / list(self.std)
+        return values if self.std is None else (values - np.array(self.mean)) / np.array(self.std)
 
     @property
     def is_binary(self) -> bool:

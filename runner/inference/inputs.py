@@ -23,6 +23,7 @@ class NewInput:
 
     split: ArraySplit
     kept: Mapping[str, Collection[str | None]]  # columns to show beside the predictions
+    rows_each: int | None = None  # if a prediction is a sequence, with a row of `kept` for each of its steps
 
 
 def read_labelled(path: Path, trained: Trained, overrides: Sequence[str], reporter: Reporter) -> ArraySplit:
@@ -60,5 +61,6 @@ def _transformed(new: NewData[object], request: ReadRequest, trained: Trained, r
         str(path) if preprocessor.is_built_in else f"The y that {type(preprocessor).__name__}.read gave for {path}"
     )
     y = {name: encode_like(spec.targets[name], np.asarray(values), subject) for name, values in targets.items()}
-    examples = trained.transform(new.x), unnamed(y) if y else None
-    return NewInput(array_split(examples, "new", precision_of(trained.training["dtype_policy"])), new.kept)
+    examples = trained.transform(new.x), unnamed(y) if y else None, new.weights
+    split = array_split(examples, "new", precision_of(trained.training["dtype_policy"]))
+    return NewInput(split, new.kept, new.rows_each)

@@ -48,7 +48,7 @@ def prediction_frames(trained: Trained, blocks: Iterable[NewInput]) -> Iterator[
     for block in blocks:
         kept = [pl.Series(name, cells, pl.String) for name, cells in block.kept.items()]
         start = 0
-        for _, predictions in trained.predict(block.split):
+        for predictions in _by_row(trained, block):
             columns: dict[str, pl.Series] = {}
             for name, prediction in predictions.items():
                 found = _columns(trained.spec.targets.get(name, _UNKNOWN), prediction)
@@ -59,6 +59,17 @@ def prediction_frames(trained: Trained, blocks: Iterable[NewInput]) -> Iterator[
             }
             yield pl.DataFrame(beside | columns)
             start += rows
+
+
+def _by_row(trained: Trained, block: NewInput) -> Iterator[dict[str, Prediction[Array]]]:
+    """Yield each batch's predictions. If the block has a row for each step of a sequence, so have they."""
+    for _, predictions in trained.predict(block.split):
+        yield {name: _steps_as_rows(each) for name, each in predictions.items()} if block.rows_each else predictions
+
+
+def _steps_as_rows(prediction: Prediction[Array]) -> Prediction[Array]:
+    parts = {name: each for name, each in vars(prediction).items() if each is not None}
+    return Prediction(**{name: each.reshape(-1, *each.shape[2:]) for name, each in parts.items()})
 
 
 def _inert(text: pl.Series) -> pl.Series:
@@ -111,8 +122,8 @@ def _arrays(trained: Trained, blocks: Iterable[NewInput]) -> tuple[dict[str, Arr
     for block in blocks:
         for name, cells in block.kept.items():
             kept[name] += (cell or "" for cell in cells)
-        batches += (predictions for _, predictions in trained.predict(block.split))
-        rows += len(block.split)
+        batches += _by_row(trained, block)
+        rows += len(block.split) * (block.rows_each or 1)
     arrays = {}
     for name in batches[0]:
         target = trained.spec.targets.get(name, _UNKNOWN)

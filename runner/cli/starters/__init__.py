@@ -36,12 +36,17 @@ def for_digits() -> str:
     return (_FOLDER / "digits.yaml").read_text()
 
 
-def for_data(path: Path, targets: Sequence[str], overrides: Sequence[str], home: Path, reporter: Reporter) -> str:
-    """Return a config for the data as it really reads, with paths relative to `home`. Show what was decided."""
+def for_data(
+    path: Path, targets: Sequence[str], overrides: Sequence[str], home: Path, reporter: Reporter, forecast: JsonObject
+) -> str:
+    """Return a config for the data as it really reads, with paths relative to `home`. Show what was decided.
+
+    `forecast` holds the settings that make a table a series, if it is one.
+    """
     if other := next((each for each in overrides if not each.startswith("data.")), None):
         raise UsageError(f"{other}: init takes settings of `data` only. Edit the rest in the file that it writes.")
     document = compose(
-        {"data": _source(path, targets, overrides), "model": "mlp"}, overrides, label=str(path), stored=True
+        {"data": _source(path, targets, overrides, forecast), "model": "mlp"}, overrides, label=str(path), stored=True
     )
     with document.placing_errors():
         check_structure(document, print)
@@ -63,16 +68,16 @@ def _as_written(path: Path, home: Path) -> str:
     return os.path.relpath(path, home) if path.is_relative_to(home.parent) else str(path)
 
 
-def _source(path: Path, targets: Sequence[str], overrides: Sequence[str]) -> JsonObject:
+def _source(path: Path, targets: Sequence[str], overrides: Sequence[str], forecast: JsonObject) -> JsonObject:
     """Return the `data` section for what lies at the path."""
     from runner.data.sources.table import starter as table_source
 
     if not path.exists():
         raise UsageError(f"There is no {path}.")
     if table_source.is_table(path):
-        return table_source.source_settings(path, targets, overrides)
-    if targets:
-        raise UsageError(f"--target is for tables, and {path} is not one.")
+        return table_source.source_settings(path, targets, overrides) | forecast
+    if targets or forecast:
+        raise UsageError(f"{'--time' if forecast else '--target'} is for tables, and {path} is not one.")
     return {"name": "arrays" if not path.is_dir() or any(path.glob("*.npy")) else "image_folder", "path": path}
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from runner.cli.starters import table
+from runner.cli.starters import series, table
 from runner.data.prepare import PreparedData
 
 _FEW_ROWS, _MANY_ROWS = 2_000, 20_000
@@ -43,4 +43,8 @@ def _for_table(data: PreparedData) -> Template | None:
     return Template("table.yaml", table.settings_for(data)) if data.spec.preprocessor == "table" else None
 
 
-_CHOOSERS: tuple[Callable[[PreparedData], Template | None], ...] = (_for_table, _for_images, _for_vectors)
+def _for_series(data: PreparedData) -> Template | None:
+    return Template("series.yaml", series.settings_for(data)) if data.spec.preprocessor == "series" else None
+
+
+_CHOOSERS: tuple[Callable[[PreparedData], Template | None], ...] = (_for_table, _for_series, _for_images, _for_vectors)

@@ -115,6 +115,9 @@ class TargetBatch:
 
     def in_units(self) -> "TargetBatch":
         """Return the batch with standardised values turned back into the target's units."""
+        if self.target.std and self.target.outputs > 1 and self.output.shape[-1] == 1:  # a weight for each value
+            labels, output = (self.target.in_units(each[..., 0])[..., None] for each in (self.labels, self.output))
+            return replace(self, labels=labels, output=output)
         return replace(self, labels=self.target.in_units(self.labels), output=self.target.in_units(self.output))
 
     def weighted_by(self, weights: Tensor) -> "TargetBatch":

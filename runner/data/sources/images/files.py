@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from runner.aliases import Array
+from runner.data.lazy_rows import LazyRows
 from runner.data.raw import Origin
 from runner.data.sources.images.depth import Levels, deep_kind, deep_values, in_eight_bits, levels_for, value_range
 from runner.errors import DataError
@@ -83,8 +84,8 @@ def survey(files: Sequence[Path], max_pixels: int) -> Survey:
     return Survey({size for size, *_ in found}, any(in_colour for _, in_colour, *_ in found), levels)
 
 
-class ImageFiles:
-    """Image files with as much of an array's interface as a split needs: [files, height, width, channels]."""
+class ImageFiles(LazyRows):
+    """Image files as an array: [files, height, width, channels]."""
 
     dtype = np.dtype(np.uint8)
 

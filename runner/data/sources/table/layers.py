@@ -3,7 +3,7 @@
 import keyword
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import keras
 import numpy as np
@@ -29,10 +29,10 @@ _ISO_DATE = (
 )
 
 
-def _by_input_name(encoder: Encoder, texts: Sequence[TextFeature]) -> dict[str, Feature]:
+def by_input_name(columns: Iterable[Feature]) -> dict[str, Feature]:
     """Return the features by names that a SavedModel's signature allows, which makes Python arguments of them."""
     features: dict[str, Feature] = {}
-    for feature in (*encoder.features, *(Feature(each.column, "text") for each in texts)):
+    for feature in columns:
         name = re.sub(r"^(?![a-z])", "x", re.sub(r"[^a-z0-9]+", "_", feature.column.lower()).strip("_"))
         while name in features or keyword.iskeyword(name) or name == "self":
             name += "_"
@@ -40,26 +40,35 @@ def _by_input_name(encoder: Encoder, texts: Sequence[TextFeature]) -> dict[str, 
     return features
 
 
+def _features(encoder: Encoder, texts: Sequence[TextFeature]) -> dict[str, Feature]:
+    return by_input_name([*encoder.features, *(Feature(each.column, "text") for each in texts)])
+
+
 def encoding_layers(
     encoder: Encoder, texts: Sequence[TextFeature], options: ReadOptions
 ) -> tuple[dict[str, Tensor], Tensors]:
     """Return an input for each column, and the encoded rows. Dates are seconds since 1970, and NaN is missing."""
-    features = _by_input_name(encoder, texts)
+    features = _features(encoder, texts)
     inputs = {
         name: keras.Input((), dtype="string" if feature.kind in ("category", "text") else "float64", name=name)
         for name, feature in features.items()
     }
     # In a model of its own, with names in capitals, or a column called `sign` would clash with that operation.
     inner = [keras.Input((), dtype=each.dtype, name=f"Column{index}") for index, each in enumerate(inputs.values())]
-    readers = {"category": _positions, "text": _unmarked_text, "number": _unmarked, "date": _unmarked}
     arrays = {
-        feature.column: readers[feature.kind](values, feature, options)
+        feature.column: read_input(values, feature, options)
         for feature, values in zip(features.values(), inner, strict=True)
     }
     blocks = [keras.ops.cast(block, "float32") for block in encoder.apply(arrays, keras.ops)]
     vectors = keras.ops.concatenate(blocks, axis=-1) if blocks else None
     encoding = keras.Model(inner, with_texts(vectors, [arrays[each.column] for each in texts]), name="Encoding")
     return inputs, encoding(list(inputs.values()))
+
+
+def read_input(values: Tensor, feature: Feature, options: ReadOptions) -> Tensor:
+    """Return an input's raw values as `Feature.apply` takes them."""
+    readers = {"category": _positions, "text": _unmarked_text, "number": _unmarked, "date": _unmarked}
+    return readers[feature.kind](values, feature, options)
 
 
 def _missing_words(feature: Feature, options: ReadOptions) -> list[str]:
@@ -99,32 +108,34 @@ def _unmarked(values: Tensor, feature: Feature, options: ReadOptions) -> Tensor:
 
 def serving_inputs(encoder: Encoder, texts: Sequence[TextFeature], options: ReadOptions) -> ServingInputs:
     """Return the front of a SavedModel, which takes numbers as float64, and categories and dates as text."""
-    layers, features = keras.Model(*encoding_layers(encoder, texts, options)), _by_input_name(encoder, texts)
+    layers, features = keras.Model(*encoding_layers(encoder, texts, options)), _features(encoder, texts)
     signature = {
         name: tf.TensorSpec([None], tf.float64 if feature.kind == "number" else tf.string, name)
         for name, feature in features.items()
     }
 
-    def read(values: Tensor, feature: Feature) -> Tensor:
-        if feature.kind == "number":
-            return values
-        if feature.kind == "text":
-            return tf.strings.strip(values)
-        words = [*_missing_words(feature, options), *(MISSING_AMONG_NUMBERS if feature.kind == "date" else ())]
-        text = tidy_text(values, words)
-        return iso_seconds(text) if feature.kind == "date" else text
-
     def encode(raw: dict[str, Tensor]) -> Tensors:
-        return layers({name: read(raw[name], feature) for name, feature in features.items()})
+        return layers({name: read_served(raw[name], feature, options) for name, feature in features.items()})
 
     return ServingInputs(signature, encode, layers)
+
+
+def read_served(values: Tensor, feature: Feature, options: ReadOptions) -> Tensor:
+    """Return what a SavedModel is given for a column as the input of the encoding layers."""
+    if feature.kind == "number":
+        return values
+    if feature.kind == "text":
+        return tf.strings.strip(values)
+    words = [*_missing_words(feature, options), *(MISSING_AMONG_NUMBERS if feature.kind == "date" else ())]
+    text = tidy_text(values, words)
+    return iso_seconds(text) if feature.kind == "date" else text
 
 
 def tidy_text(text: Tensor, missing: list[str]) -> Tensor:
     """Tidy text as the reader does: no spaces around it, 1.0 as 1, and empty where it is missing."""
     text = tf.strings.regex_replace(tf.strings.strip(text), r"^(-?\d+)\.0+$", r"\1")
-    is_missing = tf.strings.lower(text, "utf-8")[:, None] == [mark.lower() for mark in missing]
-    return tf.where(tf.reduce_any(is_missing, axis=1), MISSING_CATEGORY, text)
+    is_missing = tf.strings.lower(text, "utf-8")[..., None] == [mark.lower() for mark in missing]
+    return tf.where(tf.reduce_any(is_missing, axis=-1), MISSING_CATEGORY, text)
 
 
 def iso_seconds(text: Tensor) -> Tensor:

@@ -35,7 +35,7 @@ def load_table(request: TableRequest, splitter: Splitter, context: LoadContext) 
     """
     stored = _stored_preprocessor(context)
     kept = None if context.refit else stored
-    columns = _open_training_file(request, stored.rules if stored else _rules(context), kept, context)
+    columns = open_training_file(request, stored.rules if stored else _rules(context), kept, context)
     if kept:
         kept.require(columns.table, kept.labels.names)
     labels = kept.labels if kept else _infer_labels(columns, request, splitter)
@@ -83,9 +83,10 @@ def _rules(context: LoadContext) -> Rules:
     return FORMAT_1_RULES if context.stored == {} else Rules()
 
 
-def _open_training_file(
+def open_training_file(
     request: TableRequest, rules: Rules, kept: TablePreprocessor | None, context: LoadContext
 ) -> Columns:
+    """Read the training file, with the conventions of the preprocessor that a run has `kept`."""
     for split, source in request.sources.items():
         if isinstance(source, Path) and not source.exists():
             setting = "path" if split == "train" else f"{split}_path"
@@ -112,15 +113,22 @@ def _infer_inputs(
     columns: Columns, request: TableRequest, labels: Labels, context: LoadContext
 ) -> tuple[TablePreprocessor, pl.DataFrame]:
     """Choose the input columns. Return them, and a preprocessor that reads them and is yet to be fitted."""
-    table, selection = columns.table, _select(columns, request, labels.names, context.is_init)
+    selection = _select(columns, request, labels.names, context.is_init)
     columns.options.report.notes += [*selection.summary(), *selection.advice()]
-    has_point = columns.notation.found("number")
+    return preprocessor_for(columns, request, labels, selection), pl.DataFrame(selection.values)
+
+
+def preprocessor_for(
+    columns: Columns, request: TableRequest, labels: Labels, selection: Selection
+) -> TablePreprocessor:
+    """Return a preprocessor that reads further files as these columns were read. It is yet to be fitted."""
+    table, has_point = columns.table, columns.notation.found("number")
     dialect = replace(
         table.dialect,
         decimal=table.dialect.decimal if has_point is None else "." if has_point else ",",
         day_first=columns.notation.found("date") if table.dialect.day_first is None else table.dialect.day_first,
     )
-    preprocessor = TablePreprocessor(
+    return TablePreprocessor(
         encoder=Encoder(selection.features),
         texts=selection.texts,
         labels=labels,
@@ -135,7 +143,6 @@ def _infer_inputs(
             skipped_rows=table.skipped_rows,
         ),
     )
-    return preprocessor, pl.DataFrame(selection.values)
 
 
 def _select(columns: Columns, request: TableRequest, targets: list[str], finds_text: bool) -> Selection:

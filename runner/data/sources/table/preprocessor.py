@@ -69,10 +69,10 @@ class TablePreprocessor(Preprocessor[pl.DataFrame]):
 
     def read_source(self, source: Source, request: ReadRequest, *, is_whole: bool) -> Iterator[NewData[pl.DataFrame]]:
         """Read a file or a data frame, as one block or as several. The last brings the notes and the warnings."""
-        options = self.options(_dialect(request.overrides), request.progress)
+        options = self.options(dialect_of(request.overrides), request.progress)
         drift = Drift(self.encoder.features, self.texts)
         classes = request.spec.classes if request.spec.task == "classification" else None
-        for columns in self._open(source, options, is_whole=is_whole or request.with_targets):
+        for columns in self.open(source, options, is_whole=is_whole or request.with_targets):
             x, y, origin = (
                 self._examples(columns, classes) if request.with_targets else (self.inputs(columns), None, None)
             )
@@ -81,7 +81,7 @@ class TablePreprocessor(Preprocessor[pl.DataFrame]):
             if columns.table.is_last:
                 columns.report_infinite()
                 drift.report(report)
-            yield NewData(x, y, _kept_columns(columns.table, request.keep), report.notes, report.warnings, origin)
+            yield NewData(x, y, kept_columns(columns.table, request.keep), report.notes, report.warnings, origin)
 
     def export(self, spec: DataSpec) -> tuple[Tensors, Tensors]:
         from runner.data.sources.table.layers import encoding_layers
@@ -117,7 +117,7 @@ class TablePreprocessor(Preprocessor[pl.DataFrame]):
         self, source: Source, options: ReadOptions, classes: list[str] | None
     ) -> tuple[pl.DataFrame, Array, Origin]:
         """Return the inputs, the targets and the origin of those rows of a further file that have a target."""
-        columns = next(self._open(source, options, is_whole=True))
+        columns = next(self.open(source, options, is_whole=True))
         examples = self._examples(columns, classes)
         columns.report_infinite()
         return examples
@@ -143,7 +143,9 @@ class TablePreprocessor(Preprocessor[pl.DataFrame]):
         columns, targets = self.labels.read(columns)
         return self.inputs(columns), target_array(targets, classes, columns.table), origin_of(columns, self.group_by)
 
-    def _open(self, source: Source, options: ReadOptions, *, is_whole: bool) -> Iterator[Columns]:
+    def open(self, source: Source, options: ReadOptions, *, is_whole: bool) -> Iterator[Columns]:
+        """Yield a further file's columns, as one block or as several."""
+
         def blocks() -> Iterator[RawTable]:
             return map(self._named_by_position, read_blocks(source, options))
 
@@ -165,7 +167,8 @@ class TablePreprocessor(Preprocessor[pl.DataFrame]):
         return replace(table, cells=table.cells.rename(dict(zip(table.cells.columns, names, strict=True))))
 
 
-def _kept_columns(table: RawTable, names: Sequence[str]) -> dict[str, pl.Series]:
+def kept_columns(table: RawTable, names: Sequence[str]) -> dict[str, pl.Series]:
+    """Return the columns that --keep names, as text."""
     kept = {}
     for name in names:
         found = table.find(name)
@@ -175,7 +178,8 @@ def _kept_columns(table: RawTable, names: Sequence[str]) -> dict[str, pl.Series]
     return kept
 
 
-def _dialect(overrides: Sequence[str]) -> Dialect:
+def dialect_of(overrides: Sequence[str]) -> Dialect:
+    """Return what the KEY=VALUE settings of `predict` or `evaluate` say about how a file is written."""
     document = compose({}, overrides)
     if set(document.values) - {"data"}:
         settings = ", ".join(f"data.{each.name}" for each in fields(Dialect))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -40,13 +40,19 @@ def source_settings(path: Path, targets: Sequence[str], overrides: Sequence[str]
 
 def starter_lines(table: TablePreprocessor, given: JsonObject) -> list[str]:
     """Return the lines of the `data` section that say what was decided about the columns."""
-    lines = [] if table.dialect.header or "header" in given else ["header: false"]
-    lines.append("columns:  # number, category, date or text")
-    lines += [f"  {dump_inline(name)}: {kind}" for name, kind in table.kinds.items()]
-    if ignored := dict.fromkeys(given.get("ignore", ()), "as asked") | table.left_out:
-        lines += ["ignore:", *(f"  - {dump_inline(name)}  # {reason}" for name, reason in ignored.items())]
+    lines = column_lines(table, table.kinds, "number, category, date or text", given)
     if table.time_column:
         lines.append(f"order_by: {dump_inline(table.time_column)}  # a time series: the latest rows are held out")
     elif not given.get("group_by") and not given.get("order_by"):
         lines.append("# For splits that don't leak, add group_by: COLUMN or order_by: COLUMN.")
+    return lines
+
+
+def column_lines(table: TablePreprocessor, kinds: Mapping[str, str], choices: str, given: JsonObject) -> list[str]:
+    """Return the lines that give these columns' kinds, and that list the columns which are left out."""
+    lines = [] if table.dialect.header or "header" in given else ["header: false"]
+    lines.append(f"columns:  # {choices}")
+    lines += [f"  {dump_inline(name)}: {kind}" for name, kind in kinds.items()]
+    if ignored := dict.fromkeys(given.get("ignore", ()), "as asked") | table.left_out:
+        lines += ["ignore:", *(f"  - {dump_inline(name)}  # {reason}" for name, reason in ignored.items())]
     return lines

@@ -1,0 +1,19 @@
+name: {name}
+seed: 0
+
+data:
+{data}
+
+model:
+  name: forecaster
+
+optimizer:
+  name: adamw
+  learning_rate: 3e-3
+  schedule: cosine
+
+training:
+  epochs: {epochs}
+  batch_size: {batch_size}
+  loss: mae  # forecasts the median; mse forecasts the mean
+  monitor: val_loss  # what "best" means

@@ -1,0 +1,80 @@
+"""A series' examples before they are encoded: the values at every step, and where each forecast starts."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from runner.aliases import Array
+from runner.data.sources.series.layout import Window
+from runner.data.sources.series.timeline import Timeline
+from runner.data.splits import Indices
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Every step of each series in turn, with empty steps around it so that no window reaches another series."""
+
+    timeline: Timeline
+    values: pl.DataFrame  # a row for each step, of nulls where the table has none
+    series: Indices  # [steps]
+    times: Array  # [steps]
+    rows: Indices  # [steps]: in the table, or -1
+
+    @classmethod
+    def of(cls, timeline: Timeline, values: pl.DataFrame, before: int, after: int) -> "Grid":
+        """Spread out the timeline's rows of `values`, which has a row for each of the table's."""
+        present, first, last = timeline.extents()
+        lengths = before + last - first + 1 + after
+        shifts = np.cumsum(lengths) - lengths + before - first  # from a series' positions to the grid's steps
+        series, rows = np.repeat(present, lengths), np.full(lengths.sum(), -1)
+        rows[timeline.positions + shifts[np.searchsorted(present, timeline.series)]] = timeline.rows
+        times = timeline.times_at(series, np.arange(len(rows)) - np.repeat(shifts, lengths))
+        return cls(timeline, values.select(pl.all().gather(pl.Series(rows).replace(-1, None))), series, times, rows)
+
+    def targets(self, names: list[str]) -> Array:
+        """Return these columns as [steps, targets], with NaN in a gap."""
+        return np.column_stack([self.values[name].to_numpy() for name in names])
+
+    def observed(self, names: list[str]) -> tuple[Indices, Indices, Indices]:
+        """Return the steps at which any of these targets has a value, and the first and the last of each series."""
+        steps = np.flatnonzero(~np.isnan(self.targets(names)).all(axis=1))
+        _, starts, counts = np.unique(self.series[steps], return_index=True, return_counts=True)
+        return steps, steps[starts], steps[starts + counts - 1]
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Some windows of a grid."""
+
+    grid: Grid
+    starts: Indices  # [windows]: the first step to forecast
+    swapped: tuple[str, Indices] | None = None  # a column that each window takes from another start, to rank it
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, rows: Indices) -> "Examples":
+        return replace(
+            self, starts=self.starts[rows], swapped=self.swapped and (self.swapped[0], self.swapped[1][rows])
+        )
+
+    def steps(self, first: int, end: int) -> Indices:
+        """Return [windows, end - first] steps of the grid, counted from each window's start."""
+        return self.starts[:, None] + np.arange(first, end)
+
+
+def list_windows(grid: Grid, targets: list[str], window: Window, since: float, is_training: bool) -> Examples:
+    """Return the windows that forecast times from `since` on, and that have a value on both sides of their start.
+
+    Training also takes those whose horizon runs over the end. Elsewhere that is only a series' first, if it has no
+    other, so that each step ahead is scored equally often.
+    """
+    observed, first, last = grid.observed(targets)
+    starts = np.flatnonzero((grid.times >= since) & np.isin(grid.series, grid.series[first]))
+    own = np.searchsorted(grid.series[first], grid.series[starts])
+    low, middle, high = (np.searchsorted(observed, starts + each) for each in (-window.lookback, 0, window.horizon))
+    is_valid = (starts >= first[own] + window.least_history) & (starts <= last[own]) & (low < middle) & (middle < high)
+    starts, own = starts[is_valid], own[is_valid]
+    is_whole, is_first = starts + window.horizon - 1 <= last[own], np.diff(own, prepend=-1) > 0
+    return Examples(grid, starts if is_training else starts[is_whole | is_first])
