@@ -7,6 +7,7 @@ import signal
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,13 +23,12 @@ from runner.display.live.reporter import PlainReporter
 from runner.display.terminal.summary import print_summary
 from runner.distributed.cluster import Cluster
 from runner.hooks.base import Hook
-from runner.inference.trained import Trained
+from runner.inference.ensemble import load_trained
 from runner.pausing import Pause
 from runner.results.summary import Summary, summarize
 from runner.rundir.folder import RunFolder
-from runner.training import start
+from runner.sweep import runs
 from runner.training.launch import Launch
-from runner.training.resume import resume as resuming
 from runner.training.resume.origin import Request
 
 if TYPE_CHECKING:
@@ -63,7 +63,8 @@ class Run:
     @property
     def history(self) -> list[JsonObject]:
         """A row per validation."""
-        return self._folder.log.read()["validation"]
+        history: list[JsonObject] = self.stats["history"]
+        return history
 
     @property
     def best(self) -> JsonObject | None:
@@ -73,7 +74,7 @@ class Run:
 
     def load_model(self, checkpoint: str | int = "best") -> keras.Model:
         """Return the model with the weights of `best`, `best-train`, `last` or a step. This runs the run's plugins."""
-        return Trained(self._folder, checkpoint).model
+        return load_trained(self._folder, checkpoint).load_model()
 
     def __repr__(self) -> str:
         return f"<Run {self._folder.shown}: {self.status}>"
@@ -87,6 +88,7 @@ def train(
     *,
     pause_at_step: int | None = None,
     distributed: bool = False,
+    jobs: int | None = None,
     quiet: bool = False,
 ) -> Run:
     """Train from a config's path, or from a mapping of the same shape.
@@ -98,11 +100,12 @@ def train(
         hooks: Hooks that are called after the config's.
         pause_at_step: Pause after this many batches.
         distributed: Use all of this machine's GPUs. Several workers need the command.
+        jobs: Train this many folds at a time, in further processes. The script needs `if __name__ == "__main__":`.
         quiet: Show only warnings.
     """
     folder = expand_home(run_dir) if run_dir is not None else None
     return launch_from_python(
-        lambda launch: start.train(config, _as_texts(overrides), folder, launch),
+        lambda launch: runs.train(config, _as_texts(overrides), folder, replace(launch, jobs=jobs)),
         hooks,
         pause_at_step,
         distributed,
@@ -120,6 +123,7 @@ def resume(
     reload_plugins: bool = False,
     pause_at_step: int | None = None,
     distributed: bool = False,
+    jobs: int | None = None,
     quiet: bool = False,
 ) -> Run:
     """Continue a run exactly where it left off.
@@ -133,11 +137,12 @@ def resume(
         reload_plugins: Take edits to the plugins, in place of the run's copies.
         pause_at_step: Pause at this step, counted from the start of the run.
         distributed: Use all of this machine's GPUs.
+        jobs: As for `train`.
         quiet: Show only warnings.
     """
     request = Request(_as_texts(overrides), reload_plugins, None if into is None else expand_home(into), checkpoint)
     return launch_from_python(
-        lambda launch: resuming.resume(RunFolder(expand_home(run_dir)), request, launch),
+        lambda launch: runs.resume(RunFolder(expand_home(run_dir)), request, replace(launch, jobs=jobs)),
         hooks,
         pause_at_step,
         distributed,

@@ -111,16 +111,16 @@ def export_command(
 
             inputs = export(trained, output, reporter.warn)
         lines = "".join(f"\n  {name}: {kind}" for name, kind in inputs.items())
-        say(results_console(), f"Wrote {output}, from step {trained.checkpoint.step:,}. It takes:{lines}")
+        say(results_console(), f"Wrote {output}, from {trained.describe_checkpoint()}. It takes:{lines}")
 
 
 @contextmanager
 def _opened(run: Path, checkpoint: str, with_optimizer: bool = False) -> Iterator[tuple[Trained, Reporter]]:
     from runner.display.console import progress_console
     from runner.display.live.panel import make_reporter
-    from runner.inference.trained import Trained
+    from runner.inference.ensemble import load_trained
     from runner.rundir.folder import RunFolder
 
     # What a plugin prints is no part of the result.
     with redirect_stdout(sys.stderr), closing(make_reporter(progress_console(), quiet=False)) as reporter:
-        yield Trained(RunFolder(run), checkpoint, with_optimizer), reporter
+        yield load_trained(RunFolder(run), checkpoint, with_optimizer), reporter

@@ -8,6 +8,7 @@ import typer
 from runner.cli.common import Debug, RunOrSweep, reporting_errors
 from runner.cli.running import (
     Distributed,
+    Jobs,
     Options,
     Overrides,
     PauseAfter,
@@ -17,7 +18,7 @@ from runner.cli.running import (
     Wait,
     launch_and_exit,
 )
-from runner.cli.sweep import Jobs, sweep_and_exit
+from runner.cli.sweep import sweep_and_exit
 from runner.errors import UsageError
 
 
@@ -44,8 +45,8 @@ def command(
     with reporting_errors() as debugging:
         from runner.rundir.folder import RunFolder
         from runner.rundir.sweep_folder import SweepFolder
+        from runner.sweep.runs import resume
         from runner.training.resume.origin import Request
-        from runner.training.resume.resume import resume
         from runner.training.worker import follow_resume
 
         if (sweep := SweepFolder(run)).holds_sweep():
@@ -56,9 +57,8 @@ def command(
             )
             _refuse("a sweep, which has --jobs", processes=processes, distributed=distributed, wait=wait)
             sweep_and_exit(lambda launch: join(sweep, overrides or [], launch), jobs, pause_after, quiet, debugging)
-        _refuse("a single run", jobs=jobs)
         request = Request(overrides or [], reload_plugins, into, checkpoint)
-        options = Options(pause_at_step, pause_after, quiet, processes, distributed, wait)
+        options = Options(pause_at_step, pause_after, quiet, processes, distributed, wait, jobs, debugging)
         launch_and_exit(
             lambda launch: resume(RunFolder(run), request, launch),
             lambda launch: follow_resume(RunFolder(run), request, launch),

@@ -10,7 +10,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -46,6 +46,16 @@ Distributed = Annotated[
 Wait = Annotated[
     str | None, typer.Option(metavar="TIME", help=f"How long workers wait for each other. Default: {_WAIT}.")
 ]
+Jobs = Annotated[
+    int | None,
+    typer.Option(
+        "--jobs",
+        "-j",
+        min=1,
+        metavar="N",
+        help="Run N trials or folds at a time. Default: 1 trial, or a fold per core.",
+    ),
+]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show only warnings and the summary.")]
 
 
@@ -72,6 +82,8 @@ class Options:
     processes: int | None
     distributed: bool
     wait: str | None
+    jobs: int | None
+    debug: bool
 
 
 def launch_and_exit(
@@ -110,7 +122,8 @@ def _launch(options: Options, pause: Pause, cluster: Cluster, started: float) ->
     console = progress_console() if cluster.is_chief else make_console(io.StringIO())
     with closing(make_reporter(console, options.quiet)) as reporter, warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: reporter.warn(str(message))  # without a library's source line
-        yield Launch(reporter, ["runner", *sys.argv[1:]], pause, started=started, cluster=cluster)
+        launch = Launch(reporter, ["runner", *sys.argv[1:]], pause, started=started, cluster=cluster)
+        yield replace(launch, jobs=options.jobs, may_spawn=True, debug=options.debug)
 
 
 def _show_summary(folder: RunFolder, pause: Pause) -> int:

@@ -13,14 +13,12 @@ import typer
 
 from runner.cli import running
 from runner.cli.common import ConfigArgument, Debug, reporting_errors
-from runner.cli.running import Overrides, PauseAfter, Quiet
+from runner.cli.running import Jobs, Overrides, PauseAfter, Quiet
 from runner.errors import UsageError
 
 if TYPE_CHECKING:
     from runner.rundir.sweep_folder import SweepFolder
     from runner.sweep.start import SweepOptions
-
-Jobs = Annotated[int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Run N trials at a time.")]
 
 _LEADERS = 10
 

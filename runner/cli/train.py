@@ -9,6 +9,7 @@ import typer
 from runner.cli.common import ConfigArgument, Debug, reporting_errors
 from runner.cli.running import (
     Distributed,
+    Jobs,
     Options,
     Overrides,
     PauseAfter,
@@ -33,28 +34,30 @@ def command(
     processes: Processes = None,
     distributed: Distributed = False,
     wait: Wait = None,
+    jobs: Jobs = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check everything, show the plan, write nothing.")] = False,
     quiet: Quiet = False,
     debug: Debug = False,
 ) -> None:
     """Train a model from a config."""
-    with reporting_errors():
-        from runner.training import start, worker
+    with reporting_errors() as debugging:
+        from runner.sweep import runs
+        from runner.training import worker
 
         changes = overrides or []
         if resume and run_dir is None:
             raise UsageError("--resume needs --run-dir DIR, so that a repeated command finds its run.")
-        options = Options(pause_at_step, pause_after, quiet, processes, distributed, wait)
-        if dry_run and (processes or distributed or wait):
-            raise UsageError("--dry-run checks one process. Leave out --processes, --distributed and --wait.")
+        options = Options(pause_at_step, pause_after, quiet, processes, distributed, wait, jobs, debugging)
+        if dry_run and (processes or distributed or wait or jobs):
+            raise UsageError("--dry-run checks one process. Leave out --processes, --distributed, --wait and --jobs.")
         if dry_run:
             _dry_run(config, changes, None if resume else run_dir, quiet)
             return
         launch_and_exit(
             lambda launch: (
-                start.train_or_resume(config, changes, run_dir, launch)
+                runs.train_or_resume(config, changes, run_dir, launch)
                 if resume and run_dir
-                else start.train(config, changes, run_dir, launch)
+                else runs.train(config, changes, run_dir, launch)
             ),
             lambda launch: worker.follow_train(config, changes, run_dir, resume, launch),
             options,

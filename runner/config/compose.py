@@ -32,9 +32,16 @@ class Composed(dict[str, object]):
     `compose` unwraps it, so its errors still name the original files and lines.
     """
 
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, name: str = "run") -> None:
         super().__init__(document.values)
-        self.document = document
+        self.document, self.name = document, name
+
+
+def default_name(source: ConfigSource) -> str:
+    """Return the name of a run whose config gives none: that of its file."""
+    if isinstance(source, Composed):
+        return source.name
+    return "run" if isinstance(source, Mapping) else Path(source).stem
 
 
 def compose(

@@ -62,6 +62,10 @@ class Fingerprint:
             if name in before and now.batches != before[name].batches
         }
 
+    def require_same_files(self, digests: list[str]) -> None:
+        """Raise an error that names the file, if the files are not those with which another fold began."""
+        Fingerprint(self.files, self.digests, decides="files").require_same({"files": " ".join(digests), "splits": {}})
+
     def require_same(self, began_with: JsonObject) -> None:
         """Raise an error that names the file or the split, if the data is not what the run began with."""
         digests, splits = began_with["files"].split(), began_with["splits"]

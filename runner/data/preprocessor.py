@@ -61,7 +61,8 @@ class ServingInputs:
 
     signature: tf.TensorSpec | dict[str, tf.TensorSpec]
     encode: Callable[[Tensors], Tensors]  # from tensors of that signature to the model's inputs
-    layers: keras.Model | None = None  # what `encode` calls, so that its tables and weights are saved too
+    # What `encode` calls, so that its tables and weights are saved too.
+    layers: keras.Model | Sequence[keras.Model] | None = None
 
 
 class Preprocessor(Generic[Raw]):

@@ -8,7 +8,6 @@ from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import numpy as np
 import pydantic
 
 from runner.aliases import Array, JsonObject, Note, Tensor
@@ -150,7 +149,9 @@ class Target:
 
     def standardised(self, values: Tensor) -> Tensor:
         """Turn values in the target's units, as an array or a tensor, into those that the model learns."""
-        return values if self.std is None else (values - np.array(self.mean)) / np.array(self.std)
+        if self.std is None:
+            return values
+        return (values - constant_like(values, self.mean)) / constant_like(values, self.std)
 
     @property
     def is_binary(self) -> bool:
@@ -227,12 +228,12 @@ class DataSpec:
             return inputs
         return {name: keras.ops.cast(x, "float32") * self.scale for name, x in inputs.items()}
 
-    def keras_inputs(self) -> Tensor | dict[str, Tensor]:
-        """Return a `keras.Input` for each of the model's inputs."""
+    def keras_inputs(self, rows: int | None = None) -> Tensor | dict[str, Tensor]:
+        """Return a `keras.Input` for each of the model's inputs, for batches of any size or of `rows`."""
         import keras
 
         inputs = {
-            name: keras.Input(each.shape, dtype=each.dtype, name=name or None) for name, each in self.inputs.items()
+            name: keras.Input(each.shape, rows, each.dtype, name=name or None) for name, each in self.inputs.items()
         }
         return unnamed(inputs)
 

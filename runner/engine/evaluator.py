@@ -130,17 +130,18 @@ class Evaluator:
         feed.attach(step, "eager" if self.tracer.eager else "graph")
 
 
-def score_checkpoint(
+def score_model(
     model: keras.Model,
-    checkpoint: Checkpoint,
+    checkpoint: Checkpoint | None,
     config: Config,
     spec: DataSpec,
     split: ArraySplit | StreamSplit,
     note: Note,
     postprocessing: Postprocessing,
 ) -> dict[str, float]:
-    """Return a checkpoint's metrics on a split, by the very code that scores a validation."""
-    load_for_use(model, checkpoint)  # again, for the seeds
+    """Return a model's metrics on a split. `checkpoint` is the one that it was loaded from, if there is just one."""
+    if checkpoint:
+        load_for_use(model, checkpoint)  # again, for the seeds
     training = config.training
     if training.loss == COMPILED:
         if not model.compiled:
@@ -153,7 +154,8 @@ def score_checkpoint(
         named = dict(zip(config.optimizers, optimizers, strict=False))
         steps = Steps(model, optimizers[0], Objective(make_heads(config, spec)), spec, [], named)
     steps.objective.postprocess(postprocessing)
-    _restore_counters(steps, checkpoint)
+    if checkpoint:
+        _restore_counters(steps, checkpoint)
     tracer = Tracer(model, [], training.dtype_policy, training.compile == "eager", [], note)
     with closing(Evaluator(config, steps, {"": split}, tracer, Peers())) as evaluator:
         return evaluator.score("", EvaluationListener()) or {}

@@ -5,9 +5,9 @@ from typing import TypeAlias, cast
 
 import keras
 
-from runner.aliases import Array
+from runner.aliases import Array, Note
 from runner.compat.layers import model_variables, normalizers, refresh_constants, same_digests, vocabulary_digests
-from runner.config.schema import TrainingSettings
+from runner.config.schema import Config, CrossValidation
 from runner.data.preprocessor import load_preprocessor
 from runner.data.spec import DataSpec
 from runner.engine.weights import as_numbers, assign_all, fits, weights_for_use
@@ -23,18 +23,33 @@ _PATH = ("training", "init_from")
 
 
 def set_first_weights(
-    model: keras.Model, spec: DataSpec, training: TrainingSettings, resumed: Checkpoint | None
+    model: keras.Model, spec: DataSpec, config: Config, resumed: Checkpoint | None, note: Note
 ) -> None:
     """Give a new run's model the weights of `init_from`.
 
     A resume restores its weights later, but needs them now for a trace's constants and a front's features.
     """
-    variables = model_variables(model)
+    variables, training = model_variables(model), config.training
     if resumed is None and training.init_from:
-        _copy_weights(model, spec, training.init_from, training.init_skip)
+        source = _matching_fold(training.init_from, config.cross_validation, note)
+        _copy_weights(model, spec, source, training.init_skip)
     elif resumed and (normalizers(model) or front_of(model)) and fits(variables, resumed.arrays["model"]):
         assign_all(variables, resumed.arrays["model"], "model")
     refresh_constants(model)
+
+
+def _matching_fold(source: Path, ours: CrossValidation | None, note: Note) -> Path:
+    """Return `source` or, if it has folds, the one of this fold's number, which has not seen its validation rows."""
+    folder = RunFolder(source)
+    if not folder.has_folds():
+        return source
+    theirs, first = len(folder.folds(folder.read_record())), folder.fold(1).shown
+    if ours is None:
+        note(f"training.init_from has {theirs} folds, and one model can start from only one. It takes {first}.")
+    elif ours.folds != theirs:
+        fix = f"Use as many, or name the one that all are to start from, such as {first}"
+        raise bad_setting(_PATH, f"{source} has {theirs} folds, and this run has {ours.folds}. {fix}.")
+    return folder.fold(ours.fold or 1 if ours else 1).shown
 
 
 def _copy_weights(model: keras.Model, spec: DataSpec, source: Path, skip: list[str]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,12 +12,13 @@ import numpy as np
 
 import runner.training  # noqa: F401  (registers the built-ins)
 from runner import runtime
-from runner.aliases import Array, JsonObject, Tensor
+from runner.aliases import Array, JsonObject, Note, Tensor
 from runner.config.compose import compose
 from runner.config.document import Document
+from runner.config.schema import Config
 from runner.config.sections import check_model
 from runner.data.prepare import PreparedData, precision_of
-from runner.data.preprocessor import Arrays, Preprocessor, Tensors, load_preprocessor
+from runner.data.preprocessor import Arrays, Preprocessor, ServingInputs, Tensors, load_preprocessor
 from runner.data.spec import UNNAMED, DataSpec, Target, unnamed
 from runner.data.splits import ArraySplit, Batch, StreamSplit
 from runner.errors import UsageError
@@ -60,6 +61,7 @@ class Trained:
         self.checkpoint = folder.checkpoints.load(checkpoint_step(folder, choice), groups)
         self.spec = DataSpec.from_json(self.record.data_spec)
         self.training = self.record.config["training"]
+        self.members: Sequence[Trained] = [self]  # the models whose mean this is
         self._code_is_loaded = False
 
     def document(self, overrides: tuple[str, ...] = ()) -> Document:
@@ -79,6 +81,39 @@ class Trained:
     def transform(self, x: object) -> Arrays:
         """Return the model's inputs for raw examples, as the preprocessor reads them."""
         return self.preprocessor.transform(x)
+
+    def inputs_of(self, number: int, inputs: Mapping[str, Values]) -> dict[str, Values]:
+        """Return those of the model's inputs that belong to one of the `members`, counted from 1."""
+        return dict(inputs)
+
+    def exported_inputs(self) -> tuple[Tensors, Tensors] | None:
+        """Return `keras.Input`s for raw values and the model's inputs made from them, or None if it takes them raw."""
+        return self.preprocessor.export(self.spec)
+
+    def serving_inputs(self) -> ServingInputs:
+        """Return the front of a SavedModel."""
+        return self.preprocessor.serving_inputs(self.spec)
+
+    @cached_property
+    def model_spec(self) -> DataSpec:
+        """`spec`, with the inputs that `transform` gives and `model` takes."""
+        return self.spec
+
+    def describe_checkpoint(self) -> str:
+        """Return which weights these are, in a few words."""
+        return f"step {self.checkpoint.step:,}"
+
+    def load_model(self) -> keras.Model:
+        """Return the model for a user's own code."""
+        return self.model
+
+    def score(self, config: Config, split: ArraySplit | StreamSplit, note: Note) -> dict[str, float]:
+        """Return the metrics on a split, by the very code that scores a validation."""
+        model = self.model
+        from runner.engine.evaluator import score_model
+
+        with self._session():
+            return score_model(model, self.checkpoint, config, self.spec, split, note, self.postprocessing)
 
     def _load_code(self) -> None:
         """Load TensorFlow and the run's copies of its plugins, once."""
@@ -173,7 +208,7 @@ class Trained:
         model = self.model
         from runner.engine.forward import ForwardPass
 
-        return ForwardPass(model, self.spec, self.training["batch_size"], self.training["compile"] == "eager")
+        return ForwardPass(model, self.model_spec, self.training["batch_size"], self.training["compile"] == "eager")
 
     @cached_property
     def postprocessing(self) -> Postprocessing:

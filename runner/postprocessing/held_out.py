@@ -1,7 +1,7 @@
 """A model's predictions for rows that it was not trained on, and the file in which a run keeps them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -36,6 +36,10 @@ class HeldOut:
     def pooled(cls, parts: Sequence[Self]) -> Self:
         """Return the rows of several batches or folds together."""
         return cls(*map(np.concatenate, zip(*(part.arrays for part in parts), strict=True)))
+
+    def without_features(self) -> Self:
+        """Return the rows with no features, so that they can be pooled with those of another model."""
+        return replace(self, features=self.features[:, :0])
 
     def take(self, rows: Array | slice) -> Self:
         """Return some of the rows."""

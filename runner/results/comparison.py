@@ -10,8 +10,9 @@ from pathlib import Path
 from runner.aliases import JsonObject
 from runner.config.values import flatten
 from runner.errors import RunnerError, UsageError
+from runner.results.folds import mean_and_spread
 from runner.results.summary import NO_MONITOR, Summary, summarize
-from runner.results.sweep_summary import mean_and_spread, metric_at_best
+from runner.results.sweep_summary import metric_at_best
 from runner.rundir.folder import RunFolder
 from runner.rundir.sweep_folder import SweepFolder
 

@@ -1,9 +1,12 @@
 """The summary of a run that `runner stats` shows. It reads plain data only, and is safe while the run trains."""
 
+import json
 import re
+from contextlib import suppress
 
 from runner.aliases import JsonObject
 from runner.errors import UsageError
+from runner.results.folds import combine
 from runner.rundir.atomic import finite_or_none
 from runner.rundir.checkpoints import DamagedCheckpointError
 from runner.rundir.folder import RunFolder
@@ -38,7 +41,7 @@ def summarize(folder: RunFolder) -> Summary:
             "best_training_loss": stats.get("best_training_loss"),
             "test": record.test,
             "test_step": record.test_step,
-            **_postprocessing(record.postprocessing or {}),
+            **postprocessing_fields(record.postprocessing or {}),
             "seconds_to_target": progress.get("seconds_to_target"),
             "steps_to_target": progress.get("steps_to_target"),
             "weights_sha256": state.get("weights_sha256"),
@@ -49,7 +52,21 @@ def summarize(folder: RunFolder) -> Summary:
             **_from_record(record),
         }
     )
-    return summary | _events(log["event"]) | {"training_log": log["training"], "history": log["validation"]}
+    summary |= _events(log["event"]) | {"training_log": log["training"], "history": log["validation"]}
+    return _with_folds(summary, folder, record) if folder.has_folds() else summary
+
+
+def summarize_if_begun(folder: RunFolder) -> Summary | None:
+    """Return the summary of a fold, or None if it has yet to begin."""
+    return summarize(folder) if folder.holds_run() else None
+
+
+def _with_folds(own: Summary, folder: RunFolder, record: RunRecord) -> Summary:
+    folds = {fold.path.relative_to(folder.path).as_posix(): summarize_if_begun(fold) for fold in folder.folds(record)}
+    mean: JsonObject = {}
+    with suppress(FileNotFoundError, ValueError):  # the run then counts as paused, and a resume scores it again
+        mean = json.loads(folder.mean_file.read_bytes())
+    return combine(own, folds, mean)
 
 
 def newest_state(folder: RunFolder) -> JsonObject:
@@ -89,7 +106,7 @@ def checkpoint_step(folder: RunFolder, choice: str | int) -> int:
     return int(step or 0)
 
 
-def _postprocessing(stored: JsonObject) -> JsonObject:
+def postprocessing_fields(stored: JsonObject) -> JsonObject:
     """Return what a finished run has fitted. With named targets, the calibration and the threshold are by name."""
     by_target = {"calibration": stored.get("calibrations", {}), "threshold": stored.get("thresholds", {})}
     fitted = {key: each.get("", each or None) for key, each in by_target.items()}

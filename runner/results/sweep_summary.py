@@ -1,11 +1,11 @@
 """The summary of a sweep that `runner stats` shows. It reads plain data only, and is safe while the sweep runs."""
 
-import statistics
 from collections.abc import Sequence
 from pathlib import Path
 
 from runner.aliases import JsonObject
 from runner.errors import RunnerError
+from runner.results.folds import best_row, mean_and_spread
 from runner.results.summary import NO_MONITOR, Summary, summarize
 from runner.rundir.folder import RunFolder
 from runner.rundir.sweep_folder import FINISHED, SweepFolder, SweepRecord, Trial
@@ -50,21 +50,11 @@ def ranking(trials: Sequence[Trial], mode: str) -> list[Trial]:
     return sorted(ranked, key=lambda trial: (trial.values.count(None), sign * (trial.value or 0), trial.number))
 
 
-def mean_and_spread(values: Sequence[float | None]) -> tuple[float | None, float | None]:
-    """Return the mean and the sample standard deviation of the `values` that aren't None.
-
-    Each is None if there are too few values for it.
-    """
-    known = [value for value in values if value is not None]
-    return statistics.fmean(known) if known else None, statistics.stdev(known) if len(known) > 1 else None
-
-
 def metric_at_best(summary: Summary, metric: str) -> float | None:
     """Return the value of `metric` at the best checkpoint of a run, or None if its history has none."""
-    if summary["monitor"] == NO_MONITOR:  # the last checkpoint then stands for the best
-        return next((row[metric] for row in reversed(summary["history"]) if metric in row), None)
-    step = (summary["best"] or {}).get("step")
-    return next((row.get(metric) for row in summary["history"] if row["step"] == step), None)
+    has_best = summary["best"] or summary["monitor"] == NO_MONITOR
+    means = {name: each["mean"] for name, each in summary.get("cross_validation", {}).items()}
+    return (best_row(summary) | means).get(metric) if has_best else None
 
 
 def _status(record: SweepRecord, trials: list[Trial], alive: dict[str, bool]) -> str:

@@ -28,9 +28,10 @@ from runner.rundir.records import from_json
 from runner.rundir.run_record import FORMAT_VERSION, RunRecord
 
 SOURCE = "source"
+_FOLDS = "folds"
 _BACKUP = "run.json.bak"
 _STARTING = f".start{PARTIAL}"  # tells a start that was killed from a run that has lost its run.json
-_MADE_BEFORE_RECORD = {"config.yaml", "metrics.jsonl", "checkpoints", "tensorboard", SOURCE, _BACKUP}
+_MADE_BEFORE_RECORD = {"config.yaml", "metrics.jsonl", "checkpoints", "tensorboard", SOURCE, _FOLDS, _BACKUP}
 
 
 class DamagedRecordError(RunnerError):
@@ -58,6 +59,8 @@ class RunFolder:
         self.held_out_file = self.path / "held_out.safetensors"
         self.source = self.path / SOURCE
         self.script_file = self.source / self.SCRIPT_FILE
+        self.folds_folder = self.path / _FOLDS
+        self.mean_file = self.folds_folder / "mean.json"  # the results of the folds' mean
         self.guard = FolderGuard(self.shown)
         self.log = MetricsLog(self.path / "metrics.jsonl", self.guard)
         self.checkpoints = CheckpointStore(self.path / "checkpoints", self.guard)
@@ -82,8 +85,20 @@ class RunFolder:
         """Return whether a run has been started in this folder, even if it has lost its run.json since."""
         if self.record_file.is_file():
             return True
-        has_run_files = self.backup_file.is_file() or self.checkpoints.exist()
+        has_run_files = self.backup_file.is_file() or self.checkpoints.exist() or self.fold(1).record_file.is_file()
         return has_run_files and not (self.path / _STARTING).exists()
+
+    def has_folds(self) -> bool:
+        """Return whether this is a cross-validation, which holds an ordinary run for each fold and no weights."""
+        return self.folds_folder.is_dir()
+
+    def fold(self, number: int) -> "RunFolder":
+        """Return the folder of a fold, counted from 1."""
+        return RunFolder(self.folds_folder / str(number), self.shown / _FOLDS / str(number))
+
+    def folds(self, record: RunRecord) -> "list[RunFolder]":
+        """Return the folders of all the folds that `record` asks for, also of those that have yet to begin."""
+        return [self.fold(index + 1) for index in range(record.config["cross_validation"]["folds"])]
 
     def require_unused(self) -> None:
         """Raise `UsageError` unless the folder is new, empty, or holds only the leftovers of a killed start."""

@@ -1,5 +1,5 @@
-"""Sweeps, and the learning-rate finder.
+"""All that takes several runs: sweeps, folds, and the learning-rate finder.
 
-`start` starts or joins a sweep. Its `coordinator` takes trials from the `study`, and submits their runs to an
-`executor`, whose workers load TensorFlow once and then run what is in `tasks` and `checks`.
+`runs` starts or resumes a run, with or without `folds`. `start` starts or joins a sweep: its `coordinator` takes trials
+from the `study`, and submits them to an `executor`, whose workers load TensorFlow once and run `tasks` and `checks`.
 """

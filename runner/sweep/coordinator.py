@@ -11,14 +11,12 @@ from runner.config.sweep import Sweep
 from runner.display.live.sweep import SweepReporter
 from runner.pausing import Pause
 from runner.plugins.snapshot import Snapshot
-from runner.results.sweep_summary import mean_and_spread
+from runner.results.folds import mean_and_spread
 from runner.rundir.sweep_folder import Trial
 from runner.sweep.checks import data_context
-from runner.sweep.executor.base import Executor, WorkerDiedError
+from runner.sweep.executor.base import MOST_DEATHS, Executor, WorkerDiedError
 from runner.sweep.study import Study
 from runner.sweep.tasks import Outcome, TrainRun
-
-_MOST_DEATHS = 2  # the first may be no fault of the trial: the machine ran out of memory, or someone killed it
 
 
 class Coordinator:
@@ -99,7 +97,7 @@ class Coordinator:
         if self.pause.is_urgent():
             return
         self.deaths[trial.number] += 1
-        if self.deaths[trial.number] < _MOST_DEATHS:
+        if self.deaths[trial.number] < MOST_DEATHS:
             self.reporter.warn(f"The process of trial {trial.number} {cause}. A new one resumes the trial.")
             self._start_next_run(trial)
         else:

@@ -22,6 +22,8 @@ class Pruning(Hook):
         self.validations = 0
 
     def trigger(self, context: Context) -> None:
+        if (context.config.get("cross_validation") or {}).get("fold", 1) != 1:
+            return  # once its first fold has passed, a trial needs the others in full
         self.validations += 1
         value = context.fresh_metrics.get(self.objective)
         if value is not None and self.should_prune(self.validations, value) and not _is_at_limit(context):

@@ -66,7 +66,7 @@ def start(
     with closing(ProcessPool(jobs, _worker_settings(sweep, jobs, options.debug), options.reporter)) as executor:
         options.reporter.stage("Checking the search space")
         executor.keep_ready(jobs)
-        findings = executor.call(CheckSpace(sweep, plugins))
+        findings = executor.call(CheckSpace(sweep, plugins), "checking the sweep")
         assert findings  # nothing interrupts the check
         record = _new_record(sweep.name or config.stem, sweep, findings, jobs, options)
         folder = SweepFolder(run_dir or RunFolder.make_fresh(record.name).shown)
@@ -108,7 +108,7 @@ def _run_trials(
             check = CheckData(
                 document, Snapshot.read(folder.source), record.checked["data_fingerprint"], data_context(record)
             )
-            executor.call(check, options.pause.is_urgent)
+            executor.call(check, "checking the data", options.pause.is_urgent)
         _warn_of_crowding(record, executor.size, reporter)
         if record.total < (sweep.settings.trials or 0):
             reporter.note(f"The space has only {record.total} points, and none is tried twice.")

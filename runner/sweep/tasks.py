@@ -12,13 +12,12 @@ from runner.results.summary import Summary, summarize
 from runner.results.sweep_summary import metric_at_best
 from runner.rundir.atomic import is_disk_full
 from runner.rundir.folder import RunFolder
+from runner.sweep import runs
 from runner.sweep.executor.base import TaskContext
 from runner.sweep.executor.messages import describe
 from runner.sweep.pruning import Pruning, was_pruned
-from runner.training import start
 from runner.training.launch import Launch
 from runner.training.resume.origin import Request
-from runner.training.resume.resume import resume
 
 
 @dataclass(frozen=True)
@@ -49,9 +48,9 @@ class TrainRun:
         launch = Launch(context, self.command, context.pause, hooks, supervised=True, data=self.data)
         try:
             if self.folder.holds_run():
-                resume(self.folder, Request(), launch)
+                runs.resume(self.folder, Request(), launch)
             else:
-                start.train(Composed(self.document), (), self.folder.path, launch)
+                runs.train(Composed(self.document), (), self.folder.path, launch)
             return self._outcome(summarize(self.folder))
         except Exception as error:
             if is_disk_full(error):  # no fault of this trial, and the same for all that follow

@@ -38,7 +38,10 @@ class Launch:
     hooks: Sequence[Hook] = ()
     started: float = field(default_factory=time.monotonic)
     cluster: Cluster = field(default_factory=Cluster)
-    supervised: bool = False  # by a sweep, which tells the user itself where its runs stand
+    supervised: bool = False  # by a sweep or a cross-validation, which tells the user itself where its runs stand
+    jobs: int | None = None  # how many folds to train at a time, if the user has said so
+    may_spawn: bool = False  # whether folds may otherwise run in further processes, which a script's code can't reach
+    debug: bool = False  # those processes print tracebacks
     data: LoadContext | None = None  # how the sweep that a new run belongs to reads its data
 
     def require_pause_ahead(self, step: int) -> None:

@@ -1,12 +1,12 @@
 """Starting a new run."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from runner.config.added_keys import with_defaults
-from runner.config.compose import ConfigSource, compose
+from runner.config.compose import ConfigSource, compose, default_name
 from runner.config.plugin_list import snapshot_plugins
 from runner.config.schema import Config
 from runner.display.live.reporter import Plan
@@ -17,9 +17,7 @@ from runner.rundir.folder import RunFolder
 from runner.rundir.run_record import RunRecord
 from runner.training.launch import Launch, describe, hardware, run
 from runner.training.resume.changes import require_same_config
-from runner.training.resume.origin import Request
 from runner.training.resume.recovery import recover_record
-from runner.training.resume.resume import resume
 from runner.training.setup import Experiment, load_config, prepare
 
 
@@ -38,7 +36,7 @@ def run_new(
     sources: dict[str, bytes],
 ) -> RunFolder:
     """Make the folder of a prepared experiment, with further files in source/, and train in it."""
-    record, diff = _new_record(requested, experiment, launch)
+    record, diff = new_record(requested, experiment, launch)
     with launch.pause.catching_signals():
         folder = RunFolder(run_dir) if run_dir else RunFolder.make_fresh(requested.name)
         with folder.claim():
@@ -46,13 +44,6 @@ def run_new(
             folder.create(record, plugins, diff)
             run(experiment, folder, record, None, launch)
     return folder
-
-
-def train_or_resume(source: ConfigSource, overrides: Sequence[str], run_dir: Path, launch: Launch) -> RunFolder:
-    """Start the run, or continue it if `run_dir` holds it, so that a scheduler can repeat one line until it is done."""
-    if has_begun(source, overrides, run_dir, launch):
-        return resume(RunFolder(run_dir), Request(), launch)
-    return train(source, overrides, run_dir, launch)
 
 
 def dry_run(source: ConfigSource, overrides: Sequence[str], run_dir: Path | None, launch: Launch) -> tuple[Plan, str]:
@@ -76,7 +67,7 @@ def new_experiment(
         RunFolder(run_dir).require_unused()
     with document.placing_errors():
         plugins = snapshot_plugins(document)
-        config = load_config(document, plugins, _default_name(source), launch.reporter, launch.cluster)
+        config = load_config(document, plugins, default_name(source), launch.reporter, launch.cluster)
         with prepare(config, launch.reporter, launch.hooks, cluster=launch.cluster, context=launch.data) as experiment:
             yield config, plugins, experiment
 
@@ -91,21 +82,18 @@ def has_begun(source: ConfigSource, overrides: Sequence[str], run_dir: Path, lau
     document = compose(source, overrides)
     with document.placing_errors():
         plugins = Snapshot.read(folder.source)
-        config = load_config(document, plugins, _default_name(source), launch.reporter, launch.cluster)
+        config = load_config(document, plugins, default_name(source), launch.reporter, launch.cluster)
         given = config.to_mapping()
         given["plugins"] = snapshot_plugins(document).as_listed(folder.source.name)
     filled_in = compose(folder.config_file).values if folder.config_file.exists() else record.config
     require_same_config([with_defaults(each, config) for each in (record.requested, filled_in)], given, run_dir)
-    if (launch.pause.at_step or 0) <= newest_state(folder).get("stats", {}).get("global_step", 0):
+    runs = folder.folds(record) if folder.has_folds() else [folder]
+    if (launch.pause.at_step or 0) <= min(newest_state(each).get("stats", {}).get("global_step", 0) for each in runs):
         launch.pause.at_step = None  # the same line has paused there before
     return True
 
 
-def _default_name(source: ConfigSource) -> str:
-    return "run" if isinstance(source, Mapping) else Path(source).stem
-
-
-def _new_record(requested: Config, experiment: Experiment, launch: Launch) -> tuple[RunRecord, bytes]:
+def new_record(requested: Config, experiment: Experiment, launch: Launch) -> tuple[RunRecord, bytes]:
     """Return the content of run.json, and the uncommitted changes of the git checkout around the config."""
     git, diff = provenance.git_state(requested.document.place(()).folder)
     record = RunRecord(

@@ -28,7 +28,7 @@ X, Y = rare_positives(2000, 2)
 
 
 def config_in(folder):
-    arrays = {"train": rare_positives(1000, 0), "val": rare_positives(400, 1), "test": (X, Y)}
+    arrays = {"train": rare_positives(1000, 0), "val": rare_positives(3000, 1), "test": (X, Y)}
     np.savez(
         folder / "data.npz",
         **{f"{part}_{name}": each[i] for name, each in arrays.items() for i, part in enumerate("xy")},
@@ -112,7 +112,7 @@ def test_the_test_score_predict_and_the_exports_agree_without_the_data(finished)
 
 
 def test_no_threshold_has_a_better_f1_on_the_validation_rows(finished):
-    x, y = rare_positives(400, 1)
+    x, y = rare_positives(3000, 1)
     labels, shares = predicted(finished, x=x)
     precision, recall, _ = metrics.precision_recall_curve(y, shares)
     assert metrics.f1_score(y, labels) == pytest.approx((2 * precision * recall / (precision + recall + 1e-12)).max())
@@ -126,7 +126,7 @@ def test_evaluate_gives_the_test_score_and_counts_at_the_threshold(finished):
 def test_stats_says_what_was_fitted(finished):
     stats, shown = finished.stats, cli("stats", finished.path).stdout
     assert f"temperature {stats['calibration']['temperature']:.2f}, bias -" in shown
-    assert "for the best f1 on 400 held-out rows" in shown
+    assert "for the best f1 on 3,000 held-out rows" in shown
 
 
 def test_another_checkpoint_is_fitted_from_the_data_or_refused(finished):

@@ -19,6 +19,7 @@ from runner.display.plots.runs import draw_comparison, draw_run
 from runner.display.plots.sweeps import draw_sweep
 from runner.display.terminal import comparison as comparing
 from runner.display.terminal import report, sweep
+from runner.display.terminal.folds import folds_table
 from runner.display.terminal.summary import headline, results
 from runner.display.terminal.text_table import TableRow, TextTable
 from runner.results.comparison import Comparison
@@ -37,12 +38,13 @@ def run_page(summary: Summary, folder: Path | None = None) -> bytes:
     if summary["stop_reason"]:
         facts.insert(0, ("reason", summary["stop_reason"]))
     events = [TableRow([f"{step:,}", text]) for step, text in report.timeline(summary, _MOST_ROWS)]
+    tables = {"Folds": folds_table(summary)} if "folds" in summary else {}
     return _page(
         lambda: draw_run(summary),
         title=headline(summary)[0].plain,
         galleries=galleries(MediaStore(RunFolder(folder))) if folder else [],
         facts=facts,
-        tables={"Events": TextTable(["step", "event"], ("event",), [], events), "History": _history(summary)},
+        tables=tables | {"Events": TextTable(["step", "event"], ("event",), [], events), "History": _history(summary)},
         sources={summary["name"]: _config_and_provenance(summary)},
     )
 

@@ -3,6 +3,7 @@
 import sys
 import time
 from collections import deque
+from collections.abc import Sequence
 
 from rich import box
 from rich.console import Console, Group, RenderableType
@@ -15,9 +16,10 @@ from rich.text import Text
 
 from runner.display import formats
 from runner.display.console import safe
+from runner.display.live.folds import folds_view
 from runner.display.live.reporter import PlainReporter, Plan, Position, Reporter, Row
 from runner.display.terminal import curves
-from runner.results.summary import NO_MONITOR
+from runner.results.summary import NO_MONITOR, Summary
 
 _REFRESH_SECONDS = 0.5  # drawing takes a core from training for several milliseconds
 _SPEED_WINDOW = 20  # positions, so about ten seconds
@@ -63,6 +65,7 @@ class LiveReporter(PlainReporter):
         self.best_row: Row = {}
         self.series: dict[str, _Series] = {}
         self.events: deque[tuple[int, str]] = deque(maxlen=_EVENTS_SHOWN)
+        self.folds: Sequence[Summary | None] = ()
         self.activity = ""
         self._spinner = Spinner("dots", style="cyan")
         self._shown_at = 0.0
@@ -113,9 +116,15 @@ class LiveReporter(PlainReporter):
         for series in self.series.values():
             series.points = [point for point in series.points if point[0] <= step] or series.points[:1]
 
+    def show_folds(self, folds: Sequence[Summary | None]) -> None:
+        self.folds, self._shown_at = folds, time.monotonic()
+
+    def fold_ended(self, number: int, fold: Summary) -> None:
+        """Leave it to the panel."""
+
     def close(self) -> None:
         self.activity = ""
-        self._live.transient = not self.positions
+        self._live.transient = not (self.positions or self.folds)
         self._live.stop()
 
     def render(self) -> RenderableType:
@@ -125,18 +134,17 @@ class LiveReporter(PlainReporter):
         """
         self._spinner.update(text=Text(self.activity, "dim"))
         positions = list(self.positions)
-        if self.plan is None or not positions:
+        if self.plan is None or not (positions or self.folds):
             return self._spinner if self.activity else Text()
         width = min(self.console.width - 2, _MAX_WIDTH)  # room for an echoed ^C, whose wrapping would tear the panel
-        parts = [self._progress(self.plan, positions), Text(), self._metrics(self.plan, positions[-1], width)]
-        parts += [Text(), self._gauges(positions[-1])]
-        parts += [
-            Text.assemble((f"step {step:,}  ", "dim"), safe(text), no_wrap=True) for step, text in list(self.events)
-        ]
+        if self.folds:
+            body = folds_view(self.plan, self.folds, width, self.console.height)
+        else:
+            body = self._run_view(self.plan, positions, width)
         title = Text(safe(self.plan.config["name"]), "bold")
         subtitle = Text(self.activity, "dim") if self.activity else None
         return Panel(
-            Group(*parts),
+            body,
             box.ROUNDED,
             title=title,
             title_align="left",
@@ -144,6 +152,11 @@ class LiveReporter(PlainReporter):
             width=width,
             border_style="dim",
         )
+
+    def _run_view(self, plan: Plan, positions: list[Position], width: int) -> RenderableType:
+        events = [Text.assemble((f"step {step:,}  ", "dim"), safe(text), no_wrap=True) for step, text in [*self.events]]
+        metrics, gauges = self._metrics(plan, positions[-1], width), self._gauges(positions[-1])
+        return Group(self._progress(plan, positions), Text(), metrics, Text(), gauges, *events)
 
     def _progress(self, plan: Plan, positions: list[Position]) -> RenderableType:
         first, now = positions[0], positions[-1]

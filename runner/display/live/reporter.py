@@ -12,6 +12,7 @@ from rich.text import Text
 from runner.aliases import JsonObject
 from runner.display import formats
 from runner.display.console import safe, say
+from runner.display.terminal.folds import fold_line
 
 Row = Mapping[str, Any]  # a row of the history, or a record like one
 
@@ -33,6 +34,7 @@ class Plan:
     log: dict[str, list[JsonObject]]  # what a resumed run has recorded so far
     workers: int = 1
     replicas: int = 1
+    jobs: int | None = None  # the folds that train at a time
 
     def facts(self) -> dict[str, str]:
         """Return the lines that introduce the run, by label."""
@@ -48,6 +50,11 @@ class Plan:
             "training": f"{formats.optimizers(config)}, batch "
             f"{training['batch_size']}, {', '.join(filter(None, (length, steps)))}; {training['compile']}, {threads}",
         }
+        if folds := config.get("cross_validation"):
+            at_a_time = f", {self.jobs} at a time" if self.jobs else ""
+            facts["folds"] = (
+                f"number {folds['fold']} of {folds['folds']}" if folds["fold"] else f"{folds['folds']}{at_a_time}"
+            )
         if self.replicas > 1:
             facts["replicas"] = f"{self.replicas} on {formats.count(self.workers, 'worker')}, sharing each batch"
         return facts | ({"folder": str(self.folder)} if self.folder else {})
@@ -89,6 +96,10 @@ class Reporter:
     def note(self, message: str) -> None:
         """Show a line of information."""
 
+    def output(self, line: str) -> None:
+        """Show a line that a worker process has printed."""
+        say(self.console, line)
+
     def tell(self, notes: Sequence[str], warnings: Sequence[str]) -> None:
         """Show what was found in some data."""
         for note in notes:
@@ -127,6 +138,12 @@ class Reporter:
 
     def rewind(self, step: int) -> None:
         """Forget what was shown after `step`, to which the run has gone back."""
+
+    def show_folds(self, folds: Sequence[JsonObject | None]) -> None:
+        """Show the summary of each fold that has begun. For a cross-validation, this stands in for `advance`."""
+
+    def fold_ended(self, number: int, fold: JsonObject) -> None:
+        """Show that a fold has ended or paused, with its summary."""
 
     def close(self) -> None:
         """Finish the display, and give the terminal back."""
@@ -174,6 +191,15 @@ class PlainReporter(Reporter):
 
     def event(self, step: int, text: str) -> None:
         self._line(f"step {step}: {text}")
+
+    def show_folds(self, folds: Sequence[JsonObject | None]) -> None:
+        if self.wants_position():
+            for number, fold in enumerate(folds, start=1):
+                if fold and fold["status"] == "running":
+                    self._line(fold_line(number, fold))
+
+    def fold_ended(self, number: int, fold: JsonObject) -> None:
+        self._line(fold_line(number, fold))
 
     def _line(self, text: str) -> None:
         say(self.console, text)

@@ -53,10 +53,6 @@ class SweepReporter(Reporter):
         if not self.quiet and self._is_new(message):
             say(self.console, message)
 
-    def output(self, line: str) -> None:
-        """Show a line that a worker has printed."""
-        say(self.console, line)
-
     def stage(self, name: str) -> None:
         self._activity = name
         if self._live:

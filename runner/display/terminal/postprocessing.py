@@ -14,6 +14,8 @@ def fitted_facts(summary: Summary) -> dict[str, str]:
     found, metric = {}, summary["config"]["training"].get("threshold")
     if calibration := summary["calibration"]:
         found["calibrate"] = f"{_by_target(calibration, _calibration)}, {rows}"
+    elif summary.get("folds") and summary["held_out_rows"] and summary["config"]["training"]["calibrate"]:
+        found["calibrate"] = "each fold on its own validation rows"
     if threshold := summary["threshold"]:
         origin = f", for the best {metric} {rows}" if isinstance(metric, str) else ""
         found["threshold"] = _by_target(threshold, formats.number) + origin

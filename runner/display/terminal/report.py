@@ -12,7 +12,8 @@ from runner.config.values import optimizer_sections
 from runner.display import formats
 from runner.display.console import safe
 from runner.display.live.reporter import fact_line
-from runner.display.terminal import curves
+from runner.display.terminal import curves, text_table
+from runner.display.terminal.folds import folds_table
 from runner.display.terminal.summary import headline, print_next_commands, result_lines
 from runner.results.summary import Summary
 
@@ -36,6 +37,8 @@ def report_parts(summary: Summary, width: int) -> Iterator[Text | Table]:
     yield from (*headline(summary), *result_lines(summary))
     yield from (fact_line(label, value) for label, value in facts(summary).items())
     yield from (fact_line("inexact", Text(safe(cause), "yellow")) for cause in summary["inexact"])
+    if "folds" in summary:
+        yield from (Text(), *text_table.render(folds_table(summary), Console(width=width)))
     if history := summary["history"]:
         yield from (Text(), _charts(history, summary["monitor"], min(width, 120)))
         yield from (Text(), _history_table(summary, width))
@@ -56,7 +59,7 @@ def facts(summary: Summary) -> dict[str, str]:
     found = {
         "setup": f"{model}, on {formats.data_name(config)}; {optimizer}",
         "time": ", ".join(f"{name} {formats.duration(seconds)}" for name, seconds in spent),
-        "saved at": ", ".join(str(checkpoint["step"]) for checkpoint in summary["checkpoints"]),
+        "saved at": ", ".join(str(each["step"]) for each in summary["checkpoints"] if "fold" not in each),
         "fork of": f"{summary['parent']['path']} at step {summary['parent']['step']:,}" if summary["parent"] else "",
     }
     return {label: value for label, value in found.items() if value}

@@ -11,6 +11,7 @@ from runner.display import formats
 from runner.display.console import safe
 from runner.display.live.reporter import fact_line
 from runner.display.terminal import advice
+from runner.display.terminal.folds import spread_of_folds
 from runner.display.terminal.postprocessing import fitted_facts
 from runner.display.terminal.text_table import STATUS_STYLES
 from runner.results.summary import Summary
@@ -38,13 +39,17 @@ def headline(summary: Summary) -> list[Text]:
 def results(summary: Summary) -> dict[str, str]:
     """Return the best value, the test scores and the time to the target, by label, as far as the run has them."""
     found = {}
-    if best := summary["best"]:
+    best = summary["best"]
+    if summary.get("cross_validation"):
+        found["folds"] = spread_of_folds(summary)
+    elif best:
         value = f"{summary['monitor']} {formats.number(best['value'])}"
         found["best"] = f"{value} at epoch {best['epoch']}, step {best['step']:,}"
     found |= fitted_facts(summary)
     if summary["test"]:
         is_best = best and best["step"] == summary["test_step"]
-        found["test"] = f"{formats.listing(summary['test'])}  ({'best' if is_best else 'last'} checkpoint)"
+        model = "best checkpoint" if is_best else "last checkpoint"
+        found["test"] = f"{formats.listing(summary['test'])}  ({'mean of the folds' if 'folds' in summary else model})"
     if summary["steps_to_target"] is not None:
         took = f"{formats.count(summary['steps_to_target'], 'step')}, {formats.duration(summary['seconds_to_target'])}"
         found["target"] = f"reached after {took}"

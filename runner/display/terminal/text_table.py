@@ -11,7 +11,8 @@ from rich.text import Text
 from runner.display import formats
 from runner.display.console import safe
 
-STATUS_STYLES = {"completed": "green", "stopped": "green", "running": "cyan", "paused": "yellow", "pruned": "dim"}
+STATUS_STYLES = {"completed": "green", "stopped": "green", "running": "cyan", "paused": "yellow"}
+STATUS_STYLES |= {"pruned": "dim", "waiting": "dim"}
 _GAP = "  "
 _SHORTEST_NAME = 12
 

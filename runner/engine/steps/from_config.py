@@ -37,7 +37,7 @@ def make_steps(config: Config, data: PreparedData, checkpoint: Checkpoint | None
         steps = _configured_steps(model, config, data, note)
     unused_settings.require_own_scores(config, steps)
     # Before the optimizer is built, since some copy the weights, and before a trace fixes any constants.
-    set_first_weights(model, data.spec, config.training, checkpoint)
+    set_first_weights(model, data.spec, config, checkpoint, note)
     return steps
 
 

@@ -12,6 +12,7 @@ from runner.display.live.reporter import Reporter
 from runner.display.terminal.evaluation import Evaluation
 from runner.errors import UsageError, suggest
 from runner.inference.breakdown import break_down
+from runner.inference.ensemble import Ensemble
 from runner.inference.inputs import read_labelled
 from runner.inference.trained import Trained
 from runner.training.resume.changes import refuse_other_changes
@@ -34,22 +35,20 @@ def evaluate(
     new = read_labelled(source, trained, overrides, reporter) if source else None
     name = str(source) if source else _split_name(split, trained.record.rows)
     reporter.stage("Loading the model")
-    model = trained.model
+    trained.model  # noqa: B018  (loads the run's plugins, which its config needs)
     document = trained.document(() if new else tuple(overrides))
     with document.placing_errors():
         config = check_config(document, [], trained.record.name, reporter.note)
         examples = new or _own_split(trained, config, name, overrides, reporter)
         reporter.stage("Scoring")
         breakdowns = break_down(trained, examples)
-        from runner.engine.evaluator import score_checkpoint
-        from runner.models.building import own_session
-
-        with own_session(config.seed, config.training.dtype_policy):
-            metrics = score_checkpoint(
-                model, trained.checkpoint, config, trained.spec, examples, reporter.note, trained.postprocessing
-            )
+        metrics = trained.score(config, examples, reporter.note)
     rows = len(examples) if isinstance(examples, ArraySplit) else examples.rows
     return Evaluation(trained.record.name, name, trained.checkpoint.step, rows, metrics, breakdowns)
+
+
+def _config(trained: Trained, overrides: Sequence[str], reporter: Reporter) -> Config:
+    return check_config(trained.document(tuple(overrides)), [], trained.record.name, reporter.note)
 
 
 def _split_name(asked: str | None, splits: Collection[str]) -> str:
@@ -62,6 +61,14 @@ def _split_name(asked: str | None, splits: Collection[str]) -> str:
 def _own_split(
     trained: Trained, config: Config, name: str, overrides: Sequence[str], reporter: Reporter
 ) -> ArraySplit | StreamSplit:
+    if isinstance(trained, Ensemble):
+        members = trained.members[:1] if trained.shares_inputs else trained.members
+        splits = [_own_split(each, _config(each, overrides, reporter), name, overrides, reporter) for each in members]
+        if name != "test":
+            raise UsageError(
+                f"Each fold has a {name} split of its own. Evaluate a fold, such as {members[0].folder.shown}."
+            )
+        return trained.joined_split([each for each in splits if isinstance(each, ArraySplit)])
     if other := next((each for each in overrides if not each.startswith("data.")), None):
         raise UsageError(f"{other}: only the paths of data that has moved can be set here.")
     refuse_other_changes(trained.record.config, config, overrides)

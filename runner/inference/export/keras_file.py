@@ -21,7 +21,7 @@ def write(trained: Trained, file: Path) -> Tensors:
     folder = file.with_name(f"{file.name}.d")  # Keras insists on its extension
     folder.mkdir()
     try:
-        model = _with_raw_inputs(trained)
+        model = with_raw_inputs(trained)
         model.save(folder / "model.keras")
         # Better to fail here than where the file is needed.
         own = {type(layer).__name__: type(layer) for layer in all_layers(model) if not _is_keras_own(layer)}
@@ -35,10 +35,10 @@ def write(trained: Trained, file: Path) -> Tensors:
     return model.input if model is not trained.model else input_signature(trained.spec)
 
 
-def _with_raw_inputs(trained: Trained) -> keras.Model:
+def with_raw_inputs(trained: Trained) -> keras.Model:
     """Return a model that takes raw values and gives what `_results` does: the model itself, if it does."""
     spec = trained.spec
-    exported = trained.preprocessor.export(spec)
+    exported = trained.exported_inputs()
     is_encoded = any(target.std for target in spec.targets.values())
     if not exported and spec.scale is None and not is_encoded and not trained.postprocessing:
         return trained.model

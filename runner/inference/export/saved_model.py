@@ -16,11 +16,11 @@ def write(trained: Trained, folder: Path) -> Tensors:
     """Save an endpoint `serve` that goes from raw values to predictions, and return its signature."""
     if not has_forward_pass(trained.model):
         raise UsageError(f"{type(trained.model).__name__} has no `call`, so there is nothing to serve.")
-    inputs = trained.preprocessor.serving_inputs(trained.spec)
+    inputs = trained.serving_inputs()
     archive = keras.export.ExportArchive()
     archive.track(trained.model)
-    if inputs.layers is not None:
-        archive.track(inputs.layers)
+    for layers in filter(None, keras.tree.flatten(inputs.layers)):
+        archive.track(layers)
 
     def serve(raw: Tensors) -> dict[str, tf.Tensor]:
         results = {}

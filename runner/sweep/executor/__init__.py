@@ -1,1 +1,1 @@
-"""Where tasks run: the interface in `base`, and in `pool` its implementation with processes on this machine."""
+"""Where tasks run: `base` has the interface, `pool` runs them in further processes, and `inline` in this one."""

@@ -2,7 +2,7 @@
 
 import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import ClassVar, Literal, Protocol, TypeAlias, TypeVar
@@ -11,6 +11,8 @@ from runner.display.console import progress_console
 from runner.display.live.reporter import Reporter
 from runner.errors import RunnerError
 from runner.pausing import Pause
+
+MOST_DEATHS = 2  # the first may be no fault of the task: the machine ran out of memory, or someone killed it
 
 Result = TypeVar("Result")
 Result_co = TypeVar("Result_co", covariant=True)
@@ -37,6 +39,11 @@ class TaskContext(Reporter, ABC):
         super().__init__(progress_console())
         self.debug = debug
         self.pause = Pause(on_second_interrupt=lambda: None)  # a Ctrl-C comes twice: direct, and passed on
+        self.tells_of_data = True  # False where another task has said what there is to say about the same data
+
+    def tell(self, notes: Sequence[str], warnings: Sequence[str]) -> None:
+        if self.tells_of_data:
+            super().tell(notes, warnings)
 
     @abstractmethod
     def should_prune(self, validation: int, value: float) -> bool:
@@ -56,21 +63,35 @@ class Task(Protocol[Result_co]):
     def __call__(self, context: TaskContext) -> Result_co: ...
 
 
+@dataclass(frozen=True)
+class Job:
+    """A task that has been submitted."""
+
+    task: Task[object]
+    should_prune: ShouldPrune | None
+    future: Future[object]
+
+    def prunes(self, validation: int, value: float) -> bool:
+        """Return the submitter's answer to a report."""
+        return self.should_prune is not None and self.should_prune(validation, value)
+
+
 class Executor(ABC):
     """Runs up to `size` tasks at a time. It has no queue, and its futures complete only within `poll`."""
 
     size: int
+    on_progress: Callable[[], None]  # called while a task runs, by an executor whose `poll` lasts that long
 
     @abstractmethod
     def submit(self, task: Task[Result], should_prune: ShouldPrune | None = None) -> Future[Result]:
         """Start `task`, whose reports `should_prune` answers.
 
-        The future gets its result, its error as a `RunnerError`, or `WorkerDiedError`.
+        The future gets its result, its error (from another process, as a `RunnerError`), or `WorkerDiedError`.
         """
 
     @abstractmethod
     def poll(self) -> None:
-        """Wait for a fraction of a second at most, and handle what the running tasks have sent."""
+        """Let the running tasks get on, mostly for a fraction of a second, and handle what they have sent."""
 
     @abstractmethod
     def pause(self) -> None:
@@ -84,12 +105,15 @@ class Executor(ABC):
     def close(self) -> None:
         """Stop every worker. A run that is still training is left as after a kill."""
 
-    def call(self, task: Task[Result], interrupted: Callable[[], bool] = lambda: False) -> Result | None:
-        """Run `task` and return its result, or None as soon as `interrupted` returns True."""
+    def call(self, task: Task[Result], activity: str, interrupted: Callable[[], bool] = lambda: False) -> Result | None:
+        """Run `task` and return its result, or None as soon as `interrupted` returns True.
+
+        `activity`, such as "checking the data", is for the message if its process dies.
+        """
         future = self.submit(task)
         while not future.done() and not interrupted():
             self.poll()
         try:
             return None if interrupted() else future.result()
         except WorkerDiedError as error:
-            raise RunnerError(f"The process that checks the sweep {error}.") from error
+            raise RunnerError(f"The process that was {activity} {error}.") from error

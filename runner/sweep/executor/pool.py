@@ -5,36 +5,28 @@ question or be sent a signal, and their workers outlive a parent that is killed.
 """
 
 from concurrent.futures import Future
-from dataclasses import dataclass
 from multiprocessing.connection import wait
 from typing import cast
 
-from runner.display.live.sweep import SweepReporter
-from runner.sweep.executor.base import Executor, Result, ShouldPrune, Task, WorkerSettings
+from runner.display.live.reporter import Reporter
+from runner.sweep.executor.base import Executor, Job, Result, ShouldPrune, Task, WorkerSettings
 from runner.sweep.executor.messages import Done, Notice, Report
 from runner.sweep.executor.workers import Worker
 
 _POLL_SECONDS = 0.2
 
 
-@dataclass(frozen=True)
-class _Job:
-    task: Task[object]
-    should_prune: ShouldPrune | None
-    future: Future[object]
-
-
 class ProcessPool(Executor):
     """Up to `size` workers with the same `settings`. What they say or print goes to `reporter`."""
 
-    def __init__(self, size: int, settings: WorkerSettings, reporter: SweepReporter) -> None:
+    def __init__(self, size: int, settings: WorkerSettings, reporter: Reporter) -> None:
         self.size, self.settings, self.reporter = size, settings, reporter
         self._idle: list[Worker] = []
-        self._busy: dict[Worker, _Job] = {}
+        self._busy: dict[Worker, Job] = {}
 
     def submit(self, task: Task[Result], should_prune: ShouldPrune | None = None) -> Future[Result]:
         worker = self._idle.pop(0) if self._idle else self._start_worker()
-        job = self._busy[worker] = _Job(task, should_prune, Future())
+        job = self._busy[worker] = Job(task, should_prune, Future())
         worker.send(task)
         return cast(Future[Result], job.future)
 
@@ -64,12 +56,12 @@ class ProcessPool(Executor):
     def _start_worker(self) -> Worker:
         return Worker(self.settings, self.reporter.output)
 
-    def _receive(self, worker: Worker, job: _Job) -> None:
+    def _receive(self, worker: Worker, job: Job) -> None:
         match worker.receive():
             case Notice(text, is_warning):
                 (self.reporter.warn if is_warning else self.reporter.note)(text)
             case Report(validation, value):
-                worker.send(job.should_prune is not None and job.should_prune(validation, value))
+                worker.send(job.prunes(validation, value))
             case Done(result, memory, is_exiting):
                 has_grown = job.task.trains and worker.has_grown(memory)
                 self._release(worker, keep=not (has_grown or is_exiting))

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
 
 from runner.config.added_keys import with_former_values
 from runner.config.compose import compose
@@ -126,14 +127,22 @@ def _fork(parent: RunFolder, folder: RunFolder, request: Request, launch: Launch
     """Continue in a new folder. The parent is only read, so it may still be training."""
     folder.require_unused()
     origin = read_origin(parent, request, launch)
-    # Open them now: by the time TensorFlow has loaded, a live parent may have deleted them.
-    earlier = {*origin.progress.best_steps(), *origin.progress.fallback_steps} - {origin.step}
-    kept = [
-        *filter(None, [origin.checkpoint]),
-        *map(parent.checkpoints.load, earlier & set(parent.checkpoints.steps())),
-    ]
+    kept = _needed_checkpoints(origin)  # now: by the time TensorFlow has loaded, a live parent may have deleted them
     _continue(origin, request, launch, lambda: _copied(parent, folder, kept))
     return folder
+
+
+def fork_paused(origin: Origin, folder: RunFolder) -> None:
+    """Make the fork of `origin` in `folder`, as a paused run."""
+    with _copied(origin.folder, folder, _needed_checkpoints(origin)):
+        folder.write_record(replace(origin.record, status="paused"))
+
+
+def _needed_checkpoints(origin: Origin) -> list[Checkpoint]:
+    """Open the origin's checkpoint, and the earlier ones that it names as its best or as a fall-back."""
+    store, progress = origin.folder.checkpoints, origin.progress
+    earlier = {*progress.best_steps(), *progress.fallback_steps} - {origin.step}
+    return [*filter(None, [origin.checkpoint]), *map(store.load, earlier & set(store.steps()))]
 
 
 @contextmanager

@@ -1,0 +1,206 @@
+"""Starting, resuming and forking a cross-validation."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from runner import runtime
+from runner.config.compose import Composed
+from runner.config.schema import TrainingSettings
+from runner.config.sections import check_structure
+from runner.errors import UsageError
+from runner.plugins.snapshot import Snapshot
+from runner.results.folds import FINISHED
+from runner.results.summary import summarize
+from runner.rundir import provenance
+from runner.rundir.folder import DamagedRecordError, RunFolder
+from runner.rundir.run_record import RunRecord
+from runner.sweep.executor.base import Executor, WorkerSettings
+from runner.sweep.executor.inline import InlineExecutor
+from runner.sweep.executor.pool import ProcessPool
+from runner.sweep.folds import changes
+from runner.sweep.folds.coordinator import Coordinator
+from runner.sweep.folds.tasks import Checked, CheckNew, CheckResume, Shared, TrainFold
+from runner.sweep.pruning import was_pruned
+from runner.training.launch import Launch
+from runner.training.resume.origin import Origin, Request, read_origin
+from runner.training.resume.recovery import recover_record
+from runner.training.resume.resume import fork_paused, has_work
+
+_MEMORY_SHARE = 0.5  # of the machine's, for folds that have yet to train; training takes more
+
+Origins = dict[int, Origin]  # of the folds that have begun, by their number
+
+
+def train(config: Composed, folds: int, run_dir: Path | None, launch: Launch) -> RunFolder:
+    """Check the config on its first fold, train all the folds, and return their folder."""
+    if run_dir:
+        RunFolder(run_dir).require_unused()
+    with config.document.placing_errors():
+        training = check_structure(config.document, launch.reporter.note)
+    with _executor(folds, training, launch) as executor:
+        checked = _check(executor, CheckNew(config, _shared(launch)), launch)
+        with launch.pause.catching_signals():
+            folder = RunFolder(run_dir) if run_dir else RunFolder.make_fresh(checked.record.name)
+            with folder.claim():
+                folder.folds_folder.mkdir()
+                folder.create(checked.record, checked.plugins, checked.diff)
+                _run(folder, checked, list(range(1, folds + 1)), executor, launch)
+    return folder
+
+
+def resume(folder: RunFolder, request: Request, launch: Launch) -> RunFolder:
+    """Continue or fork every fold with the changes in `request`, and return the folder that was trained in."""
+    with suppress(DamagedRecordError):
+        folder.read_record()  # before the lock, which would leave a file in a folder that holds no run
+    if request.into is not None:
+        return _fork(folder, RunFolder(request.into), request, launch)
+    with folder.locked():
+        found = recover_record(folder, launch)
+        record, origins = found.record, _origins(folder, found.record, request, launch)
+        numbers = _with_work(record, origins, request, launch)
+        if found.was_damaged:
+            folder.write_record(record)
+        if numbers is None or (not numbers and summarize(folder)["status"] in FINISHED):
+            if not launch.supervised:
+                launch.reporter.note(f"Nothing was trained: the run has already {record.status}.")
+        else:
+            _continue(folder, record, origins, numbers, request, launch, nullcontext(folder))
+    return folder
+
+
+def _fork(parent: RunFolder, folder: RunFolder, request: Request, launch: Launch) -> RunFolder:
+    """Continue in a new folder. The parent is only read, so it may still be training."""
+    folder.require_unused()
+    record, digest = parent.read_record(), summarize(parent)["weights_sha256"]
+    origins = _origins(parent, record, request, launch)
+    step = max((origin.step for origin in origins.values()), default=0)
+    record = replace(
+        record,
+        changes=[each for each in record.changes if each["step"] < step],
+        resumes=[],
+        command=launch.command,
+        created=provenance.now(),
+        parent={"path": str(parent.path), "step": step, "weights_sha256": digest},
+    )
+    numbers = _short_of_the_pause(list(range(1, len(parent.folds(record)) + 1)), origins, launch)
+    _continue(parent, record, origins, numbers, request, launch, _copied(parent, folder, origins))
+    return folder
+
+
+@contextmanager
+def _copied(parent: RunFolder, folder: RunFolder, origins: Origins) -> Iterator[RunFolder]:
+    """Yield the fork's folder, locked, with a paused fork of each fold."""
+    with folder.claim():
+        folder.folds_folder.mkdir()
+        for number, origin in origins.items():
+            fork_paused(origin, folder.fold(number))
+        folder.write_file(folder.config_file, parent.config_file.read_bytes())
+        folder.write_source(Snapshot.read(parent.source).files())
+        yield folder
+
+
+def _origins(folder: RunFolder, record: RunRecord, request: Request, launch: Launch) -> Origins:
+    """Return the point from which each fold goes on. One that has nothing to go on from will begin anew."""
+
+    def has_begun(fold: RunFolder) -> bool:
+        if request.into is None:
+            return fold.holds_run()
+        return request.checkpoint not in (None, "last") or fold.checkpoints.exist()
+
+    numbered = enumerate(folder.folds(record), start=1)
+    return {number: read_origin(fold, request, launch) for number, fold in numbered if has_begun(fold)}
+
+
+def _with_work(record: RunRecord, origins: Origins, request: Request, launch: Launch) -> list[int] | None:
+    """Return the numbers of the folds to train, or None if one has ended the whole run and nothing reopens it."""
+    numbers = []
+    for number in range(1, record.config["cross_validation"]["folds"] + 1):
+        if origin := origins.get(number):
+            missed = changes.pending(record, number, origin.record)
+            overrides = [*missed.overrides, *request.overrides]
+            goes_on = has_work(origin, overrides, replace(launch, supervised=True))
+            if not (goes_on or origin.is_recovered or missed.reload_plugins):
+                if origin.record.status == "diverged" or was_pruned(origin.record.stopped_by):
+                    return None
+                continue
+        numbers.append(number)
+    return _short_of_the_pause(numbers, origins, launch)
+
+
+def _short_of_the_pause(numbers: list[int], origins: Origins, launch: Launch) -> list[int]:
+    """Leave out the folds that have reached --pause-at-step, and refuse it if all have."""
+    steps = {number: origins[number].step if number in origins else 0 for number in numbers}
+    launch.require_pause_ahead(min(steps.values(), default=0))
+    return [number for number in numbers if launch.pause.at_step is None or steps[number] < launch.pause.at_step]
+
+
+def _continue(
+    source: RunFolder,
+    record: RunRecord,
+    origins: Origins,
+    numbers: list[int],
+    request: Request,
+    launch: Launch,
+    opened: AbstractContextManager[RunFolder],
+) -> None:
+    """Try `request` on the furthest fold of `source`, and only then enter it and train in the `opened` folder."""
+    furthest = max(origins, key=lambda number: origins[number].step, default=None)
+    missed = changes.pending(record, furthest, origins[furthest].record).overrides if furthest else ()
+    tried = replace(request, overrides=[*missed, *request.overrides])
+    check = CheckResume(source, record, source.fold(furthest) if furthest else None, tried, _shared(launch))
+    stored = {key: record.config["training"][key] for key in ("threads", "onednn")}
+    with _executor(len(numbers), TrainingSettings(**stored), launch) as executor:
+        checked = _check(executor, check, launch)
+        made = changes.enter(checked.record, record.config, request, origins)
+        checked.record.status, checked.record.diverged_at = "running", None
+        checked.record.stop_reason = checked.record.stopped_by = None
+        with launch.pause.catching_signals(), opened as folder:
+            if request.reload_plugins:
+                folder.write_source(checked.plugins.files())
+            folder.write_record(checked.record)
+            launch.reporter.changed(made)
+            _run(folder, checked, numbers, executor, launch)
+
+
+def _executor(folds: int, training: TrainingSettings, launch: Launch) -> "closing[Executor]":
+    """Return where the folds are to run. By default the cores go to whole folds, which wastes less than threads do."""
+    if launch.cluster.distributed or launch.cluster.size > 1:
+        raise UsageError("--processes and --distributed share out one model. Folds run side by side with --jobs.")
+    cores, threads = runtime.usable_cores(), training.threads
+    room = cores // (1 if threads == "auto" else threads) if launch.may_spawn else 1
+    jobs = min(launch.jobs or room, folds)
+    if jobs <= 1:
+        return closing(InlineExecutor(launch.reporter, launch.pause))
+    if launch.hooks:
+        raise UsageError("Hooks from Python can't reach other processes. Name them in the config, or leave out `jobs`.")
+    settings = WorkerSettings(max(1, cores // jobs) if threads == "auto" else threads, training.onednn, launch.debug)
+    return closing(ProcessPool(jobs, settings, launch.reporter))
+
+
+def _check(executor: Executor, task: CheckNew | CheckResume, launch: Launch) -> Checked:
+    """Run the check while the other workers load TensorFlow, and keep only as many as the machine has room for."""
+    launch.reporter.stage("Reading the data and building the model")
+    executor.keep_ready(executor.size)
+    checked = executor.call(task, "reading the data and building the model")
+    assert checked  # nothing interrupts the check
+    if launch.jobs is None:
+        has_gpu = bool(checked.record.latest_launch["hardware"]["accelerators"])
+        room = 1 if has_gpu else int(runtime.usable_memory() * _MEMORY_SHARE) // checked.memory
+        executor.size = max(1, min(executor.size, room))
+        executor.keep_ready(executor.size)
+    return checked
+
+
+def _shared(launch: Launch) -> Shared:
+    return Shared(launch.command, launch.hooks, launch.data)
+
+
+def _run(folder: RunFolder, checked: Checked, numbers: list[int], executor: Executor, launch: Launch) -> None:
+    def task(number: int) -> TrainFold:
+        request = changes.pending_for(folder, checked.record, number)
+        return TrainFold(folder, number, request, launch.pause.at_step, checked.digests, _shared(launch))
+
+    launch.reporter.begin(replace(checked.plan, folder=folder.shown, jobs=executor.size), None)
+    Coordinator(folder, checked.record, executor, launch, task).run(numbers)

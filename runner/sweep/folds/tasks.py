@@ -1,0 +1,167 @@
+"""What a cross-validation asks of a process that has TensorFlow: checks, a fold's training, and the mean's scores."""
+
+import gc
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar
+
+import psutil
+
+from runner.aliases import JsonObject
+from runner.config.compose import Composed, assign, compose
+from runner.config.document import Place
+from runner.config.schema import Config
+from runner.config.sections import check_config
+from runner.config.values import optimizer_sections
+from runner.data.spec import LoadContext
+from runner.display.live.reporter import Plan
+from runner.hooks.base import Hook
+from runner.plugins.snapshot import Snapshot
+from runner.results.summary import postprocessing_fields
+from runner.rundir import provenance
+from runner.rundir.folder import RunFolder
+from runner.rundir.run_record import RunRecord
+from runner.sweep.executor.base import TaskContext
+from runner.training import start
+from runner.training.launch import Launch, describe, hardware
+from runner.training.resume.origin import Origin, Request, read_origin
+from runner.training.resume.resume import resume, resumed_experiment
+from runner.training.setup import Experiment
+
+_SEEDS = 2**32
+
+
+@dataclass(frozen=True)
+class Shared:
+    """The part of a `Launch` that every task gets."""
+
+    command: list[str]
+    hooks: Sequence[Hook]
+    data: LoadContext | None
+
+    def launch(self, context: TaskContext) -> Launch:
+        """Return the launch of a task."""
+        return Launch(context, self.command, context.pause, self.hooks, supervised=True, data=self.data)
+
+
+@dataclass(frozen=True)
+class Checked:
+    """What is known once one fold has been prepared."""
+
+    record: RunRecord  # the folder's own, with the config that folds begin with
+    plugins: Snapshot
+    plan: Plan
+    digests: list[str]  # of the data's files
+    memory: int  # the bytes that a fold's process needs at least
+    diff: bytes = b""
+
+
+@dataclass(frozen=True)
+class CheckNew:
+    """The task that prepares the first fold of a new run, so that a bad config or file leaves no folder behind."""
+
+    config: Composed
+    shared: Shared
+    trains: ClassVar[bool] = False
+
+    def __call__(self, context: TaskContext) -> Checked:
+        launch = self.shared.launch(context)
+        with start.new_experiment(self.config, (), None, launch) as (requested, plugins, experiment):
+            record, diff = start.new_record(requested, experiment, launch)
+            return replace(_checked(record, requested, plugins, experiment), diff=diff)
+
+
+@dataclass(frozen=True)
+class CheckResume:
+    """The task that tries a resume's changes and its data on one fold, before any fold is touched."""
+
+    folder: RunFolder
+    record: RunRecord
+    fold: RunFolder | None  # None if no fold has begun
+    request: Request
+    shared: Shared
+    trains: ClassVar[bool] = False
+
+    def __call__(self, context: TaskContext) -> Checked:
+        launch, overrides = self.shared.launch(context), self.request.overrides
+        if self.fold:
+            origin = read_origin(self.fold, self.request, launch)
+        else:
+            plugins = Snapshot.read(self.folder.source)
+            plugins = plugins.reloaded() if self.request.reload_plugins else plugins
+            origin = Origin(self.folder, replace(self.record), None, plugins=plugins)
+        with resumed_experiment(origin, overrides, launch) as experiment:
+            if origin.checkpoint:
+                experiment.engine.set_state(origin.checkpoint.arrays)  # refuses variables that no longer fit
+            requested = check_config(compose(self.record.config, overrides, stored=True), [], "", context.note)
+            entry = {"time": provenance.now(), "command": launch.command, "versions": provenance.versions()}
+            resumes = [*self.record.resumes, entry | {"hardware": hardware(experiment)}]
+            return _checked(replace(self.record, resumes=resumes), requested, origin.plugins, experiment)
+
+
+def _checked(record: RunRecord, requested: Config, plugins: Snapshot, experiment: Experiment) -> Checked:
+    """Give the record the config in force, but for each fold's own seed and length of the schedule."""
+    config, asked = experiment.config.to_mapping(), requested.to_mapping()
+    config |= {key: asked[key] for key in ("seed", "cross_validation")}
+    for key, section in optimizer_sections(config).items():
+        section["schedule"] = optimizer_sections(asked)[key]["schedule"]
+    plan, memory = replace(describe(experiment, None), config=config), psutil.Process().memory_info().rss
+    record = replace(record, config=config, name=config["name"])
+    return Checked(record, plugins, plan, experiment.data.fingerprint.digests, memory)
+
+
+@dataclass(frozen=True)
+class TrainFold:
+    """The task that starts a fold, or continues it with the changes in `request`."""
+
+    folder: RunFolder
+    number: int
+    request: Request
+    pause_at_step: int | None
+    digests: list[str]
+    shared: Shared
+    trains: ClassVar[bool] = True
+
+    def __call__(self, context: TaskContext) -> None:
+        fold, launch = self.folder.fold(self.number), self.shared.launch(context)
+        context.pause.at_step, context.tells_of_data = self.pause_at_step, False
+        try:
+            if fold.holds_run():
+                resume(fold, self.request, launch)
+            else:
+                self._start(fold.shown if fold.shown.absolute() == fold.path else fold.path, launch)
+        finally:
+            gc.collect()  # a model is full of cycles, and its tensors are too few objects to set off a collection
+
+    def _start(self, run_dir: Path, launch: Launch) -> None:
+        with start.new_experiment(self._config(), (), run_dir, launch) as (config, plugins, experiment):
+            experiment.data.fingerprint.require_same_files(self.digests)
+            start.run_new(config, plugins, experiment, run_dir, launch, {})
+
+    def _config(self) -> Composed:
+        """Return the fold's config. Each has a seed of its own, since a mean gains from models that differ."""
+        config = self.folder.read_record().config
+        document = compose(config, label=str(self.folder.shown / "config.yaml"), stored=True)
+        own = {"cross_validation.fold": self.number, "seed": (config["seed"] + self.number - 1) % _SEEDS}
+        for key, value in (own | {"plugins": config["plugins"]}).items():
+            assign(document, key, value, Place(str(self.folder.shown), self.folder.path))
+        return Composed(document)
+
+
+@dataclass(frozen=True)
+class ScoreMean:
+    """The task that returns the results of the folds' mean, by their keys in the run's summary."""
+
+    folder: RunFolder
+    trains: ClassVar[bool] = False
+
+    def __call__(self, context: TaskContext) -> JsonObject:
+        from runner.inference.ensemble import Ensemble
+        from runner.inference.evaluate import evaluate
+
+        context.tells_of_data = False
+        ensemble = Ensemble(self.folder, "best", with_optimizer=True)
+        test = evaluate(ensemble, None, "test", (), context).metrics if "test" in ensemble.record.rows else None
+        rows = sum((each.record.postprocessing or {}).get("rows", 0) for each in ensemble.members)
+        return {"test": test} | postprocessing_fields(ensemble.postprocessing.to_json() | {"rows": rows})

@@ -1,0 +1,45 @@
+"""Starting or resuming a run of either kind: a single one, or a cross-validation."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from runner.config.compose import Composed, ConfigSource, compose, default_name
+from runner.config.sections import check_cross_validation
+from runner.errors import UsageError
+from runner.rundir.folder import RunFolder
+from runner.sweep import folds
+from runner.training import start
+from runner.training.launch import Launch
+from runner.training.resume import resume as resuming
+from runner.training.resume.origin import Request
+
+
+def train(source: ConfigSource, overrides: Sequence[str], run_dir: Path | None, launch: Launch) -> RunFolder:
+    """Train a new run in `run_dir`, or in a fresh folder under runs/, and return that folder."""
+    config = Composed(compose(source, overrides), default_name(source))
+    with config.document.placing_errors():
+        settings = check_cross_validation(config.document)
+    if settings and settings.fold is None:
+        return folds.train(config, settings.folds, run_dir, launch)
+    _refuse_jobs(launch)
+    return start.train(config, (), run_dir, launch)
+
+
+def resume(folder: RunFolder, request: Request, launch: Launch) -> RunFolder:
+    """Continue or fork a run, and return the folder that was trained in."""
+    if folder.has_folds():
+        return folds.resume(folder, request, launch)
+    _refuse_jobs(launch)
+    return resuming.resume(folder, request, launch)
+
+
+def train_or_resume(source: ConfigSource, overrides: Sequence[str], run_dir: Path, launch: Launch) -> RunFolder:
+    """Start the run, or continue it if `run_dir` holds it, so that a scheduler can repeat one line until it is done."""
+    if start.has_begun(source, overrides, run_dir, launch):
+        return resume(RunFolder(run_dir), Request(), launch)
+    return train(source, overrides, run_dir, launch)
+
+
+def _refuse_jobs(launch: Launch) -> None:
+    if launch.jobs is not None:
+        raise UsageError("--jobs doesn't apply to a single run. It is for folds, and for a sweep's trials.")
