@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from runner.cli.starters import series, table
+from runner.cli.starters import series, table, text
 from runner.data.prepare import PreparedData
 
 _FEW_ROWS, _MANY_ROWS = 2_000, 20_000
@@ -39,6 +39,10 @@ def _for_vectors(data: PreparedData) -> Template:
     return Template("vectors.yaml", {"batch_size": 32 if rows < _FEW_ROWS else 64 if rows < _MANY_ROWS else 128})
 
 
+def _for_text(data: PreparedData) -> Template | None:
+    return Template(*text.file_and_settings(data)) if text.has_text(data) else None
+
+
 def _for_table(data: PreparedData) -> Template | None:
     return Template("table.yaml", table.settings_for(data)) if data.spec.preprocessor == "table" else None
 
@@ -47,4 +51,10 @@ def _for_series(data: PreparedData) -> Template | None:
     return Template("series.yaml", series.settings_for(data)) if data.spec.preprocessor == "series" else None
 
 
-_CHOOSERS: tuple[Callable[[PreparedData], Template | None], ...] = (_for_table, _for_series, _for_images, _for_vectors)
+_CHOOSERS: tuple[Callable[[PreparedData], Template | None], ...] = (
+    _for_text,
+    _for_table,
+    _for_series,
+    _for_images,
+    _for_vectors,
+)

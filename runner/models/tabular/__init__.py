@@ -27,15 +27,19 @@ def tabular(spec: DataSpec, units: Widths = (256, 256), dropout: Fraction = 0.15
     import keras
 
     inputs = spec.keras_inputs()
-    blocks = [block for name, x in named(inputs).items() for block in _feature_blocks(spec, name, x)]
+    blocks = [block for name, x in named(inputs).items() for block in _feature_blocks(spec, name, x, dropout)]
     features = keras.ops.concatenate(blocks, axis=-1)  # [rows, features]
     return with_output_layer(spec, inputs, dense_layers(features, units, "silu", dropout, False, 0.0))
 
 
-def _feature_blocks(spec: DataSpec, name: str, x: Tensor) -> list[Tensor]:
+def _feature_blocks(spec: DataSpec, name: str, x: Tensor, dropout: float) -> list[Tensor]:
     """Return what one of the model's inputs adds to the features, in blocks of the shape [rows, features]."""
     from runner.models.tabular.embeddings import embed_vector
 
+    if spec.preprocessor == "table" and name in spec.text_inputs:
+        from runner.models.tabular.text import embed_text
+
+        return [embed_text(x, spec, name, dropout)]
     if vector := distributions(spec).get(name):
         return embed_vector(x, vector, f"{name}_" if name else "")
     found = f"{spec.inputs[name].dtype} of the shape {spec.inputs[name].shape}"

@@ -104,7 +104,7 @@ class TablePreprocessor(Preprocessor[pl.DataFrame]):
         features = self.encoder.features
         return [
             (each.column, each.categories, each.cycles, each.scaler and each.scaler.marks_missing) for each in features
-        ] + [(each.column, "text") for each in self.texts]
+        ] + [(each.column, [vocabulary.terms for vocabulary in each.vocabularies]) for each in self.texts]
 
     def starter_lines(self, given: JsonObject) -> list[str]:
         return starter_lines(self, given)
