@@ -56,7 +56,7 @@ def test_each_config_is_valid(text):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_files_and_headings(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        text = Path(page.parent, file or page.name).read_text()
+        text = Path(page.parent, file or page.name).read_text(errors="replace")  # it may be a picture
         headings = [
             re.sub(r"[^\w -]", "", line).lower().replace(" ", "-") for line in re.findall(r"(?m)^#+ (.*)", text)
         ]

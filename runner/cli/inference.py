@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from runner.cli.common import Debug, RunArgument, path_and_overrides, reporting_errors
+from runner.cli.outputs import Html, check_files, write_file
 from runner.errors import UsageError
 
 if TYPE_CHECKING:
@@ -34,23 +35,38 @@ def evaluate_command(
     overrides: Dialect = None,
     split: Annotated[str | None, typer.Option(help="test (the default, if there is one), validation or train.")] = None,
     checkpoint: Checkpoint = "best",
+    baselines: Annotated[
+        bool, typer.Option("--baselines", help="Compare with a linear model and boosted trees.")
+    ] = False,
+    importance: Annotated[bool, typer.Option("--importance", help="Rank the columns by shuffling each.")] = False,
+    html: Html = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the metrics as JSON.")] = False,
+    intervals: Annotated[
+        bool, typer.Option("--intervals", help="Put the bootstrap intervals into the JSON too.")
+    ] = False,
     debug: Debug = False,
 ) -> None:
     """Score a run on a split, or on new labelled data."""
     with reporting_errors():
         from runner.display.console import results_console
         from runner.display.terminal.evaluation import print_evaluation
-        from runner.inference.evaluate import evaluate
+        from runner.inference.evaluate import Extras, evaluate
         from runner.rundir.atomic import strict_json
 
+        check_files(None, html)
         path, settings = path_and_overrides(source, overrides)
+        extras = Extras(intervals or bool(html) or not as_json, baselines, importance, diagnostics=bool(html))
         with _opened(run, checkpoint, with_optimizer=True) as (trained, reporter):
-            evaluation = evaluate(trained, path, split, settings, reporter)
+            evaluation = evaluate(trained, path, split, settings, reporter, extras)
+            reporter.tell(evaluation.caveats if as_json else (), ())
         if as_json:
-            print(strict_json(evaluation.metrics, indent=2))
+            print(strict_json(evaluation.to_json(intervals, baselines), indent=2))
         else:
             print_evaluation(results_console(), evaluation)
+        if html:
+            from runner.display.html.evaluation import evaluation_page
+
+            write_file(html, evaluation_page(evaluation))
 
 
 def predict_command(

@@ -36,3 +36,13 @@ def weighting_output_losses(model: keras.Model, weight: tf.Tensor) -> Iterator[N
 
     with patched(keras.metrics.Mean, "update_state", weighted):
         yield
+
+
+def compiled_loss(model: keras.Model, y: tf.Tensor, output: tf.Tensor, weights: tf.Tensor | None) -> tf.Tensor:
+    """Return the loss that was given to `compile`. `compute_loss` would add the penalties of the last forward pass."""
+    return model._compile_loss(y, output, weights)
+
+
+def compiled_metrics(model: keras.Model) -> keras.Metric | None:
+    """Return the metrics that were given to `compile` as one, which lists them in `metrics` once it is built."""
+    return model._compile_metrics

@@ -169,7 +169,11 @@ class Preprocessor(Generic[Raw]):
     @property
     def learns(self) -> bool:
         """Whether `fit` does anything, so that the held-out rows must be set aside before it."""
-        return type(self).fit is not Preprocessor.fit
+        return self.defines("fit")
+
+    def defines(self, method: str) -> bool:
+        """Whether its class has its own version of an optional method."""
+        return getattr(type(self), method) is not getattr(Preprocessor, method)
 
 
 def _explain_unstorable(preprocessor: object, error: Exception) -> str:

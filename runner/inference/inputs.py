@@ -26,10 +26,13 @@ class NewInput:
     rows_each: int | None = None  # if a prediction is a sequence, with a row of `kept` for each of its steps
 
 
-def read_labelled(path: Path, trained: Trained, overrides: Sequence[str], reporter: Reporter) -> ArraySplit:
-    """Read all of a file or a folder with its targets, and transform it."""
+def read_labelled(
+    path: Path, trained: Trained, overrides: Sequence[str], reporter: Reporter
+) -> tuple[NewData[object], ArraySplit]:
+    """Read all of a file or a folder with its targets. Return it as it was read, and transformed."""
     request = _request(ReadRequest(path, trained.spec, True, (), overrides, reporter.progress), trained)
-    return _transformed(trained.preprocessor.read(request), request, trained, reporter).split
+    new = trained.preprocessor.read(request)
+    return new, _transformed(new, request, trained, reporter).split
 
 
 def read_blocks(

@@ -11,8 +11,9 @@ from sklearn import metrics
 import runner
 from runner.data.spec import Target
 from runner.display.console import make_console
-from runner.display.terminal.evaluation import Evaluation, print_evaluation
-from runner.inference.breakdown import by_class
+from runner.display.terminal.evaluation import print_evaluation
+from runner.inference.evaluate.breakdown import by_class
+from runner.results.evaluation import Evaluation
 from tests.helpers import ROOT, blobs, cli, train
 
 
@@ -41,7 +42,8 @@ def test_new_data_gets_per_class_scores_a_confusion_matrix_and_a_baseline(home):
     chosen = runner.load_run(home / "blobs").load_model()(x).numpy().argmax(1)
     report = cli("evaluate", home / "blobs", "new.npz").stdout
     guess = int(re.search(r"the commonest class, (\d+)", report)[1])
-    assert line(report, "accuracy") == [f"{(chosen == y).mean():.4f}", f"{(y * 10 == guess).mean():.4f}"]
+    model, *_, constant = line(report, "accuracy")
+    assert [model, constant] == [f"{(chosen == y).mean():.4f}", f"{(y * 10 == guess).mean():.4f}"]
     precision, recall, f1, count = (each[1] for each in metrics.precision_recall_fscore_support(y, chosen))
     assert line(report, "10") == [f"{precision:.4f}", f"{recall:.4f}", f"{f1:.4f}", str(count)]
     assert line(report.partition("predicted")[2], "10") == list(map(str, metrics.confusion_matrix(y, chosen)[1]))
@@ -57,7 +59,7 @@ def test_regression_errors_are_in_the_targets_units(home):
     assert found["mae"] == pytest.approx(metrics.mean_absolute_error(actual, predicted), rel=1e-4)
     assert found["r2"] == pytest.approx(metrics.r2_score(actual, predicted), rel=1e-4)
     report = cli("evaluate", home / "price", home / "sales.csv").stdout
-    assert float(line(report, "rmse")[1].replace(",", "")) == pytest.approx(np.std(actual), rel=0.01)
+    assert float(line(report, "rmse")[-1].replace(",", "")) == pytest.approx(np.std(actual), rel=0.01)
     assert float(line(report, "target")[0].replace(",", "")) == pytest.approx(
         np.median(np.abs(np.subtract(actual, predicted))), rel=1e-3
     )
@@ -81,7 +83,7 @@ def test_many_classes_need_no_table_of_all_pairs():
     try:
         found = by_class("", Target("classification", (), len(names), names), actual, predicted, np.array([0]))
         console = make_console(io.StringIO())
-        print_evaluation(console, Evaluation("run", "test", 1, len(actual), {}, [found]))
+        print_evaluation(console, Evaluation("run", "test", "at step 1", len(actual), {}, [found]))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

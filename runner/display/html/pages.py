@@ -73,6 +73,11 @@ def comparison_page(comparison: Comparison) -> bytes:
 
 
 def _page(drawing: canvas.Drawing, **content: object) -> bytes:
+    return render_page("report.html", picture=inline_svg(drawing), **content)
+
+
+def render_page(template: str, **content: object) -> bytes:
+    """Fill in a template. All values are escaped, but for `Markup`."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("runner.display", "html"),
         autoescape=True,
@@ -81,11 +86,10 @@ def _page(drawing: canvas.Drawing, **content: object) -> bytes:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    page = environment.get_template("report.html").render(picture=_inline_svg(drawing), version=__version__, **content)
-    return page.encode(errors="replace")
+    return environment.get_template(template).render(version=__version__, **content).encode(errors="replace")
 
 
-def _inline_svg(drawing: canvas.Drawing) -> Markup:
+def inline_svg(drawing: canvas.Drawing) -> Markup:
     """Return a figure as SVG to embed in HTML, without its prologue and namespaces. matplotlib escapes its text."""
 
     def untitled() -> Figure:

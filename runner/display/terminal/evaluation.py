@@ -1,60 +1,66 @@
 """What `runner evaluate` prints."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import math
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from runner.display import formats
+from runner.display import formats, verdicts
 from runner.display.console import safe
+from runner.results.evaluation import Breakdown, Evaluation, Importance
 
 _MOST_ROWS = 40
 _MOST_CONFUSIONS = 10
-
-
-@dataclass(frozen=True)
-class Breakdown:
-    """One target's results by class, label or value."""
-
-    target: str
-    guess: str  # what the baseline always says
-    baseline: dict[str, float]
-    columns: list[str]
-    rows: dict[str, list[float]]
-    confusion: Mapping[tuple[int, int], int] | None = None  # by actual and predicted class; absent pairs are 0
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """A model's scores on some data."""
-
-    run: str
-    data: str
-    step: int
-    examples: int | None
-    metrics: dict[str, float]
-    breakdowns: list[Breakdown]
+_BAR_CELLS = 24
+_STYLES = {"better": "bold yellow", "level": "", "worse": "", None: ""}
 
 
 def print_evaluation(console: Console, evaluation: Evaluation) -> None:
-    """Print the metrics beside the baseline's, and then each target's breakdown."""
-    size = f", {formats.count(evaluation.examples, 'example')}" if evaluation.examples else ""
-    where = f" at step {evaluation.step:,}, on {safe(evaluation.data)}{size}\n"
+    """Print the metrics beside the baselines', each target's breakdown, and the columns' importance."""
+    where = f" {safe(verdicts.subject(evaluation))}\n"
     console.print(Text.assemble((safe(evaluation.run), "bold"), where), soft_wrap=True)
-    baseline = {name: value for each in evaluation.breakdowns for name, value in each.baseline.items()}
-    scores = _table("", ["model", "baseline" if baseline else ""])
-    for name in evaluation.metrics | baseline:
-        guessed = formats.number(baseline[name]) if name in baseline else ""
-        scores.add_row(Text(safe(name)), Text(formats.number(evaluation.metrics.get(name)), "bold"), guessed)
-    console.print(scores)
+    console.print(_scores(evaluation))
+    for line in verdicts.footnotes(evaluation):
+        console.print(Text(safe(line), "dim"))
+    if evaluation.baselines:
+        console.print()
+        for verdict, sentence in verdicts.sentences(evaluation):
+            console.print(Text(safe(sentence), _STYLES[verdict]))
     for breakdown in evaluation.breakdowns:
-        console.print(Text(f"The baseline always guesses {safe(breakdown.guess)}.\n", "dim"))
+        console.print()
         _print_rows(console, breakdown)
         if breakdown.confusion:
             console.print()
-            console.print(_confusion(list(breakdown.rows), breakdown.confusion, console.width))
+            console.print(_confusion(breakdown, console.width))
+    if evaluation.importance:
+        console.print()
+        _print_importance(console, evaluation.importance)
+
+
+def _scores(evaluation: Evaluation) -> Table:
+    titles, rows = verdicts.score_table(evaluation)
+    table = _table("", titles)
+    for name, cells in rows.items():
+        model, *others = (Text(cell.text, _STYLES[cell.verdict]) for cell in cells)
+        model.stylize("bold")
+        table.add_row(Text(safe(name)), model, *others)
+    return table
+
+
+def _print_importance(console: Console, importance: Importance) -> None:
+    table = _table("column", [f"rise in {importance.metric}", "±"])
+    table.add_column(no_wrap=True)
+    for name, share in list(verdicts.shares(importance).items())[:_MOST_ROWS]:
+        values = verdicts.rise(importance, importance.rises[name]), verdicts.rise(importance, importance.spreads[name])
+        bar = "━" if console.encoding.startswith("utf") else "="
+        table.add_row(
+            Text(safe(name)), values[0], Text(values[1], "dim"), Text(bar * round(share * _BAR_CELLS), "cyan")
+        )
+    console.print(table)
+    if len(importance.rises) > _MOST_ROWS:
+        console.print(Text(f"and {len(importance.rises) - _MOST_ROWS:,} more", "dim"))
+    console.print(Text(verdicts.importance_note(importance), "dim"))
 
 
 def _table(corner: str, columns: list[str]) -> Table:
@@ -65,20 +71,38 @@ def _table(corner: str, columns: list[str]) -> Table:
     return table
 
 
+def shown_rows(breakdown: Breakdown, most: int) -> dict[str, list[str]]:
+    """Return a breakdown's rows as text, in order. Of too many, those that are largest in the last column."""
+    shown = set(sorted(breakdown.rows, key=lambda name: -abs(breakdown.rows[name][-1]))[:most])
+    return {
+        name: [
+            f"{each:,}" if isinstance(each, int) else formats.number(None if math.isnan(each) else each)
+            for each in values
+        ]
+        for name, values in breakdown.rows.items()
+        if name in shown
+    }
+
+
+def commonest_confusions(breakdown: Breakdown, most: int) -> list[tuple[str, str, int]]:
+    """Return the commonest errors: the actual class, the predicted one, and how often."""
+    names = list(breakdown.rows)
+    errors = [(names[i], names[j], count) for (i, j), count in (breakdown.confusion or {}).items() if i != j]
+    return sorted(errors, key=lambda each: -each[2])[:most]
+
+
 def _print_rows(console: Console, breakdown: Breakdown) -> None:
     table = _table(breakdown.target, breakdown.columns)
-    shown = set(sorted(breakdown.rows, key=lambda name: -breakdown.rows[name][-1])[:_MOST_ROWS])
-    for name, values in breakdown.rows.items():
-        if name in shown:
-            cells = (f"{v:,}" if isinstance(v, int) else formats.number(v if v == v else None) for v in values)
-            table.add_row(Text(safe(name)), *cells)
+    for name, cells in shown_rows(breakdown, _MOST_ROWS).items():
+        table.add_row(Text(safe(name)), *cells)
     console.print(table)
     if len(breakdown.rows) > _MOST_ROWS:
         console.print(Text(f"and {len(breakdown.rows) - _MOST_ROWS:,} more", "dim"))
 
 
-def _confusion(names: list[str], counts: Mapping[tuple[int, int], int], width: int) -> Table:
+def _confusion(breakdown: Breakdown, width: int) -> Table:
     """Return the matrix, with numbered columns if the names don't fit; or its largest errors if even those don't."""
+    names, counts = list(breakdown.rows), breakdown.confusion or {}
     digits = len(f"{max(counts.values()):,}")
     room = width - max(20, *map(len, names)) - 4
     numbers = [f"#{index}" for index in range(1, len(names) + 1)]
@@ -91,7 +115,6 @@ def _confusion(names: list[str], counts: Mapping[tuple[int, int], int], width: i
                 table.add_row(Text(safe(name if titles is names else f"{numbers[row]} {name}")), *cells)
             return table
     table = _table("actual", ["most often taken for", "examples"])
-    errors = [(n, names[i], names[j]) for (i, j), n in counts.items() if i != j]
-    for count, actual, predicted in sorted(errors, key=lambda each: -each[0])[:_MOST_CONFUSIONS]:
+    for actual, predicted, count in commonest_confusions(breakdown, _MOST_CONFUSIONS):
         table.add_row(Text(safe(actual)), Text(safe(predicted)), f"{count:,}")
     return table

@@ -36,10 +36,10 @@ def add_class_weights(
             counts = _class_counts(head, data, model)
             head.class_weights = (counts.sum() / np.count_nonzero(counts) / np.where(counts, counts, 1)).tolist()
         else:
-            head.class_weights = _in_class_order(setting, [str(label) for label in head.target.classes or ()])
+            head.class_weights = in_class_order(setting, [str(label) for label in head.target.classes or ()])
 
 
-def _in_class_order(setting: dict[str, float], names: list[str]) -> list[float]:
+def in_class_order(setting: dict[str, float], names: list[str]) -> list[float]:
     spellings = {name.lower(): name for name in names} | {name: name for name in names}
     for label in setting:
         if label not in spellings:

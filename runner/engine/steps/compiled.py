@@ -82,7 +82,7 @@ class CompiledSteps(Steps):
         is_full = step_log.rows == self._batch_sizes[0 if step_log.training else 1]
         weight = tf.where(is_full, step_log.rows, 1.0)
         with patched(self.model, "compute_loss", recording_loss), weighting_output_losses(self.model, weight):
-            logs = step(keras.utils.pack_x_y_sample_weight(x, self._as_compiled_for(y), weights))
+            logs = step(keras.utils.pack_x_y_sample_weight(x, as_compiled_for(self.model, self.spec, y), weights))
         if not isinstance(logs, Mapping):
             raise bad_setting(("model",), f"the model's train_step and test_step must return a dict, not {type(logs)}.")
         values = dict(_flat(self._as_fit_reports(logs)))
@@ -99,19 +99,6 @@ class CompiledSteps(Steps):
         results: Mapping[str, object] = self.model.get_metrics_result() if _all_built(self.model) else {}
         return results if set(results) == set(logs) else logs
 
-    def _as_compiled_for(self, y: object) -> object:
-        """Make classes one-hot again if the compiled loss takes that. A data source's labels arrive as indices."""
-        target = next(iter(self.spec.targets.values()))
-        if len(self.spec.targets) > 1 or target.task != "classification":
-            return y
-        assert isinstance(y, tf.Tensor)
-        if not _takes_one_hot(self.model.loss):
-            soft = class_distribution(target, y)
-            if soft is not None and "sparse" in str(getattr(self.model.loss, "name", self.model.loss)).lower():
-                raise bad_setting(("model",), "its sparse loss can't take soft or mixed labels. Use a categorical one.")
-            return soft[..., 1:] if soft is not None and target.is_binary else y
-        return tf.one_hot(y, len(target.classes or ())) if y.dtype.is_integer else y
-
     def _keep(self, name: str, value: tf.Tensor, training: bool) -> "_LatestValue":
         if (training, name) not in self._latest:
             if not value.shape.is_fully_defined():
@@ -120,6 +107,20 @@ class CompiledSteps(Steps):
         latest = self._latest[training, name]
         latest.variable.assign(tf.cast(value, latest.variable.dtype))
         return latest
+
+
+def as_compiled_for(model: keras.Model, spec: DataSpec, y: object) -> object:
+    """Make classes one-hot again if the compiled loss takes that. A data source's labels arrive as indices."""
+    target = next(iter(spec.targets.values()))
+    if len(spec.targets) > 1 or target.task != "classification":
+        return y
+    assert isinstance(y, tf.Tensor)
+    if not _takes_one_hot(model.loss):
+        soft = class_distribution(target, y)
+        if soft is not None and "sparse" in str(getattr(model.loss, "name", model.loss)).lower():
+            raise bad_setting(("model",), "its sparse loss can't take soft or mixed labels. Use a categorical one.")
+        return soft[..., 1:] if soft is not None and target.is_binary else y
+    return tf.one_hot(y, len(target.classes or ())) if y.dtype.is_integer else y
 
 
 def optimizers_of(model: keras.Model) -> list[keras.Optimizer]:

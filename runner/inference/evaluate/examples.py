@@ -1,0 +1,147 @@
+"""The examples to score: a run's own splits or new labelled data, both raw and as the model takes them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from runner.config.schema import Config
+from runner.config.sections import check_config
+from runner.data.prepare import PreparedData, prepare_data
+from runner.data.preprocessor import NewData
+from runner.data.raw import Cells, Origin, take_rows
+from runner.data.spec import UNNAMED, LoadContext
+from runner.data.splits import ArraySplit, Indices, StreamSplit
+from runner.display.live.reporter import Reporter
+from runner.errors import UsageError
+from runner.inference.trained import Trained
+from runner.training.resume.changes import overridden_keys, refuse_other_changes
+
+
+@dataclass(frozen=True)
+class Examples:
+    """A split, with the raw inputs and the origin that its `rows` point into. A stream has neither."""
+
+    split: ArraySplit | StreamSplit
+    x: object = None
+    origin: Origin | None = None
+
+    @classmethod
+    def of_new(cls, new: NewData[object], split: ArraySplit) -> Examples:
+        """Return what a preprocessor has read. Unless it tells their origin, the rows show their kept columns."""
+
+        def kept(rows: Indices) -> Cells:
+            return {name: np.array(list(cells), object)[rows].tolist() for name, cells in new.kept.items()}
+
+        return cls(split, new.x, new.origin or replace(Origin.by_position(len(split)), cells=kept))
+
+    @property
+    def count(self) -> int | None:
+        """The number of examples, if it is known."""
+        return len(self.split) if isinstance(self.split, ArraySplit) else self.split.rows
+
+    @property
+    def arrays(self) -> ArraySplit:
+        """The split, for what needs to pick its rows."""
+        if not isinstance(self.split, ArraySplit):
+            raise UsageError("--baselines and --importance need arrays or rows, and this run's data is a stream.")
+        return self.split
+
+    def raw(self, positions: Indices) -> object:
+        """Return the raw inputs of the examples at these positions."""
+        return take_rows(self.x, self.arrays.rows[positions])
+
+    def origin_of(self, positions: Indices) -> Origin:
+        """Return where the examples at these positions come from."""
+        if not isinstance(self.split, ArraySplit):
+            return Origin.by_position(positions.max() + 1).subset(positions)
+        return (self.origin or Origin.by_position(self.split.rows.max() + 1)).subset(self.split.rows[positions])
+
+
+Splits = Mapping[str, Examples]
+
+
+@dataclass(frozen=True)
+class Part:
+    """Examples with the model that answers for them. An out-of-fold score has a part for each fold."""
+
+    trained: Trained
+    examples: Examples
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What an evaluation is to find beyond the metrics and the breakdowns."""
+
+    intervals: bool = False  # with the preprocessor's own baselines, which cost as little
+    baselines: bool = False
+    importance: bool = False
+    diagnostics: bool = False  # curves and the worst rows
+
+    def __bool__(self) -> bool:
+        return any(vars(self).values())
+
+
+class OwnData:
+    """Loads the data that a run, or each of its folds, was trained on. `moved` are overrides of its paths."""
+
+    def __init__(self, moved: Sequence[str], reporter: Reporter) -> None:
+        if other := next((each for each in moved if not each.startswith("data.")), None):
+            raise UsageError(f"{other}: only the paths of data that has moved can be set here.")
+        self._moved, self._reporter = tuple(moved), reporter
+        self.config, self.splits = functools.cache(self._config), functools.cache(self._splits)
+
+    def paths_among(self, trained: Trained, overrides: Sequence[str]) -> list[str]:
+        """Return those overrides that set a path of the run's data."""
+        keyed = zip(overrides, overridden_keys(overrides), strict=True)
+        return [each for each, key in keyed if key in _paths(self.config(trained))]
+
+    def _config(self, trained: Trained) -> Config:
+        """Return the run's config with the new paths."""
+        self._reporter.stage("Loading the model")
+        trained.model  # noqa: B018  (loads the plugins that the config names)
+        document = trained.document(self._moved)
+        with document.placing_errors():
+            config = check_config(document, [], trained.record.name, self._reporter.note)
+            refuse_other_changes(trained.record.config, config, self._moved)
+        return config
+
+    def _splits(self, trained: Trained) -> Splits:
+        """Return the run's splits, or refuse data that has changed since it began."""
+        config = self.config(trained)
+        self._reporter.stage("Loading the run's data")
+        context = LoadContext(trained.spec.preprocessing, progress=self._reporter.progress, keeps_raw=True)
+        try:
+            with config.document.placing_errors():
+                data = prepare_data(config, context)
+        except UsageError as error:
+            for key, path in _paths(config).items():
+                if not path.exists():
+                    cause = f"This needs the data that the run was trained on, but there is no {path}"
+                    raise UsageError(f"{cause}. If it has moved, add {key}=NEW_PATH to the command.") from error
+            raise
+        data.fingerprint.require_same(trained.record.data_fingerprint)
+        trained.data = data  # which may have moved
+        return {name: _with_raw(data, name) for name in data.splits}
+
+
+def _with_raw(data: PreparedData, name: str) -> Examples:
+    split, train = data.splits[name], data.splits["train"]
+    if not isinstance(split, ArraySplit):
+        return Examples(split)
+    is_cut = isinstance(train, ArraySplit) and split.arrays is train.arrays
+    given, inputs = "train" if is_cut else name, split.arrays["x"]
+    return Examples(split, data.source.raw.get(given, inputs.get(UNNAMED, inputs)), data.source.origins.get(given))
+
+
+def sampled(rows: int, most: int, seed: int = 0) -> Indices:
+    """Return the positions of all the rows, or of a seeded sample of `most`, in rising order."""
+    return np.arange(rows) if rows <= most else np.sort(np.random.default_rng(seed).choice(rows, most, replace=False))
+
+
+def _paths(config: Config) -> dict[str, Path]:
+    return {f"data.{name}": value for name, value in config.source.parameters.items() if isinstance(value, Path)}
