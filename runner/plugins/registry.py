@@ -1,6 +1,7 @@
 """The names under which components, such as models, data sources and hooks, are known."""
 
 import inspect
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -93,11 +94,11 @@ class Registry:
         Args:
             name: What configs call it. By default, the function's or class's own name in snake case.
         """
-        caller = inspect.stack(0)[1]
+        caller = traceback.extract_stack(limit=2)[0]  # `inspect.stack` searches all modules for each frame
 
         def decorate(target: Target) -> Target:
             chosen = name if isinstance(name, str) else snake_case(target.__name__)
-            self._add(Component(self.kind, chosen, target, caller.filename, caller.lineno))
+            self._add(Component(self.kind, chosen, target, caller.filename, caller.lineno or 0))
             return target
 
         return decorate(name) if callable(name) else decorate
