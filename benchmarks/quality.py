@@ -7,9 +7,9 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from jobs import tables
+from jobs import tables, text
 
-JOBS = {"tables": tables}
+JOBS = {"tables": tables, "text": text}
 
 
 def main() -> None:

@@ -32,6 +32,7 @@ class PreparedData:
     notes: list[str] = field(default_factory=list)
     inexact: list[str] = field(default_factory=list)  # why a resume may see other batches
     shuffle: bool = True  # whether arrays' rows and a PyDataset's batches come in a new order in each epoch
+    suits_folds: bool = False  # whether `init` may write cross-validation in place of the validation split
 
     @property
     def rows(self) -> dict[str, int | None]:
@@ -69,7 +70,9 @@ def prepare_data(config: Config, context: LoadContext | None = None) -> Prepared
     settings = replace(
         config.data, task=spec.task, validation_fraction=fractions["validation"], test_fraction=fractions["test"]
     )
-    return PreparedData(splits, spec, data, settings, fingerprint, notes, inexact, training.shuffle)
+    return PreparedData(
+        splits, spec, data, settings, fingerprint, notes, inexact, training.shuffle, splitter.suits_folds
+    )
 
 
 def precision_of(dtype_policy: str) -> str:

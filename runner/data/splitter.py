@@ -22,6 +22,12 @@ class Splitter:
     cross_validation: CrossValidation | None = None  # one of its folds then is the validation split
     used: dict[str, float] = field(default_factory=dict)  # the fraction of each held-out split, once it is cut
     notes: list[str] = field(default_factory=list)
+    is_by_order: bool = False
+
+    @property
+    def suits_folds(self) -> bool:
+        """Whether the validation rows were cut only by default, and not as the latest ones."""
+        return self.settings.validation_fraction is None and bool(self.used.get("validation")) and not self.is_by_order
 
     @property
     def fold(self) -> int | None:
@@ -59,6 +65,7 @@ class Splitter:
         `strata` stay in proportion, or `groups` stay together, or the rows that come last in `order` are held out.
         """
         fractions = self.fractions(brought)
+        self.is_by_order = order is not None
         if groups is not None:
             units = np.unique(groups, return_inverse=True)[1]
             parts = _cut(np.random.default_rng(self.settings.split_seed).permutation(units.max() + 1)[units], fractions)

@@ -18,3 +18,4 @@ training:
   epochs: {epochs}
   batch_size: {batch_size}
   monitor: val_loss  # what "best" means
+{calibrate}{folds}

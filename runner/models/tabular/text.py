@@ -36,16 +36,17 @@ def embed_text(x: Tensor, spec: DataSpec, name: str, dropout: float) -> Tensor:
 def count_terms(x: Tensor, vocabulary: Vocabulary, name: str) -> Tensor:
     """Return how often each text has each term, as a sparse [rows, 1 + terms] whose first column is empty."""
     is_word = vocabulary.unit == "word"
+    terms = vocabulary.terms if is_word else [" ".join(term) for term in vocabulary.terms]
     positions = layers.TextVectorization(
         standardize="lower_and_strip_punctuation" if is_word else "lower",
         split="whitespace" if is_word else "character",
         ngrams=vocabulary.longest,
-        vocabulary=list(vocabulary.terms if is_word else map(" ".join, vocabulary.terms)),
+        vocabulary=np.array(terms),  # Keras would inspect each item of a list
         ragged=True,
         name=f"{name}_lookup",
     )(x)
     # The first layer could count too, but not without the unknown terms.
-    known = list(range(_UNKNOWN + 1, _UNKNOWN + 1 + len(vocabulary.terms)))
+    known = _UNKNOWN + 1 + np.arange(len(terms))
     return layers.IntegerLookup(
         vocabulary=known, mask_token=_UNKNOWN, output_mode="count", sparse=True, name=f"{name}_count"
     )(positions)
