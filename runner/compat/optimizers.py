@@ -68,6 +68,12 @@ def first_plain(optimizer: keras.Optimizer) -> keras.Optimizer:
     return plain_optimizers(optimizer)[0]
 
 
+def schedule_of(optimizer: keras.Optimizer) -> object:
+    """Return the schedule or the function that gives an optimizer's rate, or None if that is a number."""
+    rate = first_plain(optimizer)._learning_rate
+    return rate if callable(rate) else None
+
+
 def rate_at(optimizer: keras.Optimizer, step: int) -> float:
     """Return the rate that an optimizer's schedule gives at a step, or its current rate if it has none."""
     plain = first_plain(optimizer)

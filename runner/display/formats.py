@@ -112,10 +112,9 @@ def optimizers(config: JsonObject) -> str:
     """Return a config's optimizers with their rates, such as "adam at 0.001"."""
     described = []
     for key, section in optimizer_sections(config).items():
-        own_rate = section["learning_rate"]
-        text = f"{optimizer_name(config, section)} " + (
-            f"at {own_rate:g}" if own_rate is not None else f"by {section['schedule']['name']}"
-        )
+        own_rate, compiled = section["learning_rate"], is_from_fit(config) and config["model"].get("schedule")
+        how = f"with {compiled or section['schedule']['name']}" if compiled or own_rate is None else f"at {own_rate:g}"
+        text = f"{optimizer_name(config, section)} {how}"
         described.append(f"{text} for {key.partition('.')[2]}" if "." in key else text)
     return ", ".join(described)
 

@@ -16,7 +16,12 @@ if TYPE_CHECKING:
 
 @register_model("script")
 def script(
-    file: Path | None = None, kind: str = "", layers: str = "", optimizer: str = "", compile: str = ""
+    file: Path | None = None,
+    kind: str = "",
+    layers: str = "",
+    optimizer: str = "",
+    schedule: str = "",
+    compile: str = "",
 ) -> keras.Model:
     """The model that a script gave to runner.fit, which writes these settings itself."""
     import keras

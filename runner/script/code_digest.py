@@ -8,6 +8,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from types import CodeType, FunctionType
 
+import numpy as np
+import tensorflow as tf
+
+from runner.data.fingerprint import hash_arrays
 from runner.plugins.user_code import is_user_file
 
 
@@ -31,6 +35,14 @@ def is_user_function(value: object) -> bool:
     return value.__module__ == "__main__" or is_user_file(value.__code__.co_filename)
 
 
+def is_numeric(value: object) -> bool:
+    """Whether a value is a number, or an array, a constant tensor or a list of numbers."""
+    if isinstance(value, list | tuple):
+        return bool(value) and all(isinstance(each, int | float | np.number) for each in value)
+    is_candidate = isinstance(value, int | float | np.generic | np.ndarray | tf.Tensor)
+    return is_candidate and not tf.is_symbolic_tensor(value) and np.asarray(value).dtype.kind in "biuf"
+
+
 def code_digest(functions: list[FunctionType]) -> str:
     """Hash what the functions do: their bytecode, and the numbers and the user's functions that they refer to.
 
@@ -45,8 +57,8 @@ def code_digest(functions: list[FunctionType]) -> str:
         codes = list(_nested_code(function.__code__))
         parts += [_instructions(code) for code in codes]
         for value in _referred_values(function, codes):
-            if isinstance(value, bool | int | float):
-                parts.append(repr(value))
+            if is_numeric(value):
+                parts.append(hash_arrays([np.asarray(value)]))
             elif isinstance(value, FunctionType) and is_user_function(value):
                 pending.append(value)
     return digest(parts)
@@ -70,7 +82,8 @@ def _instructions(code: CodeType) -> list[str]:
 
 def _referred_values(function: FunctionType, codes: list[CodeType]) -> Iterator[object]:
     yield from function.__defaults__ or ()
-    yield from (function.__globals__.get(name) for code in codes for name in code.co_names)
+    steps = (each for code in codes for each in dis.get_instructions(code))
+    yield from (function.__globals__.get(each.argval) for each in steps if each.opname == "LOAD_GLOBAL")
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # not assigned yet
             yield cell.cell_contents

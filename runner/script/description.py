@@ -12,8 +12,9 @@ import numpy as np
 from runner.aliases import JsonObject
 from runner.compat.layers import all_layers
 from runner.compat.models import compile_arguments, inbound_layers
+from runner.compat.optimizers import schedule_of
 from runner.engine.steps.compiled import optimizers_of
-from runner.script.code_digest import code_digest, digest, is_user_function, user_methods
+from runner.script.code_digest import code_digest, digest, is_numeric, is_user_function, user_methods
 
 # Names are numbered by what the process built before, and a seed only chooses first values, which a resume replaces.
 _IGNORED_KEYS = ("name", "seed", "module", "registered_name", "shared_object_id", "dtype", "build_config")
@@ -41,9 +42,15 @@ def describe_compile(model: keras.Model) -> JsonObject:
     """Return the optimizers, the losses and the metrics, with their settings."""
     given = compile_arguments(model)
     first, *others = optimizers_of(model)
-    optimizers = {"optimizer": _plain(first)} | {f"optimizer {n}": _plain(each) for n, each in enumerate(others, 2)}
+    optimizers = {"optimizer": _optimizer(first)} | {f"optimizer {n}": _optimizer(o) for n, o in enumerate(others, 2)}
     names = ("loss", "loss_weights", "metrics", "weighted_metrics", "run_eagerly", "jit_compile")
     return optimizers | {name: _plain(given.get(name)) for name in names}
+
+
+def _optimizer(optimizer: keras.Optimizer) -> JsonObject:
+    """Describe the schedule on its own: the optimizer's config has none of its code, and fails without its config."""
+    schedule = schedule_of(optimizer)
+    return _object(optimizer) | ({"learning_rate": _plain(schedule)} if schedule else {})
 
 
 def _layer(layer: keras.Layer, positions: Mapping[int, int]) -> JsonObject:
@@ -95,7 +102,18 @@ def _plain(value: object) -> object:
         )
     if isinstance(value, keras.Layer):  # it is described in its own place
         return type(value).__name__
-    return {"class": type(value).__name__} | _settings(value) | _code_of_class(type(value))
+    return _object(value)
+
+
+def _object(value: object) -> JsonObject:
+    """Describe a loss, a metric or the like. A class of the user's often leaves its settings out of `get_config`."""
+    code = _code_of_class(type(value))
+    attributes = {
+        name: _plain(each)
+        for name, each in (getattr(value, "__dict__", {}) if code else {}).items()
+        if (isinstance(each, str) or is_numeric(each)) and name not in (*_IGNORED_ATTRIBUTES, *_IGNORED_KEYS)
+    }
+    return {"class": type(value).__name__} | attributes | _settings(value) | code
 
 
 def _code_of_class(kind: type) -> JsonObject:

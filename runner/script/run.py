@@ -9,11 +9,11 @@ from pathlib import Path
 import keras
 
 from runner.aliases import JsonObject
-from runner.compat.optimizers import rate_variable
+from runner.compat.optimizers import first_plain, rate_variable, schedule_of
 from runner.config.compose import compose
 from runner.config.schema import COMPILED, Config
 from runner.config.sections import check_config
-from runner.engine.steps.compiled import has_one_rate
+from runner.engine.steps.compiled import has_one_rate, optimizers_of
 from runner.errors import UsageError, first_lines
 from runner.plugins.snapshot import Snapshot
 from runner.results.summary import newest_state
@@ -111,10 +111,13 @@ def _labelled(experiment: Experiment, script: Script, description: JsonObject) -
     config, optimizer = experiment.config, description["compile"]["optimizer"]
     layers = {key: value for key, value in description.items() if key.startswith(("model", "layer "))}
     compiled = description["compile"] | {"optimizer": optimizer | {"learning_rate": None}}
+    optimizers = optimizers_of(script.given.model)
+    schedule = schedule_of(optimizers[0])
     labels = {
         "kind": layers["model"]["class"],
         "layers": digest(layers),
-        "optimizer": optimizer["class"],
+        "optimizer": " and ".join(type(first_plain(each)).__name__ for each in optimizers),
+        "schedule": type(schedule).__name__ if schedule else "",
         "compile": digest(compiled),
     }
     stoppers = [each for each in script.given.callbacks.callbacks if isinstance(each, keras.callbacks.EarlyStopping)]
