@@ -36,7 +36,7 @@ def as_batch(example: object, subject: str) -> Batch:
 
 
 def array_split(example: object, split: str, floats: str = "float32", *, check_values: bool = True) -> ArraySplit:
-    """Return a tuple of arrays as a split. `check_values` refuses NaN, infinities and negative weights."""
+    """Return a tuple of arrays as a split. `check_values` refuses NaN, numbers beyond `floats` and negative weights."""
     subject = f"The {split} split"
     batch = as_batch(example, subject)
     lengths = {}
@@ -45,7 +45,7 @@ def array_split(example: object, split: str, floats: str = "float32", *, check_v
             label = leaf_name(part, name)
             arrays[name] = _as_array(arrays[name], f"{subject}: {label}")
             if check_values and not isinstance(arrays[name], LazyRows):
-                _check_values(arrays[name], part, f"{subject}: {label}")
+                _check_values(arrays[name], part, f"{subject}: {label}", floats)
             lengths[label] = len(arrays[name])
     if len(set(lengths.values())) > 1:
         counts = ", ".join(f"{label} has {length}" for label, length in lengths.items())
@@ -115,13 +115,16 @@ def _as_array(value: object, subject: str) -> Array | LazyRows:
     return array
 
 
-def _check_values(array: Array, part: str, subject: str) -> None:
+def _check_values(array: Array, part: str, subject: str, floats: str) -> None:
     if part == "w" and array.dtype.kind not in "biuf":
         raise DataError(f"{subject} should be numbers.")
     if array.dtype.kind != "f" and part != "w":
         return
+    high = np.finfo(floats).max
+    low = 0 if part == "w" else -high
     for start, chunk in chunks(array):
-        bad = ~np.isfinite(chunk) | (chunk < 0) if part == "w" else ~np.isfinite(chunk)
-        if bad.any():
-            where = tuple(np.argwhere(bad)[0])
-            raise DataError(f"{subject} holds {chunk[where]} in row {start + where[0]}, counting from 0.")
+        if chunk.size and not (low <= chunk.min() and chunk.max() <= high):  # NaN fails both
+            where = tuple(np.argwhere(~((low <= chunk) & (chunk <= high)))[0])
+            is_huge = high < abs(chunk[where]) < np.inf
+            advice = f" That is too large for {floats}: use another unit." if is_huge else ""
+            raise DataError(f"{subject} holds {chunk[where]} in row {start + where[0]}, counting from 0.{advice}")

@@ -38,6 +38,7 @@ def table(
     skip_rows: Lines | None = None,
     missing: Missing | None = None,
     limits: Limits | None = None,
+    category_map: Mapping[str, Mapping[str, str]] | None = None,
 ) -> Data:
     """A CSV, TSV, Parquet, JSON Lines or xlsx file, with a column to predict."""
     from runner.data.sources.table.loading import load_table
@@ -50,6 +51,7 @@ def table(
         ignore=ignore,
         kinds=columns or {},
         label_map=label_map or {},
+        category_map=category_map or {},
         group_by=group_by,
         order_by=order_by,
         dialect=Dialect(header, delimiter, decimal, day_first, sheet, encoding, skip_rows, missing, limits),

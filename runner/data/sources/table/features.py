@@ -47,7 +47,12 @@ class Scaler:
         known = values[~np.isnan(values)]
         if not len(known):
             return cls(0.0, 0.0, 1.0, False)
-        return cls(float(np.median(known)), float(known.mean()), float(known.std()) or 1.0, len(known) < len(values))
+        # Squares of numbers such as 1e300 would overflow. Dividing by a power of two changes no digit.
+        unit = 2.0 ** (math.frexp(max(known.max(), -known.min()))[1] - 1)
+        unit = 1.0 if 1e-100 < unit < 1e100 else unit
+        known = known if unit == 1 else known / unit
+        median, mean, std = (unit * float(each) for each in (np.median(known), known.mean(), known.std()))
+        return cls(median, mean, std or 1.0, len(known) < len(values))
 
     def filled(self, values: Values, ops: ModuleType) -> Values:
         """Return the values with the median in place of NaN."""
@@ -59,7 +64,8 @@ class Scaler:
         """Return standard scores that grow only logarithmically far out, so that one typo can't dominate a batch."""
         scores = (self.filled(values, ops) - self.mean) / self.std
         near = ops.clip(scores, -_LINEAR_SIGMAS, _LINEAR_SIGMAS)
-        damped = near + ops.sign(scores) * ops.log1p(ops.abs(scores - near))
+        is_tame = ops is np and np.array_equal(near, scores)  # as mostly, and the logarithm is slow
+        damped = near + 0.0 if is_tame else near + ops.sign(scores) * ops.log1p(ops.abs(scores - near))
         return [damped, ops.isnan(values)] if self.marks_missing else [damped]
 
 
@@ -90,10 +96,12 @@ class Feature:
         """Return this feature fitted to the training split's values."""
         missing = values.null_count() / len(values)
         if self.kind == "category":
+            values = renamed(values, self.aliases)
             counts = _counts(values)
-            aliases = truth_spellings([each for each in counts if each]) if rules.truth_values else {}
-            if aliases:
-                counts = _counts(renamed(values, aliases))
+            truths = truth_spellings([each for each in counts if each]) if rules.truth_values else {}
+            if truths:
+                counts = _counts(renamed(values, truths))
+            aliases = truths | {other: truths.get(usual, usual) for other, usual in self.aliases.items()}
             common = _common(counts)
             rare = 1 - sum(counts[each] for each in common) / len(values)
             return replace(self, categories=common, aliases=aliases, seen=Seen(missing, rare))
@@ -122,7 +130,10 @@ class Feature:
     def apply(self, values: Values, ops: ModuleType) -> list[Values]:
         """Return the column's inputs, in blocks of the shape [rows, inputs]."""
         if self.scaler is None:
-            return [ops.equal(ops.expand_dims(values, -1), np.arange(len(self.categories), dtype="int16"))]
+            count = len(self.categories)
+            if ops is np:  # four times as quick. The position -1 takes the last row, which is empty
+                return [np.eye(count + 1, count, dtype=bool).take(values, axis=0)]
+            return [ops.equal(ops.expand_dims(values, -1), np.arange(count, dtype="int16"))]
         parts = self.scaler.apply(values, ops)
         seconds = self.scaler.filled(values, ops) if self.cycles else values
         for period in self.cycles:

@@ -20,6 +20,7 @@ from runner.data.sources.table.reporting import origin_of
 from runner.data.sources.table.request import TableRequest, named_column
 from runner.data.sources.table.selection import Selection, select_columns
 from runner.data.sources.table.settings import FORMAT_1_RULES, NO_LIMITS, Conventions, Rules
+from runner.data.sources.table.spellings import with_spellings
 from runner.data.spec import Data, LoadContext, RowLabels
 from runner.data.splits import Indices
 from runner.data.splitter import Splitter
@@ -129,7 +130,7 @@ def preprocessor_for(
         day_first=columns.notation.found("date") if table.dialect.day_first is None else table.dialect.day_first,
     )
     return TablePreprocessor(
-        encoder=Encoder(selection.features),
+        encoder=Encoder(with_spellings(selection, columns, request.category_map)),
         texts=selection.texts,
         labels=labels,
         columns=table.cells.columns,

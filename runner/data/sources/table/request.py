@@ -21,6 +21,7 @@ class TableRequest:
     group_by: str | None = None
     order_by: str | None = None
     dialect: Dialect = field(default_factory=Dialect)
+    category_map: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
 
 def named_column(table: RawTable, name: str, setting: KeyPath) -> str:

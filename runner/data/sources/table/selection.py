@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from runner.aliases import Array
-from runner.data.sources.table.cells.categories import distinct, look_alikes, truth_spellings, without_na
+from runner.data.sources.table.cells.categories import distinct, without_na
 from runner.data.sources.table.cells.columns import Columns
 from runner.data.sources.table.cells.prose import is_free_text
 from runner.data.sources.table.cells.text import sample
@@ -88,8 +88,6 @@ def select_columns(
         selection.values[name] = values
         if name not in declared:
             _note_doubts(columns, name, kind, values)
-        if kind == "category":
-            _note_look_alikes(columns, name, values)
     return selection
 
 
@@ -152,10 +150,3 @@ def _counts_rows(numbers: Array) -> bool:
     """Whether whole numbers rise from row to row in small steps, as an index does once some rows are dropped."""
     steps = np.diff(numbers)
     return bool(((steps >= 1) & (steps % 1 == 0)).all() and (steps <= 10).sum() > len(steps) / 2)
-
-
-def _note_look_alikes(columns: Columns, name: str, values: pl.Series) -> None:
-    found = distinct(values).to_list()
-    if not (columns.options.rules.truth_values and truth_spellings(found)) and (alike := look_alikes(found)):
-        pair = f"{quote(alike[0])} and {quote(alike[1])}"
-        columns.options.report.note(f"{name}: {pair} count as two categories. If they are one, spell them alike.")

@@ -6,7 +6,7 @@ import yaml
 
 import runner
 from tests.helpers import assert_resumes_exactly, cli, prepare, resume, train, write
-from tests.tables import VARIANTS, as_csv, sales, save
+from tests.tables import VARIANTS, as_csv, load, numbered, sales, save
 
 ROWS = sales()
 
@@ -186,3 +186,30 @@ def test_categories_that_differ_only_in_case_stay_apart_with_a_note():
     data = prepare(name="table", path="t.csv", target="y")
     assert data.spec.input_shape == (3,)
     assert any("'red' and 'Red' count as two categories" in note for note in data.notes)
+
+
+def test_category_map_makes_one_category_of_several_spellings():
+    def towns(other):
+        return numbered("town,y", lambda i: f"{['Bern', 'Oslo', 'Bern', other][i % 4]},{i % 7 % 2}")
+
+    assert 'set data.category_map to {"town": {"bern": "Bern"}}' in " ".join(load(towns("bern")).notes)
+    merged = load(towns("bern"), category_map={"Town": {"bern": "Bern"}})
+    assert "category_map" not in " ".join(merged.notes)
+    np.testing.assert_equal(merged.splits["train"].arrays, load(towns("Bern")).splits["train"].arrays)
+    with pytest.raises(runner.ConfigError, match=r"data\.category_map\.y: 'y' is not an input of categories"):
+        load(towns("bern"), category_map={"y": {"0": "1"}})
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("exponent", [300, 307, -300])
+def test_huge_and_tiny_numbers_give_the_inputs_of_ordinary_ones(exponent):
+    def inputs(suffix):
+        content = numbered("a,b,y", lambda i: f"{i % 13 - 4}.5{suffix},{i % 5}.5{suffix},{i % 11}.25")
+        return load(content).splits["train"].arrays["x"][""]
+
+    np.testing.assert_allclose(inputs(f"e{exponent}"), inputs(""), atol=1e-6)
+
+
+def test_a_target_beyond_the_runs_precision_is_refused():
+    with pytest.raises(runner.DataError, match=r"y holds \S+e\+300 .* too large for float32"):
+        load(numbered("a,y", lambda i: f"{i % 7},{i % 11}.5e300"))
