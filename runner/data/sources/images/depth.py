@@ -52,7 +52,8 @@ def levels_for(ranges: Iterable[Levels]) -> Levels:
     """Return black and white for images with these ranges: a usual scale if they fill half of one, else their own."""
     lows, highs = zip(*ranges, strict=True)
     low, high = min(lows), max(highs)
-    white = next((each for each in _USUAL_WHITES if high <= each <= 2 * high), high)
+    # A single shade has no range of its own to be stretched.
+    white = next((each for each in _USUAL_WHITES if high <= each and (each <= 2 * high or low == high)), high)
     if low >= 0 and (low == high or high - low >= white / 4):
         return 0.0, float(white or 1)
     return low, high if high > low else low + 1
