@@ -32,7 +32,9 @@ def arrays(path: Path) -> Data:
     for name in set(found) - set(_NAMES):
         if match := closest(name, set(_NAMES) - set(found)):
             raise DataError(f"{path} holds {name}, which would be left unused. Did you mean {match!r}?")
-    return Data(**splits, files=files)
+    unused = sorted(name for name in set(found) - set(_NAMES) if name.startswith(("x_", "y_")))
+    warnings = [f"{path}: {', '.join(unused)} won't be used. The names are {', '.join(_NAMES)}."] if unused else []
+    return Data(**splits, files=files, warnings=warnings)
 
 
 def read_arrays(path: Path) -> tuple[dict[str, Array], list[Path]]:
