@@ -11,7 +11,10 @@ from runner.data.spec import Data
 from runner.data.splits import SPLIT_NAMES, ArraySplit, Splits, StreamSplit, leaves
 from runner.errors import DataError
 
-_SEED_ADVICE = "Pass the seed to shuffle() and to all else that is random, and keep the order of parallel stages."
+_SEED_ADVICE = (
+    "Seed shuffle() and all else that is random, and keep the order of parallel stages. "
+    "Keras's random layers repeat only inside the model, or under data.augment."
+)
 
 
 def is_stream(given: object) -> bool:

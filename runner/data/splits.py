@@ -182,7 +182,9 @@ def split_rows(rows: int, fractions: dict[str, float], seed: int, strata: Array 
     order = np.random.default_rng(seed).permutation(rows)
     if strata is not None:
         # Spread each class evenly over the order. A class of one lands in the middle, and so stays in training.
-        _, classes, counts = np.unique(strata[order], return_inverse=True, return_counts=True)
+        labels, counts = np.unique(strata, return_counts=True)
+        # In the smallest type, which NumPy sorts in linear time.
+        classes = np.searchsorted(labels, strata).astype(np.min_scalar_type(len(labels)))[order]
         rank = np.empty(rows)
         rank[np.argsort(classes, kind="stable")] = np.arange(rows) - np.repeat(np.cumsum(counts) - counts, counts)
         order = order[np.argsort((rank + 0.5) / counts[classes], kind="stable")]

@@ -99,7 +99,7 @@ def test_an_endless_stream_needs_steps():
 )
 def test_a_pipeline_that_cannot_be_repeated_is_reported(split, capsys):
     assert train_on(runner.Data(train=split)).stats["inexact"]
-    assert "Pass the seed to shuffle()" in capsys.readouterr().err
+    assert "Seed shuffle()" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

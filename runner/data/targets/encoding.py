@@ -177,7 +177,7 @@ def _positive_index(classes: list[object], positive: str) -> int:
 
 
 def _indices(y: Array, stored: Sequence[object], subject: str) -> Array:
-    values, inverse = np.unique(y, return_inverse=True)
+    values = np.unique(y)
     index = {label: position for position, label in enumerate(stored)}
     if y.ndim > 1 and y.dtype.kind == "i":  # a negative label marks a position that doesn't count
         index |= {label: -1 for label in values.tolist() if label < 0}
@@ -185,7 +185,7 @@ def _indices(y: Array, stored: Sequence[object], subject: str) -> Array:
         if label not in index:
             row = int(np.argwhere(y == label)[0][0])
             raise DataError(f"{subject} has the label {label!r} in row {row}, which is not among the training classes.")
-    return np.array([index[label] for label in values.tolist()], np.int32)[inverse].reshape(y.shape)
+    return np.array([index[label] for label in values.tolist()], np.int32)[np.searchsorted(values, y)]
 
 
 def _require_numbers(y: Array, task: Task, subject: str) -> None:

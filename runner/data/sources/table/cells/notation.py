@@ -84,6 +84,8 @@ class Notation:
             return True  # the usual case, in which trying commas would only cost time
         if votes := self._votes(few, kind):
             return votes > 0
+        if kind == "number" and not _can_differ(text.str.join(), kind).any():  # one long search is quicker than many
+            return None
         is_unsure = _can_differ(text, kind)
         if not is_unsure.any():
             return None
