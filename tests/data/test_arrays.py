@@ -174,3 +174,8 @@ def test_scaling_and_augmentation_happen_in_the_training_step_only():
     assert augmented["val_loss"] == plain["val_loss"] == pytest.approx(plain["loss"])
     assert augmented["loss"] != pytest.approx(plain["loss"])
     assert plain["loss"] < 5
+
+
+def test_arrays_that_are_named_like_a_split_and_unused_get_a_warning():
+    np.savez("data.npz", x_train=X, y_train=Y, x_validation=X, y_validation=Y)
+    assert "x_validation, y_validation won't be used" in prepare(name="arrays", path="data.npz").source.warnings[0]
