@@ -77,9 +77,12 @@ def predict_command(
     overrides: Dialect = None,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="A .csv, .tsv or .npz. Default: standard output."),
+        typer.Option("--output", "-o", metavar="FILE", help="A .csv, .tsv, .parquet or .npz. Default: print CSV."),
     ] = None,
     keep: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Copy this column too; repeatable.")] = None,
+    interval: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="Add bounds that hold this share of the values, such as 0.9.")
+    ] = None,
     checkpoint: Checkpoint = "best",
     debug: Debug = False,
 ) -> None:
@@ -87,23 +90,25 @@ def predict_command(
     with reporting_errors():
         from runner.display.live.reporter import PlainReporter
         from runner.inference.inputs import read_blocks
-        from runner.inference.predict import write_csv, write_predictions
+        from runner.inference.predict import Predictor
+        from runner.inference.prediction_files import require_known_format, write_csv, write_predictions
 
         if output and output.resolve() == source.resolve():
             raise UsageError(f"--output {output} is the input. Choose another name; --keep copies columns.")
-        if output and output.suffix.lower() not in (".csv", ".tsv", ".txt", ".npz"):
-            raise UsageError(f"--output {output}: the name must end in .csv, .tsv or .npz.")
+        if output:
+            require_known_format(output)
         results = sys.stdout
         with _opened(run, checkpoint) as (trained, reporter):
             # A live view would draw over predictions that go to the terminal.
             shown = reporter if output or not results.isatty() else PlainReporter(reporter.console)
             blocks = read_blocks(source, trained, keep or (), overrides or (), shown)
             blocks = itertools.chain([next(blocks)], blocks)  # bad input is reported before anything is written
+            predictor = Predictor(trained, interval, shown.warn)
             if output:
                 reporter.stage("Predicting")
-                reporter.note(f"Wrote {write_predictions(trained, blocks, output):,} predictions to {output}.")
+                reporter.note(f"Wrote {write_predictions(predictor, blocks, output):,} predictions to {output}.")
             else:
-                write_csv(trained, blocks, results)
+                write_csv(predictor.frames(blocks), results)
 
 
 def export_command(

@@ -57,6 +57,7 @@ class DataSettings:
     validation_fraction: Fraction | None = None
     test_fraction: Fraction | None = None
     split_seed: Seed = 0
+    target_transform: Annotated[Literal["log"] | None, any_case] = None
 
 
 @dataclass(frozen=True)
@@ -214,7 +215,7 @@ class Config:
                 "name": self.name,
                 "seed": self.seed,
                 "plugins": self.plugins,
-                "data": self.source.to_mapping() | vars(self.data),
+                "data": self.source.to_mapping() | vars(self.data) | shadowing(self.source.parameters),
                 "model": self.architecture.to_mapping() | vars(self.model),
                 **({"optimizers": named} if named else {"optimizer": self.optimizer_choices[0].to_mapping()}),
                 "training": self.training,
@@ -223,6 +224,11 @@ class Config:
             }
         )
         return mapping | ({"callbacks": to_plain(self.callbacks)} if self.callbacks else {})
+
+
+def shadowing(parameters: Mapping[str, object]) -> JsonObject:
+    """Return the parameters by which a source hides a shared key: one that the first release left free for it."""
+    return {key: parameters[key] for key in ("target_transform",) if key in parameters}
 
 
 def plain_settings(parameters: Mapping[str, object]) -> JsonObject:

@@ -14,6 +14,7 @@ from runner.data.quantiles import with_quantiles
 from runner.data.spec import UNNAMED, Data, DataSpec, LoadContext
 from runner.data.splits import SPLIT_NAMES, ArraySplit, Splits, StreamSplit, aligned, is_aligned
 from runner.data.splitter import Splitter
+from runner.data.targets import logarithm
 from runner.data.targets.encoding import with_statistics
 from runner.data.targets.soft_labels import hard_labels
 from runner.data.targets.task_check import require_task_fits_metrics
@@ -61,7 +62,7 @@ def prepare_data(config: Config, context: LoadContext | None = None) -> Prepared
     if data.standardised:
         spec = replace(spec, targets={UNNAMED: data.standardised})
     else:
-        _fit_targets(splits, spec, data.scale_targets)
+        _fit_targets(splits, spec, data.scale_targets, config.data.target_transform == "log")
     spec = with_quantiles(spec, splits, config.architecture.component.target, context)
     notes, inexact = [*data.notes, *stream_notes(splits), *splitter.notes], inexact_causes(data, splits)
     data = replace(data, train=(), validation=None, test=None)  # so that its arrays are freed as they are copied
@@ -99,18 +100,32 @@ def _strata(train: ArraySplit, spec: DataSpec) -> Array | None:
     return None
 
 
-def _fit_targets(splits: Splits, spec: DataSpec, scale_targets: bool) -> None:
+def _fit_targets(splits: Splits, spec: DataSpec, scale_targets: bool, takes_log: bool) -> None:
     """Add each target's statistics in the training split to the spec, and standardise those that ask for it."""
     train, targets = splits["train"], spec.targets
     array_splits = [split for split in splits.values() if isinstance(split, ArraySplit)]
     if scale_targets and len(array_splits) < len(splits):
         raise DataError("Data(scale_targets=True) needs arrays. Scale the targets of a tf.data split in its pipeline.")
+    if takes_log:
+        _require_log_applies(splits, spec)
     if not isinstance(train, ArraySplit):
         return
     for name in train.arrays["y"]:
         targets[name] = with_statistics(targets[name], train.labels(name), scale_targets)
+        if takes_log and targets[name].task == "regression":
+            for split in _with_own_arrays(splits):
+                logarithm.require_positive(np.asarray(split.arrays["y"][name]), f"The target {name}".strip())
+            targets[name] = logarithm.with_logarithm(targets[name], train.labels(name))
         for split in _with_own_arrays(splits) if targets[name].std else ():
             split.arrays["y"][name] = targets[name].standardised(np.asarray(split.arrays["y"][name], float))
+
+
+def _require_log_applies(splits: Splits, spec: DataSpec) -> None:
+    if not any(target.task == "regression" for target in spec.targets.values()):
+        task = "; ".join(target.describe() for target in spec.targets.values())
+        raise bad_setting(logarithm.SETTING, f"is for a regression, but the task is {task}. data.task changes that.")
+    if not all(isinstance(split, ArraySplit) for split in splits.values()):
+        raise bad_setting(logarithm.SETTING, "needs arrays or rows. In a tf.data split, take the logarithm there.")
 
 
 def _align_inputs(splits: Splits, are_ours: bool) -> None:

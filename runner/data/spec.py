@@ -12,7 +12,7 @@ import pydantic
 
 from runner.aliases import Array, JsonObject, Note, Tensor
 from runner.config.schema import Named, Output, Task
-from runner.data.targets.arithmetic import constant_like
+from runner.data.targets.arithmetic import constant_like, elementwise
 
 if TYPE_CHECKING:
     from runner.data.preprocessor import Preprocessor
@@ -125,6 +125,8 @@ class Target:
     baseline: Annotated[tuple[int | float, ...] | None, pydantic.Field(alias="usual")] = None
     # Set if the model learns (value - mean) / std.
     std: Annotated[tuple[float, ...] | None, pydantic.Field(alias="spread")] = None
+    # Set if it learns (log(value) - log_mean) / std instead, where `std` is that of the logarithms.
+    log_mean: tuple[float, ...] | None = None
 
     @property
     def mean(self) -> list[float]:
@@ -143,15 +145,17 @@ class Target:
 
     def in_units(self, values: Tensor) -> Tensor:
         """Turn standardised values, as an array or a tensor, back into the target's units."""
-        return (
-            values if self.std is None else values * constant_like(values, self.std) + constant_like(values, self.mean)
-        )
+        if self.std is None:
+            return values
+        values = values * constant_like(values, self.std) + constant_like(values, self.log_mean or self.mean)
+        return elementwise("exp", values) if self.log_mean else values
 
     def standardised(self, values: Tensor) -> Tensor:
         """Turn values in the target's units, as an array or a tensor, into those that the model learns."""
         if self.std is None:
             return values
-        return (values - constant_like(values, self.mean)) / constant_like(values, self.std)
+        values = elementwise("log", values) if self.log_mean else values
+        return (values - constant_like(values, self.log_mean or self.mean)) / constant_like(values, self.std)
 
     @property
     def is_binary(self) -> bool:

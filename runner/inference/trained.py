@@ -46,6 +46,8 @@ class Prediction(Generic[Values]):
 
     value: Values  # a class's index, 0 or 1 for each label, or numbers in the target's units
     probabilities: Values | None = None  # for each class, also where there are two, or for each label
+    lower: Values | None = None  # the ends of a value's interval
+    upper: Values | None = None
 
 
 class Trained:

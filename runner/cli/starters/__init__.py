@@ -15,6 +15,8 @@ from runner.config.values import to_plain
 from runner.config.yaml_io import dump_inline
 from runner.data.prepare import PreparedData, prepare_data
 from runner.data.spec import LoadContext
+from runner.data.splits import ArraySplit
+from runner.data.targets.logarithm import suits_logarithm
 from runner.display.live.reporter import Reporter
 from runner.errors import UsageError
 
@@ -58,9 +60,22 @@ def for_data(
         key: _as_written(value, home.resolve()) if isinstance(value, Path) else value for key, value in given.items()
     }
     lines = _data_lines(to_plain(given), data)
+    notes = list(data.notes)
+    if _suits_logarithm(data):
+        lines.append("  # target_transform: log  # if errors matter in percent: the target has a long tail")
+        notes.append("The target is positive and skewed. If errors matter in percent, set data.target_transform: log.")
     task = next(iter(data.spec.targets.values())).describe()
-    reporter.tell([*data.notes, f"Task: {task}"], data.source.warnings)
+    reporter.tell([*notes, f"Task: {task}"], data.source.warnings)
     return template_for(data).filled(dump_inline(run_name(path, targets)), "\n".join(lines))
+
+
+def _suits_logarithm(data: PreparedData) -> bool:
+    train, targets = data.splits["train"], data.spec.targets
+    if data.settings.target_transform or data.source.standardised or not isinstance(train, ArraySplit):
+        return False
+    numbers = {name: target for name, target in targets.items() if target.task == "regression"}
+    values = [target.in_units(train.labels(name).reshape(-1, target.outputs)) for name, target in numbers.items()]
+    return bool(values) and all(suits_logarithm(column) for each in values for column in each.T)
 
 
 def _as_written(path: Path, home: Path) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from runner.aliases import JsonObject
 from runner.config.checking import Checker
 from runner.config.paths import expand_home
+from runner.config.schema import shadowing
 from runner.errors import KeyPath, SettingError, dotted
 from runner.plugins.registry import Component
 from runner.plugins.signatures import Signature
@@ -41,7 +42,8 @@ def check_parameters(
     for key, value in parameters.items():
         if isinstance(value, Path) and not value.is_absolute():  # a default: relative to the file that declares it
             parameters[key] = (_folder_of(component) / expand_home(value)).resolve()
-    return parameters, {key: checked[key] for key in shared.parameters}
+    hidden = shadowing(own.parameters)
+    return parameters, {key: checked[key] for key in shared.parameters if key not in hidden}
 
 
 def _folder_of(component: Component) -> Path:

@@ -8,6 +8,7 @@ import numpy as np
 from runner.aliases import Array
 from runner.config.schema import Task
 from runner.data.spec import Classes, Target
+from runner.data.targets.logarithm import require_positive
 from runner.data.targets.soft_labels import as_distribution, hard_labels, has_fractions, is_distribution
 from runner.errors import DataError, bad_setting, suggest
 
@@ -60,6 +61,8 @@ def encode_like(target: Target, y: Array, subject: str) -> Array:
     """Return new targets in the form that a run's own were given."""
     if target.task != "classification":
         _require_numbers(y, target.task, subject)
+        if target.log_mean:
+            require_positive(y, subject)
         return np.asarray(target.standardised(y))
     if has_fractions(y):
         return _soft_columns(y, list(target.classes or ()), subject)

@@ -1,0 +1,75 @@
+"""Learning from held-out rows how large a regression's error is likely to be, given the inputs."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingRegressor
+from threadpoolctl import ThreadpoolController
+
+from runner.aliases import Array
+
+_BLOCKS = 4
+_MOST_TREES = 60
+_MOST_FEATURES = 48
+_FEWEST_ROWS = 40  # with fewer, the scale is the same everywhere
+_FLOOR = 0.02  # of the mean error; the gamma loss needs errors above 0
+_THREADS = ThreadpoolController()
+
+
+def _one_thread() -> AbstractContextManager[object]:
+    """Return the block to use the trees in. Their threads would mostly wait: for minutes, on a busy machine."""
+    limit: AbstractContextManager[object] = _THREADS.limit(limits=1, user_api="openmp")
+    return limit
+
+
+@dataclass(frozen=True)
+class ErrorScale:
+    """The expected size of an error, as a multiple of the mean one."""
+
+    columns: Array | None = None  # of the features that the trees use
+    trees: HistGradientBoostingRegressor | None = None
+
+    def __call__(self, features: Array) -> Array:
+        if self.trees is None:
+            return np.ones(len(features))
+        with _one_thread():
+            return np.asarray(self.trees.predict(features[:, self.columns]))
+
+
+def fit_error_scale(features: Array, errors: Array, rows: Array) -> tuple[ErrorScale, Array]:
+    """Return the scale, and its value for each error when fitted without that error's block of rows.
+
+    As many trees are kept as help on the blocks that are left out, so where all errors are alike there are none.
+
+    Args:
+        features: [errors, features].
+        errors: [errors].
+        rows: The row of each error, in rising order. Blocks are runs of rows, since a series' neighbours overlap.
+    """
+    distinct, ranks = np.unique(rows, return_inverse=True)
+    if len(distinct) < _FEWEST_ROWS or not errors.any():
+        return ErrorScale(), np.ones(len(errors))
+    sizes = np.maximum(np.abs(errors) / np.abs(errors).mean(), _FLOOR)
+    columns = _telling_columns(features, sizes)
+    features, blocks = features[:, columns], ranks * _BLOCKS // len(distinct)
+    scales = np.ones((1 + _MOST_TREES, len(sizes)))  # by the number of trees
+    with _one_thread():
+        for is_out in (blocks == block for block in range(_BLOCKS)):
+            fitted = _boosted(_MOST_TREES, features[~is_out], sizes[~is_out])
+            scales[1:, is_out] = list(fitted.staged_predict(features[is_out]))
+        trees = int((sizes / scales + np.log(scales)).mean(axis=1).argmin())  # by the gamma deviance
+        return ErrorScale(columns, _boosted(trees, features, sizes) if trees else None), scales[trees]
+
+
+def _boosted(trees: int, features: Array, sizes: Array) -> HistGradientBoostingRegressor:
+    leaf = max(10, len(sizes) // 100)
+    settings = {"learning_rate": 0.1, "max_depth": 3, "min_samples_leaf": leaf, "max_bins": 32, "l2_regularization": 10}
+    return HistGradientBoostingRegressor("gamma", max_iter=trees, early_stopping=False, **settings).fit(features, sizes)
+
+
+def _telling_columns(features: Array, sizes: Array) -> Array:
+    """Return the columns whose values, or whose distances from their mean, go most with the size of the errors."""
+    logs, centred = np.log(sizes) - np.log(sizes).mean(), features - features.mean(axis=0)
+    strengths = [np.abs(logs @ each) / (each.std(axis=0) + 1e-12) for each in (centred, np.abs(centred))]
+    return np.sort(np.argsort(-np.maximum(*strengths), kind="stable")[:_MOST_FEATURES])

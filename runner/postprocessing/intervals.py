@@ -1,0 +1,98 @@
+"""Prediction intervals for a regression: conformal quantiles of held-out errors, scaled by their expected size."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from runner.aliases import Array
+from runner.data.spec import Target
+from runner.postprocessing.error_scale import ErrorScale, fit_error_scale
+from runner.postprocessing.held_out import HeldOut
+
+_MOST_ERRORS = 20_000  # that are fitted to, or scaled at a time, where a target has many values in each row
+_MOST_NUMBERS = 2**23  # in the features of those
+
+
+class Bounds(NamedTuple):
+    """The two ends of intervals, in the target's units."""
+
+    lower: Array
+    upper: Array
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """Puts an interval around each predicted value. It works on what the model learns, such as logarithms."""
+
+    target: Target
+    units: Array  # the typical error of each of a row's values
+    scales: Sequence[ErrorScale]  # of each model, since folds differ in their features
+    quantiles: tuple[float, float]  # of the errors, each divided by its unit and its scale
+
+    def around(self, predicted: Array, features: Sequence[Array]) -> Bounds:
+        """Return the bounds for [rows, ...] predictions, given each model's [rows, features]."""
+        centres = self.target.standardised(predicted.astype(float).reshape(-1, *self.units.shape))
+        # A target whose positions vary in number has a row for each of them.
+        features = [np.repeat(each, len(centres) // len(each), axis=0) for each in features]
+        logs = [np.log(_scaled(scale, centres, each)) for scale, each in zip(self.scales, features, strict=True)]
+        widths = self.units * np.exp(np.mean(logs, axis=0))
+        ends = (self.target.in_units(centres + each * widths).reshape(predicted.shape) for each in self.quantiles)
+        lower, upper = (each.astype(predicted.dtype) for each in ends)
+        return Bounds(np.minimum(lower, predicted), np.maximum(upper, predicted))
+
+
+def fewest_rows(coverage: float) -> int:
+    """Return how many held-out rows it takes to have seen an error beyond each end of the interval."""
+    return math.ceil(round(2 / (1 - coverage), 6)) - 1
+
+
+def fit_intervals(parts: Sequence[HeldOut], target: Target, coverage: float) -> Intervals:
+    """Return intervals that hold this share of new values, from the held-out rows of each model in a mean."""
+    centres = [target.standardised(part.predicted) for part in parts]
+    errors = [target.standardised(part.actual) - each for part, each in zip(parts, centres, strict=True)]
+    units = _units(np.concatenate(errors), np.concatenate([part.weights for part in parts]) > 0)
+    scales, scores = [], []
+    for part, centre, error in zip(parts, centres, errors, strict=True):
+        chosen = _sample(np.flatnonzero(part.weights > 0), part.features.shape[1])
+        relative = (error / units).ravel()[chosen]
+        scale, unseen = fit_error_scale(_described(chosen, centre, part.features), relative, chosen // units.size)
+        scales.append(scale)
+        scores.append(relative / unseen)
+    tail = (1 - coverage) / 2
+    # These quantiles are the ones that a further error falls below with just the given probability.
+    lower, upper = np.quantile(np.concatenate(scores), [tail, 1 - tail], method="weibull").tolist()
+    return Intervals(target, units, scales, (lower, upper))
+
+
+def _units(errors: Array, counts: Array) -> Array:
+    """Return the mean size of the errors at each of a row's positions, or that of all where none is known."""
+    sizes = np.where(counts, np.abs(errors), 0)
+    means, overall = sizes.sum(axis=0) / np.maximum(counts.sum(axis=0), 1), sizes.sum() / counts.sum()
+    return np.where(means > 0, means, overall or 1.0)
+
+
+def _most_errors(width: int) -> int:
+    return min(_MOST_ERRORS, _MOST_NUMBERS // (width + 1))
+
+
+def _sample(positions: Array, width: int) -> Array:
+    most = _most_errors(width)
+    return positions if len(positions) <= most else np.sort(np.random.default_rng(0).choice(positions, most, False))
+
+
+def _described(positions: Array, centres: Array, features: Array) -> Array:
+    """Return for each of these flat positions its row's features, its prediction and its place in the row."""
+    rows, *places = np.unravel_index(positions, centres.shape)
+    return np.column_stack([features[rows], centres.ravel()[positions], *places]).astype(np.float32)
+
+
+def _scaled(scale: ErrorScale, centres: Array, features: Array) -> Array:
+    parts = _in_parts(centres.size, _most_errors(features.shape[1]))
+    return np.concatenate([scale(_described(each, centres, features)) for each in parts]).reshape(centres.shape)
+
+
+def _in_parts(count: int, size: int) -> Iterator[Array]:
+    return (np.arange(start, min(start + size, count)) for start in range(0, count, size))

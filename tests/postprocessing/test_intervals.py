@@ -1,0 +1,62 @@
+"""Intervals from made-up held-out rows, whose true spread is known."""
+
+import numpy as np
+import pytest
+
+from runner.data.spec import Target
+from runner.postprocessing.held_out import HeldOut
+from runner.postprocessing.intervals import fewest_rows, fit_intervals
+
+VALUE = Target("regression", (), 1)
+
+
+def rows(count, seed, spread=lambda x: 0.2 + 2 * (x[:, 1:2] > 0), shape=(1,), width=4):
+    generator = np.random.default_rng(seed)
+    x = generator.normal(size=(count, width))
+    predicted = np.broadcast_to(x[:, 0].reshape(-1, *[1] * len(shape)), (count, *shape))
+    actual = predicted + spread(x) * generator.normal(size=predicted.shape)
+    return HeldOut(predicted, actual, np.ones(predicted.shape), x)
+
+
+def bounds(parts, new, target=VALUE, coverage=0.9):
+    lower, upper = fit_intervals(parts, target, coverage).around(new.predicted, [new.features] * len(parts))
+    assert ((lower <= new.predicted) & (new.predicted <= upper)).all()
+    return (lower <= new.actual) & (new.actual <= upper), upper - lower
+
+
+@pytest.mark.parametrize(("folds", "coverage", "width"), [(1, 0.9, 4), (3, 0.9, 4), (1, 0.5, 100)])
+def test_they_cover_the_share_and_follow_the_spread(folds, coverage, width):
+    new = rows(5000, 99, width=width)
+    covered, widths = bounds([rows(1800 // folds, seed, width=width) for seed in range(folds)], new, coverage=coverage)
+    is_noisy = new.features[:, 1] > 0
+    assert covered.mean() == pytest.approx(coverage, abs=0.03)
+    assert widths[is_noisy].mean() > 4 * widths[~is_noisy].mean()
+
+
+def test_few_rows_cover_the_share_on_average():
+    new = rows(2000, 99)
+    assert np.mean([bounds([rows(30, seed)], new)[0].mean() for seed in range(200)]) == pytest.approx(0.9, abs=0.015)
+
+
+def test_errors_that_are_all_alike_get_about_one_width():
+    _, widths = bounds([rows(500, 0, lambda x: 1)], rows(500, 1, lambda x: 1))
+    assert widths.std() < 0.1 * widths.mean()
+
+
+def test_each_step_of_a_forecast_has_its_own_width_and_gaps_do_not_count():
+    def spread(x):
+        return np.array([[1, 100], [2, 200], [4, 400]])
+
+    fitted = rows(1500, 0, spread, (3, 2))
+    fitted.actual[::2, 0], fitted.weights[::2, 0] = 1e6, 0
+    covered, _ = bounds([fitted], rows(3000, 1, spread, (3, 2)), Target("regression", (3, 2), 2))
+    assert covered.mean(axis=0) == pytest.approx(np.full((3, 2), 0.9), abs=0.03)
+
+
+def test_a_model_without_errors_gets_no_width():
+    exact = rows(100, 0, lambda x: 0)
+    assert not bounds([exact], exact)[1].any()
+
+
+def test_the_fewest_rows_have_an_error_beyond_each_end():
+    assert [fewest_rows(each) for each in (0.5, 0.9, 0.99)] == [3, 19, 199]

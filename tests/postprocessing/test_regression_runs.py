@@ -1,0 +1,121 @@
+"""`data.target_transform` and `predict --interval` in whole runs."""
+
+import contextlib
+import json
+from pathlib import Path
+
+import keras
+import numpy as np
+import polars as pl
+import pytest
+
+import runner
+from tests.helpers import assert_resumes_exactly, cli, prepare, train, write
+
+
+def prices(rows, seed):
+    """A price that is known to a few percent for some goods, and only roughly for others."""
+    generator = np.random.default_rng(seed)
+    size, kind = generator.normal(size=rows), generator.choice(["steady", "wild"], rows)
+    noise = np.where(kind == "wild", 0.5, 0.05) * generator.normal(size=rows)
+    return pl.DataFrame({"size": size, "kind": kind, "price": np.exp(5 + size + noise)})
+
+
+NEW = prices(3000, 1)
+
+
+def config(folder, **data):
+    prices(3000, 0).write_csv(folder / "prices.csv")
+    return {
+        "data": {"name": "table", "path": folder / "prices.csv", "target": "price", "target_transform": "LOG"} | data,
+        "model": {"name": "mlp", "units": []},
+        "optimizer": {"learning_rate": 0.05, "schedule": "cosine"},
+        "training": {"epochs": 8, "batch_size": 128},
+    }
+
+
+@pytest.fixture(scope="module")
+def logged(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("regression")
+    with contextlib.chdir(folder):
+        settings = config(folder, validation_fraction=0.4)
+        run = assert_resumes_exactly(lambda **options: train(settings, **options), pause_at=30)
+    (folder / "prices.csv").unlink()
+    return run
+
+
+def predicted(run, *options):
+    NEW.write_csv("new.csv")
+    result = cli("predict", run.path, "new.csv", "--output", "found.parquet", *options)
+    assert result.exit_code == 0, result.output
+    return pl.read_parquet("found.parquet")
+
+
+def assert_good_intervals(found):
+    assert found.columns == ["prediction", "lower", "upper"]
+    assert 0.87 <= NEW["price"].is_between(found["lower"], found["upper"]).mean() <= 0.93
+    ratios, is_wild = found["upper"] / found["lower"], NEW["kind"] == "wild"
+    assert found["lower"].min() > 0 and ratios.filter(is_wild).min() > ratios.filter(~is_wild).max()
+
+
+def test_the_logarithm_is_learned_and_all_results_are_in_the_targets_units(logged):
+    found = predicted(logged)["prediction"].to_numpy()
+    np.testing.assert_allclose(found, np.exp(5 + NEW["size"].to_numpy()), rtol=0.1)
+    scores = json.loads(cli("evaluate", logged.path, "new.csv", "--json").stdout)
+    assert scores["mae"] == pytest.approx(np.abs(found - NEW["price"].to_numpy()).mean(), rel=1e-4)
+    assert logged.history[-1]["val_mae"] == pytest.approx(scores["mae"], rel=0.3)
+    assert cli("export", logged.path, "m.keras").exit_code == 0
+    raw = {"size": NEW["size"].to_numpy(), "kind": keras.ops.convert_to_tensor(NEW["kind"].to_list())}
+    np.testing.assert_allclose(keras.saving.load_model("m.keras")(raw)[:, 0], found, rtol=1e-5)
+
+
+def test_intervals_cover_new_rows_without_the_runs_data(logged):
+    found = predicted(logged, "--interval", 0.9)
+    assert_good_intervals(found)
+    assert cli("predict", logged.path, "new.csv", "--interval", 0.9, "-o", "found.npz").exit_code == 0
+    with np.load("found.npz") as arrays:
+        np.testing.assert_equal(dict(arrays), {each.name: each.to_numpy() for each in found})
+
+
+def test_the_intervals_of_folds_rest_on_every_row():
+    run = train(config(Path.cwd(), test_fraction=0) | {"cross_validation": 2})
+    assert run.stats["held_out_rows"] == 3000
+    assert_good_intervals(predicted(run, "--interval", 0.9))
+
+
+@pytest.mark.parametrize(("interval", "message"), [(90, "such as 0.9"), (0.999, "needs 1,999 held-out rows")])
+def test_an_interval_that_cannot_be_given_is_refused(logged, interval, message):
+    NEW.write_csv("new.csv")
+    result = cli("predict", logged.path, "new.csv", "--interval", interval)
+    assert (result.exit_code, result.stdout) == (2, "") and message in " ".join(result.output.split())
+
+
+def test_the_logarithm_is_refused_where_there_is_none():
+    prices(50, 0).with_columns(pl.col("price").clip(upper_bound=100) - 100).write_csv("t.csv")
+    with pytest.raises(runner.DataError, match=r"50 of 50 values at or below 0.*target_transform"):
+        prepare(name="table", path="t.csv", target="price", task="regression", target_transform="log")
+    with pytest.raises(runner.ConfigError, match="is for a regression"):
+        prepare(name="table", path="t.csv", target="kind", target_transform="log")
+
+
+def test_init_suggests_the_logarithm_only_for_a_skewed_positive_target():
+    prices(500, 0).write_csv("skewed.csv")
+    prices(500, 0).with_columns(pl.col("price").log()).write_csv("even.csv")
+    for name in ("skewed", "even"):
+        shown = cli("init", f"{name}.csv", "--target", "price", "--output", f"{name}.yaml").output
+        assert ("target_transform" in shown) == ("# target_transform: log" in Path(f"{name}.yaml").read_text())
+        assert ("target_transform" in shown) == (name == "skewed")
+
+
+def test_a_plugins_own_target_transform_stays_its_own():
+    plugin = """
+        import numpy as np, runner
+
+        @runner.register_data("own_transform")
+        def source(target_transform: str = "sqrt"):
+            y = getattr(np, target_transform)(np.linspace(0.1, 2, 40))
+            return runner.Data(train=(y[:, None], y))
+    """
+    settings = {"plugins": [str(write("own.py", plugin))], "model": "mlp", "training": {"epochs": 1}}
+    run = train(settings | {"data": {"name": "own_transform", "target_transform": "log"}})
+    assert (run.status, run.stats["config"]["data"]["target_transform"]) == ("completed", "log")
