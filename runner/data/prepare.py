@@ -113,8 +113,8 @@ def _fit_targets(splits: Splits, spec: DataSpec, scale_targets: bool, takes_log:
     for name in train.arrays["y"]:
         targets[name] = with_statistics(targets[name], train.labels(name), scale_targets)
         if takes_log and targets[name].task == "regression":
-            for split in _with_own_arrays(splits):
-                logarithm.require_positive(np.asarray(split.arrays["y"][name]), f"The target {name}".strip())
+            values = np.concatenate([split.arrays["y"][name] for split in _with_own_arrays(splits)])
+            logarithm.require_positive(values, f"The target {name}".strip())
             targets[name] = logarithm.with_logarithm(targets[name], train.labels(name))
         for split in _with_own_arrays(splits) if targets[name].std else ():
             split.arrays["y"][name] = targets[name].standardised(np.asarray(split.arrays["y"][name], float))

@@ -50,7 +50,7 @@ class Predictor:
             for name, cells in block.kept.items():
                 kept[name] += (cell or "" for cell in cells)
             batches += self._batches(block)
-        arrays = {}
+        arrays: dict[str, Array] = {}
         for name, first in batches[0].items():
             whole = {key: np.concatenate([getattr(batch[name], key) for batch in batches]) for key in _fields(first)}
             arrays |= {titled(name, title): each for title, each in _arrays(self._target(name), whole).items()}

@@ -8,6 +8,7 @@ import keras
 import numpy as np
 import polars as pl
 import pytest
+import tensorflow as tf
 
 import runner
 from tests.helpers import assert_resumes_exactly, cli, prepare, train, write
@@ -65,7 +66,7 @@ def test_the_logarithm_is_learned_and_all_results_are_in_the_targets_units(logge
     assert scores["mae"] == pytest.approx(np.abs(found - NEW["price"].to_numpy()).mean(), rel=1e-4)
     assert logged.history[-1]["val_mae"] == pytest.approx(scores["mae"], rel=0.3)
     assert cli("export", logged.path, "m.keras").exit_code == 0
-    raw = {"size": NEW["size"].to_numpy(), "kind": keras.ops.convert_to_tensor(NEW["kind"].to_list())}
+    raw = {"size": tf.constant(NEW["size"].to_numpy()), "kind": tf.constant(NEW["kind"].to_list())}
     np.testing.assert_allclose(keras.saving.load_model("m.keras")(raw)[:, 0], found, rtol=1e-5)
 
 

@@ -104,7 +104,9 @@ def _listed(classes: Classes) -> list[object]:
 
 def _whole_values(y: Array) -> Array | None:
     """Return the distinct values, if all are whole numbers."""
-    if y.dtype.kind not in "biuf" or (y.dtype.kind == "f" and not (y == np.round(y)).all()):
+    if y.dtype.kind not in "biuf":
+        return None
+    if y.dtype.kind == "f" and not ((y == np.round(y)) & (np.abs(y) < 2.0**53)).all():  # beyond that, all look whole
         return None
     return np.unique(y)
 
