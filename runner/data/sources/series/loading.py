@@ -27,6 +27,8 @@ from runner.data.splitter import Splitter
 from runner.data.targets.encoding import with_statistics
 from runner.errors import DataError, bad_setting
 
+_MOST_VALIDATION_WINDOWS = 10_000  # they overlap, so more would cost time in each epoch and tell no more
+
 
 def load_series(request: SeriesRequest, splitter: Splitter, context: LoadContext) -> Data:
     """Read a table, split it by time and list its windows. A run that exists infers and fits nothing again."""
@@ -128,6 +130,8 @@ def _examples(name: str, period: Period, timeline: Timeline, values: pl.DataFram
             f"The {name} period, {_describe(period, timeline)}, has nothing to forecast: no series has a value in it "
             f"with {window.least_history:,} steps before it, and another value among the last {window.lookback:,}."
         )
+    if name == "validation" and len(examples) > _MOST_VALIDATION_WINDOWS:
+        return examples[np.sort(np.random.default_rng(0).choice(len(examples), _MOST_VALIDATION_WINDOWS, False))]
     return examples
 
 

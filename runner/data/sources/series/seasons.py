@@ -16,7 +16,7 @@ _LONGEST_SEASON = 1500  # a day of minutes; a longer cycle is left to the calend
 _LONGEST_IN_A_YEAR = 53
 _LONGEST_SEARCHED, _CYCLES_TO_SEE = 400, 4
 _COMPARED_VALUES = 200_000
-_SHORT_LOOKBACK, _LONG_LOOKBACK = 32, 500
+_SHORT_LOOKBACK, _LONG_LOOKBACK = 32, 1000
 
 
 def choose_window(
@@ -34,7 +34,7 @@ def choose_window(
     usual = _usual_seasons(timeline.frequency, min(lookback or _LONGEST_SEASON, int(1.25 * length)))
     season = season or _choose_season(timeline, targets, usual, min(lookback or length, length // _CYCLES_TO_SEE))
     if not lookback:
-        wanted = min(max(5 * season, 4 * horizon, 2 * max(usual, default=0), _SHORT_LOOKBACK), _LONG_LOOKBACK)
+        wanted = min(max(6 * season, 4 * horizon, 2 * max(usual, default=0), _SHORT_LOOKBACK), _LONG_LOOKBACK)
         lookback = season * max(2, math.ceil(min(max(wanted, horizon), 1.5 * length) / season))
     return Window(lookback, horizon, season, max(1, min(max(2, season), length // 2, lookback)))
 
