@@ -5,13 +5,17 @@ BIN := $(VENV)/bin
 # --compile: without bytecode, importing TensorFlow takes twice as long.
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --compile --constraint constraints.txt
 
-.PHONY: train test lint chaos bench
+.PHONY: train test test-extras lint chaos bench
 
 train: $(VENV)/.runtime
 	$(BIN)/runner train $(CONFIG)
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
+	HF_HUB_OFFLINE=1 $(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
+
+# Downloads two small pretrained models.
+test-extras: $(VENV)/.extras
+	$(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile tests/extras
 
 # make chaos CHAOS="--kills 500 --seed 7"
 chaos: $(VENV)/.runtime
@@ -37,4 +41,8 @@ $(VENV)/.runtime: pyproject.toml constraints.txt
 
 $(VENV)/.dev: $(VENV)/.runtime
 	@$(INSTALL) --editable '.[dev]'
+	@touch $@
+
+$(VENV)/.extras: $(VENV)/.dev
+	@$(INSTALL) --editable '.[pretrained]'
 	@touch $@

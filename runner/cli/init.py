@@ -17,7 +17,7 @@ def command(
     ] = None,
     overrides: Annotated[
         list[str] | None,
-        typer.Argument(metavar="KEY=VALUE", help="Settings of the data, such as data.test_path=b.csv."),
+        typer.Argument(metavar="KEY=VALUE", help="Such as data.test_path=b.csv, or model=pretrained."),
     ] = None,
     target: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="The column to predict; repeatable.")

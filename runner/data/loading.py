@@ -4,7 +4,8 @@ import contextlib
 import io
 import random
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from runner.data.array_splits import array_split
 from runner.data.generators import restoring
 from runner.data.given_splits import array_hashes, given_splits, is_stream
 from runner.data.preprocessing import preprocess
+from runner.data.quantiles import Builder
 from runner.data.spec import Data, LoadContext
 from runner.data.splits import ArraySplit, Splits
 from runner.data.splitter import Splitter
@@ -21,6 +23,17 @@ from runner.errors import DataError
 from runner.plugins.signatures import read_signature
 
 _LOADED_TWICE_BYTES = 2**26
+_IMAGE_SIDE = "image_side"
+
+
+def prefers_image_side(side: int) -> Callable[[Builder], Builder]:
+    """Mark a model's function, so that a source scales large images down to this side and no further."""
+
+    def mark(builder: Builder) -> Builder:
+        vars(builder)[_IMAGE_SIDE] = side
+        return builder
+
+    return mark
 
 
 @contextlib.contextmanager
@@ -40,6 +53,7 @@ def load_source(config: Config, splitter: Splitter, context: LoadContext) -> Dat
     # A source that draws from the global generators then gives the same data on every resume.
     random.seed(config.data.split_seed)
     np.random.seed(config.data.split_seed)
+    context = replace(context, image_side=getattr(config.architecture.component.target, _IMAGE_SIDE, None))
     component = config.source.component
     parameters = read_signature(component.target).parameters
     supplied = {

@@ -100,6 +100,7 @@ class LoadContext:
     progress: Note = no_progress  # shows how far a long read has come
     keeps_raw: bool = False  # the data is loaded for `evaluate`, which needs the examples as the user knows them
     is_init: bool = False  # `runner init` is asking, and will choose a model for whatever the source finds
+    image_side: int | None = None  # that of the images which the model works best on, if it says so
 
 
 @dataclass(frozen=True)

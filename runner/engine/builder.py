@@ -8,13 +8,11 @@ from dataclasses import dataclass
 import keras
 import tensorflow as tf
 
-from runner.aliases import Note
 from runner.compat.metrics import direction_of
 from runner.compat.optimizers import fuse_update, unfuse_update
 from runner.compat.tensorflow import deterministic_operations
 from runner.config.schema import Compile, Config, Mode
 from runner.data.prepare import PreparedData
-from runner.data.spec import no_progress
 from runner.data.splits import RowOrder
 from runner.engine import compilation
 from runner.engine.evaluator import Evaluator
@@ -40,6 +38,7 @@ from runner.engine.variables import Variables, global_seed_variables
 from runner.errors import bad_setting
 from runner.hooks.builtin.unfreeze import Unfreeze
 from runner.models.building import start_afresh
+from runner.models.context import BuildContext
 from runner.rundir.checkpoints import Checkpoint
 
 _BUILT_LATE = (
@@ -76,15 +75,15 @@ class Builder:
         mode: Compile,
         checkpoint: Checkpoint | None,
         peers: Peers,
-        note: Note,
+        context: BuildContext,
         model: keras.Model | None = None,
         unfreeze: Mapping[str, Unfreeze] | None = None,
-        progress: Note = no_progress,
     ) -> None:
         self._config, self._data, self._mode, self._peers = config, data, mode, peers
         self._shard, self._cleanup = shard_of(peers), ExitStack()
         self._global_seed: list[tf.Variable] = []
-        steps = self._steps = self._build(checkpoint, note) if model is None else self._adopt(model)
+        note = context.note
+        steps = self._steps = self._build(checkpoint, context) if model is None else self._adopt(model)
         batch_checks.require_full_batches(steps.model, data, config.training)
         if peers.strategy:
             batch_checks.require_divisible(data)
@@ -96,7 +95,7 @@ class Builder:
         built_variables = len(steps.model.variables)
         policy, eager = config.training.dtype_policy, mode == "eager"
         tracer = Tracer(steps.model, steps.run_optimizers, policy, eager, self._global_seed, note, steps.replicas)
-        splits = CurrentSplits(data, steps.front, progress)
+        splits = CurrentSplits(data, steps.front, context.progress)
         self._evaluator = self._cleanup.enter_context(closing(Evaluator(config, steps, splits, tracer, peers)))
         order = RowOrder(config.seed, data.shuffle, config.training.steps_per_epoch)
         self._training = TrainingCall(config, steps, tracer, splits, order, self._shard)
@@ -147,10 +146,10 @@ class Builder:
         parts = self._steps, training, self._evaluator, variables, self._unfreezing
         return CompiledModel(self._config, self._peers, *parts, info)
 
-    def _build(self, checkpoint: Checkpoint | None, note: Note) -> Steps:
+    def _build(self, checkpoint: Checkpoint | None, context: BuildContext) -> Steps:
         start_afresh(self._config.seed)
         with mirroring(self._peers.strategy):
-            steps = make_steps(self._config, self._data, checkpoint, note)
+            steps = make_steps(self._config, self._data, checkpoint, context)
             self._global_seed += global_seed_variables()
         if steps.follows_fit and self._peers.strategy:
             fix = "Remove compile(), and put its optimizer, loss and metrics in the config"

@@ -12,10 +12,9 @@ from runner.compat.layers import all_layers, model_variables, own_weights
 from runner.data.prepare import PreparedData
 from runner.data.spec import DataSpec, unnamed
 from runner.data.splits import ArraySplit, Indices, StreamSplit, aligned, leaves
-from runner.models.front import Front, front_of
+from runner.models.front import BATCH_ROWS, Front, front_of
 
 _FEATURE = "front:"  # with a number, the name of a feature among a batch's inputs
-_BATCH_ROWS = 32  # not a setting, since the last bits of a feature depend on it
 
 
 class CurrentSplits(Mapping[str, ArraySplit | StreamSplit]):
@@ -105,4 +104,4 @@ def _batches(split: ArraySplit) -> list[Indices]:
     for x in split.arrays["x"].values():
         if x.dtype.kind in "TUSO" and len(x.shape) == 1:
             lengths += [len(text) for text in x[split.rows]]
-    return np.split(np.argsort(lengths, kind="stable"), range(_BATCH_ROWS, len(split), _BATCH_ROWS))
+    return np.split(np.argsort(lengths, kind="stable"), range(BATCH_ROWS, len(split), BATCH_ROWS))

@@ -13,6 +13,7 @@ from runner.data.splits import PROBE_SEED, ArraySplit, Batch, StreamSplit, map_b
 from runner.engine.objective.label_formats import LabelFormat, TargetBatch, score, spread
 from runner.engine.objective.objective import output_for
 from runner.models.building import has_fixed_batch
+from runner.models.front import BATCH_ROWS, front_of
 from runner.postprocessing.calibration import as_logits
 from runner.postprocessing.features import features_of
 from runner.postprocessing.held_out import HeldOut
@@ -85,6 +86,8 @@ class ForwardPass:
 
     def _batch_rows(self) -> int:
         """Return the rows of a batch. Only for vectors of floats does their size tell what a row costs."""
+        if front_of(self._model):
+            return BATCH_ROWS
         rows, inputs, targets = self._batch_size * _BATCH_FACTOR, self._spec.inputs.values(), self._spec.targets
         if not all(len(each.shape) == 1 and each.dtype.startswith("float") for each in inputs):
             return rows

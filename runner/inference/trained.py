@@ -23,6 +23,7 @@ from runner.data.spec import UNNAMED, DataSpec, Target, unnamed
 from runner.data.splits import ArraySplit, Batch, StreamSplit
 from runner.errors import UsageError
 from runner.inference.refitting import class_weights_of, read_own_data
+from runner.models.context import BuildContext
 from runner.plugins.loading import load_plugins
 from runner.plugins.snapshot import Snapshot
 from runner.postprocessing.fitted import Postprocessing, PostprocessingSettings
@@ -135,8 +136,9 @@ class Trained:
 
         document = self.document()
         with document.placing_errors(), self._session():
-            training = self.training
-            model = build_model(check_model(document), self.spec, training["dtype_policy"], training["batch_size"])
+            policy, batch_size = self.training["dtype_policy"], self.training["batch_size"]
+            context = BuildContext(self.folder.model_files())
+            model = build_model(check_model(document), self.spec, policy, batch_size, context)
         load_for_use(model, self.checkpoint)
         return model
 

@@ -16,17 +16,23 @@ from runner.data.generators import restoring
 from runner.data.prepare import precision_of
 from runner.data.spec import DataSpec, Input, unnamed
 from runner.errors import bad_setting, first_lines
+from runner.models.context import BuildContext
+from runner.plugins.signatures import read_signature
 from runner.plugins.user_code import is_users_fault
 
 _NAME = ("model", "name")
 _SAMPLE_ROWS = 2
 
 
-def build_model(architecture: Choice, spec: DataSpec, policy: str, batch_size: int) -> keras.Model:
+def build_model(
+    architecture: Choice, spec: DataSpec, policy: str, batch_size: int, context: BuildContext | None = None
+) -> keras.Model:
     """Return the config's model, built. Call this inside `own_session`."""
     component = architecture.component
+    parameters, context = read_signature(component.target).parameters, context or BuildContext()
+    supplied = {name: context if parameters[name].annotation is BuildContext else spec for name in component.supplied}
     with dtype_policy(policy):
-        model = component.target(**dict.fromkeys(component.supplied, spec), **architecture.parameters)
+        model = component.target(**supplied, **architecture.parameters)
         if not isinstance(model, keras.Model):
             raise bad_setting(_NAME, f"{component.name} must give a keras.Model, not {type(model)}.")
         if has_forward_pass(model) and not _is_built_from_inputs(model):

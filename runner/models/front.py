@@ -13,6 +13,10 @@ from runner.errors import bad_setting, first_lines
 if TYPE_CHECKING:
     import keras
 
+# The examples that pass a front at once. It isn't the training's batch size, which suits the small layers after it,
+# and no setting, since the last bits of a feature depend on it.
+BATCH_ROWS = 32
+
 
 @dataclass(frozen=True)
 class Front:

@@ -24,6 +24,7 @@ _RESERVED_NAMES = {
     ),
     "schedule": ("constant", "cosine", "exponential", "linear", "one_cycle"),
 }  # fmt: skip
+_SUPPLIED_TYPES = {"model": ("DataSpec", "BuildContext"), "data": ("Splitter", "LoadContext")}
 
 
 @dataclass
@@ -63,7 +64,7 @@ class Component:
             return () if is_factory else tuple(leading)
         if self.kind == "schedule":  # either a function of the step, or something that returns one
             return tuple(name for name in list(parameters)[:1] if name in ("step", "global_step"))
-        supplied_types = {"model": ["DataSpec"], "data": ["Splitter", "LoadContext"]}.get(self.kind, [])
+        supplied_types = _SUPPLIED_TYPES.get(self.kind, ())
         return tuple(
             name
             for name, parameter in parameters.items()

@@ -4,7 +4,7 @@ import itertools
 import json
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -29,6 +29,7 @@ from runner.rundir.run_record import FORMAT_VERSION, RunRecord
 
 SOURCE = "source"
 _FOLDS = "folds"
+_MODEL_FILES = "model"  # a folder in source/
 _BACKUP = "run.json.bak"
 _STARTING = f".start{PARTIAL}"  # tells a start that was killed from a run that has lost its run.json
 _MADE_BEFORE_RECORD = {"config.yaml", "metrics.jsonl", "checkpoints", "tensorboard", SOURCE, _FOLDS, _BACKUP}
@@ -166,6 +167,14 @@ class RunFolder:
         """Write `files`, given by their relative names, into source/."""
         for name, content in files.items():
             self.write_file(self.source / name, content)
+
+    def write_model_files(self, files: Mapping[str, bytes]) -> None:
+        """Store what the run's model needs to be built again, such as a pretrained backbone's config."""
+        self.write_source({f"{_MODEL_FILES}/{name}": content for name, content in files.items()})
+
+    def model_files(self) -> dict[str, bytes]:
+        """Return what `write_model_files` has stored."""
+        return {file.name: file.read_bytes() for file in (self.source / _MODEL_FILES).glob("*") if file.is_file()}
 
     def write_record(self, record: RunRecord) -> None:
         """Replace run.json and its backup with `record`."""

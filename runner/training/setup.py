@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -23,6 +23,7 @@ from runner.errors import bad_setting
 from runner.hooks.base import Hook
 from runner.hooks.builtin.unfreeze import Unfreeze
 from runner.hooks.context import MetricNames
+from runner.models.context import BuildContext
 from runner.plugins.loading import load_plugins
 from runner.plugins.snapshot import Snapshot
 from runner.postprocessing.checks import check_postprocessing
@@ -63,6 +64,7 @@ class Experiment:
     rates: LearningRates
     clock: Clock
     cluster: Cluster
+    model_files: Mapping[str, bytes]  # what the model needs to be built again
 
 
 def load_config(
@@ -91,6 +93,7 @@ def prepare(
     cluster: Cluster | None = None,
     context: LoadContext | None = None,
     given: Given | None = None,
+    model_files: Mapping[str, bytes] | None = None,
 ) -> Iterator[Experiment]:
     """Read the data, build and compile the model, and resolve the config.
 
@@ -103,6 +106,7 @@ def prepare(
         cluster: The workers, each of which makes this call.
         context: The preprocessing that an existing run or sweep stored.
         given: A script's own objects, in place of the config's model, data and callbacks.
+        model_files: Those that the run of the `checkpoint` has kept for building its model.
     """
     cluster, clock, is_new = cluster or Cluster(), Clock(), fingerprint is None
     agreement.require_same_config(cluster, config)
@@ -127,7 +131,8 @@ def prepare(
         stack.enter_context(explaining_memory(config))
         stack.enter_context(run_session(config, builds_model=given is None))
         model, unfreeze = given.model if given else None, hook_setup.of_kind(hooks, Unfreeze)
-        builder = Builder(config, data, mode, checkpoint, cluster, reporter.note, model, unfreeze, reporter.progress)
+        building = BuildContext(dict(model_files or {}), reporter.note, reporter.progress)
+        builder = Builder(config, data, mode, checkpoint, cluster, building, model, unfreeze)
         stack.callback(builder.close)
         reported = builder.reported_metrics()
         names = _metric_names(reported, hooks)
@@ -139,7 +144,7 @@ def prepare(
             reporter.warn(warning)
         resolved = resolve(config, data, in_force, engine.info, names, hooks, callback_entries)
         data.spec = replace(data.spec, output=resolved.model.output)
-        yield Experiment(resolved, data, engine, hooks, names, LearningRates(resolved), clock, cluster)
+        yield Experiment(resolved, data, engine, hooks, names, LearningRates(resolved), clock, cluster, building.files)
 
 
 def _read_data(

@@ -41,6 +41,7 @@ def run_new(
         folder = RunFolder(run_dir) if run_dir else RunFolder.make_fresh(requested.name)
         with folder.claim():
             folder.write_source(sources)
+            folder.write_model_files(experiment.model_files)
             folder.create(record, plugins, diff)
             run(experiment, folder, record, None, launch)
     return folder

@@ -2,14 +2,17 @@
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import runner.training  # noqa: F401  (registers the built-ins)
 from runner.aliases import JsonObject
+from runner.cli.starters import pretrained
 from runner.cli.starters.naming import run_name
 from runner.cli.starters.templates import template_for
 from runner.config.compose import compose
+from runner.config.document import Document
+from runner.config.schema import Config
 from runner.config.sections import check_config, check_structure
 from runner.config.values import to_plain
 from runner.config.yaml_io import dump_inline
@@ -45,28 +48,59 @@ def for_data(
 
     `forecast` holds the settings that make a table a series, if it is one.
     """
-    if other := next((each for each in overrides if not each.startswith("data.")), None):
-        raise UsageError(f"{other}: init takes settings of `data` only. Edit the rest in the file that it writes.")
-    document = compose(
-        {"data": _source(path, targets, overrides, forecast), "model": "mlp"}, overrides, label=str(path), stored=True
-    )
+    source = _source(path, targets, overrides, forecast)
+    model = _asked_model(overrides)
+    document, config, data = _read(source, model or "mlp", overrides, reporter)
+    if model is None and pretrained.suits(data):
+        model = "pretrained"
+        document, config, data = _read(source, model, overrides, reporter)  # at the size that it prefers
+    with document.placing_errors():
+        if model == "pretrained":
+            template = pretrained.template(data, _given(document, "model", config.architecture.parameters, home))
+        else:
+            template = template_for(data)
+    if model == "cnn" and template.file != "images.yaml":
+        raise UsageError(f"model=cnn is for images, and {path} holds none.")
+    lines = _data_lines(_given(document, "data", dict(config.source.parameters) | vars(data.settings), home), data)
+    task = next(iter(data.spec.targets.values())).describe()
+    advice = [] if model else pretrained.advice(data)
+    if _suits_logarithm(data):
+        lines.append("  # target_transform: log  # if errors matter in percent: the target has a long tail")
+        advice.append("The target is positive and skewed. If errors matter in percent, set data.target_transform: log.")
+    reporter.tell([*data.notes, f"Task: {task}", *advice], data.source.warnings)
+    return template.filled(dump_inline(run_name(path, targets)), "\n".join(lines))
+
+
+def _asked_model(overrides: Sequence[str]) -> str | None:
+    """Return the model that the overrides choose, if any, and refuse those that `init` can't honour."""
+    others = [each for each in overrides if not each.startswith("data.")]
+    if others in (["model=cnn"], ["model.name=cnn"]):
+        return "cnn"
+    for each in others:
+        key, _, value = each.partition("=")
+        if not (value == "pretrained" if key in ("model", "model.name") else key.startswith("model.")):
+            taken = "settings of `data`, model=pretrained with its settings, and model=cnn"
+            raise UsageError(f"{each}: init takes only {taken}. Edit the rest in the file that it writes.")
+    return "pretrained" if others else None
+
+
+def _read(
+    source: JsonObject, model: str, overrides: Sequence[str], reporter: Reporter
+) -> tuple[Document, Config, PreparedData]:
+    document = compose({"data": source, "model": {"name": model}}, overrides, label=str(source["path"]), stored=True)
     with document.placing_errors():
         check_structure(document, print)
         config = check_config(document, [], "", print)
-        data = prepare_data(config, LoadContext(progress=reporter.progress, is_init=True))
-    known = dict(config.source.parameters) | vars(data.settings)
-    given = {key: known.get(key, value) for key, value in document.values["data"].items()}
-    given = {
-        key: _as_written(value, home.resolve()) if isinstance(value, Path) else value for key, value in given.items()
-    }
-    lines = _data_lines(to_plain(given), data)
-    notes = list(data.notes)
-    if _suits_logarithm(data):
-        lines.append("  # target_transform: log  # if errors matter in percent: the target has a long tail")
-        notes.append("The target is positive and skewed. If errors matter in percent, set data.target_transform: log.")
-    task = next(iter(data.spec.targets.values())).describe()
-    reporter.tell([*notes, f"Task: {task}"], data.source.warnings)
-    return template_for(data).filled(dump_inline(run_name(path, targets)), "\n".join(lines))
+        return document, config, prepare_data(config, LoadContext(progress=reporter.progress, is_init=True))
+
+
+def _given(document: Document, section: str, checked: Mapping[str, object], home: Path) -> JsonObject:
+    """Return the settings that a section names, with their checked values."""
+    given = {key: checked.get(key, value) for key, value in document.values[section].items()}
+    written: JsonObject = to_plain(
+        {key: _as_written(value, home.resolve()) if isinstance(value, Path) else value for key, value in given.items()}
+    )
+    return written
 
 
 def _suits_logarithm(data: PreparedData) -> bool:

@@ -22,22 +22,23 @@ from runner.engine.steps.steps import Steps
 from runner.engine.steps.traced_step import TracedStep
 from runner.errors import KeyPath, bad_setting
 from runner.models.building import build_model
+from runner.models.context import BuildContext
 from runner.models.keras_objects import make_layer
 from runner.rundir.checkpoints import Checkpoint
 
 
-def make_steps(config: Config, data: PreparedData, checkpoint: Checkpoint | None, note: Note) -> Steps:
+def make_steps(config: Config, data: PreparedData, checkpoint: Checkpoint | None, context: BuildContext) -> Steps:
     """Make everything that has variables, always in this order, since seeds and names follow from it."""
     training = config.training
     with refusing_oversized_weights():
-        model = build_model(config.architecture, data.spec, training.dtype_policy, training.batch_size)
+        model = build_model(config.architecture, data.spec, training.dtype_policy, training.batch_size, context)
     if model.compiled:
         steps: Steps = make_compiled_steps(model, config, data, _augmentation(data))
     else:
-        steps = _configured_steps(model, config, data, note)
+        steps = _configured_steps(model, config, data, context.note)
     unused_settings.require_own_scores(config, steps)
     # Before the optimizer is built, since some copy the weights, and before a trace fixes any constants.
-    set_first_weights(model, data.spec, config, checkpoint, note)
+    set_first_weights(model, data.spec, config, checkpoint, context.note)
     return steps
 
 

@@ -75,8 +75,10 @@ def resumed_experiment(origin: Origin, overrides: Sequence[str], launch: Launch)
         changes.require_limits_ahead(config, origin.step, progress.epochs_completed, progress.batch)
         # If run.json took the preprocessing with it, that is fitted again, by the rules of the run's format.
         stored = LoadContext(record.data_spec.get("preprocessing", {} if record.format_version == 1 else None))
+        fingerprint, checkpoint = record.data_fingerprint, origin.checkpoint
+        files = origin.folder.model_files() if checkpoint else None
         with prepare(
-            config, launch.reporter, launch.hooks, record.data_fingerprint, origin.checkpoint, cluster, stored
+            config, launch.reporter, launch.hooks, fingerprint, checkpoint, cluster, stored, model_files=files
         ) as ready:
             changes.require_rate_takes_effect(overrides, ready.config, ready.rates, origin.step)
             yield ready

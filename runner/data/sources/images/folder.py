@@ -40,7 +40,7 @@ def image_folder(
     decoding = Decoding(stored.decoding.levels if stored else found.levels, max_pixels)
     for kind, (black, white) in (decoding.levels or {}).items():
         notes.append(f"Images of {kind}: {black:g} is black, and {white:g} is white.")
-    height, width = (size, size) if isinstance(size, int) else size or _fitting_size(found.sizes)
+    height, width = (size, size) if isinstance(size, int) else size or _fitting_size(found.sizes, context.image_side)
     shape = (height, width, 3 if found.in_colour else 1)
     notes.append(f"{len(files):,} images, as {height}×{width} in {'colour' if found.in_colour else 'grey'}.")
     examples: dict[str, Any] = {name: labelled(split, classes, shape, decoding) for name, split in splits.items()}
@@ -66,7 +66,8 @@ def _split_folders(path: Path, notes: list[str]) -> dict[str, Path]:
     return found
 
 
-def _fitting_size(sizes: set[tuple[int, int]]) -> tuple[int, int]:
+def _fitting_size(sizes: set[tuple[int, int]], preferred: int | None) -> tuple[int, int]:
     """Return the default height and width. Small images of one size stay as they are."""
     side = max(max(size) for size in sizes)
-    return next(iter(sizes)) if len(sizes) == 1 and side <= _LARGEST_KEPT_SIDE else (min(side, _DEFAULT_SIDE),) * 2
+    is_kept = len(sizes) == 1 and side <= (preferred or _LARGEST_KEPT_SIDE)
+    return next(iter(sizes)) if is_kept else (min(side, preferred or _DEFAULT_SIDE),) * 2

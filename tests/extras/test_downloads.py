@@ -1,0 +1,111 @@
+"""A hub on loopback, and all the ways in which it can fail."""
+
+import hashlib
+import shutil
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from huggingface_hub import constants
+
+import runner
+from runner.models.context import BuildContext
+from runner.models.pretrained.downloads import download
+from tests.helpers import resume, train_on
+
+DATA = runner.Data(train=(np.zeros((12, 16, 16, 3), "uint8"), np.arange(12) % 2))
+REFUSALS = {"gated": (403, "GatedRepo"), "private": (401, "RepoNotFound"), "busy": (503, ""), "blocked": (403, "")}
+
+
+@pytest.fixture
+def hub(image_preset, tmp_path, monkeypatch):
+    """Serves the tiny preset as `our/tiny`. Like a mirror, it gives no reason for a 404."""
+    files = {file.name: file.read_bytes() for file in image_preset.iterdir()} | {"large": bytes(25_000_000)}
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            _, _, model, *_, name = self.path.split("/")
+            content = files.get(name) if model in ("tiny", "cut") else None
+            status, code = REFUSALS.get(model, (404 if content is None else 200, ""))
+            self.send_response(status)
+            self.send_header("X-Error-Code", code)
+            self.send_header("Content-Length", str(len(content or b"")))
+            if content:
+                self.send_header("X-Repo-Commit", "a" * 40)
+                self.send_header("ETag", hashlib.sha256(content).hexdigest())
+            self.end_headers()
+            if content and self.command == "GET" and model != "cut":
+                self.wfile.write(content)
+
+        do_GET = do_HEAD
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        address = f"http://127.0.0.1:{server.server_port}"
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, address)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "ENDPOINT", address)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+        for module in ("utils._http", "file_download"):  # no pauses between its attempts
+            monkeypatch.setattr(f"huggingface_hub.{module}.time", SimpleNamespace(sleep=lambda _: None))
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.shutdown()
+
+
+def start(name, **options):
+    return train_on(DATA, "pretrained", f"model.preset=hf://{name}", **options)
+
+
+def test_a_cached_model_needs_no_hub_and_a_run_needs_no_cache(hub, monkeypatch):
+    first = start("our/tiny")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    second = start("our/tiny", pause_at_step=1)
+    shutil.rmtree("cache")
+    assert resume(second).stats["weights_sha256"] == first.stats["weights_sha256"]
+    with pytest.raises(runner.RunnerError, match="hf://our/tiny: it isn't in the cache, and HF_HUB_OFFLINE is set"):
+        start("our/tiny")
+
+
+def test_a_download_shows_its_progress(hub):
+    notes, progress = [], []
+    download("our/tiny", "large", BuildContext(note=notes.append, progress=progress.append))
+    assert notes == ["Downloading large of hf://our/tiny (25 MB)."]
+    assert progress[-1] == "Downloading large of hf://our/tiny: 25 of 25 MB"
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("our/typo", "model.preset: there is no model hf://our/typo"),
+        ("our/private", "If it is private, run `hf auth login`"),
+        ("our/gated", "is gated. Accept its terms"),
+        ("our/busy", "answers 503 Service Unavailable"),
+        ("our/blocked", "answers 403 Forbidden"),
+        ("our/cut", r"the connection to http://127.0.0.1:\d+ failed"),
+        ("a/b/c", "Write hf://OWNER/NAME"),
+    ],
+)
+def test_a_failure_says_why(hub, name, message):
+    with pytest.raises(runner.RunnerError, match=message):
+        start(name)
+
+
+def test_a_hub_that_cannot_be_reached_is_not_taken_for_a_missing_file(hub):
+    hub.shutdown()
+    hub.server_close()
+    with pytest.raises(runner.RunnerError, match=r"failed \(.*refused\). Check the network"):
+        start("our/tiny")
+
+
+def test_keras_hub_still_needs_its_patch():
+    result = subprocess.run([sys.executable, "-c", "import keras_hub"], capture_output=True, text=True)
+    assert "cannot import name 'get_keras_mask'" in result.stderr
