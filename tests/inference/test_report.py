@@ -7,12 +7,14 @@ import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import keras
 import numpy as np
 import pytest
 
 import runner
+from runner.inference.evaluate.compiled import implied_task
 from runner.inference.evaluate.outcomes import Outcome, Sampler
 from tests.helpers import ROOT, blobs, cli, train, train_on
 from tests.tables import numbered, save
@@ -53,7 +55,7 @@ def test_a_regression_of_a_table(home):
 
 def test_it_says_which_side_wins():
     x = np.random.default_rng(0).uniform(-1, 1, (900, 2))
-    data = runner.Data(train=(x, (x[:, 0] * x[:, 1] > 0).astype(int)))
+    data = runner.Data(train=(x, (x[:, 0] * x[:, 1] > 0) ^ (np.arange(900) % 20 == 0)))
     text = report(train_on(data, "mlp", "optimizer.learning_rate=0.005"), "--baselines")
     assert "The model beats the linear baseline in loss and accuracy." in text
     assert "The boosted-tree baseline beats the model in loss" in text
@@ -88,11 +90,13 @@ def test_the_rows_of_a_group_are_drawn_together_and_users_text_stays_text():
 def test_several_targets_with_weights():
     x, y = blobs(300)
     weights = (np.arange(300) % 5 > 0) * 1.0
-    targets = {"kind": y, "size": np.where(weights, 100 * x[:, 3], 1e4)}
-    data = runner.Data(train=(x, targets, weights), validation=(x[::3], {"kind": y[::3], "size": 100 * x[::3, 3]}))
-    found = report(train_on(data), "--json", "--baselines", "--intervals", "--html", "page.html")
+    size = 100 * x[:, 3] + 20 * np.random.default_rng(1).normal(size=300)
+    targets = {"kind": y[:200], "size": np.where(weights, size, 1e4)[:200]}
+    held_out = (x[200:], {"kind": y[200:], "size": size[200:]})
+    data = runner.Data(train=(x[:200], targets, weights[:200]), validation=held_out)
+    found = report(train_on(data), "--json", "--baselines", "--intervals")
     linear = found["baselines"]["linear"]
-    assert linear["size_r2"] > 0.999
+    assert linear["size_r2"] > 0.9
     assert linear["loss"] == pytest.approx(linear["kind_loss"] + linear["size_loss"])
     assert set(linear) == set(found["intervals"]) == set(found) - {"baselines", "intervals"}
 
@@ -133,21 +137,30 @@ def test_a_released_run_whose_data_has_moved():
 
 
 @pytest.mark.parametrize(
-    ("loss", "activation", "outputs"),
-    [("sparse_categorical_crossentropy", "softmax", 3), (keras.losses.BinaryCrossentropy(True), None, 1)],
+    ("loss", "y", "output", "task", "predicted"),
+    [
+        (keras.losses.BinaryCrossentropy(from_logits=True), [0, 1], [[0.2], [-0.2]], "classification", [1, 0]),
+        ("categorical_crossentropy", [[1, 0], [0, 1]], [[0.1, 0.9], [0.8, 0.2]], "classification", [1, 0]),
+        ("binary_crossentropy", [[1, 0]], [[0.2, 0.7]], "multilabel", [[0, 1]]),
+        ("mae", [1.0], [[2.5]], "regression", [[2.5]]),
+    ],
 )
-def test_a_scripts_run_is_scored_as_it_was_compiled(loss, activation, outputs):
-    x, y = blobs(150, classes=max(2, outputs))
+def test_a_compiled_loss_implies_a_task(loss, y, output, task, predicted):
+    target, outcome = implied_task(SimpleNamespace(loss=loss), Outcome(np.array(y), np.array(output)))
+    assert (target.task, outcome.predicted.tolist()) == (task, predicted)
+
+
+def test_a_scripts_run_is_scored_as_it_was_compiled():
+    x, y = blobs(150)
     x[:, 4] = 0
-    model = keras.Sequential([keras.Input((5,)), keras.layers.Dense(outputs, activation)])
-    model.compile(keras.optimizers.SGD(0.3), loss, metrics=["accuracy"])
+    model = keras.Sequential([keras.Input((5,)), keras.layers.Dense(3, "softmax")])
+    model.compile(keras.optimizers.SGD(0.3), "sparse_categorical_crossentropy", metrics=["accuracy"])
     runner.fit(model, x, y, epochs=3, run_dir="fitted", verbose=0)
     np.savez("new.npz", x=x, y=y)
     found = report("fitted", "new.npz", "--json", "--intervals", "--importance", "--html", "page.html")
     assert all(found["intervals"][name][0] < found[name] < found["intervals"][name][1] for name in ("loss", "accuracy"))
     assert found["importance"]["x[4]"] == 0 < max(found["importance"].values())
-    shares = keras.ops.sigmoid(model(x)).numpy() if outputs == 1 else model(x).numpy()
-    right = (np.c_[1 - shares, shares] if outputs == 1 else shares)[np.arange(150), y]
+    right = model(x).numpy()[np.arange(150), y]
     assert int(worst_rows()[0]["row, from 0"]) == right.argmin()
     assert "runner.fit doesn't store them" in cli("evaluate", "fitted", "new.npz", "--baselines").stderr
 
