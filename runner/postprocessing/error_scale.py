@@ -37,7 +37,7 @@ class ErrorScale:
             return np.asarray(self.trees.predict(features[:, self.columns]))
 
 
-def fit_error_scale(features: Array, errors: Array, rows: Array) -> tuple[ErrorScale, Array]:
+def fit_error_scale(features: Array, errors: Array, rows: Array, *, overlap: bool) -> tuple[ErrorScale, Array]:
     """Return the scale, and its value for each error when fitted without that error's block of rows.
 
     As many trees are kept as help on the blocks that are left out, so where all errors are alike there are none.
@@ -45,14 +45,16 @@ def fit_error_scale(features: Array, errors: Array, rows: Array) -> tuple[ErrorS
     Args:
         features: [errors, features].
         errors: [errors].
-        rows: The row of each error, in rising order. Blocks are runs of rows, since a series' neighbours overlap.
+        rows: The row of each error, in rising order.
+        overlap: Whether neighbouring rows share their errors, as a series' windows do. Only then are blocks runs of
+            rows: in a sorted table, each run is unlike the others.
     """
     distinct, ranks = np.unique(rows, return_inverse=True)
     if len(distinct) < _FEWEST_ROWS or not errors.any():
         return ErrorScale(), np.ones(len(errors))
     sizes = np.maximum(np.abs(errors) / np.abs(errors).mean(), _FLOOR)
     columns = _telling_columns(features, sizes)
-    features, blocks = features[:, columns], ranks * _BLOCKS // len(distinct)
+    features, blocks = features[:, columns], ranks * _BLOCKS // len(distinct) if overlap else ranks % _BLOCKS
     scales = np.ones((1 + _MOST_TREES, len(sizes)))  # by the number of trees
     with _one_thread():
         for is_out in (blocks == block for block in range(_BLOCKS)):

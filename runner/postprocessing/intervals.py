@@ -14,6 +14,9 @@ from runner.postprocessing.held_out import HeldOut
 
 _MOST_ERRORS = 20_000  # that are fitted to, or scaled at a time, where a target has many values in each row
 _MOST_NUMBERS = 2**23  # in the features of those
+# Held-out errors are those of single folds, and the folds' mean errs less, by how much no held-out row can show.
+# Where it gains nothing, this takes about one point off a coverage of 90%.
+_MEAN_OF_FOLDS = 0.96
 
 
 class Bounds(NamedTuple):
@@ -58,13 +61,15 @@ def fit_intervals(parts: Sequence[HeldOut], target: Target, coverage: float) -> 
     for part, centre, error in zip(parts, centres, errors, strict=True):
         chosen = _sample(np.flatnonzero(part.weights > 0), part.features.shape[1])
         relative = (error / units).ravel()[chosen]
-        scale, unseen = fit_error_scale(_described(chosen, centre, part.features), relative, chosen // units.size)
+        features, rows = _described(chosen, centre, part.features), chosen // units.size
+        scale, unseen = fit_error_scale(features, relative, rows, overlap=units.ndim > 1)
         scales.append(scale)
         scores.append(relative / unseen)
     tail = (1 - coverage) / 2
     # These quantiles are the ones that a further error falls below with just the given probability.
     lower, upper = np.quantile(np.concatenate(scores), [tail, 1 - tail], method="weibull").tolist()
-    return Intervals(target, units, scales, (lower, upper))
+    shrunk = _MEAN_OF_FOLDS if len(parts) > 1 else 1.0
+    return Intervals(target, units, scales, (lower * shrunk, upper * shrunk))
 
 
 def _units(errors: Array, counts: Array) -> Array:
