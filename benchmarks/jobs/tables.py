@@ -33,6 +33,7 @@ class Result:
     rows: int
     errors: dict[str, float]  # ours under "runner", and each peer's
     seconds: float
+    coverage: float | None  # the share of the test values within `predict --interval 0.9`
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -63,13 +64,21 @@ def measure(table: Table, folder: Path, peers: str, most_rows: int | None) -> Re
     )
     seconds = sum(run([RUNNER, *command], folder).seconds for command in commands)
     errors = {name: error(folder / f"{name}.csv", truth, table.classes) for name in ("runner", "catboost", "lightgbm")}
-    return Result(rows, errors, seconds)
+    return Result(rows, errors, seconds, None if table.classes else coverage(folder, truth))
+
+
+def coverage(folder: Path, truth: pl.Series) -> float:
+    run([RUNNER, "predict", "run", "test.csv", "--interval", "0.9", "--output", "intervals.csv"], folder)
+    found = pl.read_csv(folder / "intervals.csv")
+    return float(truth.cast(float).is_between(found["lower"], found["upper"]).mean())
 
 
 def split(table: Table, folder: Path, most_rows: int | None) -> tuple[int, pl.Series]:
     """Write train.csv, and test.csv without its target. Return the number of training rows, and that target."""
-    cells = pl.read_csv(table.file, has_header=table.header, infer_schema=False).drop(table.drop)
-    cells = cells.filter(pl.col(table.target).is_not_null()).with_columns(pl.all().str.strip_chars())
+    cells = pl.read_csv(table.file, has_header=table.header, infer_schema=False)
+    if not table.header:
+        cells.columns = [f"column_{number}" for number in range(1, cells.width + 1)]
+    cells = cells.drop(table.drop).filter(pl.col(table.target).is_not_null()).with_columns(pl.all().str.strip_chars())
     is_test = np.arange(cells.height) % 5 == 0
     train, test = cells.filter(~is_test), cells.filter(is_test)
     if most_rows and most_rows < train.height:
@@ -98,3 +107,6 @@ def report(results: dict[str, Result]) -> None:
     print_table(rows)
     mean = geometric_mean(max(ratio, LEAST_RATIO) for ratio in ratios.values())
     print(f"Geometric mean, with no table below {LEAST_RATIO}: {mean:.3f}. Worst: {max(ratios.values()):.3f}.")
+    for name, each in results.items():
+        if each.coverage is not None:
+            print(f"The 90% intervals of {name} hold {each.coverage:.1%} of its test values.")

@@ -25,14 +25,19 @@ class Distribution:
     mean: float
     std: float
     edges: list[float]  # of up to `BINS` bins, rising from the lowest value to the highest
+    filled: list[float]  # for each bin, how far a value fills it on average: one above it counts 1, one below it 0
 
     @classmethod
     def of(cls, values: Array) -> "Distribution":
         """Summarise a sample, without its NaNs and infinities."""
         values = values[np.isfinite(values)].astype(float)
         if not len(values):
-            return cls(0.0, 1.0, [0.0])
-        return cls(float(values.mean()), float(values.std()) or 1.0, _edges(values).tolist())
+            return cls(0.0, 1.0, [0.0], [])
+        edges = _edges(values)
+        filled = np.diff([np.minimum(values, edge).mean() for edge in edges]) / np.diff(edges)
+        return cls(
+            float(values.mean()), float(values.std()) or 1.0, edges.tolist(), filled.clip(0, 1).round(4).tolist()
+        )
 
     @property
     def is_flag(self) -> bool:

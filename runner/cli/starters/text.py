@@ -24,8 +24,7 @@ def file_and_settings(data: PreparedData) -> tuple[str, dict[str, object]]:
     terms = max(1, rows * _terms_per_row(data))
     most_epochs = max(_LEAST_EPOCHS, int(_MOST_TERMS / terms))
     if FEATURES in data.spec.inputs:
-        settings = table.settings_for(data)
-        return "table.yaml", settings | {"epochs": min(int(str(settings["epochs"])), most_epochs)}
+        return "table.yaml", table.settings_for(data, most_epochs)
     batch_size = 32 if rows < 1_500 else 64 if rows < 6_000 else 128 if rows < 50_000 else 512
     epochs = max(min(_EPOCHS, most_epochs), min(50, math.ceil(_LEAST_STEPS / math.ceil(rows / batch_size))))
     folds = folds_section(data, _FOLDS if terms * epochs <= _MOST_TERMS else 1)

@@ -18,7 +18,7 @@ _FOOTNOTES = {
     "schedule": "Keras's schedules, and your own, give the rate itself. The others give a share of learning_rate.",
     "optimizer": "Any Keras optimizer, such as adam, adamw or sgd.",
     "loss": "Any Keras loss, such as crossentropy, mse or huber.",
-    "metric": "Any Keras metric, and accuracy, auc, precision, recall, f1, mae, rmse and r2.",
+    "metric": "Any Keras metric, and accuracy, auc, precision, recall, f1, calibrated_loss, mae, rmse and r2.",
 }
 
 

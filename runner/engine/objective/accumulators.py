@@ -87,6 +87,46 @@ class BinnedAuc(Accumulator):
         return tf.reduce_sum(_divide(ranked_right, pairs)) / tf.reduce_sum(tf.cast(pairs > 0, tf.float64))
 
 
+class CalibratedLoss(Accumulator):
+    """The log loss that is left at the best temperature (Berta, Holzmüller, Jordan and Bach, 2025).
+
+    The plain loss turns upwards as soon as a model grows too sure of itself, while it may still be learning to tell
+    the classes apart. Calibration undoes the first, so this is the better measure to choose a checkpoint by.
+    """
+
+    SCALES = 2.0 ** np.arange(-4, 1.6, 0.5)  # of the logits
+
+    def __init__(self, is_multiclass: bool, takes_logits: bool) -> None:
+        super().__init__((len(self.SCALES) + 1,))
+        self.is_multiclass, self.takes_logits = is_multiclass, takes_logits
+
+    def count(self, labels: Tensor, predictions: Tensor, weights: Tensor) -> Tensor:
+        labels, predictions = tf.cast(labels, tf.float32), tf.cast(predictions, tf.float32)  # for speed
+        logits = self.SCALES.astype("float32")[:, None, None] * self._logits(predictions)  # [scales, rows, columns]
+        if self.is_multiclass:
+            losses = -tf.reduce_sum(labels * tf.nn.log_softmax(logits), -1, keepdims=True)
+        else:
+            losses = tf.nn.softplus(logits) - labels * logits
+        counted = tf.concat([losses, tf.ones_like(losses[:1])], 0)
+        return tf.reduce_sum(tf.cast(counted, tf.float64) * weights, (1, 2))
+
+    def result(self) -> Tensor:
+        """Return the least value of a parabola through the best scale and its neighbours."""
+        losses = _divide(self.sums.value[:-1], self.sums.value[-1])
+        middle = tf.clip_by_value(tf.argmin(losses), 1, len(self.SCALES) - 2)
+        left, centre, right = tf.unstack(tf.gather(losses, middle + np.arange(-1, 2)), 3)
+        slope, bend = (right - left) / 2, left - 2 * centre + right
+        is_inside = (centre <= left) & (centre <= right)
+        return tf.where(is_inside, centre - _divide(slope**2, 2 * bend), tf.reduce_min(losses))
+
+    def _logits(self, predictions: Tensor) -> Tensor:
+        if self.takes_logits:
+            return predictions
+        limits = np.finfo("float32")
+        logs = tf.math.log(tf.maximum(predictions, limits.tiny))
+        return logs if self.is_multiclass else logs - tf.math.log(tf.maximum(1 - predictions, limits.eps))
+
+
 def exact_auc(labels: Array, scores: Array, weights: Array) -> float:
     """Return the mean AUC, each against the rest, of the classes that have both kinds of example."""
     from sklearn.metrics import roc_auc_score

@@ -9,7 +9,14 @@ from runner.aliases import Tensor
 from runner.compat.metrics import averaged_function, direction_of
 from runner.config.schema import Fraction, Mode, Positive
 from runner.data.spec import Target
-from runner.engine.objective.accumulators import Accumulator, Average, BinnedAuc, ConfusionScore, MomentScore
+from runner.engine.objective.accumulators import (
+    Accumulator,
+    Average,
+    BinnedAuc,
+    CalibratedLoss,
+    ConfusionScore,
+    MomentScore,
+)
 from runner.engine.objective.label_formats import LabelFormat, TargetBatch, spread
 from runner.engine.objective.lookup import ALIASES, Entry, format_for, keras_class, make_keras_object, make_registered
 from runner.engine.objective.losses import MeanMetric, for_soft_labels, is_loss, make_loss
@@ -19,6 +26,7 @@ from runner.plugins.registry import METRICS
 from runner.plugins.signatures import Parameter, Signature
 
 KERAS_METRICS = classes_in(keras.metrics, keras.metrics.Metric, but=("Mean", "Sum", "MeanMetricWrapper"))
+CALIBRATED_LOSS = "calibrated_loss"
 _SHORT_NAMES = {"f1": "F1Score", "fbeta": "FBetaScore", "r2": "R2Score", "rmse": "RootMeanSquaredError"}
 _CONFUSION = {"Precision": "precision", "Recall": "recall", "F1Score": "f", "FBetaScore": "f"}
 _MOMENTS = {
@@ -97,11 +105,13 @@ def make_metric(entry: Entry) -> tuple[Metric, Mode | None]:
         return MeanMetric(made, LabelFormat.NATIVE, False, False), None
     if name_key(entry.name) in ("accuracy", "acc"):
         return _accuracy(entry), "max"
+    if name_key(entry.name) == name_key(CALIBRATED_LOSS):
+        return _calibrated_loss(entry), "min"
     kind = _keras_metric(entry.name)
     if kind is None:
         if is_loss(entry.name):
             return make_loss(entry), "min"
-        raise entry.unknown("metric", METRICS, [*_SHORT_NAMES, *ALIASES, *KERAS_METRICS])
+        raise entry.unknown("metric", METRICS, [CALIBRATED_LOSS, *_SHORT_NAMES, *ALIASES, *KERAS_METRICS])
     if entry.target.task == "regression" and any(word in kind.__name__ for word in _FOR_CLASSIFIERS):
         raise entry.refuse("is for classifiers, but the task is regression")
     mode: Mode = "min" if any(word in kind.__name__ for word in _LOWER_IS_BETTER) else "max"
@@ -149,6 +159,14 @@ def _accuracy(entry: Entry) -> MeanMetric:
     if entry.target.task == "custom":
         return MeanMetric(_accuracy_by_shape, LabelFormat.NATIVE, False, True)
     return MeanMetric(tf.equal, LabelFormat.DECIDED, False, True)
+
+
+def _calibrated_loss(entry: Entry) -> StatefulMetric:
+    check_settings(Signature(), entry.settings, entry.path, entry.name)
+    if not entry.target.activation:
+        raise entry.refuse(f"is for classifiers, but the task is {entry.target.task}")
+    loss = CalibratedLoss(entry.target.is_multiclass, entry.gives_logits)
+    return StatefulMetric(loss, LabelFormat.ELEMENTWISE, entry.gives_logits)
 
 
 def _accuracy_by_shape(labels: Tensor, output: Tensor) -> Tensor:

@@ -20,6 +20,7 @@ from runner.engine.steps.trackers import Trackers
 from runner.errors import bad_setting, first_lines
 from runner.models.building import has_forward_pass, overrides
 from runner.models.front import front_of
+from runner.models.penalties import training_penalties
 
 Tensors: TypeAlias = "tf.Tensor | Mapping[str, tf.Tensor] | None"  # a part of a batch, or a model's outputs
 
@@ -177,6 +178,7 @@ class Steps:
             )
         added = self.model.losses
         step_log.row_by_row &= len(added) == sum(each.regularizer is not None for each in self.model.trainable_weights)
+        added = [*added, *training_penalties(self.model)] if step_log.training else added
         parts = [tf.reduce_sum(as_floats(each)) for each in added]
         heads = [head for head in self.objective.heads if head.loss]
         for head in heads:

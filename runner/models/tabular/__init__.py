@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from runner.config.schema import Fraction
+from runner.config.schema import Fraction, NonNegative
 from runner.data.quantiles import distributions, needs_quantiles
 from runner.data.spec import DataSpec, named
 from runner.errors import bad_setting
@@ -22,17 +22,19 @@ if TYPE_CHECKING:
 
 @register_model("tabular")
 @needs_quantiles
-def tabular(spec: DataSpec, units: Widths = (256, 256), dropout: Fraction = 0.15) -> keras.Model:
+def tabular(
+    spec: DataSpec, units: Widths = (128, 128, 128), dropout: Fraction = 0.15, sparsity: NonNegative = 0.005
+) -> keras.Model:
     """Embeddings of a table's numbers, and dense layers on those and its categories."""
     import keras
 
     inputs = spec.keras_inputs()
-    blocks = [block for name, x in named(inputs).items() for block in _feature_blocks(spec, name, x, dropout)]
+    blocks = [block for name, x in named(inputs).items() for block in _feature_blocks(spec, name, x, dropout, sparsity)]
     features = keras.ops.concatenate(blocks, axis=-1)  # [rows, features]
-    return with_output_layer(spec, inputs, dense_layers(features, units, "silu", dropout, False, 0.0))
+    return with_output_layer(spec, inputs, dense_layers(features, units, "relu", dropout, False, 0.0))
 
 
-def _feature_blocks(spec: DataSpec, name: str, x: Tensor, dropout: float) -> list[Tensor]:
+def _feature_blocks(spec: DataSpec, name: str, x: Tensor, dropout: float, sparsity: float) -> list[Tensor]:
     """Return what one of the model's inputs adds to the features, in blocks of the shape [rows, features]."""
     from runner.models.tabular.embeddings import embed_vector
 
@@ -41,7 +43,7 @@ def _feature_blocks(spec: DataSpec, name: str, x: Tensor, dropout: float) -> lis
 
         return [embed_text(x, spec, name, dropout)]
     if vector := distributions(spec).get(name):
-        return embed_vector(x, vector, f"{name}_" if name else "")
+        return embed_vector(x, vector, sparsity, f"{name}_" if name else "")
     found = f"{spec.inputs[name].dtype} of the shape {spec.inputs[name].shape}"
     cause = f"tabular takes a table, or an array with a vector of floats in each row, but the inputs are {found}"
     raise bad_setting(("model", "name"), f"{cause}. Try mlp.")
