@@ -35,6 +35,7 @@ LISTED = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--only", nargs="+", choices=LISTED, help="some of the data sets")
+    parser.add_argument("--pretrained", action="store_true", help="give init model=pretrained")
     parser.add_argument(
         "--own", nargs="+", metavar="WORD", help="in their place: FILE TARGET [accuracy|rmse|f1:LABEL [TEST_FILE]]"
     )
@@ -47,7 +48,7 @@ def main(arguments: argparse.Namespace, work: Path) -> None:
     rows = [["data", "rows", "score", "runner", "TF-IDF and a linear model", "seconds"]]
     for name, texts in chosen.items():
         train, test = split(texts, arguments.folder)
-        ours, seconds = predict(texts, train, test, work / name)
+        ours, seconds = predict(texts, train, test, work / name, ["model=pretrained"] * arguments.pretrained)
         scores = (f"{score(texts, test[texts.target], each):.4f}" for each in (ours, reference(texts, train, test)))
         rows.append([name, f"{train.height:,}", texts.score, *scores, f"{seconds:.0f}"])
     print_table(rows)
@@ -61,14 +62,16 @@ def split(texts: Texts, folder: Path) -> tuple[pl.DataFrame, pl.DataFrame]:
     return cells.filter(~is_test), cells.filter(is_test)
 
 
-def predict(texts: Texts, train: pl.DataFrame, test: pl.DataFrame, folder: Path) -> tuple[pl.Series, float]:
+def predict(
+    texts: Texts, train: pl.DataFrame, test: pl.DataFrame, folder: Path, settings: list[str]
+) -> tuple[pl.Series, float]:
     """Return the predictions for the test rows, and the seconds that the three commands took."""
     folder.mkdir(parents=True)
     train.write_csv(folder / "train.csv")
     test.drop(texts.target).write_csv(folder / "test.csv")
     task = "regression" if texts.score == "rmse" else "classification"
     commands = (
-        ["init", "train.csv", "--target", texts.target, f"data.task={task}", "data.test_fraction=0"],
+        ["init", "train.csv", "--target", texts.target, f"data.task={task}", "data.test_fraction=0", *settings],
         ["train", "config.yaml", "--run-dir", "run"],
         ["predict", "run", "test.csv", "--output", "runner.csv"],
     )
