@@ -44,5 +44,5 @@ $(VENV)/.dev: $(VENV)/.runtime
 	@touch $@
 
 $(VENV)/.extras: $(VENV)/.dev
-	@$(INSTALL) --editable '.[pretrained]'
+	@$(INSTALL) --editable '.[pretrained,onnx]'
 	@touch $@

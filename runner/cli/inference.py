@@ -14,6 +14,7 @@ import typer
 from runner.cli.common import Debug, RunArgument, path_and_overrides, reporting_errors
 from runner.cli.outputs import Html, check_files, write_file
 from runner.errors import UsageError
+from runner.extras import require_extra
 
 if TYPE_CHECKING:
     from runner.display.live.reporter import Reporter
@@ -113,26 +114,42 @@ def predict_command(
 
 def export_command(
     run: RunArgument,
-    output: Annotated[Path, typer.Argument(metavar="OUTPUT", help="NAME.keras, or else a folder for a SavedModel.")],
+    output: Annotated[
+        Path, typer.Argument(metavar="OUTPUT", help="NAME.onnx, NAME.tflite, NAME.keras, or a folder for a SavedModel.")
+    ],
+    part: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only this layer or sub-model, such as an encoder.")
+    ] = None,
     checkpoint: Checkpoint = "best",
     debug: Debug = False,
 ) -> None:
-    """Write a model that runs without runner."""
+    """Write a model that runs without runner, and check it against the run."""
     with reporting_errors():
         from runner.display.console import results_console, say
 
-        if output.exists() and not (output.is_dir() and output.suffix != ".keras" and not any(output.iterdir())):
-            raise UsageError(f"{output} already exists, and is left as it is. Choose another name.")
-        if output.suffix.lower() in (".h5", ".hdf5", ".onnx", ".tflite", ".pb", ".pt"):
-            raise UsageError(f"{output}: the formats are NAME.keras, and a folder for a SavedModel.")
+        _check_export_name(output)
         with _opened(run, checkpoint) as (trained, reporter):
             reporter.stage("Exporting")
             trained.model  # noqa: B018  (loads TensorFlow quietly, before the import below would)
             from runner.inference.export import export
 
-            inputs = export(trained, output, reporter.warn)
-        lines = "".join(f"\n  {name}: {kind}" for name, kind in inputs.items())
-        say(results_console(), f"Wrote {output}, from {trained.describe_checkpoint()}. It takes:{lines}")
+            exported = export(trained, output, reporter.warn, part)
+            if cause := exported.agreement.unchecked:
+                reporter.warn(f"{output} loads, but its values can't be compared with the run's: {cause}.")
+        say(results_console(), exported.describe(output, trained.describe_checkpoint()))
+
+
+def _check_export_name(output: Path) -> None:
+    suffix = output.suffix.lower()
+    is_file = suffix in (".keras", ".onnx", ".tflite")
+    if output.exists() and not (output.is_dir() and not is_file and not any(output.iterdir())):
+        raise UsageError(f"{output} already exists, and is left as it is. Choose another name.")
+    if suffix in (".h5", ".hdf5", ".pb", ".pt"):
+        raise UsageError(
+            f"{output}: the formats are NAME.onnx, NAME.tflite, NAME.keras, and a folder for a SavedModel."
+        )
+    if suffix == ".onnx":
+        require_extra("onnx", "Exporting to ONNX")
 
 
 @contextmanager

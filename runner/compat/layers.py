@@ -73,6 +73,20 @@ def before_each_weight(check: Callable[[keras.Layer, tuple[int, ...]], None]) ->
         yield
 
 
+@contextmanager
+def before_each_call(observe: Callable[[keras.Layer, object], None]) -> Iterator[None]:
+    """Call `observe` with the layer and its first argument before any layer runs inside the block."""
+    call = keras.Layer.__call__
+
+    def observed(layer: keras.Layer, *arguments: object, **settings: object) -> object:
+        if arguments:
+            observe(layer, arguments[0])
+        return call(layer, *arguments, **settings)
+
+    with patched(keras.Layer, "__call__", observed):
+        yield
+
+
 def normalizers(model: keras.Model) -> list[keras.layers.Normalization]:
     """Return the model's built Normalization layers."""
     return [layer for layer in all_layers(model) if isinstance(layer, keras.layers.Normalization) and layer.built]

@@ -1,11 +1,13 @@
 """Questions that TensorFlow has no public function for."""
 
+import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import tensorflow as tf
 from tensorflow.python.distribute import distribute_utils
-from tensorflow.python.framework import config
+from tensorflow.python.framework import config, convert_to_constants
 from tensorflow.python.util import _pywrap_util_port
 
 
@@ -29,6 +31,25 @@ def deterministic_operations() -> Iterator[None]:
     finally:
         if not was_on:
             config.disable_op_determinism()
+
+
+def frozen(function: tf.types.experimental.ConcreteFunction) -> tf.types.experimental.ConcreteFunction:
+    """Return the function with its variables as constants."""
+    return convert_to_constants.convert_variables_to_constants_v2(function, lower_control_flow=False)
+
+
+@contextmanager
+def without_native_output() -> Iterator[None]:
+    """Drop what compiled code writes to standard error. LiteRT's heeds no log level."""
+    sys.stderr.flush()
+    saved = os.dup(2)
+    with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
 
 
 def mirrored_variable(variable: tf.Variable) -> tf.Variable:

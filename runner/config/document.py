@@ -10,6 +10,8 @@ from runner.aliases import JsonObject
 from runner.config.paths import expand_home
 from runner.errors import ConfigError, KeyPath, SettingError
 
+KEPT_DATA = "source/data_frame.parquet"  # the `data.path` of a run that holds its data
+
 
 @dataclass(frozen=True)
 class Place:
@@ -42,6 +44,11 @@ class Document:
     renamed: set[KeyPath] = field(default_factory=set)  # components whose `name` a later file or override changed
     replaced: set[KeyPath] = field(default_factory=set)  # keys that a later file or override gave again
     environment: Environment | None = None  # None: that of this process
+
+    @property
+    def keeps_data(self) -> bool:
+        """Whether the data is a file that each run of this config holds a copy of."""
+        return self.get(("data", "path")) == KEPT_DATA
 
     def place(self, path: KeyPath) -> Place:
         """Return where the key was written or, if it wasn't, where its nearest parent was."""

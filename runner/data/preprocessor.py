@@ -6,7 +6,7 @@ import importlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, is_dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Generic, Self, TypeVar, cast
 
 import pydantic
 
@@ -57,12 +57,23 @@ class NewData(Generic[Raw]):
 
 @dataclass(frozen=True)
 class ServingInputs:
-    """The front of a SavedModel."""
+    """The front of an exported graph."""
 
     signature: tf.TensorSpec | dict[str, tf.TensorSpec]
     encode: Callable[[Tensors], Tensors]  # from tensors of that signature to the model's inputs
     # What `encode` calls, so that its tables and weights are saved too.
     layers: keras.Model | Sequence[keras.Model] | None = None
+    from_plain: Callable[[dict[str, Array]], dict[str, Array]] = dict  # from values for `export` to values for these
+
+    @classmethod
+    def of(cls, inputs: Tensors, encoded: Tensors | None = None) -> ServingInputs:
+        """Return the front that takes these `keras.Input`s, and gives them on, or what is `encoded` from them."""
+        import keras
+        import tensorflow as tf
+
+        specs = {name: tf.TensorSpec(each.shape, each.dtype, name or "x") for name, each in named(inputs).items()}
+        layers = None if encoded is None else keras.Model(inputs, encoded)
+        return cls(specs.get(UNNAMED, specs), (lambda raw: raw) if layers is None else layers, layers)
 
 
 class Preprocessor(Generic[Raw]):
@@ -96,6 +107,14 @@ class Preprocessor(Generic[Raw]):
         """Yield the input of `predict` in blocks of rows, so that it needn't fit into memory. By default, as one."""
         yield self.read(request)
 
+    def read_rows(self, rows: object, request: ReadRequest) -> NewData[Raw]:
+        """Read what `Run.predict` or `Run.evaluate` was given in place of a file. By default, it is raw already."""
+        if not request.with_targets:
+            return NewData(cast(Raw, rows))
+        if not (isinstance(rows, tuple) and len(rows) == 2):
+            raise UsageError("To score this run, give its inputs and targets as a tuple: run.evaluate((x, y)).")
+        return NewData(*rows)
+
     def export(self, spec: DataSpec) -> tuple[Tensors, Tensors] | None:
         """Express `transform` in Keras: return `keras.Input`s for raw values, and the model's inputs made from them.
 
@@ -109,14 +128,11 @@ class Preprocessor(Generic[Raw]):
 
     def serving_inputs(self, spec: DataSpec) -> ServingInputs:
         """Return the inputs of a SavedModel: those of `export`, unless TensorFlow's own operations can take more."""
-        import keras
-        import tensorflow as tf
+        return ServingInputs.of(*self.export(spec) or [spec.keras_inputs()])
 
-        exported = self.export(spec)
-        inputs = named(exported[0] if exported else spec.keras_inputs())
-        specs = {name: tf.TensorSpec(each.shape, each.dtype, name or "x") for name, each in inputs.items()}
-        layers = keras.Model(*exported) if exported else None
-        return ServingInputs(specs.get(UNNAMED, specs), (lambda raw: raw) if layers is None else layers, layers)
+    def column_names(self) -> Mapping[str, str]:
+        """Return the user's own name for each input of `export`, for a format that allows any name."""
+        return {}
 
     def input_columns(self, x: Raw) -> Mapping[str, Column] | None:
         """Return the user's own columns in `x`, by name. `evaluate` fits its baselines to them, and ranks them.

@@ -40,7 +40,7 @@ class Ensemble(Trained):
     """
 
     def __init__(self, folder: RunFolder, choice: str | int, with_optimizer: bool = False) -> None:
-        self.folder, self.record = folder, folder.read_record()
+        self.folder, self.record, self.choice = folder, folder.read_record(), choice
         folds = folder.folds(self.record)
         if missing := next((fold for fold in folds if not fold.holds_run()), None):
             fix = f"`runner resume {folder.shown}` goes on with an unfinished run, and each fold is a run of its own"
@@ -93,7 +93,7 @@ class Ensemble(Trained):
         def encode(raw: Tensors) -> Tensors:
             return unnamed(self._joined([named(each.encode(raw)) for each in fronts]))
 
-        return ServingInputs(fronts[0].signature, encode, [each.layers for each in fronts])
+        return replace(fronts[0], encode=encode, layers=[each.layers for each in fronts])
 
     @cached_property
     def model(self) -> keras.Model:
@@ -128,7 +128,7 @@ class Ensemble(Trained):
     def load_model(self) -> keras.Model:
         """Return `model` or, where each fold has inputs of its own, the model that `export` gives, on raw values."""
         model = self.model
-        from runner.inference.export.keras_file import with_raw_inputs
+        from runner.inference.export.subject import with_raw_inputs
 
         return model if self.shares_inputs else with_raw_inputs(self)
 

@@ -13,8 +13,8 @@ import numpy as np
 import runner.training  # noqa: F401  (registers the built-ins)
 from runner import runtime
 from runner.aliases import Array, JsonObject, Note, Tensor
-from runner.config.compose import compose
 from runner.config.document import Document
+from runner.config.kept_data import compose_stored
 from runner.config.schema import Config
 from runner.config.sections import check_model
 from runner.data.prepare import PreparedData, precision_of
@@ -58,7 +58,7 @@ class Trained:
     """
 
     def __init__(self, folder: RunFolder, choice: str | int, with_optimizer: bool = False) -> None:
-        self.folder = folder
+        self.folder, self.choice = folder, choice
         self.record = folder.read_record()
         groups = None if with_optimizer else FOR_PREDICTION
         self.checkpoint = folder.checkpoints.load(checkpoint_step(folder, choice), groups)
@@ -72,7 +72,7 @@ class Trained:
         config: JsonObject = self.record.config | {"hooks": {}}
         if self.folder.script_file.is_file():
             config["model"] = config["model"] | {"file": str(self.folder.source / self.folder.SCRIPT_MODEL_FILE)}
-        return compose(config, overrides, label=str(self.folder.shown / "config.yaml"), stored=True)
+        return compose_stored(config, overrides, self.folder.path, self.folder.shown)
 
     @cached_property
     def preprocessor(self) -> Preprocessor[object]:
@@ -109,6 +109,16 @@ class Trained:
     def load_model(self) -> keras.Model:
         """Return the model for a user's own code."""
         return self.model
+
+    def in_float32(self) -> Trained:
+        """Return the same weights in a model that computes with 32 bits, if this one does with 16."""
+        if "16" not in self.training["dtype_policy"]:
+            return self
+        twin = type(self)(self.folder, self.choice)
+        for each in {twin, *twin.members}:
+            each.training = each.training | {"dtype_policy": "float32"}
+        twin.postprocessing = self.postprocessing
+        return twin
 
     def score(self, config: Config, split: ArraySplit | StreamSplit, note: Note) -> dict[str, float]:
         """Return the metrics on a split, by the very code that scores a validation."""
@@ -172,13 +182,18 @@ class Trained:
             )
         return unnamed(found)
 
+    def keeps_outputs(self, outputs: Tensors) -> bool:
+        """Whether these are several outputs of a custom task or a script's model, which belong to no target."""
+        is_nested = isinstance(outputs, Mapping | list | tuple)
+        return is_nested and (self.spec.task == "custom" or self.folder.script_file.is_file())
+
     def decide(self, outputs: Tensors) -> dict[str, Prediction[Tensor]]:
-        """Return the predictions by target. With a custom task or a script's model, each output as it is."""
+        """Return the predictions by target, or else each output as it is."""
         import tensorflow as tf
 
         from runner.engine.objective.objective import output_for
 
-        if (self.spec.task == "custom" or self.folder.script_file.is_file()) and tf.nest.is_nested(outputs):
+        if self.keeps_outputs(outputs):
             found = outputs if isinstance(outputs, dict) else dict(enumerate(tf.nest.flatten(outputs)))
             return {str(name): Prediction(each) for name, each in found.items()}
         floats, gives_logits = precision_of(self.training["dtype_policy"]), self.spec.output == "logits"

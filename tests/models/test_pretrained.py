@@ -13,7 +13,7 @@ from tests.pictures import save_picture
 
 
 def set_installed(monkeypatch, installed):
-    monkeypatch.setattr("runner.models.pretrained.extra.find_spec", lambda name: installed)
+    monkeypatch.setattr("runner.extras.find_spec", lambda name: installed)
 
 
 def init(side, *settings):

@@ -6,8 +6,8 @@ from runner.aliases import JsonObject
 from runner.cli.starters.templates import Template
 from runner.config.yaml_io import dump_inline
 from runner.data.prepare import PreparedData
+from runner.extras import has_extra, install_command
 from runner.models.pretrained import FOR_IMAGES, FOR_TEXT
-from runner.models.pretrained.extra import INSTALL, has_extra
 from runner.models.pretrained.pixels import Pixels
 
 _FEW_PHOTOS = 5_000  # two cores pass so many through the backbone in a few minutes
@@ -21,14 +21,16 @@ _COMMENTS = {
 
 def suits(data: PreparedData) -> bool:
     """Return whether the data is a small folder of photos, and the extra is there to use a pretrained model."""
-    return _has_photos(data) and sum(rows or 0 for rows in data.rows.values()) <= _FEW_PHOTOS and has_extra()
+    is_small = sum(rows or 0 for rows in data.rows.values()) <= _FEW_PHOTOS
+    return _has_photos(data) and is_small and has_extra("pretrained")
 
 
 def advice(data: PreparedData) -> list[str]:
     """Return a line on pretrained models, for photos that are to be learned from scratch."""
     if not _has_photos(data):
         return []
-    how = "run init with model=pretrained" if has_extra() else f"{INSTALL}, and run init with model=pretrained"
+    first = "" if has_extra("pretrained") else f"{install_command('pretrained')}, and "
+    how = f"{first}run init with model=pretrained"
     return [f"A pretrained model is usually far better on photos. For one: {how}"]
 
 

@@ -1,25 +1,70 @@
-"""Writing a trained model as a file that runs without this package. Each format has a module."""
+"""Writing a trained model as a file that runs without this package.
 
+A `Subject` is what the file is to compute, and a `Format` writes, loads and shows how to use one kind of file. No file
+is kept before `agreement` has loaded it and compared it with the run.
+"""
+
+from dataclasses import dataclass
 from pathlib import Path
 
 import tensorflow as tf
 
 from runner.aliases import Note, Tensor
-from runner.inference.export import keras_file, saved_model
-from runner.inference.export.check import check_preprocessing
+from runner.inference.export.agreement import Agreement, write_checked
+from runner.inference.export.formats import format_for
+from runner.inference.export.formats.base import ExportError, Format
+from runner.inference.export.parts import failing_layer, part_of
+from runner.inference.export.preprocessing import check_preprocessing
+from runner.inference.export.subject import Subject, WholeModel, without_cudnn
 from runner.inference.trained import Trained
 from runner.rundir.atomic import replacing
 
 
-def export(trained: Trained, output: Path, warn: Note) -> dict[str, str]:
-    """Write the model in the format that the name asks for, and return a description of each of its inputs."""
-    check_preprocessing(trained.preprocessor, trained.spec, warn)
-    write = keras_file.write if output.suffix == ".keras" else saved_model.write
-    with replacing(output) as partial:
-        inputs = write(trained, partial)
-    return {name: _describe(each) for name, each in (inputs if isinstance(inputs, dict) else {"x": inputs}).items()}
+@dataclass(frozen=True)
+class Exported:
+    """What the user needs to know about a new file."""
+
+    inputs: dict[str, str]  # each one's type and shape, by its name
+    agreement: Agreement
+    usage: str  # lines of Python
+
+    def describe(self, output: Path, weights: str) -> str:
+        """Return what `runner export` prints."""
+        lines = [
+            f"Wrote {output}, from {weights}. It takes:",
+            *(f"  {name}: {kind}" for name, kind in self.inputs.items()),
+        ]
+        if not self.agreement.unchecked:
+            rows, difference = self.agreement.rows, self.agreement.difference
+            lines.append(f"Checked against the run on {rows} made-up rows: the largest difference is {difference:.2g}.")
+        return "\n".join([*lines, "To use it in Python:", "", self.usage])
+
+
+def export(trained: Trained, output: Path, warn: Note, part: str | None = None) -> Exported:
+    """Write the model, or the layer called `part`, in the format that the file's name asks for."""
+    form = format_for(output)
+    whole = WholeModel(trained, trained.in_float32() if form.needs_float32 else trained)
+    with without_cudnn(whole.model):
+        subject = whole if part is None else part_of(whole, part)
+        if isinstance(subject, WholeModel):
+            check_preprocessing(trained.preprocessor, trained.spec, warn)
+        form.require_suitable(subject)
+        with replacing(output) as partial:
+            agreement = _write(form, subject, whole, partial)
+        inputs = form.inputs(subject)
+        described = {name: _describe(each) for name, each in inputs.specs.items()}
+        return Exported(described, agreement, form.usage(subject, inputs, output))
+
+
+def _write(form: Format, subject: Subject, whole: WholeModel, path: Path) -> Agreement:
+    try:
+        return write_checked(form, subject, path)
+    except ExportError as error:
+        culprit = failing_layer(form, whole, subject.model, path.parent)
+        where = f" The cause is in the layer {culprit.name!r} ({type(culprit).__name__})." if culprit else ""
+        raise ExportError(f"No file was written: {error}.{where} {form.way_out(culprit)}") from error
 
 
 def _describe(tensor: Tensor) -> str:
     sizes = ["any" if size is None else str(size) for size in tuple(tensor.shape)[1:]]
-    return f"{tf.as_dtype(tensor.dtype).name} [{', '.join(['rows', *sizes])}]"
+    return f"{tf.as_dtype(tensor.dtype).name} [{', '.join([str(tensor.shape[0] or 'rows'), *sizes])}]"

@@ -13,9 +13,9 @@ import keras
 
 from runner.aliases import Array
 from runner.errors import RunnerError, first_lines
+from runner.extras import require_extra
 from runner.models.building import dtype_policy, own_session
 from runner.models.context import BuildContext
-from runner.models.pretrained.extra import require_extra
 
 NAME = "backbone"
 TOKENS = "tokens"  # the name of the layer that has a tokenizer
@@ -38,7 +38,7 @@ def _read(
     preset: str | Path, load: Callable[[str], keras.Model], context: BuildContext
 ) -> tuple[dict[str, bytes], list[Array]]:
     """Return a preset's files for the run, and its weights."""
-    require_extra()
+    require_extra("pretrained", "The model `pretrained`")
     from runner.models.pretrained.presets import opened
 
     policy = keras.config.dtype_policy().name
@@ -54,7 +54,7 @@ def _read(
 
 def _build(files: Mapping[str, bytes]) -> keras.Model:
     if b"keras_hub" in files.get(_CONFIG, b""):  # a convolutional network is made of Keras's own layers
-        require_extra()
+        require_extra("pretrained", "The model `pretrained`")
         importlib.import_module("runner.models.pretrained.tokens")  # which registers all the classes
     try:
         with keras.name_scope(NAME):

@@ -10,9 +10,9 @@ from runner.aliases import Array
 from runner.data.preprocessor import Arrays, NewData, Preprocessor, ReadRequest
 from runner.data.raw import Column
 from runner.data.sources.arrays import read_arrays, read_npy
-from runner.data.spec import UNNAMED, DataSpec, Input, unnamed
+from runner.data.spec import UNNAMED, DataSpec, Input, named, unnamed
 from runner.data.splits import Indices
-from runner.errors import DataError
+from runner.errors import DataError, first_lines
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,9 @@ class ArrayPreprocessor(Preprocessor[Arrays]):
         if not holds_arrays(request.path):
             raise DataError(f"This run takes .npy or .npz files, which {request.path} is not.")
         return read_new_arrays(request)
+
+    def read_rows(self, rows: object, request: ReadRequest) -> NewData[Arrays]:
+        return given_arrays(rows, request)
 
     def input_columns(self, x: Arrays) -> Mapping[str, Column] | None:
         """Return each named input, or each column of a matrix. Pictures and sequences have no columns."""
@@ -53,8 +56,42 @@ def holds_arrays(path: Path) -> bool:
 
 def read_new_arrays(request: ReadRequest) -> NewData[Arrays]:
     """Read an array for each of the model's inputs and, if asked, for each of its targets."""
+    path = request.path
+    return _picked({"x": read_npy(path)} if path.suffix.lower() == ".npy" else read_arrays(path)[0], request)
+
+
+def given_arrays(rows: object, request: ReadRequest) -> NewData[Arrays]:
+    """Take an array or a frame, or a dict of arrays. With targets, it is `(x, y)` or a dict that has them too."""
+    is_pair = request.with_targets and isinstance(rows, tuple) and len(rows) == 2
+    found: dict[str, Array] = {}
+    for part, given in zip("xy", rows if isinstance(rows, tuple) and is_pair else [rows], strict=False):
+        wanted = request.spec.inputs if part == "x" else request.spec.targets
+        for name, values in _by_name(given, wanted).items():
+            found[str(name).lower() or part] = _as_array(values, request.path)
+    return _picked(found, request)
+
+
+def _by_name(given: object, wanted: Mapping[str, object]) -> Mapping[str, object]:
+    if UNNAMED in wanted or isinstance(given, Mapping):
+        return given if isinstance(given, Mapping) else {UNNAMED: given}
+    if hasattr(given, "columns"):
+        return {name: given[name] for name in given.columns}  # type: ignore[index]
+    if isinstance(given, list) and given and all(isinstance(row, Mapping) for row in given):
+        return {name: [row.get(name) for row in given] for name in given[0]}
+    return named(tuple(given) if isinstance(given, list) else given)
+
+
+def _as_array(values: object, subject: Path) -> Array:
+    try:
+        array = np.asarray(values)
+        is_text = array.dtype == object and all(isinstance(each, str) for each in array.flat)
+        return array.astype(str if is_text else float) if array.dtype == object else array
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{subject} is no array of numbers or of text: {first_lines(error)}.") from error
+
+
+def _picked(found: dict[str, Array], request: ReadRequest) -> NewData[Arrays]:
     path, spec = request.path, request.spec
-    found = {"x": read_npy(path)} if path.suffix.lower() == ".npy" else read_arrays(path)[0]
     if len(found) == 1 and not request.with_targets:
         found = {"x": next(iter(found.values()))} | found
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from runner.aliases import Array
 from runner.data.preprocessor import Arrays, NewData, Preprocessor, ReadRequest, ServingInputs
-from runner.data.sources.arrays.preprocessor import holds_arrays, read_new_arrays
+from runner.data.sources.arrays.preprocessor import given_arrays, holds_arrays, read_new_arrays
 from runner.data.sources.images.class_folders import by_class, labelled
 from runner.data.sources.images.files import SUFFIXES, Decoding, ImageFiles, list_files, survey
 from runner.data.spec import DataSpec
@@ -48,6 +48,9 @@ class ImagePreprocessor(Preprocessor[Pictures]):
             raise DataError(f"{path} holds no images.")
         survey(images.files, decoding.max_pixels)
         return NewData(images, labels, {"file": list(map(str, images.files))}, notes, origin=images.origin())
+
+    def read_rows(self, rows: object, request: ReadRequest) -> NewData[Pictures]:
+        return cast(NewData[Pictures], given_arrays(rows, request))
 
     def export(self, spec: DataSpec) -> None:
         return None

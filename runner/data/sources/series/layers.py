@@ -13,7 +13,7 @@ from runner.aliases import Tensor
 from runner.data.preprocessor import ServingInputs
 from runner.data.sources.series.encoding import SeriesEncoder
 from runner.data.sources.table.features import Feature
-from runner.data.sources.table.layers import by_input_name, read_input, read_served
+from runner.data.sources.table.layers import by_input_name, read_input, read_served, with_dates_as_text
 from runner.data.sources.table.settings import Dialect
 
 if TYPE_CHECKING:
@@ -22,9 +22,11 @@ if TYPE_CHECKING:
 
 def encoding_layers(series: SeriesPreprocessor) -> tuple[dict[str, Tensor], Tensor]:
     """Return an input for each column, and the encoded windows. A gap is NaN, and a date is seconds since 1970."""
-    encoder, options, features = series.encoder, series.table.options(Dialect()), _features(series)
+    encoder, options, features = series.encoder, series.table.options(Dialect()), input_features(series)
     inputs = {
-        name: keras.Input(_shape(each, series), dtype="string" if each.kind == "category" else "float64", name=name)
+        name: keras.Input(
+            input_shape(each, series), dtype="string" if each.kind == "category" else "float64", name=name
+        )
         for name, each in features.items()
     }
     # In a model of its own, as for a table, so that no column's name clashes with an operation's.
@@ -38,25 +40,29 @@ def encoding_layers(series: SeriesPreprocessor) -> tuple[dict[str, Tensor], Tens
 
 def serving_inputs(series: SeriesPreprocessor) -> ServingInputs:
     """Return the front of a SavedModel, which takes numbers as float64, and categories and a date as text."""
-    layers, features = keras.Model(*encoding_layers(series)), _features(series)
+    layers, features = keras.Model(*encoding_layers(series)), input_features(series)
     options = series.table.options(Dialect())
     signature = {
-        name: tf.TensorSpec([None, *_shape(each, series)], tf.float64 if each.kind == "number" else tf.string, name)
+        name: tf.TensorSpec(
+            [None, *input_shape(each, series)], tf.float64 if each.kind == "number" else tf.string, name
+        )
         for name, each in features.items()
     }
 
     def encode(raw: dict[str, Tensor]) -> Tensor:
         return layers({name: read_served(raw[name], each, options) for name, each in features.items()})
 
-    return ServingInputs(signature, encode, layers)
+    return ServingInputs(signature, encode, layers, lambda values: with_dates_as_text(values, features))
 
 
-def _features(series: SeriesPreprocessor) -> dict[str, Feature]:
+def input_features(series: SeriesPreprocessor) -> dict[str, Feature]:
+    """Return the column behind each of an export's inputs."""
     time, targets = series.roles.time, [Feature(name, "number") for name in series.roles.targets]
     return by_input_name([Feature(time.name, time.kind), *targets, *series.table.encoder.features])
 
 
-def _shape(feature: Feature, series: SeriesPreprocessor) -> tuple[int, ...]:
+def input_shape(feature: Feature, series: SeriesPreprocessor) -> tuple[int, ...]:
+    """Return the shape of one window's values of a column."""
     if feature.column == series.roles.time.name:
         return ()
     window = series.encoder.window

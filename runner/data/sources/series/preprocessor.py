@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from runner.aliases import JsonObject
+from runner.data.frames import as_frame
 from runner.data.preprocessor import Arrays, NewData, Preprocessor, ReadRequest, ServingInputs, Tensors
 from runner.data.raw import Column
 from runner.data.sources.series import reporting
@@ -21,6 +22,7 @@ from runner.data.sources.series.starter import starter_lines
 from runner.data.sources.series.timeline import describe_gaps, read_timeline
 from runner.data.sources.table.cells.columns import Columns
 from runner.data.sources.table.files.raw_table import RawTable
+from runner.data.sources.table.files.reader import Source
 from runner.data.sources.table.preprocessor import TablePreprocessor, dialect_of
 from runner.data.spec import DataSpec
 from runner.data.splits import Indices
@@ -50,9 +52,15 @@ class SeriesPreprocessor(Preprocessor[Examples]):
         return self.encoder.encode(x)  # type: ignore[return-value]  # a split takes lazy rows as it does an array
 
     def read(self, request: ReadRequest) -> NewData[Examples]:
+        return self._read(request.path, request)
+
+    def read_rows(self, rows: object, request: ReadRequest) -> NewData[Examples]:
+        return self._read(as_frame(rows, self.table.columns), request)
+
+    def _read(self, source: Source, request: ReadRequest) -> NewData[Examples]:
         """Return the last window of each series or, to be scored, every window."""
         options = self.table.options(dialect_of(request.overrides), request.progress)
-        columns = next(self.table.open(request.path, options, is_whole=True))
+        columns = next(self.table.open(source, options, is_whole=True))
         table, report, encoder, window = columns.table, options.report, self.encoder, self.encoder.window
         self.require_columns(table)
         targets, timeline = self.roles.read_targets(columns), read_timeline(columns, self.roles, encoder.frequency)
@@ -94,6 +102,16 @@ class SeriesPreprocessor(Preprocessor[Examples]):
         from runner.data.sources.series.layers import serving_inputs
 
         return serving_inputs(self)
+
+    def export_examples(self) -> tuple[Examples, Arrays]:
+        from runner.data.sources.series.made_up import made_up_windows
+
+        return made_up_windows(self)
+
+    def column_names(self) -> Mapping[str, str]:
+        from runner.data.sources.series.layers import input_features
+
+        return {name: feature.column for name, feature in input_features(self).items()}
 
     def input_columns(self, x: Examples) -> Mapping[str, Column]:
         return reporting.input_columns(x, self.encoder)

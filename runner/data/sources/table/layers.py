@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 import tensorflow as tf
 
-from runner.aliases import Tensor
+from runner.aliases import Array, Tensor
 from runner.data.preprocessor import ServingInputs, Tensors
 from runner.data.sources.table.cells.categories import in_any_case
 from runner.data.sources.table.cells.dates import read_dates
@@ -40,7 +40,8 @@ def by_input_name(columns: Iterable[Feature]) -> dict[str, Feature]:
     return features
 
 
-def _features(encoder: Encoder, texts: Sequence[TextFeature]) -> dict[str, Feature]:
+def input_features(encoder: Encoder, texts: Sequence[TextFeature]) -> dict[str, Feature]:
+    """Return the column behind each of an export's inputs. The texts come last."""
     return by_input_name([*encoder.features, *(Feature(each.column, "text") for each in texts)])
 
 
@@ -48,7 +49,7 @@ def encoding_layers(
     encoder: Encoder, texts: Sequence[TextFeature], options: ReadOptions
 ) -> tuple[dict[str, Tensor], Tensors]:
     """Return an input for each column, and the encoded rows. Dates are seconds since 1970, and NaN is missing."""
-    features = _features(encoder, texts)
+    features = input_features(encoder, texts)
     inputs = {
         name: keras.Input((), dtype="string" if feature.kind in ("category", "text") else "float64", name=name)
         for name, feature in features.items()
@@ -108,7 +109,7 @@ def _unmarked(values: Tensor, feature: Feature, options: ReadOptions) -> Tensor:
 
 def serving_inputs(encoder: Encoder, texts: Sequence[TextFeature], options: ReadOptions) -> ServingInputs:
     """Return the front of a SavedModel, which takes numbers as float64, and categories and dates as text."""
-    layers, features = keras.Model(*encoding_layers(encoder, texts, options)), _features(encoder, texts)
+    layers, features = keras.Model(*encoding_layers(encoder, texts, options)), input_features(encoder, texts)
     signature = {
         name: tf.TensorSpec([None], tf.float64 if feature.kind == "number" else tf.string, name)
         for name, feature in features.items()
@@ -117,7 +118,17 @@ def serving_inputs(encoder: Encoder, texts: Sequence[TextFeature], options: Read
     def encode(raw: dict[str, Tensor]) -> Tensors:
         return layers({name: read_served(raw[name], feature, options) for name, feature in features.items()})
 
-    return ServingInputs(signature, encode, layers)
+    return ServingInputs(signature, encode, layers, lambda values: with_dates_as_text(values, features))
+
+
+def with_dates_as_text(values: dict[str, Array], features: dict[str, Feature]) -> dict[str, Array]:
+    """Turn values for the encoding layers into those for a SavedModel."""
+
+    def written(seconds: Array) -> Array:
+        moments = np.nan_to_num(seconds).astype("int64").astype("datetime64[s]")
+        return np.where(np.isnan(seconds), "", np.char.replace(moments.astype(str), "T", " ")).astype(object)
+
+    return {name: written(each) if features[name].kind == "date" else each for name, each in values.items()}
 
 
 def read_served(values: Tensor, feature: Feature, options: ReadOptions) -> Tensor:

@@ -4,15 +4,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Self
 
+import numpy as np
 import polars as pl
 
 from runner.aliases import Array, JsonObject, Note
 from runner.config.checking import Checker
 from runner.config.compose import compose
+from runner.data.frames import as_frame
 from runner.data.preprocessor import Arrays, NewData, Preprocessor, ReadRequest, ServingInputs, Tensors
 from runner.data.raw import Column, Origin
 from runner.data.sources.table.cells.columns import Columns
 from runner.data.sources.table.checks.drift import Drift
+from runner.data.sources.table.examples import ROWS, as_exported, made_up, made_up_text
 from runner.data.sources.table.features import Encoder
 from runner.data.sources.table.files.raw_table import RawTable, as_text
 from runner.data.sources.table.files.reader import Source, read_blocks, read_table
@@ -67,6 +70,24 @@ class TablePreprocessor(Preprocessor[pl.DataFrame]):
     def read_blocks(self, request: ReadRequest) -> Iterator[NewData[pl.DataFrame]]:
         return self.read_source(request.path, request, is_whole=False)
 
+    def read_rows(self, rows: object, request: ReadRequest) -> NewData[pl.DataFrame]:
+        return next(self.read_source(self.as_frame(rows, request), request, is_whole=True))
+
+    def as_frame(self, rows: object, request: ReadRequest) -> pl.DataFrame:
+        """Return rows from Python as a frame. An array's columns are the training file's, or just its inputs."""
+        if not isinstance(rows, np.ndarray):
+            return as_frame(rows, self.columns)
+        if rows.dtype.names:
+            return as_frame({name: rows[name] for name in rows.dtype.names})
+        targets = self.labels.names if request.with_targets else ()
+        needed = [name for name in self.columns if name in self.kinds or name in targets]
+        layouts = (needed, self.columns, [name for name in self.columns if name not in self.labels.names])
+        rows = np.atleast_2d(rows)
+        names = next((each for each in layouts if (len(each),) == rows.shape[1:]), None)
+        if names is None:
+            raise DataError(f"The array has the shape {rows.shape}. It needs these columns: {', '.join(needed)}.")
+        return as_frame(dict(zip(names, rows.T, strict=True)))
+
     def read_source(self, source: Source, request: ReadRequest, *, is_whole: bool) -> Iterator[NewData[pl.DataFrame]]:
         """Read a file or a data frame, as one block or as several. The last brings the notes and the warnings."""
         options = self.options(dialect_of(request.overrides), request.progress)
@@ -93,6 +114,16 @@ class TablePreprocessor(Preprocessor[pl.DataFrame]):
         from runner.data.sources.table.layers import serving_inputs
 
         return serving_inputs(self.encoder, self.texts, self.options(Dialect()))
+
+    def export_examples(self) -> tuple[pl.DataFrame, Arrays]:
+        columns = [made_up(feature, ROWS, index) for index, feature in enumerate(self.encoder.features)]
+        x = pl.DataFrame([*columns, *(made_up_text(text, ROWS) for text in self.texts)])
+        return x, {name: as_exported(x[column]) for name, column in self.column_names().items()}
+
+    def column_names(self) -> Mapping[str, str]:
+        from runner.data.sources.table.layers import input_features
+
+        return {name: feature.column for name, feature in input_features(self.encoder, self.texts).items()}
 
     def input_columns(self, x: pl.DataFrame) -> Mapping[str, Column]:
         return {name: as_column(x[name], kind) for name, kind in self.kinds.items()}

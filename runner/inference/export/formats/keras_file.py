@@ -1,71 +1,73 @@
-"""Export as a .keras file."""
+"""A .keras file."""
 
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
 import keras
+import tensorflow as tf
 
+from runner.aliases import Array
 from runner.compat.layers import all_layers
-from runner.data.prepare import precision_of
-from runner.data.preprocessor import Tensors
+from runner.data.preprocessor import ServingInputs, Tensors
 from runner.data.spec import UNNAMED, named, unnamed
-from runner.engine.objective.objective import output_for
-from runner.errors import RunnerError, first_lines
-from runner.inference.trained import Trained, decide_one, titled
-from runner.models.building import input_signature
+from runner.inference.export.formats.base import Format, Inputs, Runtime, tensorflow_constant
+from runner.inference.export.subject import Results, Subject, WholeModel
+from runner.models.building import has_forward_pass
 
 
-def write(trained: Trained, file: Path) -> Tensors:
-    """Save the model with its preprocessing, check that it loads again, and return its inputs."""
-    folder = file.with_name(f"{file.name}.d")  # Keras insists on its extension
-    folder.mkdir()
-    try:
-        model = with_raw_inputs(trained)
-        model.save(folder / "model.keras")
-        # Better to fail here than where the file is needed.
-        own = {type(layer).__name__: type(layer) for layer in all_layers(model) if not _is_keras_own(layer)}
-        keras.saving.load_model(folder / "model.keras", custom_objects=own, compile=False)
-        (folder / "model.keras").rename(file)
-    except (NotImplementedError, TypeError, ValueError) as error:
-        fix = "Give your classes a get_config of plain values, or export a SavedModel: a name without .keras."
-        raise RunnerError(f"Keras can't store this model: {first_lines(error)[:300].rstrip('.')}. {fix}") from error
-    finally:
-        shutil.rmtree(folder)
-    return model.input if model is not trained.model else input_signature(trained.spec)
+class KerasFile(Format):
+    """A Keras model that can be trained further."""
+
+    name, suffix, runtime = "a .keras file", ".keras", "Keras"
+
+    def write(self, subject: Subject, path: Path) -> None:
+        lower_case = path.with_suffix(self.suffix)  # Keras insists on it
+        subject.as_keras().save(lower_case)
+        lower_case.rename(path)
+
+    def load(self, subject: Subject, path: Path) -> Runtime:
+        model = keras.saving.load_model(path, _own_classes(subject), compile=False, safe_mode=not _has_lambda(subject))
+
+        def run(inputs: dict[str, Array]) -> Results:
+            return subject.from_keras(model(self._nested(subject, tf.nest.map_structure(tf.constant, inputs))))
+
+        return run
+
+    def usage(self, subject: Subject, inputs: Inputs, path: Path) -> str:
+        own, arguments = _own_classes(subject), [repr(str(path))]
+        imports = [f"# Import your own classes too: {', '.join(own)}.\n"] if own else []
+        arguments += [f"custom_objects={{{', '.join(f'{name!r}: {name}' for name in own)}}}"] if own else []
+        arguments += ["safe_mode=False"] if _has_lambda(subject) else []
+        nested = self._nested(subject, {name: f"inputs[{name!r}]" for name in inputs.specs})
+        given = "inputs" if isinstance(nested, dict) else "[*inputs.values()]" if isinstance(nested, tuple) else nested
+        return (
+            f"import keras\nimport tensorflow as tf\n{''.join(imports)}\n"
+            f"model = keras.saving.load_model({', '.join(arguments)})\n"
+            f"{inputs.as_code(tensorflow_constant)}\n"
+            f"print(model({given}))"
+        )
+
+    def way_out(self, culprit: keras.Layer | None) -> str:
+        other = "or export a SavedModel: give a folder's name in place of the file's."
+        if isinstance(culprit, keras.layers.Lambda):
+            return f"Keras stores a Lambda without the names that it uses. Make it a subclass of keras.Layer, {other}"
+        return f"Give your classes a get_config with all their settings, as plain values, {other}"
+
+    def front(self, subject: Subject) -> ServingInputs:
+        if isinstance(subject, WholeModel) and not has_forward_pass(subject.trained.model):
+            return ServingInputs.of(subject.trained.spec.keras_inputs())  # such a model can still be stored
+        return super().front(subject)
+
+    def _nested(self, subject: Subject, inputs: Mapping[str, object]) -> Tensors:
+        """Return inputs, given by the file's names, in the form that the model takes."""
+        return inputs["x"] if UNNAMED in named(self.front(subject).signature) else unnamed(dict(inputs))
 
 
-def with_raw_inputs(trained: Trained) -> keras.Model:
-    """Return a model that takes raw values and gives what `_results` does: the model itself, if it does."""
-    spec = trained.spec
-    exported = trained.exported_inputs()
-    is_encoded = any(target.std for target in spec.targets.values())
-    if not exported and spec.scale is None and not is_encoded and not trained.postprocessing:
-        return trained.model
-    inputs, encoded = exported or (spec.keras_inputs(),) * 2
-    outputs = trained.model(unnamed(spec.scale_inputs(named(encoded))))
-    return keras.Model(inputs, _results(trained, outputs) if is_encoded or trained.postprocessing else outputs)
+def _own_classes(subject: Subject) -> dict[str, type]:
+    classes = {type(layer) for layer in all_layers(subject.model)}
+    return {each.__name__: each for each in sorted(classes, key=repr) if not each.__module__.startswith("keras.")}
 
 
-def _results(trained: Trained, outputs: Tensors) -> Tensors:
-    """Return the outputs calibrated, or in the target's units.
-
-    One logit can't be both the true probability and a choice at another threshold, so then there is an output for each.
-    """
-    spec, thresholds = trained.spec, trained.postprocessing.thresholds
-    floats = precision_of(trained.training["dtype_policy"])
-    results = dict(outputs) if isinstance(outputs, Mapping) and UNNAMED not in spec.targets else {}
-    outputs = trained.calibrated(outputs)
-    for name, target in spec.targets.items():
-        output = output_for(name, outputs, trained.model)
-        if name in thresholds:
-            decided = decide_one(target, keras.ops.cast(output, floats), spec.output == "logits", thresholds[name])
-            results.pop(name, None)
-            results |= {titled(name, "prediction"): decided.value, titled(name, "probabilities"): decided.probabilities}
-        else:
-            results[name] = target.in_units(keras.ops.cast(output, floats)) if target.std else output
-    return unnamed(results)
-
-
-def _is_keras_own(layer: keras.Layer) -> bool:
-    return type(layer).__module__.startswith("keras.")
+def _has_lambda(subject: Subject) -> bool:
+    """Whether the file holds Python's bytecode, which Keras loads only when it is told to."""
+    return any(isinstance(layer, keras.layers.Lambda) for layer in all_layers(subject.model))

@@ -1,43 +1,40 @@
-"""Export as a TensorFlow SavedModel."""
+"""A TensorFlow SavedModel, with one endpoint from raw values to predictions."""
 
 from pathlib import Path
 
 import keras
 import tensorflow as tf
 
-from runner.data.preprocessor import Tensors
-from runner.data.spec import Target, named
-from runner.errors import UsageError
-from runner.inference.trained import Trained, class_names, titled
-from runner.models.building import has_forward_pass
+from runner.inference.export.formats.base import Format, Inputs, Runtime, tensorflow_constant
+from runner.inference.export.subject import Subject
 
 
-def write(trained: Trained, folder: Path) -> Tensors:
-    """Save an endpoint `serve` that goes from raw values to predictions, and return its signature."""
-    if not has_forward_pass(trained.model):
-        raise UsageError(f"{type(trained.model).__name__} has no `call`, so there is nothing to serve.")
-    inputs = trained.serving_inputs()
-    archive = keras.export.ExportArchive()
-    archive.track(trained.model)
-    for layers in filter(None, keras.tree.flatten(inputs.layers)):
-        archive.track(layers)
+class SavedModel(Format):
+    """A folder that TensorFlow and TensorFlow Serving load."""
 
-    def serve(raw: Tensors) -> dict[str, tf.Tensor]:
-        results = {}
-        for name, prediction in trained.decide(trained.outputs(named(inputs.encode(raw)))).items():
-            results[titled(name, "prediction")] = _as_label(prediction.value, trained.spec.targets.get(name))
-            if prediction.probabilities is not None:
-                results[titled(name, "probabilities")] = prediction.probabilities
-        return results
+    name, suffix, runtime = "a SavedModel", "", "TensorFlow"
+    is_served = True
 
-    archive.add_endpoint("serve", serve, [inputs.signature])
-    archive.write_out(str(folder), verbose=False)
-    return inputs.signature
+    def write(self, subject: Subject, path: Path) -> None:
+        front, archive = self.front(subject), keras.export.ExportArchive()
+        for layer in filter(None, [subject.model, *keras.tree.flatten(front.layers)]):
+            archive.track(layer)
+        archive.add_endpoint("serve", self.function(subject), [front.signature])
+        archive.write_out(str(path), verbose=False)
 
+    def load(self, subject: Subject, path: Path) -> Runtime:
+        model = tf.saved_model.load(str(path))
+        return lambda inputs: model.signatures["serving_default"](**tf.nest.map_structure(tf.constant, inputs))
 
-def _as_label(value: tf.Tensor, target: Target | None) -> tf.Tensor:
-    """Turn a class's index into its label. Any other value stays as it is."""
-    if target is None or target.task != "classification":
-        return value
-    labels = list(target.classes or ())
-    return tf.gather(labels if all(isinstance(label, int) for label in labels) else class_names(target), value)
+    def usage(self, subject: Subject, inputs: Inputs, path: Path) -> str:
+        return (
+            "import tensorflow as tf\n\n"
+            f"model = tf.saved_model.load({str(path)!r})\n"
+            f"{inputs.as_code(tensorflow_constant)}\n"
+            "print(model.signatures['serving_default'](**inputs))"
+        )
+
+    def way_out(self, culprit: keras.Layer | None) -> str:
+        return (
+            "Write it with Keras's or TensorFlow's own operations, and without Python functions that run at each call."
+        )

@@ -1,0 +1,220 @@
+"""What an exported file is to compute, whatever its format, and some rows to try it on."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import cached_property
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from runner.aliases import Array, Tensor
+from runner.compat.layers import all_layers
+from runner.compat.patching import patched
+from runner.data.array_splits import array_split
+from runner.data.prepare import precision_of
+from runner.data.preprocessor import ServingInputs, Tensors
+from runner.data.spec import UNNAMED, DataSpec, Input, Target, named, unnamed
+from runner.data.splits import ArraySplit
+from runner.engine.objective.objective import output_for
+from runner.errors import UsageError
+from runner.inference.trained import Prediction, Trained, class_names, decide_one, titled
+from runner.models.building import has_fixed_batch, has_forward_pass
+
+Results = dict[str, Tensor]  # a file's outputs, by name
+
+_MADE_UP_ROWS = 8
+
+
+class Subject(ABC):
+    """A model or one of its layers, with whatever comes before and after it."""
+
+    model: keras.Layer
+    trained: Trained
+
+    @abstractmethod
+    def front(self, is_served: bool) -> ServingInputs:
+        """Return the inputs, and how they become the model's. A SavedModel's may take more than the others."""
+
+    @abstractmethod
+    def results(self, inputs: Tensors) -> Results:
+        """Return the outputs for what the `front` has encoded."""
+
+    @abstractmethod
+    def as_keras(self) -> keras.Model:
+        """Return all of it as one Keras model."""
+
+    def from_keras(self, outputs: Tensors) -> Results:
+        """Return those of the `results` that the outputs of `as_keras` stand for."""
+        return by_name(outputs)
+
+    @property
+    @abstractmethod
+    def examples(self) -> dict[str, Array] | None:
+        """A few rows for each input of the plain `front`, if any are known."""
+
+    @abstractmethod
+    def expected(self) -> dict[str, Array]:
+        """Return what the run itself gives for the `examples`."""
+
+    @property
+    def is_half_precision(self) -> bool:
+        """Whether the run computes with 16 bits, so that its own results are rough."""
+        return "16" in self.trained.record.config["training"]["dtype_policy"]
+
+    @property
+    def targets(self) -> dict[str, Target]:
+        """The targets that the results are predictions of."""
+        return {}
+
+    @property
+    def column_names(self) -> Mapping[str, str]:
+        """The users' own name for each input that has another here."""
+        return {}
+
+
+class WholeModel(Subject):
+    """From raw values to predictions. `trained` is what is written, and `original` what it must agree with."""
+
+    def __init__(self, original: Trained, trained: Trained) -> None:
+        self.original, self.trained, self.model = original, trained, trained.model
+
+    def front(self, is_served: bool) -> ServingInputs:
+        if not has_forward_pass(self.model):
+            raise UsageError(f"{type(self.model).__name__} has no `call`, so there is nothing to serve. Try --part.")
+        if is_served:
+            return self.trained.serving_inputs()
+        return ServingInputs.of(*self.trained.exported_inputs() or [self.trained.spec.keras_inputs()])
+
+    def results(self, inputs: Tensors) -> Results:
+        return self._titled(self.trained.decide(self.trained.outputs(named(inputs))))
+
+    def as_keras(self) -> keras.Model:
+        return with_raw_inputs(self.trained)
+
+    def from_keras(self, outputs: Tensors) -> Results:
+        trained = self.trained
+        if trained.keeps_outputs(outputs):
+            return self._titled(trained.decide(outputs))
+        results: Results = {}
+        for name, target in trained.spec.targets.items():
+            if name in trained.postprocessing.thresholds:
+                results[titled(name, "probabilities")] = outputs[titled(name, "probabilities")]
+            else:
+                output = tf.cast(output_for(name, outputs, self.model), tf.float64)
+                in_units = replace(target, std=None)
+                results |= self._titled({name: decide_one(in_units, output, trained.spec.output == "logits", 0.5)})
+        return results
+
+    @property
+    def examples(self) -> dict[str, Array] | None:
+        return self._examples and named(self._examples[1])
+
+    def expected(self) -> dict[str, Array]:
+        batches = [self._titled(predictions) for _, predictions in self.original.predict(self.example_split())]
+        return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+
+    def example_split(self) -> ArraySplit:
+        """Return the `examples` as `predict` gives them to the model."""
+        assert self._examples
+        floats = precision_of(self.original.training["dtype_policy"])
+        return array_split((self.original.transform(self._examples[0]), None, None), "new", floats)
+
+    @property
+    def targets(self) -> dict[str, Target]:
+        return self.trained.spec.targets
+
+    @property
+    def column_names(self) -> Mapping[str, str]:
+        return self.trained.preprocessor.column_names()
+
+    @cached_property
+    def _examples(self) -> tuple[object, object] | None:
+        """Raw inputs, and the same for the `front`."""
+        preprocessor, spec = self.trained.preprocessor, self.trained.spec
+        if preprocessor.defines("export_examples") or not preprocessor.is_built_in:
+            return preprocessor.export_examples()
+        rows = self.trained.training["batch_size"] if has_fixed_batch(self.model) else _MADE_UP_ROWS
+        return (unnamed({name: _made_up(each, spec, rows) for name, each in spec.inputs.items()}),) * 2
+
+    def _titled(self, predictions: Mapping[str, Prediction[Tensor]]) -> Results:
+        results = {}
+        for name, prediction in predictions.items():
+            results[titled(name, "prediction")] = _as_label(prediction.value, self.targets.get(name))
+            if prediction.probabilities is not None:
+                results[titled(name, "probabilities")] = prediction.probabilities
+        return results
+
+
+def by_name(outputs: Tensors) -> Results:
+    """Return a layer's outputs under their keys, or as `output`, or as `output_0`, `output_1` and so on."""
+    if isinstance(outputs, Mapping):
+        return dict(outputs)
+    flat = tf.nest.flatten(outputs)
+    return {"output": flat[0]} if len(flat) == 1 else {f"output_{index}": each for index, each in enumerate(flat)}
+
+
+@contextmanager
+def without_cudnn(model: keras.Model) -> Iterator[None]:
+    """Have recurrent layers use plain operations. Traced beside a GPU, they would need one ever after."""
+    with ExitStack() as stack:
+        for layer in all_layers(model):
+            if hasattr(layer, "use_cudnn"):
+                stack.enter_context(patched(layer, "use_cudnn", False))
+        yield
+
+
+def with_raw_inputs(trained: Trained) -> keras.Model:
+    """Return a model that takes raw values and gives what `_keras_results` does: the model itself, if it does."""
+    spec = trained.spec
+    exported = trained.exported_inputs()
+    is_encoded = any(target.std for target in spec.targets.values())
+    if not exported and spec.scale is None and not is_encoded and not trained.postprocessing:
+        return trained.model
+    inputs, encoded = exported or (spec.keras_inputs(),) * 2
+    outputs = trained.model(unnamed(spec.scale_inputs(named(encoded))))
+    return keras.Model(inputs, _keras_results(trained, outputs) if is_encoded or trained.postprocessing else outputs)
+
+
+def _keras_results(trained: Trained, outputs: Tensors) -> Tensors:
+    """Return the outputs calibrated, or in the target's units.
+
+    One logit can't be both the true probability and a choice at another threshold, so then there is an output for each.
+    """
+    spec, thresholds = trained.spec, trained.postprocessing.thresholds
+    floats = precision_of(trained.training["dtype_policy"])
+    results = dict(outputs) if isinstance(outputs, Mapping) and UNNAMED not in spec.targets else {}
+    outputs = trained.calibrated(outputs)
+    for name, target in spec.targets.items():
+        output = output_for(name, outputs, trained.model)
+        if name in thresholds:
+            decided = decide_one(target, keras.ops.cast(output, floats), spec.output == "logits", thresholds[name])
+            results.pop(name, None)
+            results |= {titled(name, "prediction"): decided.value, titled(name, "probabilities"): decided.probabilities}
+        else:
+            results[name] = target.in_units(keras.ops.cast(output, floats)) if target.std else output
+    return unnamed(results)
+
+
+def labels_of(target: Target) -> list[int] | list[str]:
+    """Return a target's labels as an export gives them: as whole numbers, or else as text."""
+    labels = list(target.classes or range(target.outputs))
+    return labels if all(isinstance(label, int) for label in labels) else class_names(target)
+
+
+def _as_label(value: Tensor, target: Target | None) -> Tensor:
+    """Turn a class's index into its label. Any other value stays as it is."""
+    return tf.gather(labels_of(target), value) if target and target.task == "classification" else value
+
+
+def _made_up(wanted: Input, spec: DataSpec, rows: int) -> Array:
+    """Return values that nearly any model can take: pixels, indices of 0 or 1, or numbers between those."""
+    generator, shape = np.random.default_rng(0), (wanted.sample_rows or rows, *wanted.sample_shape)
+    if wanted.dtype == "string":
+        return generator.choice(np.array(["a few words", "the", ""], object), shape)
+    if spec.scale:
+        return generator.integers(round(min(255, 1 / spec.scale)) + 1, size=shape).astype(wanted.dtype)
+    values = generator.random(shape)
+    return (values if "float" in wanted.dtype else values.round()).astype(wanted.dtype)

@@ -1,0 +1,121 @@
+"""ONNX files against `predict`, on real rows and not the made-up ones that `export` itself checks."""
+
+import json
+import subprocess
+import sys
+from datetime import datetime, timedelta
+
+import keras
+import numpy as np
+import polars as pl
+import pytest
+import tensorflow as tf
+from keras import layers
+
+import runner
+from tests.exports import export, refusal, usage
+from tests.helpers import blobs, cli, train, train_on
+from tests.tables import sales
+
+NAMES = {"town": "Städte / towns", "visits": "prediction", "area": "class"}
+SALES = pl.DataFrame(sales(300)).drop("id").rename(NAMES)
+NEW = pl.DataFrame([row | {"town": "Oslo", "sold": None} if row["id"] == 2 else row for row in sales(40, 3)]).rename(
+    NAMES
+)
+
+
+def as_input(column):
+    if column.dtype == pl.String:
+        return column.fill_null("").to_numpy()
+    return (column.dt.epoch("s") if column.dtype.is_temporal() else column).cast(pl.Float64).to_numpy()
+
+
+def run_on(session, inputs):
+    return dict(zip((each.name for each in session.get_outputs()), session.run(None, inputs), strict=True))
+
+
+def on_new_rows(session):
+    assert all(each.shape == ["rows"] for each in session.get_inputs())
+    return run_on(
+        session, {each.name: as_input(NEW[each.name.removeprefix("input_")]) for each in session.get_inputs()}
+    )
+
+
+def test_folds_with_a_calibration_and_a_threshold_are_one_file():
+    config = {"data": {"target": "grade", "ignore": "price"}, "model": "tabular", "cross_validation": {"folds": 2}}
+    run = train(config, "training={epochs: 3, calibrate: true, threshold: 0.3}", data=SALES)
+    session, expected = export(run, "m.onnx")["session"], run.predict(NEW)
+    assert [each.name for each in session.get_inputs()] == ["sold", "Städte / towns", "class", "input_prediction"]
+    found, classes = on_new_rows(session), json.loads(session.get_modelmeta().custom_metadata_map["classes"])
+    assert found["prediction"].tolist() == expected["prediction"].to_list()
+    assert found["prediction"].tolist() == [classes[int(each > 0.3)] for each in found["probabilities"][:, 1]]
+    np.testing.assert_allclose(found["probabilities"], expected[[f"probability_{each}" for each in classes]], atol=1e-5)
+
+
+def test_values_are_in_their_units_and_need_onnxruntime_alone():
+    config = {"data": {"target": "price", "target_transform": "log"}, "model": {"name": "mlp", "activation": "gelu"}}
+    run = train(config, "training.epochs=3", data=SALES)
+    lines = usage(cli("export", run.path, "m.onnx"))
+    alone = "import sys; assert not {'runner', 'tensorflow', 'keras', 'onnx'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", f"{lines}\n{alone}"], check=True)
+    found = on_new_rows(export(run, "again.onnx")["session"])
+    np.testing.assert_allclose(found["prediction"], run.predict(NEW)["prediction"], rtol=1e-4)
+
+
+@pytest.mark.parametrize("every", ["1h", "1mo"])
+def test_a_forecast_from_raw_windows(every):
+    times = pl.datetime_range(datetime(2001, 1, 1), datetime(2001, 1, 1) + timedelta(9000), every, eager=True)[:280]
+    steps = np.arange(280)
+    rows = pl.DataFrame({"when": times, "load": 50 + 9 * np.sin(steps / 2), "heat": steps % 5, "day": steps % 7 == 0})
+    rows = rows.with_columns(pl.col("day").replace_strict({True: "off", False: "work"}))
+    data = {"name": "series", "time": "when", "target": "load", "horizon": 3, "lookback": 24, "known": ["day"]}
+    run = train({"data": data, "model": "forecaster", "training": {"epochs": 2}}, data=rows)
+    history = rows.with_columns(pl.when(steps < 277, steps != 270).then("load"))
+    inputs = {name: as_input(history[name][253:277])[None] for name in ("load", "heat")}
+    inputs |= {"day": as_input(rows["day"][253:])[None], "when": as_input(rows["when"][276:277])}
+    found = run_on(export(run, "m.onnx")["session"], inputs)["prediction"]
+    np.testing.assert_allclose(found[0], run.predict(history)["prediction"], rtol=1e-4)
+
+
+@pytest.mark.parametrize("model", ["cnn", "resnet"])
+def test_pictures_are_taken_as_bytes(model):
+    pixels = np.random.default_rng(0).integers(256, size=(40, 12, 12, 3), dtype="uint8")
+    run = train_on(runner.Data(train=(pixels, np.arange(40) % 3 * 10), scale=1 / 255), model, "training.epochs=1")
+    found, expected = run_on(export(run, "m.onnx")["session"], {"x": pixels}), run.predict(pixels)
+    assert found["prediction"].tolist() == expected["prediction"].to_list()
+    np.testing.assert_allclose(found["probabilities"], expected.drop("prediction"), atol=1e-4)
+
+
+def test_a_recurrent_model_and_its_part():
+    x = np.random.default_rng(0).integers(9, size=(40, 6))
+    stack = [keras.Input((6,), dtype="int64"), layers.Embedding(9, 4), layers.GRU(4, name="gru"), layers.Dense(1)]
+    run = train_on(
+        runner.Data(train=(x, np.arange(40) % 2)),
+        lambda spec: keras.Sequential.from_config(keras.Sequential(stack).get_config()),
+    )
+    found = run_on(export(run, "m.onnx")["session"], {"x": x})
+    np.testing.assert_allclose(found["probabilities"], run.predict(x).drop("prediction"), atol=1e-5)
+    assert export(run, "gru.onnx", "--part", "gru")["inputs"]["x"].shape == (1, 6, 4)
+
+
+class Bessel(layers.Layer):
+    def call(self, x):
+        return tf.math.bessel_i0e(x)
+
+
+def test_an_unknown_operation_is_named_with_its_layer():
+    run = train_on(
+        runner.Data(train=blobs()),
+        lambda spec: keras.Sequential([keras.Input((5,)), Bessel(name="odd"), layers.Dense(3)]),
+    )
+    message = refusal(run, "m.onnx")
+    assert "BesselI0e" in message
+    assert "'odd' (Bessel)" in message
+
+
+def test_text_is_refused_by_its_column():
+    rows = pl.DataFrame({"review": [f"it was {word} and I say so" for word in ["good", "bad"] * 30], "y": [1, 0] * 30})
+    run = train(
+        {"data": {"target": "y", "columns": {"review": "text"}}, "model": "tabular"}, "training.epochs=1", data=rows
+    )
+    assert "'review'" in refusal(run, "m.onnx")
