@@ -1,4 +1,4 @@
-"""Training from Python."""
+"""Training, and using a run, from Python."""
 
 from __future__ import annotations
 
@@ -6,18 +6,19 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from runner.aliases import JsonObject
 from runner.config import yaml_io
-from runner.config.compose import ConfigSource
+from runner.config.compose import Composed, ConfigSource, compose, default_name
 from runner.config.paths import expand_home
 from runner.config.references.templates import with_templates
 from runner.config.values import to_plain
-from runner.display.console import progress_console
+from runner.display.console import progress_console, results_console
+from runner.display.live.notebook import in_notebook
 from runner.display.live.panel import make_reporter
 from runner.display.live.reporter import PlainReporter
 from runner.display.terminal.summary import print_summary
@@ -34,6 +35,8 @@ from runner.training.resume.origin import Request
 if TYPE_CHECKING:
     import keras
 
+    from runner.inference.loaded import LoadedRun
+
 Location = str | os.PathLike[str]
 Overrides = Sequence[str] | Mapping[str, object]
 
@@ -44,6 +47,7 @@ class Run:
     def __init__(self, run_dir: Location) -> None:
         self._folder = RunFolder(expand_home(run_dir))
         self._folder.read_record()
+        self._loaded: dict[str | int, LoadedRun] = {}
 
     @property
     def path(self) -> Path:
@@ -76,8 +80,61 @@ class Run:
         """Return the model with the weights of `best`, `best-train`, `last` or a step. This runs the run's plugins."""
         return load_trained(self._folder, checkpoint).load_model()
 
+    def predict(
+        self, rows: object, interval: float | None = None, *, checkpoint: str | int = "best", overrides: Overrides = ()
+    ) -> Any:
+        """Return the columns of `runner predict`. The model stays loaded for further calls.
+
+        Args:
+            rows: A pandas or Polars frame, a list of dicts, an array, or a path.
+            interval: Add `lower` and `upper`, which hold this share of the values.
+            checkpoint: `best`, `best-train`, `last` or a step.
+            overrides: How a table is written, such as `{"data.day_first": True}`.
+
+        Returns:
+            A pandas frame for one of pandas, with its index, and else a Polars frame. Predictions that don't fit a
+            row, such as pictures, come as a dict of arrays.
+        """
+        return self._load(checkpoint).predict(rows, interval, _as_texts(overrides))
+
+    def evaluate(
+        self,
+        rows: object = None,
+        *,
+        split: str | None = None,
+        checkpoint: str | int = "best",
+        overrides: Overrides = (),
+        baselines: bool = False,
+        importance: bool = False,
+        intervals: bool = False,
+    ) -> JsonObject:
+        """Return what `runner evaluate --json` prints. The keywords are that command's options.
+
+        Args:
+            rows: As for `predict`, with the targets; arrays as `(x, y)`. By default, one of the run's own splits.
+        """
+        from runner.inference.evaluate import Extras
+
+        extras = Extras(intervals, baselines, importance)
+        return self._load(checkpoint).evaluate(rows, split, _as_texts(overrides), extras)
+
+    def _load(self, checkpoint: str | int) -> LoadedRun:
+        from runner.inference.loaded import LoadedRun
+
+        if checkpoint not in self._loaded or not self._loaded[checkpoint].is_current():
+            self._loaded[checkpoint] = LoadedRun(self._folder, checkpoint)
+        return self._loaded[checkpoint]
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_loaded": {}}
+
     def __repr__(self) -> str:
         return f"<Run {self._folder.shown}: {self.status}>"
+
+    def _repr_html_(self) -> str:
+        from runner.display.html.notebook import run_card
+
+        return run_card(self.stats)
 
 
 def train(
@@ -86,6 +143,7 @@ def train(
     overrides: Overrides = (),
     hooks: Sequence[Hook] = (),
     *,
+    data: object = None,
     pause_at_step: int | None = None,
     distributed: bool = False,
     jobs: int | None = None,
@@ -98,19 +156,26 @@ def train(
         run_dir: A new or empty folder. By default, a new one under runs/.
         overrides: "KEY=VALUE" texts, or a mapping from dotted keys to values.
         hooks: Hooks that are called after the config's.
+        data: A pandas or Polars frame in place of `data.path`. The run keeps a copy.
         pause_at_step: Pause after this many batches.
         distributed: Use all of this machine's GPUs. Several workers need the command.
         jobs: Train this many folds at a time, in further processes. The script needs `if __name__ == "__main__":`.
         quiet: Show only warnings.
     """
     folder = expand_home(run_dir) if run_dir is not None else None
-    return launch_from_python(
-        lambda launch: runs.train(config, _as_texts(overrides), folder, replace(launch, jobs=jobs)),
-        hooks,
-        pause_at_step,
-        distributed,
-        quiet,
-    )
+    composed = Composed(compose(config, _as_texts(overrides)), default_name(config))
+    with ExitStack() as stack:
+        if data is not None:
+            from runner.data.given_frame import frame_as_data
+
+            stack.enter_context(frame_as_data(data, composed.document))
+        return launch_from_python(
+            lambda launch: runs.train(composed, (), folder, replace(launch, jobs=jobs)),
+            hooks,
+            pause_at_step,
+            distributed,
+            quiet,
+        )
 
 
 def resume(
@@ -164,7 +229,8 @@ def launch_from_python(
     live: bool = True,
 ) -> Run:
     """Call `action` with a display, print the summary, and pass on the signal that paused the run, if one did."""
-    console, pause = progress_console(), Pause(pause_at_step)
+    # A notebook would show standard error as if something had gone wrong.
+    console, pause = results_console() if in_notebook() else progress_console(), Pause(pause_at_step)
     with closing(make_reporter(console, quiet) if live else PlainReporter(console)) as reporter:
         folder = action(Launch(reporter, sys.argv[:1], pause, hooks, cluster=Cluster(distributed)))
     if not quiet:

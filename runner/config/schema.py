@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from runner.aliases import JsonObject
-from runner.config.document import Document
+from runner.config.document import KEPT_DATA, Document
 from runner.config.values import to_plain
 from runner.errors import KeyPath
 from runner.plugins.registry import Component
@@ -223,6 +223,8 @@ class Config:
                 "hooks": {label: hook.to_mapping() for label, hook in self.hooks.items()},
             }
         )
+        if self.document.keeps_data:
+            mapping["data"]["path"] = KEPT_DATA
         return mapping | ({"callbacks": to_plain(self.callbacks)} if self.callbacks else {})
 
 

@@ -18,6 +18,16 @@ from runner.inference.trained import Trained
 
 
 @dataclass(frozen=True)
+class Rows:
+    """Input that comes from Python, such as a frame or an array."""
+
+    values: object
+
+    def __str__(self) -> str:
+        return "the input"
+
+
+@dataclass(frozen=True)
 class NewInput:
     """Examples in the form that the model takes."""
 
@@ -27,26 +37,35 @@ class NewInput:
 
 
 def read_labelled(
-    path: Path, trained: Trained, overrides: Sequence[str], reporter: Reporter
+    source: Path | Rows, trained: Trained, overrides: Sequence[str], reporter: Reporter
 ) -> tuple[NewData[object], ArraySplit]:
-    """Read all of a file or a folder with its targets. Return it as it was read, and transformed."""
-    request = _request(ReadRequest(path, trained.spec, True, (), overrides, reporter.progress), trained)
-    new = trained.preprocessor.read(request)
+    """Read all of the input with its targets. Return it as it was read, and transformed."""
+    request = _request(source, trained, True, (), overrides, reporter)
+    preprocessor = trained.preprocessor
+    new = preprocessor.read_rows(source.values, request) if isinstance(source, Rows) else preprocessor.read(request)
     return new, _transformed(new, request, trained, reporter).split
 
 
 def read_blocks(
-    path: Path, trained: Trained, keep: Sequence[str], overrides: Sequence[str], reporter: Reporter
+    source: Path | Rows, trained: Trained, keep: Sequence[str], overrides: Sequence[str], reporter: Reporter
 ) -> Iterator[NewInput]:
-    """Read and transform the inputs of a file or a folder, a block at a time."""
-    request = _request(ReadRequest(path, trained.spec, False, keep, overrides, reporter.progress), trained)
-    for new in trained.preprocessor.read_blocks(request):
+    """Read and transform the inputs, a block at a time."""
+    request, reader = _request(source, trained, False, keep, overrides, reporter), trained.preprocessor
+    for new in [reader.read_rows(source.values, request)] if isinstance(source, Rows) else reader.read_blocks(request):
         yield _transformed(new, request, trained, reporter)
 
 
-def _request(request: ReadRequest, trained: Trained) -> ReadRequest:
+def _request(
+    source: Path | Rows,
+    trained: Trained,
+    with_targets: bool,
+    keep: Sequence[str],
+    overrides: Sequence[str],
+    reporter: Reporter,
+) -> ReadRequest:
     """Return the request, if the run's preprocessor can honour it."""
-    if not request.path.exists():
+    request = ReadRequest(Path(str(source)), trained.spec, with_targets, keep, overrides, reporter.progress)
+    if isinstance(source, Path) and not source.exists():
         raise DataError(f"There is no {request.path}.")
     if (request.keep or request.overrides) and not trained.preprocessor.takes_options:
         option = "--keep" if request.keep else request.overrides[0]

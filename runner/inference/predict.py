@@ -67,6 +67,10 @@ class Predictor:
         return self._trained.spec.targets.get(name, _UNKNOWN)
 
 
+class NoRowError(UsageError):
+    """A prediction has too many axes for a table."""
+
+
 def _apart_from(results: Iterable[str], kept: str) -> str:
     return f"input_{kept}" if kept in results else kept
 
@@ -83,7 +87,7 @@ def _columns(target: Target, prediction: Prediction[Array]) -> dict[str, pl.Seri
     value, names = prediction.value, class_names(target)
     if value.ndim > (1 if target.task == "classification" else 2):
         shape = value.shape[1:]
-        raise UsageError(f"A prediction has the shape {shape}, which doesn't fit a row. Use --output FILE.npz.")
+        raise NoRowError(f"A prediction has the shape {shape}, which doesn't fit a row. Use --output FILE.npz.")
     if prediction.probabilities is None:
         numbers = {_NUMBERS[key]: each.reshape(len(each), -1) for key, each in _fields(prediction).items()}
         return _number_columns(numbers, names)

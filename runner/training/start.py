@@ -7,6 +7,7 @@ from pathlib import Path
 
 from runner.config.added_keys import with_defaults
 from runner.config.compose import ConfigSource, compose, default_name
+from runner.config.kept_data import kept_files
 from runner.config.plugin_list import snapshot_plugins
 from runner.config.schema import Config
 from runner.display.live.reporter import Plan
@@ -40,7 +41,7 @@ def run_new(
     with launch.pause.catching_signals():
         folder = RunFolder(run_dir) if run_dir else RunFolder.make_fresh(requested.name)
         with folder.claim():
-            folder.write_source(sources)
+            folder.write_source(sources | kept_files(requested.document))
             folder.write_model_files(experiment.model_files)
             folder.create(record, plugins, diff)
             run(experiment, folder, record, None, launch)

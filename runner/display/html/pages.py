@@ -1,12 +1,12 @@
 """Reports as one HTML file each, with no script and nothing to fetch."""
 
+import functools
 import re
 import shlex
 from pathlib import Path
 
 import jinja2
 from markupsafe import Markup
-from matplotlib.figure import Figure
 
 from runner.aliases import JsonObject
 from runner.config import yaml_io
@@ -78,7 +78,12 @@ def _page(drawing: canvas.Drawing, **content: object) -> bytes:
 
 def render_page(template: str, **content: object) -> bytes:
     """Fill in a template. All values are escaped, but for `Markup`."""
-    environment = jinja2.Environment(
+    return _environment().get_template(template).render(version=__version__, **content).encode(errors="replace")
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    return jinja2.Environment(
         loader=jinja2.PackageLoader("runner.display", "html"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -86,18 +91,11 @@ def render_page(template: str, **content: object) -> bytes:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return environment.get_template(template).render(version=__version__, **content).encode(errors="replace")
 
 
 def inline_svg(drawing: canvas.Drawing) -> Markup:
     """Return a figure as SVG to embed in HTML, without its prologue and namespaces. matplotlib escapes its text."""
-
-    def untitled() -> Figure:
-        figure = drawing()
-        figure.suptitle("")  # the page has the same heading
-        return figure
-
-    svg = canvas.render(untitled, "svg").decode()
+    svg = canvas.render(lambda: canvas.untitled(drawing()), "svg").decode()
     tag, _, rest = svg[svg.index("<svg") :].partition(">")
     return Markup(re.sub(r' xmlns(:\w+)?="[^"]*"', "", tag) + ">" + rest)
 

@@ -17,6 +17,7 @@ from rich.text import Text
 from runner.display import formats
 from runner.display.console import safe
 from runner.display.live.folds import folds_view
+from runner.display.live.notebook import NotebookReporter, in_notebook
 from runner.display.live.reporter import PlainReporter, Plan, Position, Reporter, Row
 from runner.display.terminal import curves
 from runner.results.summary import NO_MONITOR, Summary
@@ -31,9 +32,11 @@ _VALUES_WIDTH = 53  # the three columns of numbers, with the gaps and the border
 
 
 def make_reporter(console: Console, quiet: bool) -> Reporter:
-    """Return the reporter for a console: a live panel in a terminal, and otherwise plain lines."""
+    """Return the reporter for a console: a live view in a terminal or a notebook, and otherwise plain lines."""
     if quiet:
         return Reporter(console)
+    if in_notebook():
+        return NotebookReporter(console)
     return LiveReporter(console) if console.is_interactive else PlainReporter(console)
 
 

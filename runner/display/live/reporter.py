@@ -155,7 +155,7 @@ class Reporter:
 
 
 class PlainReporter(Reporter):
-    """Prints a line per validation, for a log file or a notebook."""
+    """Prints a line per validation, as for a log file."""
 
     def __init__(self, console: Console) -> None:
         super().__init__(console)

@@ -61,6 +61,12 @@ def panels(title: str, count: int, height: float = 3.0) -> tuple[Figure, list[Ax
     return figure, [figure.add_subplot(down, across, index + 1) for index in range(count)]
 
 
+def untitled(figure: Figure) -> Figure:
+    """Return the figure without its title, for a page that has the same heading."""
+    figure.suptitle("")
+    return figure
+
+
 def text(value: object, most: int = 60) -> str:
     """Return a value as a label: one printable line of at most `most` characters."""
     shown = safe(value).replace("\n", " ").replace("\t", " ").encode(errors="replace").decode()

@@ -14,7 +14,7 @@ from runner.errors import UsageError, suggest
 from runner.inference.ensemble import Ensemble
 from runner.inference.evaluate import folds
 from runner.inference.evaluate.examples import Examples, Extras, OwnData, Part
-from runner.inference.inputs import read_labelled
+from runner.inference.inputs import Rows, read_labelled
 from runner.inference.trained import Trained
 from runner.results.evaluation import Evaluation
 
@@ -25,7 +25,7 @@ _NO_EXTRAS = Extras()
 
 def evaluate(
     trained: Trained,
-    source: Path | None,
+    source: Path | Rows | None,
     split: str | None,
     overrides: Sequence[str],
     reporter: Reporter,

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from runner import runtime
 from runner.config.compose import Composed
+from runner.config.kept_data import compose_stored, kept_files
 from runner.config.schema import TrainingSettings
 from runner.config.sections import check_structure
 from runner.errors import UsageError
@@ -45,6 +46,7 @@ def train(config: Composed, folds: int, run_dir: Path | None, launch: Launch) ->
             folder = RunFolder(run_dir) if run_dir else RunFolder.make_fresh(checked.record.name)
             with folder.claim():
                 folder.folds_folder.mkdir()
+                folder.write_source(kept_files(config.document))
                 folder.create(checked.record, checked.plugins, checked.diff)
                 _run(folder, checked, list(range(1, folds + 1)), executor, launch)
     return folder
@@ -97,7 +99,8 @@ def _copied(parent: RunFolder, folder: RunFolder, origins: Origins) -> Iterator[
         for number, origin in origins.items():
             fork_paused(origin, folder.fold(number))
         folder.write_file(folder.config_file, parent.config_file.read_bytes())
-        folder.write_source(Snapshot.read(parent.source).files())
+        document = compose_stored(parent.read_record().config, (), parent.path, parent.shown)
+        folder.write_source(Snapshot.read(parent.source).files() | kept_files(document))
         yield folder
 
 

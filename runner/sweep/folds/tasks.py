@@ -9,8 +9,9 @@ from typing import ClassVar
 import psutil
 
 from runner.aliases import JsonObject
-from runner.config.compose import Composed, assign, compose
+from runner.config.compose import Composed, assign
 from runner.config.document import Place
+from runner.config.kept_data import compose_stored
 from runner.config.schema import Config
 from runner.config.sections import check_config
 from runner.config.values import optimizer_sections
@@ -94,7 +95,8 @@ class CheckResume:
         with resumed_experiment(origin, overrides, launch) as experiment:
             if origin.checkpoint:
                 experiment.engine.set_state(origin.checkpoint.arrays)  # refuses variables that no longer fit
-            requested = check_config(compose(self.record.config, overrides, stored=True), [], "", context.note)
+            document = compose_stored(self.record.config, overrides, self.folder.path, self.folder.shown)
+            requested = check_config(document, [], "", context.note)
             entry = {"time": provenance.now(), "command": launch.command, "versions": provenance.versions()}
             resumes = [*self.record.resumes, entry | {"hardware": hardware(experiment)}]
             return _checked(replace(self.record, resumes=resumes), requested, origin.plugins, experiment)
@@ -142,7 +144,7 @@ class TrainFold:
     def _config(self) -> Composed:
         """Return the fold's config. Each has a seed of its own, since a mean gains from models that differ."""
         config = self.folder.read_record().config
-        document = compose(config, label=str(self.folder.shown / "config.yaml"), stored=True)
+        document = compose_stored(config, (), self.folder.path, self.folder.shown)
         own = {"cross_validation.fold": self.number, "seed": (config["seed"] + self.number - 1) % _SEEDS}
         for key, value in (own | {"plugins": config["plugins"]}).items():
             assign(document, key, value, Place(str(self.folder.shown), self.folder.path))

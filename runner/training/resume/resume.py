@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 
 from runner.config.added_keys import with_former_values
-from runner.config.compose import compose
+from runner.config.kept_data import compose_stored
 from runner.data.spec import LoadContext
 from runner.errors import UsageError
 from runner.rundir.checkpoints import Checkpoint
@@ -66,9 +66,7 @@ def resumed_experiment(origin: Origin, overrides: Sequence[str], launch: Launch)
     resized = record.latest_launch["hardware"]["workers"] != cluster.size
     requested_threads = record.requested.get("training", {}).get("threads")
     rechosen = ["training.threads=auto"] if resized and requested_threads == "auto" else []
-    document = compose(
-        record.config, [*rechosen, *overrides], label=str(origin.folder.shown / "config.yaml"), stored=True
-    )
+    document = compose_stored(record.config, [*rechosen, *overrides], origin.folder.path, origin.folder.shown)
     with document.placing_errors():
         config = load_config(document, origin.plugins, record.name, launch.reporter, cluster)
         changes.refuse_other_changes(record.config, config, overrides)

@@ -1,0 +1,99 @@
+"""A run's model kept in memory, behind `Run.predict` and `Run.evaluate`."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import polars as pl
+
+from runner.aliases import JsonObject
+from runner.config.paths import expand_home
+from runner.data.frames import as_frame, is_pandas, to_pandas
+from runner.data.spec import Target
+from runner.display.console import progress_console
+from runner.display.live.reporter import Reporter
+from runner.inference.ensemble import load_trained
+from runner.inference.evaluate import Extras, evaluate
+from runner.inference.inputs import Rows, read_blocks
+from runner.inference.predict import NoRowError, Predictor
+from runner.inference.trained import class_names, titled
+from runner.rundir.folder import RunFolder
+
+_TRUTH = {"true": True, "false": False}
+
+
+class LoadedRun:
+    """The model at one choice of checkpoint. It shows warnings, each of them once, and nothing else."""
+
+    def __init__(self, folder: RunFolder, checkpoint: str | int) -> None:
+        self._folder, self._stamps = folder, _stamps(folder)
+        self._trained = load_trained(folder, checkpoint, with_optimizer=True)
+        self._reporter = Reporter(progress_console())
+        self._predictors: dict[float | None, Predictor] = {}
+
+    def is_current(self) -> bool:
+        """Whether the run has not trained on since the model was loaded."""
+        return _stamps(self._folder) == self._stamps
+
+    def predict(self, rows: object, interval: float | None, overrides: Sequence[str]) -> object:
+        """Return what `runner predict` would write: as a frame or, if it doesn't fit one, as a dict of arrays."""
+        if interval not in self._predictors:
+            self._predictors[interval] = Predictor(self._trained, interval, self._reporter.warn)
+        predictor = self._predictors[interval]
+        blocks = list(read_blocks(_source(rows), self._trained, (), overrides, self._reporter))
+        try:
+            frame = pl.concat(predictor.frames(blocks))
+        except NoRowError:
+            return predictor.arrays(blocks)
+        targets = self._trained.spec.targets.items()
+        frame = frame.with_columns(
+            _typed_labels(frame[titled(name, "prediction")], target)
+            for name, target in targets
+            if target.task == "classification"
+        )
+        is_forecast = blocks[0].rows_each is not None
+        if is_forecast and isinstance(_source(rows), Rows):
+            given = as_frame(rows, blocks[0].kept).schema
+            frame = frame.with_columns(_like(frame[name], given[name]) for name in blocks[0].kept if name in given)
+        if not is_pandas(rows):
+            return frame
+        return to_pandas(frame, None if is_forecast else rows.index)
+
+    def evaluate(self, rows: object, split: str | None, overrides: Sequence[str], extras: Extras) -> JsonObject:
+        """Return what `runner evaluate --json` would print."""
+        source = None if rows is None else _source(rows)
+        evaluation = evaluate(self._trained, source, split, overrides, self._reporter, extras)
+        return evaluation.to_json(extras.intervals, extras.baselines)
+
+
+def _source(rows: object) -> Path | Rows:
+    return expand_home(rows) if isinstance(rows, str | os.PathLike) else Rows(rows)
+
+
+def _stamps(folder: RunFolder) -> list[int]:
+    """Return when the files that decide on the model last changed."""
+    runs = [folder, *map(RunFolder, folder.folds_folder.glob("*/"))]
+    paths = [path for run in runs for path in (run.record_file, run.checkpoints.folder)]
+    return [path.stat().st_mtime_ns for path in paths if path.exists()]
+
+
+def _typed_labels(labels: pl.Series, target: Target) -> pl.Series:
+    """Return labels as numbers or truth values if all the classes are such, so that they equal the user's own."""
+    names = pl.Series(class_names(target))
+    if set(names.str.to_lowercase()) == _TRUTH.keys():
+        return labels.str.to_lowercase().replace_strict(_TRUTH)
+    whole, numbers = names.cast(pl.Int64, strict=False), names.cast(pl.Float64, strict=False)
+    if whole.cast(pl.String).equals(names):
+        return labels.cast(pl.Int64)
+    is_plain = (numbers.cast(pl.String) == names) | (whole.cast(pl.String) == names)
+    return labels.cast(pl.Float64) if is_plain.fill_null(False).all() else labels
+
+
+def _like(text: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """Return a forecast's IDs or times in the type that the history has them in, if they fit it."""
+    with suppress(pl.exceptions.PolarsError):
+        if isinstance(dtype, pl.Datetime):
+            return text.str.to_datetime(time_unit=dtype.time_unit).dt.replace_time_zone(dtype.time_zone)
+        return text.cast(dtype)
+    return text
