@@ -148,6 +148,8 @@ def _check_export_name(output: Path) -> None:
         raise UsageError(
             f"{output}: the formats are NAME.onnx, NAME.tflite, NAME.keras, and a folder for a SavedModel."
         )
+    if suffix == ".keras" != output.suffix:
+        raise UsageError(f"{output}: Keras loads a file only if its name ends in .keras, in lower case.")
     if suffix == ".onnx":
         require_extra("onnx", "Exporting to ONNX")
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import tensorflow as tf
 from tensorflow.python.distribute import distribute_utils
-from tensorflow.python.framework import config, convert_to_constants
+from tensorflow.python.framework import config
 from tensorflow.python.util import _pywrap_util_port
 
 
@@ -31,11 +31,6 @@ def deterministic_operations() -> Iterator[None]:
     finally:
         if not was_on:
             config.disable_op_determinism()
-
-
-def frozen(function: tf.types.experimental.ConcreteFunction) -> tf.types.experimental.ConcreteFunction:
-    """Return the function with its variables as constants."""
-    return convert_to_constants.convert_variables_to_constants_v2(function, lower_control_flow=False)
 
 
 @contextmanager

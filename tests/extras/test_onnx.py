@@ -88,11 +88,12 @@ def test_pictures_are_taken_as_bytes(model):
 
 def test_a_recurrent_model_and_its_part():
     x = np.random.default_rng(0).integers(9, size=(40, 6))
-    stack = [keras.Input((6,), dtype="int64"), layers.Embedding(9, 4), layers.GRU(4, name="gru"), layers.Dense(1)]
-    run = train_on(
-        runner.Data(train=(x, np.arange(40) % 2)),
-        lambda spec: keras.Sequential.from_config(keras.Sequential(stack).get_config()),
-    )
+
+    def model(spec):
+        stack = [layers.Embedding(9, 4), layers.GRU(4, name="gru"), layers.Dense(1)]
+        return keras.Sequential([keras.Input((6,), dtype="int64"), *stack])
+
+    run = train_on(runner.Data(train=(x, np.arange(40) % 2)), model)
     found = run_on(export(run, "m.onnx")["session"], {"x": x})
     np.testing.assert_allclose(found["probabilities"], run.predict(x).drop("prediction"), atol=1e-5)
     assert export(run, "gru.onnx", "--part", "gru")["inputs"]["x"].shape == (1, 6, 4)

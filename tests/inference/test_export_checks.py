@@ -18,13 +18,14 @@ SEQUENCES = np.random.default_rng(0).normal(size=(40, 6, 3)).astype("float32")
 
 def around(*middle):
     return train_on(
-        runner.Data(train=(X, Y)), lambda spec: keras.Sequential([keras.Input((5,)), *middle, layers.Dense(3)])
+        runner.Data(train=(X, Y)),
+        lambda spec: keras.Sequential([keras.Input((5,)), *middle, layers.Dense(3, name="output")]),
     )
 
 
 @pytest.mark.parametrize(
     ("run", "name"),
-    [("price", "m.keras"), ("grade", "served"), ("pictures", "served"), ("pictures", "m.tflite"), ("blobs", "M.KERAS")],
+    [("price", "m.keras"), ("grade", "served"), ("pictures", "served"), ("pictures", "m.tflite"), ("blobs", "m.keras")],
 )
 def test_the_printed_lines_run(home, run, name):
     assert export(home / run, name)["inputs"]

@@ -63,8 +63,9 @@ def _require_values(found: Array, expected: Array, name: str, owner: str) -> Non
     if found.shape != expected.shape:
         cause = f"export gives the shape {found.shape}{_of(name)}, and transform {expected.shape}"
         raise UsageError(f"For the examples of {owner}.export_examples, {cause}.")
-    if expected.dtype.kind in "OSU":
-        found, expected = (np.vectorize(tf.compat.as_text, otypes=[str])(each) for each in (found, expected))
+    if expected.dtype.kind in "OSUT":
+        as_text = np.vectorize(tf.compat.as_text, otypes=[object])
+        found, expected = as_text(found.astype(object)), as_text(expected.astype(object))
         differs = found != expected
     else:
         differs = ~np.isclose(found, expected, _TOLERANCE, _TOLERANCE, equal_nan=True)

@@ -86,7 +86,10 @@ class WholeModel(Subject):
             raise UsageError(f"{type(self.model).__name__} has no `call`, so there is nothing to serve. Try --part.")
         if is_served:
             return self.trained.serving_inputs()
-        return ServingInputs.of(*self.trained.exported_inputs() or [self.trained.spec.keras_inputs()])
+        exported, spec = self.trained.exported_inputs(), self.trained.spec
+        if exported or not self._takes_bytes():
+            return ServingInputs.of(*exported or [spec.keras_inputs()])
+        return ServingInputs(tf.TensorSpec((None, *spec.input_shape), tf.uint8, "x"), lambda x: tf.cast(x, tf.float32))
 
     def results(self, inputs: Tensors) -> Results:
         return self._titled(self.trained.decide(self.trained.outputs(named(inputs))))
@@ -138,6 +141,11 @@ class WholeModel(Subject):
             return preprocessor.export_examples()
         rows = self.trained.training["batch_size"] if has_fixed_batch(self.model) else _MADE_UP_ROWS
         return (unnamed({name: _made_up(each, spec, rows) for name, each in spec.inputs.items()}),) * 2
+
+    def _takes_bytes(self) -> bool:
+        """Whether the raw values are pixels from 0 to 255."""
+        served = getattr(self.trained.serving_inputs().signature, "dtype", None)
+        return bool(served == tf.uint8 and (self.trained.spec.scale or 0) >= 1 / 255)
 
     def _titled(self, predictions: Mapping[str, Prediction[Tensor]]) -> Results:
         results = {}

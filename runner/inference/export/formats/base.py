@@ -1,7 +1,7 @@
 """What each format defines."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from runner.aliases import Array
 from runner.data.preprocessor import ServingInputs, Tensors
-from runner.data.spec import UNNAMED, named
+from runner.data.spec import named
 from runner.errors import RunnerError
 from runner.inference.export.subject import Results, Subject
 
@@ -103,15 +103,12 @@ class Format(ABC):
         front = self.front(subject)
         return lambda raw: subject.results(front.encode(raw))
 
-    def traced(self, subject: Subject, specs: Mapping[str, tf.TensorSpec]) -> tf.types.experimental.ConcreteFunction:
-        """Return `function` as a graph that takes a tensor for each of `specs`, in the order of the signature."""
-        function, names = self.function(subject), list(named(self.front(subject).signature))
-
-        def serve(*tensors: tf.Tensor) -> Results:
-            raw = dict(zip(names, tensors, strict=True))
-            return function(raw.get(UNNAMED, raw))
-
-        return tf.function(serve).get_concrete_function(*specs.values())
+    def archive(self, subject: Subject) -> keras.export.ExportArchive:
+        """Return a SavedModel in the making, with all the weights and tables that `function` uses."""
+        archive = keras.export.ExportArchive()
+        for layer in filter(None, [subject.model, *keras.tree.flatten(self.front(subject).layers)]):
+            archive.track(layer)
+        return archive
 
 
 def numpy_constant(value: object, dtype: str, shape: tuple[int, ...]) -> str:

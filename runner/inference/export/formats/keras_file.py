@@ -21,9 +21,7 @@ class KerasFile(Format):
     name, suffix, runtime = "a .keras file", ".keras", "Keras"
 
     def write(self, subject: Subject, path: Path) -> None:
-        lower_case = path.with_suffix(self.suffix)  # Keras insists on it
-        subject.as_keras().save(lower_case)
-        lower_case.rename(path)
+        subject.as_keras().save(path)
 
     def load(self, subject: Subject, path: Path) -> Runtime:
         model = keras.saving.load_model(path, _own_classes(subject), compile=False, safe_mode=not _has_lambda(subject))

@@ -1,6 +1,7 @@
 """A .tflite file, for LiteRT on phones and small devices."""
 
 import re
+import tempfile
 import warnings
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import tensorflow as tf
 
 from runner.aliases import Array
 from runner.compat.layers import all_layers
-from runner.compat.tensorflow import frozen, without_native_output
+from runner.compat.tensorflow import without_native_output
 from runner.data.spec import UNNAMED, named
 from runner.errors import UsageError
 from runner.inference.export.formats.base import ExportError, Format, Inputs, Runtime, numpy_constant
@@ -39,12 +40,12 @@ class LiteRt(Format):
     def write(self, subject: Subject, path: Path) -> None:
         specs, function = self.inputs(subject).specs, self.function(subject)
         is_single = UNNAMED in named(self.front(subject).signature)
-        module = tf.Module()
-        module.serve = tf.function(lambda **raw: function(raw["x"] if is_single else raw))
-        graph = frozen(module.serve.get_concrete_function(**specs))
+        archive = self.archive(subject)
+        archive.add_endpoint("serve", lambda raw: function(raw["x"] if is_single else raw), [specs])
         try:
-            with without_native_output():
-                content = tf.lite.TFLiteConverter.from_concrete_functions([graph], module).convert()
+            with tempfile.TemporaryDirectory(dir=path.parent) as folder, without_native_output():
+                archive.write_out(folder, verbose=False)
+                content = tf.lite.TFLiteConverter.from_saved_model(folder, ["serving_default"]).convert()
         except Exception as error:
             if operations := dict.fromkeys(re.findall(r"'tf\.(\w+)' op", str(error))):
                 raise ExportError(f"LiteRT has no operation {', '.join(operations)}") from error

@@ -3,8 +3,10 @@
 import json
 from pathlib import Path
 
+import tensorflow as tf
+
 from runner.aliases import Array
-from runner.data.spec import named
+from runner.data.spec import UNNAMED, named
 from runner.errors import UsageError
 from runner.inference.export.formats.base import ExportError, Format, Inputs, Runtime, numpy_constant
 from runner.inference.export.subject import Results, Subject, labels_of
@@ -37,10 +39,16 @@ class OnnxFile(Format):
     def write(self, subject: Subject, path: Path) -> None:
         from runner.compat.tf2onnx import UnknownOperationError, convert
 
-        specs = self.inputs(subject).specs
-        graph = self.traced(subject, named(self.front(subject).signature))
+        function, signature = self.function(subject), named(self.front(subject).signature)
+
+        def serve(*tensors: tf.Tensor) -> Results:
+            raw = dict(zip(signature, tensors, strict=True))
+            return function(raw.get(UNNAMED, raw))
+
         try:
-            model = convert(graph, list(specs))
+            model = convert(
+                tf.function(serve).get_concrete_function(*signature.values()), [*self.inputs(subject).specs]
+            )
         except UnknownOperationError as error:
             raise ExportError(f"ONNX has no operator for TensorFlow's {error}") from error
         model.producer_name, model.producer_version = "tf-runner", __version__

@@ -16,10 +16,8 @@ class SavedModel(Format):
     is_served = True
 
     def write(self, subject: Subject, path: Path) -> None:
-        front, archive = self.front(subject), keras.export.ExportArchive()
-        for layer in filter(None, [subject.model, *keras.tree.flatten(front.layers)]):
-            archive.track(layer)
-        archive.add_endpoint("serve", self.function(subject), [front.signature])
+        archive = self.archive(subject)
+        archive.add_endpoint("serve", self.function(subject), [self.front(subject).signature])
         archive.write_out(str(path), verbose=False)
 
     def load(self, subject: Subject, path: Path) -> Runtime:
