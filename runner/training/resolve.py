@@ -112,8 +112,8 @@ def _optimizer(choice: OptimizerChoice, used: OptimizerInUse, total_steps: int |
     parameters = dict(choice.schedule.parameters)
     if parameters.get("steps", 0) is None:
         parameters["steps"] = total_steps
-    if not choice.schedule_gives_rate and parameters["warmup_steps"] is None:
-        parameters["warmup_steps"] = warmup_of(None, parameters["steps"])
+    if not choice.schedule_gives_rate:
+        parameters["warmup_steps"] = warmup_of(parameters["warmup_steps"], parameters.get("steps"))
     rate = replace(choice.rate, learning_rate=None if choice.schedule_gives_rate else used.learning_rate)
     return OptimizerChoice(choice.path, used.settings, rate, Choice(choice.schedule.component, parameters))
 

@@ -195,7 +195,7 @@ def test_an_index_that_starts_in_another_order_is_a_warning():
     datasets[1].on_epoch_end()
     first, second = (prepare_as_given(runner.Data(train=each), 8, True).fingerprint for each in datasets)
     second.require_same(first.to_json())
-    assert "shuffled otherwise" in second.reordered(first.to_json())[0]
+    assert "shuffled differently" in second.reordered(first.to_json())[0]
 
 
 def test_an_error_in_a_py_dataset_is_raised_as_it_is():

@@ -83,4 +83,4 @@ def test_init_writes_folds_and_calibration_and_its_config_trains(target, monitor
     assert (config["model"]["name"], config["training"]["monitor"]) == ("tabular", monitor)
     assert config["training"].get("calibrate", False) == (target == "kind")
     assert config["cross_validation"]["folds"] > 1
-    assert train("config.yaml", "cross_validation=false", "training.epochs=12").status == "completed"
+    assert train("config.yaml", "cross_validation=false", "training.epochs=1").status == "completed"

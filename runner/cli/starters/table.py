@@ -32,7 +32,6 @@ def settings_for(data: PreparedData, most_epochs: int = _MOST_EPOCHS) -> dict[st
     return {
         "sparsity": float(f"{_SPARSITY / math.sqrt(trained):.2g}"),
         "dropout": 0.15 if rows < 8_000 else 0.1 if rows < _MOST_ROWS_FOR_FOLDS else 0,
-        "warmup_steps": steps // 20,
         "ema_momentum": round(max(0.5, 1 - max(30 / steps, 0.002)), 3),
         "epochs": epochs,
         "batch_size": batch_size,

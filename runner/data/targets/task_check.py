@@ -16,7 +16,9 @@ _FOR_VALUES = {
 def require_task_fits_metrics(targets: Mapping[str, Target], training: TrainingSettings) -> None:
     """Refuse a metric such as rmse for ratings from 1 to 5 as classes, where it would compare logits with indices."""
     for name, target in targets.items():
-        metric = next((each for each in _names(for_target(training.metrics, name)) if _is_for_values(each)), None)
+        names = (each for each in _names(for_target(training.metrics, name)) if _is_for_values(each))
+        # Whoever has chosen a loss knows that these are classes, where `mse` is the Brier score.
+        metric = next((each for each in names if not (training.loss and each.lower() == "mse")), None)
         if metric and target.is_multiclass:
             cause = f"{metric} is for numbers, but the target is taken as {target.outputs} classes"
             fix = "Set data.task=regression, or choose a metric for classes, such as accuracy"

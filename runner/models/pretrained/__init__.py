@@ -102,4 +102,4 @@ def _columns(spec: DataSpec, name: str, x: Tensor) -> list[Tensor]:
 
     if not (vector := distributions(spec).get(name)):
         raise bad_setting(("model", "name"), f"beside text, pretrained takes vectors of floats, which {name} is not.")
-    return embed_vector(x, vector, f"{name}_")
+    return embed_vector(x, vector, sparsity=0.0, prefix=f"{name}_")

@@ -15,6 +15,7 @@ from runner.plugins.registry import SCHEDULES
 
 Schedule = Callable[[int], float]
 Share = Annotated[float, Field(ge=0, le=1)]
+Warmup = Natural | Annotated[float, Field(gt=0, lt=1)]  # steps, or a share of them all
 
 
 @SCHEDULES.register
@@ -24,20 +25,20 @@ def constant(warmup_steps: Natural = 0) -> Schedule:
 
 
 @SCHEDULES.register
-def cosine(warmup_steps: Natural = 0, steps: Count | None = None, final_fraction: Share = 0.0) -> Schedule:
+def cosine(warmup_steps: Warmup = 0, steps: Count | None = None, final_fraction: Share = 0.0) -> Schedule:
     """Half a cosine, down to `final_fraction` of the rate."""
     return _after_warmup(warmup_steps, steps, lambda done: _ease(1.0, final_fraction, done))
 
 
 @SCHEDULES.register
-def linear(warmup_steps: Natural = 0, steps: Count | None = None, final_fraction: Share = 0.0) -> Schedule:
+def linear(warmup_steps: Warmup = 0, steps: Count | None = None, final_fraction: Share = 0.0) -> Schedule:
     """A straight line, down to `final_fraction` of the rate."""
     return _after_warmup(warmup_steps, steps, lambda done: 1.0 + (final_fraction - 1.0) * done)
 
 
 @SCHEDULES.register
 def exponential(
-    warmup_steps: Natural = 0, steps: Count | None = None, final_fraction: Annotated[float, Field(gt=0, le=1)] = 0.01
+    warmup_steps: Warmup = 0, steps: Count | None = None, final_fraction: Annotated[float, Field(gt=0, le=1)] = 0.01
 ) -> Schedule:
     """The same factor at every step, down to `final_fraction` of the rate."""
     return _after_warmup(warmup_steps, steps, lambda done: math.pow(final_fraction, done))
@@ -45,7 +46,7 @@ def exponential(
 
 @SCHEDULES.register
 def one_cycle(
-    warmup_steps: Natural | None = None,
+    warmup_steps: Warmup | None = None,
     steps: Count | None = None,
     initial_fraction: Share = 0.04,
     final_fraction: Share = 1e-4,
@@ -56,16 +57,18 @@ def one_cycle(
     return lambda step: _ease(initial_fraction, 1.0, step / rising) if step < rising else falling(step)
 
 
-def warmup_of(warmup_steps: int | None, steps: int | None) -> int:
-    """Return the length of the warm-up, which one_cycle leaves open by default."""
-    return int(0.3 * (steps or 0)) if warmup_steps is None else warmup_steps
+def warmup_of(warmup_steps: float | None, steps: int | None) -> int:
+    """Return the length of a warm-up that may be a share or, as by default for one_cycle, left open."""
+    given = 0.3 if warmup_steps is None else warmup_steps
+    return int(given * (steps or 0) if given < 1 else given)
 
 
 def _ease(start: float, end: float, done: float) -> float:
     return end + (start - end) * (1 + math.cos(math.pi * done)) / 2
 
 
-def _after_warmup(warmup_steps: int, steps: int | None, decay: Callable[[float], float]) -> Schedule:
+def _after_warmup(warmup: float, steps: int | None, decay: Callable[[float], float]) -> Schedule:
+    warmup_steps = warmup_of(warmup, steps)
     if steps is not None and warmup_steps >= steps:
         raise ValueError(f"a warm-up of {warmup_steps} steps leaves nothing of the schedule's {steps}.")
     length = (steps or math.inf) - warmup_steps

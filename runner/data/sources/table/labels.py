@@ -138,7 +138,8 @@ def _is_quantity(columns: Columns, name: str) -> bool:
     if is_few and len(words) and (words.unique_counts() > 2).all():
         return False
     values = columns.read(name, "number").drop_nulls()
-    return bool((values % 1 != 0).any()) or values.n_unique() > min(_MOST_NUMBERED_CLASSES, max(2, len(values) / 2))
+    is_measured = (values % 1 != 0) | (values.abs() > 1e30)  # a float that large is whole, and no code is so long
+    return bool(is_measured.any()) or values.n_unique() > min(_MOST_NUMBERED_CLASSES, max(2, len(values) / 2))
 
 
 def _signs(columns: Columns, name: str, label_map: Mapping[str, str]) -> tuple[str, ...]:

@@ -36,6 +36,11 @@ class Rows:
     y: Array  # [rows] of classes' indices, or [rows, outputs]
     weights: Array  # [rows]
 
+    @property
+    def uneven_weights(self) -> Array | None:
+        """The weights, unless all are the same. With any, the trees take ten times as long to find their bins."""
+        return self.weights if np.ptp(self.weights) else None
+
     def where(self, kept: Array) -> "Rows":
         """Return the rows at which `kept` is true."""
         return self if kept.all() else Rows(self.x[kept], self.y[kept], self.weights[kept])
@@ -137,11 +142,12 @@ class Trees:
         self, model: HistGradientBoostingRegressor, stages: str, train: Rows, validation: Rows, refit: Rows | None
     ) -> Predict:
         held_out = {"X_val": validation.x, "y_val": validation.y, "sample_weight_val": validation.weights}
-        model.fit(train.x, train.y, sample_weight=train.weights, **held_out)
+        model.fit(train.x, train.y, sample_weight=train.uneven_weights, **held_out)
         best = int(np.argmax(model.validation_score_[1:]))  # scikit-learn also keeps the rounds after it
         self.is_cut_short |= model.n_iter_ == self.rounds
         if refit:
-            model.set_params(early_stopping=False, max_iter=best + 1).fit(refit.x, refit.y, sample_weight=refit.weights)
+            model.set_params(early_stopping=False, max_iter=best + 1)
+            model.fit(refit.x, refit.y, sample_weight=refit.uneven_weights)
         return lambda x: next(islice(getattr(model, stages)(x), best, None))
 
 

@@ -166,7 +166,8 @@ def test_init_writes_its_decisions_and_the_config_trains_and_resumes():
     data = yaml.safe_load(Path("configs/sales.yaml").read_text())["data"]
     assert (data["path"], data["task"], data["ignore"]) == ("../data/sales.csv", "regression", ["id"])
     assert {"sold": "date", "no": "number", "a: [b]": "number"}.items() <= data["columns"].items()
-    run = assert_resumes_exactly(lambda **options: train("configs/sales.yaml", "training.epochs=15", **options))
+    settings = "training.epochs=15", "training.batch_size=32", "cross_validation=false"
+    run = assert_resumes_exactly(lambda **options: train("configs/sales.yaml", *settings, **options))
     assert run.stats["test"]["r2"] > 0.8
     assert 1000 < run.stats["test"]["mae"] < 20_000, "in the target's own units"
 

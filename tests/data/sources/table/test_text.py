@@ -25,7 +25,7 @@ FILLERS = {
 }
 
 
-def reviews(script, rows=160, seed=0):
+def reviews(script, rows=400, seed=0):
     generator, (fillers, space, signs) = np.random.default_rng(seed), FILLERS[script]
     liked = generator.integers(2, size=rows)
     texts = [space.join(generator.permutation([*generator.choice(fillers, 10), signs[each]])) for each in liked]
@@ -43,12 +43,17 @@ def init(frame):
 def test_init_finds_text_in_any_script_and_the_model_learns_from_it(script):
     assert init(reviews(script))["data"]["columns"] == {"said": "text"}
     new = reviews(script, 40, seed=1)
-    run = train("config.yaml", "cross_validation=false", "training.epochs=15")
+    run = train("config.yaml", "cross_validation=false", "training.epochs=8")
     assert (run.predict(new)["prediction"] == new["liked"]).mean() > 0.9
+    texts = [f"{text}; a; b" if index % 2 else f"{text}, c" for index, text in enumerate(new["said"])]
+    expected = run.predict({"said": texts})
+    for style in ("necessary", "never"):
+        pl.DataFrame({"said": texts}).write_csv("alone.csv", quote_style=style)
+        assert run.predict("alone.csv").equals(expected), "a file of one column has no delimiter"
 
 
 def test_text_beside_other_columns_has_folds_resumes_exactly_and_exports():
-    frame = reviews("latin").with_columns(nights=np.arange(160) * 7 % 9)
+    frame = reviews("latin", 160).with_columns(nights=np.arange(160) * 7 % 9)
     init(frame.with_columns(pl.when(pl.col("nights") > 0).then("said")))
     short = "training.epochs=3", "training.batch_size=32"
     assert_resumes_exactly(lambda **options: train("config.yaml", "cross_validation=false", *short, **options), 5)

@@ -17,6 +17,7 @@ from runner.data.sources.table.options import ReadOptions
 from runner.errors import DataError
 
 _DELIMITERS = ",;\t|"
+_NO_DELIMITER = "\x1f"  # for a single column, such as a text's, whose commas and semicolons part nothing
 _SAMPLE_BYTES = 200_000
 _SAMPLE_ROWS = 200
 _COMMENT = re.compile(r"#(\s|#|$)|```")
@@ -67,7 +68,10 @@ def _find_delimiter(sample: str, options: ReadOptions) -> str:
         fits = 0 <= len(options.expected) - width <= 1  # it may lack the target
         return names, count, fits, delimiter == trained, delimiter != "," and count > 0, width
 
-    return max(_DELIMITERS + (trained or ""), key=merit)
+    best = max(_DELIMITERS + (trained or ""), key=merit)
+    first = next(csv_reader(sample.lstrip(), best), [])
+    is_lone_name = trained is not None and len(first) == 1 and matching_names(first, options) and merit(best)[0] < 2
+    return _NO_DELIMITER if is_lone_name else best
 
 
 def _body(rows: CsvRows, layout: Layout, path: Path, options: ReadOptions) -> tuple[pl.DataFrame, pl.Series]:
