@@ -77,8 +77,6 @@ def __getattr__(name: str) -> Any:
         if name in names:
             if name.startswith("register_"):  # the built-ins come first, so that a clash is reported at the newcomer
                 importlib.import_module("runner.training")
-            if name == "fit":  # a script may use it before its own import of Keras
-                importlib.import_module("runner.runtime").import_tensorflow()
             return getattr(importlib.import_module(f"runner.{module}"), name)
     raise AttributeError(f"module 'runner' has no attribute {name!r}")
 
