@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # --compile: without bytecode, importing TensorFlow takes twice as long.
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --compile --constraint constraints.txt
 
-.PHONY: train test test-extras lint chaos bench
+.PHONY: train test test-extras test-gpu lint chaos bench
 
 train: $(VENV)/.runtime
 	$(BIN)/runner train $(CONFIG)
@@ -16,6 +16,11 @@ test: $(VENV)/.dev
 # Downloads two small pretrained models.
 test-extras: $(VENV)/.extras
 	$(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile tests/extras
+
+# Needs an NVIDIA GPU and its driver.
+test-gpu: $(VENV)/.gpu
+	$(BIN)/python -m pytest -v tests/gpu
+	$(BIN)/python benchmarks/gpu.py
 
 # make chaos CHAOS="--kills 500 --seed 7"
 chaos: $(VENV)/.runtime
@@ -44,5 +49,9 @@ $(VENV)/.dev: $(VENV)/.runtime
 	@touch $@
 
 $(VENV)/.extras: $(VENV)/.dev
-	@$(INSTALL) --editable '.[pretrained,onnx]'
+	@$(INSTALL) --editable '.[pretrained,onnx,mlflow,ray]'
+	@touch $@
+
+$(VENV)/.gpu: $(VENV)/.dev
+	@$(INSTALL) --editable '.[gpu]'
 	@touch $@

@@ -7,6 +7,8 @@ from runner.errors import UsageError
 _MODULES = {
     "pretrained": ("keras_hub", "huggingface_hub"),
     "onnx": ("tf2onnx", "onnxruntime"),
+    "mlflow": ("mlflow",),
+    "ray": ("ray",),
 }
 
 

@@ -1,4 +1,4 @@
-"""Loading TensorFlow quietly with the settings that are fixed at start-up, and the machine's limits."""
+"""Loading TensorFlow quietly with the settings that are fixed at start-up."""
 
 import gc
 import logging
@@ -8,13 +8,12 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from pathlib import Path
 from typing import Literal
 
 from runner.errors import RunnerError
+from runner.machine import usable_cores
 
 _ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
-_CONTAINER_MEMORY_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 _show_logs = False
 
 
@@ -75,24 +74,6 @@ def set_threads(setting: Literal["auto"] | int) -> int:
         with suppress(RuntimeError):
             threading.set_intra_op_parallelism_threads(usable_cores() if setting == "auto" else setting)
     return int(threading.get_intra_op_parallelism_threads()) or _visible_cores()
-
-
-def usable_cores() -> int:
-    """Return how many cores this process may use, within its affinity mask and its container's CPU quota."""
-    import joblib
-
-    return int(joblib.cpu_count())
-
-
-def usable_memory() -> int:
-    """Return the most bytes that this process could get: the machine's memory or its container's limit, plus swap."""
-    import psutil
-
-    limits = [psutil.virtual_memory().total]
-    for file in _CONTAINER_MEMORY_LIMITS:  # psutil reports the host's memory, also inside a container
-        with suppress(OSError, ValueError):  # no such file, or "max"
-            limits.append(int(file.read_text()))
-    return min(limits) + psutil.swap_memory().total
 
 
 def _visible_cores() -> int:

@@ -25,7 +25,7 @@ for number in SIGNALS:
     if signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, lambda *_: None)
 
-collect_ignore = ["extras"]  # unless it is named, as by `make test-extras`
+collect_ignore = ["extras", "gpu"]  # unless it is named, as by `make test-extras`
 pytest.register_assert_rewrite("tests.helpers")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -46,6 +46,7 @@ class TopSettings:
 
     name: str | None = None
     seed: Seed = 0
+    tags: Annotated[list[Annotated[str, Field(min_length=1)]], one_or_many] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,7 @@ class TrainingSettings:
     threshold: Annotated[Annotated[float, Field(gt=0, lt=1)] | ThresholdMetric | None, any_case] = None
     init_from: Path | None = None
     init_skip: Annotated[list[str], one_or_many] = field(default_factory=list)
+    deterministic: bool = True
     dtype_policy: Annotated[DtypePolicy, any_case] = "float32"
     compile: Annotated[Compile, any_case] = "auto"
     steps_per_call: Annotated[Literal["auto"] | Annotated[int, Field(gt=0, le=MAX_STEPS_PER_CALL)], any_case] = "auto"
@@ -199,6 +201,7 @@ class Config:
     # If they are named, `optimizer`, `rate` and `schedule` are those of the first.
     optimizers: Mapping[str, OptimizerChoice] = field(default_factory=dict)
     cross_validation: CrossValidation | None = None
+    tags: Sequence[str] = ()
 
     @property
     def optimizer_choices(self) -> list[OptimizerChoice]:
@@ -214,6 +217,7 @@ class Config:
             {
                 "name": self.name,
                 "seed": self.seed,
+                **({"tags": self.tags} if self.tags else {}),
                 "plugins": self.plugins,
                 "data": self.source.to_mapping() | vars(self.data) | shadowing(self.source.parameters),
                 "model": self.architecture.to_mapping() | vars(self.model),

@@ -86,9 +86,16 @@ def with_spread(mean: float | None, spread: float | None) -> str:
     return number(mean) + ("" if spread is None else f" ±{number(spread)}")
 
 
+def device(gpus: Sequence[str], uses_all: bool) -> str:
+    """Return what a run computes on, given the names of the GPUs that it sees."""
+    if len(gpus) > 1 and uses_all:
+        return f"{len(gpus)} GPUs: {', '.join(dict.fromkeys(gpus))}"
+    return f"GPU: {gpus[0]}" + (f", the first of {len(gpus)}" if len(gpus) > 1 else "") if gpus else "CPU"
+
+
 def is_from_fit(config: JsonObject) -> bool:
     """Whether a stored config is that of a call of `runner.fit`."""
-    return bool(config["data"]["name"] == "script" and "kind" in config["model"])
+    return bool("kind" in config["model"] and config["data"]["name"] == "script")
 
 
 def model_name(config: JsonObject) -> str:

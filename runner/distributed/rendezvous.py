@@ -1,5 +1,6 @@
 """How the workers find each other, before any of them loads TensorFlow."""
 
+import ipaddress
 import socket
 import time
 from collections.abc import Callable
@@ -49,7 +50,7 @@ def wait_for_workers(
 def join(cluster: MultiWorkerCluster, spec: ClusterSpec, seconds: float) -> None:
     """On another worker, connect to the chief."""
     connected = _connect(spec.chief, seconds)
-    address = spec.own or _free_address(connected)
+    address = spec.own or _free_address(connected, spec.chief)
     hello = {"kind": "hello", "index": spec.index, "size": spec.size, "address": address}
     connection = PeerConnection(connected, 0)
     connection.send(hello | {"machine": socket.gethostname()})
@@ -91,8 +92,11 @@ def _connect(chief: Address, seconds: float) -> socket.socket:
             time.sleep(_POLL_SECONDS)
 
 
-def _free_address(connected: socket.socket) -> Address:
-    """Return a free port on the interface that reaches the chief."""
+def _free_address(connected: socket.socket, chief: Address) -> Address:
+    """Return a free port on the interface that reaches the chief.
+
+    On the chief's own machine that may be loopback, as Debian gives its name 127.0.1.1. The others need that name.
+    """
     with socket.create_server((connected.getsockname()[0], 0), family=connected.family) as probe:
         host, port = probe.getsockname()[:2]
-    return host, port
+    return chief[0] if ipaddress.ip_address(host).is_loopback else host, port

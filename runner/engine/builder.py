@@ -14,7 +14,7 @@ from runner.compat.tensorflow import deterministic_operations
 from runner.config.schema import Compile, Config, Mode
 from runner.data.prepare import PreparedData
 from runner.data.splits import RowOrder
-from runner.engine import compilation
+from runner.engine import compilation, devices
 from runner.engine.evaluator import Evaluator
 from runner.engine.failures import explaining_failures
 from runner.engine.features import CurrentSplits
@@ -41,6 +41,7 @@ from runner.models.building import start_afresh
 from runner.models.context import BuildContext
 from runner.rundir.checkpoints import Checkpoint
 
+_NOT_DETERMINISTIC = "training.deterministic is false, which allows kernels whose last bits vary."
 _BUILT_LATE = (
     "Some layers are built only inside the model's own step, so load_model, evaluate, predict and export can't restore "
     "them. Build them in __init__."
@@ -130,9 +131,9 @@ class Builder:
         """Compile the steps, so that the training step also gives the values named in `fetches`."""
         training, feed = self._training, self._training.feed
         training.add_fetches(fetches)
-        if compilation.needs_determinism(training.step.operations):
+        if self._config.training.deterministic and compilation.needs_determinism(training.step.operations):
             self._cleanup.enter_context(deterministic_operations())
-        if training.step.graph is not None and isinstance(feed, ArrayFeed) and not compilation.accelerators():
+        if training.step.graph is not None and isinstance(feed, ArrayFeed) and not devices.accelerators():
             require_batch_fits(training.step.graph, min(feed.width, len(feed.split)) // self._shard.count)
         training.compile(self._mode, training.epochs.length)
         variables = self._collect_variables()
@@ -195,7 +196,7 @@ class Builder:
         return variables
 
     def _describe(self, variables: Variables) -> ModelInfo:
-        inexact = []
+        inexact = [] if self._config.training.deterministic else [_NOT_DETERMINISTIC]
         if unseeded := sorted({op for step in self._traced_steps() for op in step.unseeded_operations}):
             inexact.append(
                 f"The model draws random numbers with tf.random ({', '.join(unseeded)}), whose state can't be saved. "
@@ -205,7 +206,7 @@ class Builder:
             parameters=sum(math.prod(weight.shape) for weight in self._steps.model.weights),
             weight_names=variables.weight_names,
             average_positions=variables.average_positions(),
-            accelerators=compilation.accelerators(),
+            accelerators=devices.accelerators(),
             epoch_length=self._training.epochs.length,
             max_pending_steps=self._training.max_pending_steps,
             inexact=inexact,

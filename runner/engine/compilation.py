@@ -1,6 +1,6 @@
 """Choosing how the step is run. Each choice changes the last bits, so it follows from a rule, never from a timing."""
 
-import tensorflow as tf
+from runner.engine import devices
 
 # Compiling takes a second or two, which short epochs don't earn back.
 _XLA_MIN_EPOCH_STEPS = 200
@@ -11,15 +11,9 @@ _SLOW_UNDER_XLA = (
 )  # fmt: skip
 
 
-def accelerators() -> list[str]:
-    """Return the names of the GPUs that TensorFlow sees."""
-    details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
-    return [each.get("device_name", "GPU") for each in details]
-
-
 def suits_xla(operations: set[str], epoch_steps: int | None) -> bool:
     """Whether XLA is likely to be faster for a step with these operations, its compile time included."""
-    worth_it = (epoch_steps or 0) >= _XLA_MIN_EPOCH_STEPS and not accelerators()
+    worth_it = (epoch_steps or 0) >= _XLA_MIN_EPOCH_STEPS and not devices.accelerators()
     return worth_it and not any(op.startswith(_SLOW_UNDER_XLA) for op in operations)
 
 
@@ -28,4 +22,4 @@ def needs_determinism(operations: set[str]) -> bool:
 
     On a CPU only sparse updates vary from run to run, and the switch slows convolutions by a third.
     """
-    return bool(accelerators()) or any(op.startswith("ResourceScatter") for op in operations)
+    return bool(devices.accelerators()) or any(op.startswith("ResourceScatter") for op in operations)

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from runner.compat.layers import before_each_weight
 from runner.errors import bad_setting
-from runner.runtime import usable_memory
+from runner.machine import usable_memory
 
 _COPIES = 3  # the weights, and two copies while a checkpoint is written
 _VIEWS = ("Identity", "Reshape", "ExpandDims", "Squeeze", "ReadVariableOp", "Const")

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 
 from runner.compat.tensorflow import deterministic_operations
 from runner.config.schema import Config
-from runner.engine import compilation
+from runner.engine import devices
 from runner.models.building import own_session
 
 
@@ -15,6 +15,7 @@ def run_session(config: Config, builds_model: bool) -> Iterator[None]:
     with ExitStack() as stack:
         if builds_model:
             stack.enter_context(own_session(config.seed, config.training.dtype_policy))
-        if compilation.accelerators():  # before any trace: Keras chooses its kernels by it, and some refuse it later
+        # Before any trace: Keras chooses its kernels by it, and some refuse it later.
+        if config.training.deterministic and devices.accelerators():
             stack.enter_context(deterministic_operations())
         yield

@@ -32,6 +32,7 @@ def summarize(folder: RunFolder) -> Summary:
     summary: Summary = finite_or_none(
         {
             "name": record.name,
+            "tags": record.config.get("tags", []),
             "status": status,
             "stop_reason": record.stop_reason,
             **_position(state, log["validation"] + log["training"]),

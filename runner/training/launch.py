@@ -28,6 +28,21 @@ from runner.training.setup import Experiment
 from runner.training.state import Progress, TrainState
 
 
+@dataclass(frozen=True)
+class Jobs:
+    """Where folds or trials are to run, as far as the user has said."""
+
+    count: int | None = None  # at a time
+    ray: str | None = None  # a cluster's address
+    gpus_each: float | None = None
+
+    @property
+    def given_flag(self) -> str | None:
+        """The first of the flags that were given, if any was."""
+        flags = {"--jobs": self.count, "--ray": self.ray, "--gpus-per-job": self.gpus_each}
+        return next((flag for flag, value in flags.items() if value is not None), None)
+
+
 @dataclass
 class Launch:
     """What belongs to one call of `train` or `resume`, rather than to the run."""
@@ -39,7 +54,7 @@ class Launch:
     started: float = field(default_factory=time.monotonic)
     cluster: Cluster = field(default_factory=Cluster)
     supervised: bool = False  # by a sweep or a cross-validation, which tells the user itself where its runs stand
-    jobs: int | None = None  # how many folds to train at a time, if the user has said so
+    jobs: Jobs = field(default_factory=Jobs)  # where folds are to run
     may_spawn: bool = False  # whether folds may otherwise run in further processes, which a script's code can't reach
     debug: bool = False  # those processes print tracebacks
     data: LoadContext | None = None  # how the sweep that a new run belongs to reads its data
@@ -64,6 +79,7 @@ def describe(experiment: Experiment, folder: RunFolder | None) -> Plan:
         log=folder.log.read() if folder else {},
         workers=experiment.cluster.size,
         replicas=experiment.cluster.replicas,
+        gpus=model.accelerators,
     )
 
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from runner import runtime
+from runner import machine, runtime
 from runner.aliases import JsonObject
 from runner.config.document import Document
 from runner.config.resolved import ResolvedConfig
@@ -20,6 +20,7 @@ from runner.display.live.reporter import Reporter
 from runner.distributed import agreement
 from runner.distributed.cluster import Cluster
 from runner.errors import bad_setting
+from runner.extras import install_command
 from runner.hooks.base import Hook
 from runner.hooks.builtin.unfreeze import Unfreeze
 from runner.hooks.context import MetricNames
@@ -194,7 +195,7 @@ def _load_tensorflow(training: TrainingSettings, reporter: Reporter, cluster: Cl
     runtime.import_tensorflow()
     threads = training.threads
     if cluster.size > 1:  # the chief's count, since that is the one that a resume finds
-        share = max(1, runtime.usable_cores() // cluster.local_workers)
+        share = max(1, machine.usable_cores() // cluster.local_workers)
         threads = cluster.broadcast(share if threads == "auto" else threads)
     in_force = runtime.set_threads(threads)
     if cluster.distributed and cluster.strategy is None:
@@ -209,11 +210,22 @@ def _load_tensorflow(training: TrainingSettings, reporter: Reporter, cluster: Cl
 def _start_runtime(training: TrainingSettings, is_new: bool, reporter: Reporter, cluster: Cluster) -> Runtime:
     """Return the settings that TensorFlow really runs with. A process that has used it before can't change them."""
     in_force = Runtime(_load_tensorflow(training, reporter, cluster), runtime.onednn_in_force())
+    _warn_of_unusable_gpu(reporter)
     for key, value in vars(in_force).items():
         if is_new and getattr(training, key) not in ("auto", value):
             cause = f"TensorFlow already runs with {str(value).lower()} in this process, and that can't be changed"
             raise bad_setting(("training", key), f"{cause}. Start a new process, or use `auto`.")
     return in_force
+
+
+def _warn_of_unusable_gpu(reporter: Reporter) -> None:
+    import tensorflow as tf
+
+    if not tf.config.list_physical_devices("GPU") and machine.gpu_ids():
+        reporter.warn(
+            f"TensorFlow can't use this machine's GPU, so the run is on the CPU. {install_command('gpu')} adds "
+            "NVIDIA's libraries, and --debug shows what is missing. If you mean the CPU, set CUDA_VISIBLE_DEVICES=-1."
+        )
 
 
 def _metric_names(reported: ReportedMetrics, hooks: hook_setup.Hooks) -> MetricNames:

@@ -18,6 +18,7 @@ from runner.data.splits import ArraySplit, Shard
 from runner.distributed.cluster_spec import ClusterSpec, find_cluster_spec
 from runner.distributed.connection import PeerConnection
 from runner.distributed.multi_worker import MultiWorkerCluster
+from runner.distributed.rendezvous import _free_address
 from runner.engine.feeds.arrays import BlockFeed
 from runner.pausing import Pause
 from tests.helpers import ROOT, assert_same_run, blobs, cli, cli_process, command, timeless, train, write
@@ -263,3 +264,8 @@ def test_two_workers_unfreeze_together():
     alone = train("config.yaml", *settings).load_model("last").get_weights()
     for ours, theirs in zip(runner.load_run("two").load_model("last").get_weights(), alone, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
+def test_a_worker_beside_the_chief_gives_the_others_the_chiefs_name_and_not_loopback():
+    with socket.create_server(("127.0.1.1", 0)) as chief, socket.create_connection(chief.getsockname()) as connected:
+        assert _free_address(connected, ("gpu03", 2222))[0] == "gpu03"

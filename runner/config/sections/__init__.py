@@ -34,7 +34,7 @@ __all__ = [
 
 DEFAULT_EPOCHS = 20
 SECTIONS = ("data", "model", "optimizer", "optimizers", "training", "cross_validation", "hooks", "callbacks")
-TOP_KEYS = ("extends", "plugins", "name", "seed", *SECTIONS, "sweep")
+TOP_KEYS = ("extends", "plugins", "name", "seed", "tags", *SECTIONS, "sweep")
 
 Settings = TypeVar("Settings")
 
@@ -76,6 +76,7 @@ def check_config(document: Document, plugins: list[str], default_name: str, note
         document=document,
         name=top.name or default_name,
         seed=top.seed,
+        tags=top.tags,
         plugins=plugins,
         source=source,
         data=data,
@@ -110,7 +111,7 @@ def check_cross_validation(document: Document) -> CrossValidation | None:
 
 
 def _top_values(document: Document) -> JsonObject:
-    return {key: document.values[key] for key in ("name", "seed") if key in document.values}
+    return {key: document.values[key] for key in ("name", "seed", "tags") if key in document.values}
 
 
 def _check_top_keys(document: Document) -> None:

@@ -35,6 +35,7 @@ class Plan:
     workers: int = 1
     replicas: int = 1
     jobs: int | None = None  # the folds that train at a time
+    gpus: Sequence[str] = ()
 
     def facts(self) -> dict[str, str]:
         """Return the lines that introduce the run, by label."""
@@ -49,6 +50,7 @@ class Plan:
             "model": f"{formats.model_name(config)}, {formats.count(self.parameters, 'parameter')}",
             "training": f"{formats.optimizers(config)}, batch "
             f"{training['batch_size']}, {', '.join(filter(None, (length, steps)))}; {training['compile']}, {threads}",
+            "device": formats.device(self.gpus, self.replicas > 1),
         }
         if folds := config.get("cross_validation"):
             at_a_time = f", {self.jobs} at a time" if self.jobs else ""

@@ -58,6 +58,8 @@ def facts(summary: Summary) -> dict[str, str]:
     spent = sorted(summary["time_spent"].items(), key=lambda each: -each[1])
     found = {
         "setup": f"{model}, on {formats.data_name(config)}; {optimizer}",
+        "device": formats.device(summary["provenance"]["hardware"].get("accelerators", []), summary["replicas"] > 1),
+        "tags": ", ".join(summary["tags"]),
         "time": ", ".join(f"{name} {formats.duration(seconds)}" for name, seconds in spent),
         "saved at": ", ".join(str(each["step"]) for each in summary["checkpoints"] if "fold" not in each),
         "fork of": f"{summary['parent']['path']} at step {summary['parent']['step']:,}" if summary["parent"] else "",

@@ -2,6 +2,7 @@
 
 from runner.data.splits import ArraySplit, RowOrder, Shard, StreamSplit
 from runner.data.streams.py_dataset import PyDatasetSplit
+from runner.engine import devices
 from runner.engine.feeds.arrays import ArrayFeed, BlockFeed
 from runner.engine.feeds.base import Feed
 from runner.engine.feeds.epochs import FixedEpochs
@@ -17,7 +18,8 @@ def make_feed(split: ArraySplit | StreamSplit, batch_size: int, order: RowOrder 
         return PyDatasetFeed(split, order, shard)
     if isinstance(split, StreamSplit):
         return StreamFeed(split, order, shard)
-    fits = split.is_in_memory or len(split) * split.row_bytes <= _LOAD_WHOLE_BYTES
+    is_in_place = split.is_in_memory and not devices.accelerators()  # a GPU needs its memory for the model
+    fits = is_in_place or len(split) * split.row_bytes <= _LOAD_WHOLE_BYTES
     return (ArrayFeed if fits else BlockFeed)(split, batch_size, order, shard)
 
 

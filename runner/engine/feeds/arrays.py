@@ -20,6 +20,7 @@ from runner.data.splits import (
     is_aligned,
     map_batch,
 )
+from runner.engine import devices
 from runner.engine.feeds.base import Feed
 from runner.engine.step_results import Rates, StepResults
 from runner.engine.steps.traced_step import TracedStep, repeat_step
@@ -107,7 +108,7 @@ class ArrayFeed(Feed):
             # indices: [steps, batch]; rates: [steps, ...]
             def run_next(index: Tensor, cursor: tuple[()]) -> tuple[tuple[Tensor, Tensor, list[Tensor]], tuple[()]]:
                 chosen = tf.gather(indices, index)
-                return step(map_batch(lambda leaf: tf.gather(leaf, chosen), rows), tf.gather(rates, index)), cursor
+                return step(map_batch(lambda leaf: _gather(leaf, chosen), rows), tf.gather(rates, index)), cursor
 
             size = tf.shape(indices)[0] if mode == "xla" else None
             return repeat_step(step, run_next, lambda cursor: True, (), count, size)[1]
@@ -133,20 +134,19 @@ class ArrayFeed(Feed):
 
     def _rows_for(self, batch: int) -> tuple[Batch, Indices]:
         """Return tensors that hold this batch, and where in them it and the following ones are."""
-        on_gpu = bool(tf.config.get_visible_devices("GPU"))
-        in_place = self.split.is_in_memory and not on_gpu
+        in_place = self.split.is_in_memory and not devices.accelerators()
         if self._whole is None and in_place:
             self._whole = map_batch(
                 lambda leaf: _without_copy(for_tensorflow(leaf, self.split.floats)), self.split.arrays
             )
-        elif self._whole is None:  # tf.identity moves it to the GPU, if there is one
-            self._whole = map_batch(tf.identity, _tensors(self.split.take(slice(None))))
+        elif self._whole is None:
+            self._whole = _tensors(self.split.take(slice(None)))
         positions = self.order[batch * self.width : (batch + self.capacity) * self.width]
         return self._whole, self.split.rows[positions] if in_place else positions
 
 
 class BlockFeed(ArrayFeed):
-    """Holds one block of batches of a split that stays on disk, while a thread reads the next."""
+    """Holds one block of batches of a split that stays on disk, or off a GPU, while a thread reads the next."""
 
     def __init__(self, split: ArraySplit, batch_size: int, order: RowOrder | None, shard: Shard) -> None:
         super().__init__(split, batch_size, order, shard)
@@ -184,7 +184,18 @@ class BlockFeed(ArrayFeed):
 
 
 def _tensors(batch: Batch) -> Batch:
-    return map_batch(tf.constant, batch)
+    """Return the arrays as tensors, each on the device that will pick its rows."""
+
+    def tensor(array: Array) -> Tensor:
+        with devices.holding(tf.string if array.dtype.kind in "OSU" else tf.as_dtype(array.dtype)):
+            return tf.constant(array)
+
+    return map_batch(tensor, batch)
+
+
+def _gather(rows: Tensor, chosen: Tensor) -> Tensor:
+    with devices.holding(rows.dtype):
+        return tf.gather(rows, chosen)
 
 
 def _without_copy(array: Array) -> Tensor:

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from runner.compat.tensorflow import mirrored_variable
 from runner.data.splits import Batch
+from runner.engine import devices
 from runner.engine.objective.objective import StepLog
 from runner.engine.replicas.strategies import copies
 from runner.engine.step_results import StepResults
@@ -42,7 +43,7 @@ class TracedStep:
 
     def trace(self) -> None:
         """Trace the step, and note the operations in its graph."""
-        self._function = tf.function(self._packed, autograph=False)
+        self._function = tf.function(self._placed, autograph=False)
         self._concrete = self._function.get_concrete_function(self.batch_spec, tf.TensorSpec(self.rate_shape))
         self.graph = self._concrete.graph
         definition = self.graph.as_graph_def()
@@ -87,6 +88,10 @@ class TracedStep:
             pieces = np.split(flat.numpy(), np.cumsum(shapes.prod(axis=1)))
             results.arrays[name] = [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=False)]
         return results
+
+    def _placed(self, batch: Batch, rate: tf.Tensor) -> StepOutput:
+        with devices.placing_operations():
+            return self._packed(batch, rate)
 
     def _packed(self, batch: Batch, rate: tf.Tensor) -> StepOutput:
         step_log = self.step_log = self._step(batch, rate)

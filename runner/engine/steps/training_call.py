@@ -10,7 +10,7 @@ from runner.compat.dropout import hashed_dropout
 from runner.config.resolved import CompileMode
 from runner.config.schema import MAX_STEPS_PER_CALL, Compile, Config
 from runner.data.splits import ArraySplit, RowOrder, Shard, StreamSplit
-from runner.engine import compilation
+from runner.engine import compilation, devices
 from runner.engine.failures import explained
 from runner.engine.feeds import in_epochs, make_feed
 from runner.engine.feeds.arrays import ArrayFeed
@@ -71,7 +71,7 @@ class TrainingCall:
     def compile(self, asked: Compile, epoch_length: int | None) -> None:
         """Compile the step as asked. If XLA was only `auto`'s choice and fails, the graph takes its place."""
         self.mode, plain_step = self._choose_mode(epoch_length) if asked == "auto" else asked, self.step
-        if self.mode == "xla" and plain_step.has_dropout and not compilation.accelerators():
+        if self.mode == "xla" and plain_step.has_dropout and not devices.accelerators():
             self._hashes_dropout = True
             self.step = self._trace()
         try:

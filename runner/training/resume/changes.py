@@ -18,7 +18,7 @@ Change = JsonObject  # step, time, key, old, new
 _RATE_KEYS = ("learning_rate", "min_learning_rate", "schedule")  # of each optimizer
 LIMITS = ("training.epochs", "training.steps")
 # Allowed, but the run then differs in the last bits from one that had them all along.
-NUMERICS = ("training.compile", "training.threads", "training.onednn")
+NUMERICS = ("training.compile", "training.threads", "training.onednn", "training.deterministic")
 _CADENCES = (
     "training.validate_every_steps",
     "training.validate_every_epochs",
@@ -30,6 +30,7 @@ _ALLOWED = (
     "hooks",
     "callbacks",
     "name",
+    "tags",
     *LIMITS,
     *_CADENCES,
     *NUMERICS,
