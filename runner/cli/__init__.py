@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from runner.cli import compare, components, find_lr, inference, init, resume, stats, sweep, train
+from runner.cli import clean, compare, components, find_lr, inference, init, resume, stats, sweep, train
 from runner.cli.common import Debug, expanding_home
 from runner.version import __version__
 
@@ -28,6 +28,7 @@ app.command("find-lr")(find_lr.command)
 app.command("evaluate")(inference.evaluate_command)
 app.command("predict")(inference.predict_command)
 app.command("export")(inference.export_command)
+app.command("clean")(clean.command)
 app.command("list")(components.list_command)
 app.command("schema")(components.schema_command)
 for _command in app.registered_commands:

@@ -13,6 +13,12 @@ from runner.cli.outputs import AsJson, Html, Plot
 
 def command(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Runs, sweeps, or folders that hold them.")],
+    where: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TEST", help="Only runs that pass, such as 'optimizer.learning_rate<1e-3'; repeatable."),
+    ] = None,
+    tag: Annotated[list[str] | None, typer.Option(metavar="WORD", help="Only runs with this tag; repeatable.")] = None,
+    top: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the best N ranks.")] = None,
     as_json: AsJson = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print a row per run as CSV.")] = False,
     plot: Plot = None,
@@ -24,11 +30,12 @@ def command(
         from runner.display.console import progress_console, results_console, say
         from runner.display.terminal.comparison import print_comparison, write_comparison_csv
         from runner.results.comparison import compare
+        from runner.results.selection import Condition, Selection
         from runner.rundir.atomic import strict_json
 
         outputs.require_one_form(json=as_json, csv=as_csv)
         outputs.check_files(plot, html)
-        comparison = compare(runs)
+        comparison = compare(runs, Selection([*map(Condition.parse, where or ())], tag or (), top))
         for warning in (*(f"Left out: {cause}" for cause in comparison.unreadable.values()), *comparison.warnings):
             say(progress_console(), warning, "warning: ", "yellow")
         if plot:

@@ -5,18 +5,22 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
 from pathlib import Path
 
 from runner.aliases import JsonObject
 from runner.config.values import flatten
 from runner.errors import RunnerError, UsageError
 from runner.results.folds import mean_and_spread
+from runner.results.selection import Selection
 from runner.results.summary import NO_MONITOR, Summary, summarize
 from runner.results.sweep_summary import metric_at_best
 from runner.rundir.folder import RunFolder
 from runner.rundir.sweep_folder import SweepFolder
 
-_SCALARS = ("name", "status", "step", "seconds", "test", "seconds_to_target", "steps_to_target")
+_SCALARS = ("name", "status", "step", "seconds", "test", "seconds_to_target", "steps_to_target", "tags")
+_ALL = Selection()
 
 
 @dataclass
@@ -25,7 +29,7 @@ class Entry:
 
     path: Path
     summary: Summary
-    settings: JsonObject  # by dotted key, without the name and the seed
+    settings: JsonObject  # by dotted key, without the name, the tags and the seed
     seed: int
     best: float | None = None  # of the comparison's metric
 
@@ -56,12 +60,12 @@ class Comparison:
     unreadable: dict[str, str]
     warnings: list[str]
 
-    @property
+    @cached_property
     def runs(self) -> list[Entry]:
         """Every run, in the order of the groups."""
         return [run for group in self.groups for run in group.runs]
 
-    @property
+    @cached_property
     def test_metrics(self) -> list[str]:
         """The names of the test metrics that any run has."""
         return list(dict.fromkeys(name for run in self.runs for name in run.summary["test"] or ()))
@@ -99,7 +103,7 @@ class Comparison:
         }
 
 
-def compare(paths: Sequence[Path]) -> Comparison:
+def compare(paths: Sequence[Path], selection: Selection = _ALL) -> Comparison:
     """Compare the runs at `paths`, by the metric that most of them monitor.
 
     A path is a run, a sweep, or a folder of those. Raises `UsageError` if no run can be read.
@@ -114,14 +118,19 @@ def compare(paths: Sequence[Path]) -> Comparison:
             unreadable[str(path)] = f"Can't read {path}: it is damaged ({type(error).__name__}: {error})."
     if not entries:
         raise UsageError("\n".join(["There is no run to compare.", *unreadable.values()]))
+    found, entries = len(entries), list(compress(entries, selection.passing([each.summary for each in entries])))
+    if not entries:
+        raise UsageError(f"None of the {found:,} runs passes every --where and has every --tag.")
     monitors = Counter((entry.summary["monitor"], entry.summary["mode"]) for entry in entries)
     validated = all("val_loss" in row for entry in entries for row in entry.summary["history"][-1:])
     last_resort = "val_loss" if validated else "loss", "min"
     monitor, mode = next((pair for pair, _ in monitors.most_common() if pair[0] != NO_MONITOR), last_resort)
     for entry in entries:
         entry.best = metric_at_best(entry.summary, monitor)
-    warnings = _warnings(entries, monitor)
-    return Comparison(monitor, mode, _ranked_groups(entries, mode), _differing(entries), unreadable, warnings)
+    groups = _ranked_groups(entries, mode)[: selection.top]
+    kept = {run.path for group in groups for run in group.runs}
+    differing = _differing([entry for entry in entries if entry.path in kept])
+    return Comparison(monitor, mode, groups, differing, unreadable, _warnings(entries, monitor))
 
 
 def _runs_in(path: Path) -> list[Path]:
@@ -141,12 +150,11 @@ def _each_once(paths: Iterator[Path]) -> list[Path]:
 def _read(path: Path) -> Entry:
     folder = RunFolder(path)
     summary = summarize(folder)
-    settings = flatten(summary["config"])
-    del settings["name"]
+    settings = {key: value for key, value in flatten(summary["config"]).items() if key not in ("name", "tags")}
     if sources := sorted(folder.source.rglob("*.py")):  # the same config on edited code is another experiment
         settings["plugins.code"] = hashlib.sha256(b"\0".join(map(Path.read_bytes, sources))).hexdigest()[:8]
-    if summary["changes"]:  # and so is the same config, reached by a change halfway
-        settings["changed_at_steps"] = sorted({change["step"] for change in summary["changes"]})
+    if steps := {change["step"] for change in summary["changes"] if change["key"] != "tags"}:
+        settings["changed_at_steps"] = sorted(steps)  # and so is the same config, reached by a change halfway
     return Entry(path, summary, settings, settings.pop("seed"))
 
 

@@ -101,6 +101,15 @@ class RunFolder:
         """Return the folders of all the folds that `record` asks for, also of those that have yet to begin."""
         return [self.fold(index + 1) for index in range(record.config["cross_validation"]["folds"])]
 
+    def parent(self) -> Path | None:
+        """Return the folder of the cross-validation that this is a fold of, or of the sweep that it is a trial of."""
+        path = self.path.resolve()
+        trial = path.parent if path.name.startswith("seed-") else path
+        if path.parent.name == _FOLDS and RunFolder(path.parents[1]).holds_run():
+            return path.parents[1]
+        is_trial = trial.parent.name == "trials" and (trial.parents[1] / "sweep.json").is_file()
+        return trial.parents[1] if is_trial else None
+
     def require_unused(self) -> None:
         """Raise `UsageError` unless the folder is new, empty, or holds only the leftovers of a killed start."""
         if self.holds_run():

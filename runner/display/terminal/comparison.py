@@ -93,13 +93,14 @@ def write_comparison_csv(stream: IO[str], comparison: Comparison) -> None:
     rows = []
     for run in data["runs"]:
         group = data["groups"][run["rank"] - 1]
-        row = {name: value for name, value in run.items() if name not in ("settings", "test")}
+        row = {name: value for name, value in run.items() if name not in ("settings", "test", "tags")}
         row |= {
             "seeds": len(group["seeds"]),
             "best_mean": group["best"]["mean"],
             "best_spread": group["best"]["spread"],
         }
-        rows.append(row | {f"test_{name}": value for name, value in (run["test"] or {}).items()} | run["settings"])
+        row |= {f"test_{name}": value for name, value in (run["test"] or {}).items()} | run["settings"]
+        rows.append(row | ({"tags": " ".join(run["tags"])} if run["tags"] else {}))
     write_csv(stream, rows)
 
 
