@@ -126,6 +126,10 @@ class Context(ABC):
         """Use this rate for the next step. A schedule goes on from there."""
         self.stats.learning_rate = rate
 
+    def warn(self, message: str) -> None:
+        """Show a warning. Unlike an event, it is no part of the run's log."""
+        warnings.warn(message, stacklevel=2)
+
     def warn_inexact(self, cause: str) -> None:
         """Tell the user why a resume of this run won't be bit-exact, and record that with the run."""
         warnings.warn(cause, stacklevel=2)

@@ -1,4 +1,4 @@
-"""The base of the hooks that copy a run's results to an experiment tracker, such as TensorBoard."""
+"""The base of the hooks that copy a run's results to an experiment tracker, such as TensorBoard or MLflow."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ class Tracker(Hook, ABC):
     """Turns all that a run records into calls of two methods.
 
     They are called between the tracker's `before_train` and its `after_train`, which comes after that of other hooks.
-    The steps after a checkpoint come again on a resume, so `load_state_dict` must drop or skip what was sent of them.
+    The steps after a checkpoint come again on a resume, so it must drop or skip what was sent of them.
     """
 
     @abstractmethod

@@ -92,6 +92,9 @@ class HookContext(Context):
         if self.learning_rate != old:
             self._log.write_rate_change(self._state, old, self.learning_rate)
 
+    def warn(self, message: str) -> None:
+        self._log.reporter.warn(message)
+
     def warn_inexact(self, cause: str) -> None:
         self._log.warn_inexact(cause)
 
