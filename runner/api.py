@@ -29,7 +29,7 @@ from runner.pausing import Pause
 from runner.results.summary import Summary, summarize
 from runner.rundir.folder import RunFolder
 from runner.sweep import runs
-from runner.training.launch import Launch
+from runner.training.launch import Jobs, Launch
 from runner.training.resume.origin import Request
 
 if TYPE_CHECKING:
@@ -170,7 +170,7 @@ def train(
 
             stack.enter_context(frame_as_data(data, composed.document))
         return launch_from_python(
-            lambda launch: runs.train(composed, (), folder, replace(launch, jobs=jobs)),
+            lambda launch: runs.train(composed, (), folder, replace(launch, jobs=Jobs(jobs))),
             hooks,
             pause_at_step,
             distributed,
@@ -207,7 +207,7 @@ def resume(
     """
     request = Request(_as_texts(overrides), reload_plugins, None if into is None else expand_home(into), checkpoint)
     return launch_from_python(
-        lambda launch: runs.resume(RunFolder(expand_home(run_dir)), request, replace(launch, jobs=jobs)),
+        lambda launch: runs.resume(RunFolder(expand_home(run_dir)), request, replace(launch, jobs=Jobs(jobs))),
         hooks,
         pause_at_step,
         distributed,

@@ -8,13 +8,15 @@ import typer
 from runner.cli.common import Debug, RunOrSweep, reporting_errors
 from runner.cli.running import (
     Distributed,
-    Jobs,
+    GpusPerJob,
+    JobCount,
     Options,
     Overrides,
     PauseAfter,
     PauseAtStep,
     Processes,
     Quiet,
+    Ray,
     Wait,
     launch_and_exit,
 )
@@ -37,7 +39,9 @@ def command(
     processes: Processes = None,
     distributed: Distributed = False,
     wait: Wait = None,
-    jobs: Jobs = None,
+    jobs: JobCount = None,
+    ray: Ray = None,
+    gpus_per_job: GpusPerJob = None,
     quiet: Quiet = False,
     debug: Debug = False,
 ) -> None:
@@ -46,9 +50,11 @@ def command(
         from runner.rundir.folder import RunFolder
         from runner.rundir.sweep_folder import SweepFolder
         from runner.sweep.runs import resume
+        from runner.training.launch import Jobs
         from runner.training.resume.origin import Request
         from runner.training.worker import follow_resume
 
+        where = Jobs(jobs, ray, gpus_per_job)
         if (sweep := SweepFolder(run)).holds_sweep():
             from runner.sweep.start import join
 
@@ -56,9 +62,9 @@ def command(
                 "a sweep", into=into, checkpoint=checkpoint, reload_plugins=reload_plugins, pause_at_step=pause_at_step
             )
             _refuse("a sweep, which has --jobs", processes=processes, distributed=distributed, wait=wait)
-            sweep_and_exit(lambda launch: join(sweep, overrides or [], launch), jobs, pause_after, quiet, debugging)
+            sweep_and_exit(lambda launch: join(sweep, overrides or [], launch), where, pause_after, quiet, debugging)
         request = Request(overrides or [], reload_plugins, into, checkpoint)
-        options = Options(pause_at_step, pause_after, quiet, processes, distributed, wait, jobs, debugging)
+        options = Options(pause_at_step, pause_after, quiet, processes, distributed, wait, where, debugging)
         launch_and_exit(
             lambda launch: resume(RunFolder(run), request, launch),
             lambda launch: follow_resume(RunFolder(run), request, launch),

@@ -22,7 +22,7 @@ from runner.pausing import Pause
 if TYPE_CHECKING:
     from runner.distributed.cluster import Cluster
     from runner.rundir.folder import RunFolder
-    from runner.training.launch import Launch
+    from runner.training.launch import Jobs, Launch
 
 PAUSED = 75  # EX_TEMPFAIL: try again later
 DIVERGED = 3
@@ -46,7 +46,7 @@ Distributed = Annotated[
 Wait = Annotated[
     str | None, typer.Option(metavar="TIME", help=f"How long workers wait for each other. Default: {_WAIT}.")
 ]
-Jobs = Annotated[
+JobCount = Annotated[
     int | None,
     typer.Option(
         "--jobs",
@@ -55,6 +55,12 @@ Jobs = Annotated[
         metavar="N",
         help="Run N trials or folds at a time. Default: 1 trial, or a fold per core.",
     ),
+]
+Ray = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run trials or folds on this Ray cluster: HOST:PORT, or auto.")
+]
+GpusPerJob = Annotated[
+    float | None, typer.Option(min=0, max=64, metavar="X", help="Each trial's or fold's GPUs, such as 0.5. Default: 1.")
 ]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show only warnings and the summary.")]
 
@@ -82,7 +88,7 @@ class Options:
     processes: int | None
     distributed: bool
     wait: str | None
-    jobs: int | None
+    jobs: Jobs
     debug: bool
 
 

@@ -13,12 +13,13 @@ import typer
 
 from runner.cli import running
 from runner.cli.common import ConfigArgument, Debug, reporting_errors
-from runner.cli.running import Jobs, Overrides, PauseAfter, Quiet
+from runner.cli.running import GpusPerJob, JobCount, Overrides, PauseAfter, Quiet, Ray
 from runner.errors import UsageError
 
 if TYPE_CHECKING:
     from runner.rundir.sweep_folder import SweepFolder
     from runner.sweep.start import SweepOptions
+    from runner.training.launch import Jobs
 
 _LEADERS = 10
 
@@ -32,13 +33,17 @@ def command(
     resume: Annotated[
         bool, typer.Option("--resume", help="Start in --run-dir, or continue or join the sweep there.")
     ] = False,
-    jobs: Jobs = None,
+    jobs: JobCount = None,
+    ray: Ray = None,
+    gpus_per_job: GpusPerJob = None,
     pause_after: PauseAfter = None,
     quiet: Quiet = False,
     debug: Debug = False,
 ) -> None:
     """Search for the best hyperparameters, over the config's sweep section."""
     with reporting_errors() as debugging:
+        from runner.training.launch import Jobs
+
         if resume and run_dir is None:
             raise UsageError("--resume needs --run-dir DIR, so that a repeated command finds its sweep.")
 
@@ -47,11 +52,11 @@ def command(
 
             return start(config, overrides or [], run_dir, options, or_join=resume)
 
-        sweep_and_exit(start_sweep, jobs, pause_after, quiet, debugging)
+        sweep_and_exit(start_sweep, Jobs(jobs, ray, gpus_per_job), pause_after, quiet, debugging)
 
 
 def sweep_and_exit(
-    action: Callable[[SweepOptions], SweepFolder], jobs: int | None, pause_after: str | None, quiet: bool, debug: bool
+    action: Callable[[SweepOptions], SweepFolder], jobs: Jobs, pause_after: str | None, quiet: bool, debug: bool
 ) -> None:
     """Run `action`, which starts or joins a sweep, then print the leading trials and exit with the sweep's code.
 

@@ -9,13 +9,15 @@ import typer
 from runner.cli.common import ConfigArgument, Debug, reporting_errors
 from runner.cli.running import (
     Distributed,
-    Jobs,
+    GpusPerJob,
+    JobCount,
     Options,
     Overrides,
     PauseAfter,
     PauseAtStep,
     Processes,
     Quiet,
+    Ray,
     Wait,
     launch_and_exit,
 )
@@ -34,7 +36,9 @@ def command(
     processes: Processes = None,
     distributed: Distributed = False,
     wait: Wait = None,
-    jobs: Jobs = None,
+    jobs: JobCount = None,
+    ray: Ray = None,
+    gpus_per_job: GpusPerJob = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check everything, show the plan, write nothing.")] = False,
     quiet: Quiet = False,
     debug: Debug = False,
@@ -43,13 +47,16 @@ def command(
     with reporting_errors() as debugging:
         from runner.sweep import runs
         from runner.training import worker
+        from runner.training.launch import Jobs
 
         changes = overrides or []
         if resume and run_dir is None:
             raise UsageError("--resume needs --run-dir DIR, so that a repeated command finds its run.")
-        options = Options(pause_at_step, pause_after, quiet, processes, distributed, wait, jobs, debugging)
-        if dry_run and (processes or distributed or wait or jobs):
-            raise UsageError("--dry-run checks one process. Leave out --processes, --distributed, --wait and --jobs.")
+        where = Jobs(jobs, ray, gpus_per_job)
+        options = Options(pause_at_step, pause_after, quiet, processes, distributed, wait, where, debugging)
+        if dry_run and (processes or distributed or wait or where.given_flag):
+            flags = f"--processes, --distributed, --wait and {where.given_flag or '--jobs'}"
+            raise UsageError(f"--dry-run checks one process. Leave out {flags}.")
         if dry_run:
             _dry_run(config, changes, None if resume else run_dir, quiet)
             return

@@ -105,15 +105,20 @@ class SweepFolder:
 
     def write_record(self, record: SweepRecord) -> None:
         """Replace sweep.json with `record`."""
-        self._write(self.record_file, record.format_version, asdict(record), durable=True)
+        text = strict_json({"format_version": record.format_version} | asdict(record), indent=2)
+        self._write(self.record_file, text, durable=True)
 
     def read_record(self) -> SweepRecord:
         """Read sweep.json, or raise an error that says why it can't be read."""
         return self._read(self.record_file, lambda saved: from_json(SweepRecord, saved))
 
-    def write_trials(self, trials: list[Trial], format_version: int) -> None:
-        """Replace trials.json, the copy of the journal's results that spares readers the import of Optuna."""
-        self._write(self.trials_file, format_version, {"trials": list(map(vars, trials))}, durable=False)
+    def write_trials(self, trials: list[str], format_version: int) -> None:
+        """Replace trials.json, the copy of the journal's results that spares readers the import of Optuna.
+
+        The `trials` are JSON already, so that each is encoded once and not after every other.
+        """
+        text = f'{{"format_version": {format_version}, "trials": [{", ".join(trials)}]}}'
+        self._write(self.trials_file, text, durable=False)
 
     def read_trials(self) -> list[Trial]:
         """Return the trials that have begun, in the order of their numbers."""
@@ -134,7 +139,6 @@ class SweepFolder:
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise RunnerError(f"Can't read {self.shown / file.name}: {error}.{fix}") from error
 
-    def _write(self, file: Path, format_version: int, content: JsonObject, durable: bool) -> None:
-        text = strict_json({"format_version": format_version} | content, indent=2 if durable else None)
+    def _write(self, file: Path, text: str, durable: bool) -> None:
         with self.guard.writing(file):
             write_atomically(file, f"{text}\n".encode(), durable=durable)

@@ -110,7 +110,9 @@ class Coordinator:
             self._start_next_run(trial)
         else:
             self.study.finish(trial)
-            self.reporter.finished(trial.number)
+            ledger = self.study.ledger
+            is_best = ledger.best is not None and ledger.best.number == trial.number
+            self.reporter.finished(trial, is_best, f"{ledger.finished}/{self.study.total()}", self.record.objective)
 
 
 def add_outcome(trial: Trial, outcome: Outcome, runs: int, is_to_target: bool) -> None:

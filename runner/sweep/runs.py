@@ -6,6 +6,8 @@ from pathlib import Path
 from runner.config.compose import Composed, ConfigSource, compose, default_name
 from runner.config.sections import check_cross_validation
 from runner.errors import UsageError
+from runner.hooks.mlflow.delivery import catch_up
+from runner.hooks.mlflow.outbox import Outbox
 from runner.rundir.folder import RunFolder
 from runner.sweep import folds
 from runner.training import start
@@ -20,17 +22,22 @@ def train(source: ConfigSource, overrides: Sequence[str], run_dir: Path | None, 
     with config.document.placing_errors():
         settings = check_cross_validation(config.document)
     if settings and settings.fold is None:
-        return folds.train(config, settings.folds, run_dir, launch)
+        folder = folds.train(config, settings.folds, run_dir, launch)
+        catch_up(folder.path, launch.reporter.warn)
+        return folder
     _refuse_jobs(launch)
     return start.train(config, (), run_dir, launch)
 
 
 def resume(folder: RunFolder, request: Request, launch: Launch) -> RunFolder:
     """Continue or fork a run, and return the folder that was trained in."""
-    if folder.has_folds():
-        return folds.resume(folder, request, launch)
-    _refuse_jobs(launch)
-    return resuming.resume(folder, request, launch)
+    if not folder.has_folds():
+        _refuse_jobs(launch)
+    written = Outbox(folder.path).size
+    trained = (folds.resume if folder.has_folds() else resuming.resume)(folder, request, launch)
+    if trained.has_folds() or (trained is folder and Outbox(folder.path).size == written):  # else its hook just has
+        catch_up(trained.path, launch.reporter.warn)
+    return trained
 
 
 def train_or_resume(source: ConfigSource, overrides: Sequence[str], run_dir: Path, launch: Launch) -> RunFolder:
@@ -41,5 +48,5 @@ def train_or_resume(source: ConfigSource, overrides: Sequence[str], run_dir: Pat
 
 
 def _refuse_jobs(launch: Launch) -> None:
-    if launch.jobs is not None:
-        raise UsageError("--jobs doesn't apply to a single run. It is for folds, and for a sweep's trials.")
+    if flag := launch.jobs.given_flag:
+        raise UsageError(f"{flag} doesn't apply to a single run. It is for folds, and for a sweep's trials.")

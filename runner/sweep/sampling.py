@@ -1,6 +1,7 @@
 """Choosing the next point of a search."""
 
-from collections.abc import Sequence
+import heapq
+from collections.abc import Container, Mapping, Sequence
 
 import numpy as np
 import optuna
@@ -14,6 +15,7 @@ from runner.config.sweep import Sweep
 from runner.config.yaml_io import dump_inline
 
 _REDRAWS = 100
+_TPE_BEST, _TPE_LATEST = 25, 225
 
 
 class Sampler:
@@ -26,19 +28,18 @@ class Sampler:
         self.sweep, self.direction = sweep, direction
         self.distributions = {key: _distribution(dimension) for key, dimension in sweep.space.items()}
 
-    def next_point(self, earlier: Sequence[FrozenTrial]) -> Point:
-        """Return the point to try after the `earlier` trials, avoiding those that they have tried."""
+    def next_point(self, earlier: Sequence[FrozenTrial], tried: Container[str]) -> Point:
+        """Return the point to try after the `earlier` trials, avoiding those whose `key_of` is in `tried`."""
         space, number = self.sweep.space, len(earlier)
         if self.sweep.settings.method == "grid":  # Optuna's own grid repeats points under parallel workers
             return grid_point(space, number)
-        tried = [trial.params for trial in earlier]
         for attempt in range(_REDRAWS):
             # Runs are deterministic, so a point that comes up again has nothing to tell.
             point = self._draw(earlier, attempt)
-            if self.encode(point) not in tried:
+            if key_of(self.encode(point)) not in tried:
                 return point
         untried = (grid_point(space, index) for index in range(number + 1) if size_of(space) < np.inf)
-        return next((each for each in untried if self.encode(each) not in tried), point)
+        return next((each for each in untried if key_of(self.encode(each)) not in tried), point)
 
     def encode(self, point: Point) -> JsonObject:
         """Return `point` as Optuna stores it, with each choice as text, since one may be a mapping."""
@@ -53,11 +54,23 @@ class Sampler:
             sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=at_random)
             # On a copy, so that the journal gets a trial with all of its values in one line.
             study = optuna.create_study(sampler=sampler, direction=self.direction)
-            study.add_trials(earlier)
+            study.add_trials(self._telling(earlier))
         else:
             study = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed))
         drawn = study.ask(self.distributions).params
         return {key: _decode(dimension, drawn[key]) for key, dimension in self.sweep.space.items()}
+
+    def _telling(self, earlier: Sequence[FrozenTrial]) -> list[FrozenTrial]:
+        """Return the trials for TPE to learn from. It takes the best 25 for good, and weighs the latest others most."""
+        old, sign = earlier[:-_TPE_LATEST], -1 if self.direction == StudyDirection.MAXIMIZE else 1
+        scored = ((sign * each.values[0], each.number) for each in old if each.values)
+        best = sorted(number for _, number in heapq.nsmallest(_TPE_BEST, scored))
+        return [*(earlier[number] for number in best), *earlier[-_TPE_LATEST:]]
+
+
+def key_of(encoded: Mapping[str, object]) -> str:
+    """Return a text that is the same for equal points, as `Sampler.encode` gives them."""
+    return repr(sorted((key, each if isinstance(each, str) else float(str(each))) for key, each in encoded.items()))
 
 
 def _distribution(dimension: Dimension) -> BaseDistribution:

@@ -6,7 +6,6 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from runner import runtime
 from runner.config.compose import Composed, compose
 from runner.config.document import Document
 from runner.config.plugin_list import snapshot_plugins
@@ -17,6 +16,7 @@ from runner.config.sweep import Sweep, expand_for_sweep, read_sweep, require_one
 from runner.config.values import differences, show, to_plain
 from runner.display.live.sweep import SweepReporter
 from runner.errors import UsageError
+from runner.hooks.mlflow.delivery import catch_up
 from runner.pausing import Pause
 from runner.plugins.snapshot import Snapshot
 from runner.rundir import provenance
@@ -26,9 +26,10 @@ from runner.rundir.sweep_folder import SweepFolder, SweepRecord
 from runner.sweep.checks import CheckData, CheckSpace, Findings, check_without_tensorflow, data_context
 from runner.sweep.coordinator import Coordinator
 from runner.sweep.executor.base import Executor, WorkerSettings
-from runner.sweep.executor.pool import ProcessPool
+from runner.sweep.executor.capacity import Capacity, capacity_for
 from runner.sweep.journal import Journal
 from runner.sweep.study import Study
+from runner.training.launch import Jobs
 from runner.training.resume.changes import overridden_keys
 
 _TRIALS = "sweep.trials"
@@ -40,7 +41,7 @@ class SweepOptions:
 
     reporter: SweepReporter
     command: list[str]
-    jobs: int | None = None  # default: 1, or as many as the sweep began with
+    jobs: Jobs = field(default_factory=Jobs)
     pause: Pause = field(default_factory=Pause)
     debug: bool = False
 
@@ -62,8 +63,12 @@ def start(
         sweep, plugins = read_sweep(document), snapshot_plugins(document)
     require_one_split(sweep)
     check_without_tensorflow(sweep, options.reporter.note)
-    jobs = min(options.jobs or 1, sweep.total)
-    with closing(ProcessPool(jobs, _worker_settings(sweep, jobs, options.debug), options.reporter)) as executor:
+    # Threads and oneDNN change the last bits of the results, so the sweep keeps them whatever a later --jobs says.
+    training = check_structure(sweep.document_at(next(probes(sweep.space, 1))), lambda note: None)
+    capacity, threads = capacity_for(options.jobs), None if training.threads == "auto" else training.threads
+    jobs = min(_jobs(options.jobs, capacity, threads or 1, 1), sweep.total)
+    settings = WorkerSettings(threads or capacity.threads_each(jobs), training.onednn, options.debug)
+    with closing(capacity.executor(jobs, settings, options.reporter)) as executor:
         options.reporter.stage("Checking the search space")
         executor.keep_ready(jobs)
         findings = executor.call(CheckSpace(sweep, plugins), "checking the sweep")
@@ -87,7 +92,9 @@ def join(folder: SweepFolder, overrides: Sequence[str], options: SweepOptions) -
     if edited := Snapshot.read(folder.source).edited():
         options.reporter.warn(f"{', '.join(map(str, edited))} has been edited. The sweep keeps its own copy.")
     settings = WorkerSettings(record.threads, record.onednn, options.debug)
-    with closing(ProcessPool(options.jobs or record.jobs, settings, options.reporter)) as executor:
+    capacity = capacity_for(options.jobs)
+    jobs = _jobs(options.jobs, capacity, record.threads, record.jobs)
+    with closing(capacity.executor(jobs, settings, options.reporter)) as executor:
         _run_trials(folder, record, read_sweep(document_from_json(record.document)), executor, options, check_data=True)
     return folder
 
@@ -98,6 +105,7 @@ def _run_trials(
     study, reporter = Study(folder, record, sweep), options.reporter
     if study.is_finished():
         reporter.note("Nothing was trained: every trial has finished.")
+        catch_up(folder.path, reporter.warn)
         return
     coordinator = Coordinator(study, sweep, executor, reporter, options.pause, options.command)
     with options.pause.catching_signals(), advising_resume(folder.shown, folder.holds_sweep), study.joined():
@@ -109,21 +117,20 @@ def _run_trials(
                 document, Snapshot.read(folder.source), record.checked["data_fingerprint"], data_context(record)
             )
             executor.call(check, "checking the data", options.pause.is_urgent)
-        _warn_of_crowding(record, executor.size, reporter)
+        if record.objective == "seconds_to_target" and executor.size > 1:
+            reporter.warn(
+                "Trials that run side by side slow each other down. Time with --jobs 1, or use steps_to_target."
+            )
         if record.total < (sweep.settings.trials or 0):
             reporter.note(f"The space has only {record.total} points, and none is tried twice.")
         reporter.open(folder, executor.size)
         coordinator.run()
+    catch_up(folder.path, reporter.warn)
 
 
-def _worker_settings(sweep: Sweep, jobs: int, debug: bool) -> WorkerSettings:
-    """Choose the threads and oneDNN for a new sweep.
-
-    They change the last bits of the results, so the sweep keeps them whatever a later --jobs says.
-    """
-    training = check_structure(sweep.document_at(next(probes(sweep.space, 1))), lambda note: None)
-    threads = max(1, runtime.usable_cores() // jobs) if training.threads == "auto" else training.threads
-    return WorkerSettings(threads, training.onednn, debug)
+def _jobs(asked: Jobs, capacity: Capacity, threads: int, default: int) -> int:
+    """Return how many trials run at a time. Whoever names a cluster, or a share of the GPUs, means to fill them."""
+    return asked.count or (capacity.room(threads) if asked.ray or asked.gpus_each else default)
 
 
 def _new_record(name: str, sweep: Sweep, findings: Findings, jobs: int, options: SweepOptions) -> SweepRecord:
@@ -142,7 +149,7 @@ def _new_record(name: str, sweep: Sweep, findings: Findings, jobs: int, options:
         objective=findings.objective,
         mode=findings.mode,
         prune=sweep.settings.prune,
-        jobs=jobs,
+        jobs=1 if options.jobs.ray else jobs,
         threads=findings.threads,
         onednn=findings.onednn,
         provenance=origin,
@@ -195,10 +202,3 @@ def _change_total(folder: SweepFolder, overrides: Sequence[str]) -> None:
         record.total = sweep.total
         record.document["values"]["sweep"]["trials"] = sweep.settings.trials
         folder.write_record(record)
-
-
-def _warn_of_crowding(record: SweepRecord, jobs: int, reporter: SweepReporter) -> None:
-    if record.objective == "seconds_to_target" and jobs > 1:
-        reporter.warn("Trials that run side by side slow each other down. Time with --jobs 1, or use steps_to_target.")
-    if jobs > 1 and jobs * record.threads > (cores := runtime.usable_cores()):
-        reporter.warn(f"{jobs} jobs need {jobs * record.threads} cores, and there are {cores}. Fewer may be faster.")

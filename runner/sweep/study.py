@@ -13,11 +13,11 @@ from optuna.trial import TrialState
 
 from runner.config.sweep import Sweep
 from runner.errors import RunnerError
-from runner.results.sweep_summary import ranking
 from runner.rundir.atomic import write_atomically
 from runner.rundir.lock import hold_lock, is_held
 from runner.rundir.sweep_folder import SweepFolder, SweepRecord, Trial
 from runner.sweep.journal import Journal
+from runner.sweep.ledger import Ledger
 from runner.sweep.sampling import Sampler
 
 STUDY_NAME = "sweep"
@@ -43,8 +43,9 @@ class Study:
             self._study = optuna.create_study(
                 storage=self._storage, study_name=STUDY_NAME, direction=direction, load_if_exists=True
             )
-            self._study_id = self._storage.get_study_id_from_name(STUDY_NAME)
-            if not self._trials() and (folder.path / "trials").exists():
+            self.ledger = Ledger(self._storage, self._storage.get_study_id_from_name(STUDY_NAME), record.mode)
+            self.ledger.refresh()
+            if not self.ledger.frozen and (folder.path / "trials").exists():
                 raise RunnerError(f"{folder.shown} has trials, but its journal.log is lost. Start a new sweep.")
             self._write_results()
 
@@ -63,15 +64,17 @@ class Study:
     def is_finished(self) -> bool:
         """Return whether as many trials have finished as the sweep is to have."""
         with self._journal.locked():
-            return sum(trial.status != "running" for trial in self._trials()) >= self._total()
+            self.ledger.refresh()
+            return self.ledger.finished >= self.total()
 
     def take(self) -> Trial | None:
         """Claim and return an interrupted trial, or else a new one. Returns None if there is neither."""
         with self._journal.locked():
+            self.ledger.refresh()
             if trial := self._abandoned():
                 trial.launch = self.coordinator_id
                 self._store(trial)
-            elif len(self._trials()) < self._total():
+            elif len(self.ledger.frozen) < self.total():
                 trial = self._add()
             else:
                 return None
@@ -91,37 +94,32 @@ class Study:
     def finish(self, trial: Trial) -> None:
         """Record the result of `trial`, unless another coordinator has taken it over."""
         with self._journal.locked():
-            if self._trials()[trial.number].launch != self.coordinator_id:  # taken over, as this one seemed dead
+            self.ledger.refresh()
+            stored = self.ledger.open.get(trial.number)
+            if not stored or stored.launch != self.coordinator_id:  # taken over, as this one seemed dead
                 return
             self._store(trial)
             state = {"failed": TrialState.FAIL, "pruned": TrialState.PRUNED}.get(trial.status, TrialState.COMPLETE)
             self._study.tell(trial.number, self._score(trial) if state == TrialState.COMPLETE else None, state)
             self._write_results()
 
-    def _total(self) -> int:
+    def total(self) -> int:
         """Read the number of trials, which another process may have raised."""
         return self.folder.read_record().total
-
-    def _trials(self) -> list[Trial]:
-        """Return every trial. A result is written before Optuna's state, and counts only once that is final."""
-        return [
-            Trial(**each.user_attrs["trial"] | ({} if each.state.is_finished() else {"status": "running"}))
-            for each in self._study.get_trials(deepcopy=False)
-        ]
 
     def _abandoned(self) -> Trial | None:
         """Return an unfinished trial whose coordinator and workers are gone, with its results cleared."""
         alive = self.folder.coordinator_states()
-        for trial in self._trials():
-            if trial.status == "running" and not alive.get(trial.launch):
+        for trial in self.ledger.open.values():
+            if not alive.get(trial.launch):
                 runs = self.folder.runs(trial.number, self.record.seeds)
                 if not any(is_held(run.path) for run in runs):  # a worker outlives its coordinator by a moment
                     return Trial(trial.number, trial.parameters, trial.launch)
         return None
 
     def _add(self) -> Trial:
-        earlier = self._study.get_trials(deepcopy=False)
-        trial = Trial(len(earlier), self._sampler.next_point(earlier), self.coordinator_id)
+        earlier = self.ledger.frozen
+        trial = Trial(len(earlier), self._sampler.next_point(earlier, self.ledger.tried), self.coordinator_id)
         self._study.add_trial(
             optuna.trial.create_trial(
                 state=TrialState.RUNNING,
@@ -133,7 +131,7 @@ class Study:
         return trial
 
     def _id(self, trial: Trial) -> int:
-        return self._storage.get_trial_id_from_study_id_trial_number(self._study_id, trial.number)
+        return self.ledger.id_of(trial.number)
 
     def _store(self, trial: Trial) -> None:
         self._storage.set_trial_user_attr(self._id(trial), "trial", copy.deepcopy(vars(trial)))
@@ -154,10 +152,10 @@ class Study:
 
     def _write_results(self) -> None:
         """Write trials.json and best.yaml. Both follow from the journal, so a kill before this loses nothing."""
-        trials = self._trials()
-        for best in ranking(trials, self.record.mode)[:1]:
-            self._write_best(best)
-        self.folder.write_trials(trials, self.record.format_version)
+        self.ledger.refresh()
+        if self.ledger.best:
+            self._write_best(self.ledger.best)
+        self.folder.write_trials(self.ledger.texts, self.record.format_version)
 
     def _write_best(self, best: Trial) -> None:
         """Copy the config of `best` to best.yaml. Its plugins are in source/, where the sweep has the same copies."""

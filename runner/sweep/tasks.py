@@ -2,6 +2,7 @@
 
 import gc
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar
 
 from runner.config import yaml_io
@@ -42,6 +43,11 @@ class TrainRun:
     command: list[str]
     data: LoadContext
     trains: ClassVar[bool] = True
+
+    @property
+    def run_folder(self) -> Path:
+        """Where it trains."""
+        return self.folder.path
 
     def __call__(self, context: TaskContext) -> Outcome:
         hooks = [Pruning(self.objective, context.should_prune)] if self.prune else []

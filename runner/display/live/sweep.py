@@ -12,11 +12,13 @@ from runner.display import formats
 from runner.display.console import say
 from runner.display.live.reporter import Reporter, fact_line
 from runner.display.terminal import sweep, text_table
+from runner.results.folds import mean_and_spread
 from runner.results.summary import Summary
 from runner.results.sweep_summary import summarize_sweep
-from runner.rundir.sweep_folder import SweepFolder
+from runner.rundir.sweep_folder import SweepFolder, Trial
 
 _REFRESH_SECONDS = 0.5
+_MOST_TIME_SHARE = 0.05  # for reading the sweep, so a long one is read less often
 _LEADERS = 10
 
 
@@ -44,7 +46,7 @@ class SweepReporter(Reporter):
         self._leaderboard: RenderableType = Group()
         self._activity = ""
         self._spinner = Spinner("dots", style="cyan")
-        self._read_at = 0.0
+        self._due = 0.0
         self._live: Live | None = None
         if console.is_interactive and not quiet:
             self._live = Live(console=console, get_renderable=self._render, transient=True, redirect_stdout=False)
@@ -70,20 +72,17 @@ class SweepReporter(Reporter):
 
     def refresh(self) -> None:
         """Read the sweep again and redraw the leaderboard, if that is due."""
-        if self._live and self._sweep and time.monotonic() - self._read_at >= _REFRESH_SECONDS:
+        if self._live and self._sweep and (started := time.monotonic()) >= self._due:
             self._leaderboard = leaderboard(summarize_sweep(self._sweep), self.console)
-            self._read_at = time.monotonic()
+            self._due = started + max(_REFRESH_SECONDS, (time.monotonic() - started) / _MOST_TIME_SHARE)
 
-    def finished(self, number: int) -> None:
-        """Report that the trial with this number has ended."""
-        if not self._sweep:
-            return
-        summary = summarize_sweep(self._sweep)
-        trial = summary["trials"][number]
-        if trial["status"] == "failed":
-            self.warn(f"Trial {number} failed, and the sweep goes on: {trial['reason']}")
+    def finished(self, trial: Trial, is_best: bool, progress: str, objective: str) -> None:
+        """Report that a trial has ended. `progress` says how many have, as in 3/20."""
+        if trial.status == "failed":
+            self.warn(f"Trial {trial.number} failed, and the sweep goes on: {trial.reason}")
         if not self._live and not self.quiet:
-            say(self.console, f"{summary['finished']}/{summary['total']}  {sweep.trial_line(trial, summary)}")
+            row = vars(trial) | {"spread": mean_and_spread(trial.values)[1], "rank": 1 if is_best else None}
+            say(self.console, f"{progress}  {sweep.trial_line(row, {'objective': objective})}")
 
     def close(self) -> None:
         if self._live:

@@ -1,12 +1,15 @@
 """The interface between code that submits tasks and the workers that run them."""
 
+import os
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import ClassVar, Literal, Protocol, TypeAlias, TypeVar
+from pathlib import Path
+from typing import ClassVar, Literal, Protocol, TypeAlias, TypeVar, runtime_checkable
 
+from runner import runtime
 from runner.display.console import progress_console
 from runner.display.live.reporter import Reporter
 from runner.errors import RunnerError
@@ -30,6 +33,17 @@ class WorkerSettings:
     threads: int
     onednn: Literal["auto"] | bool
     debug: bool = False
+    gpus: str | None = None  # its CUDA_VISIBLE_DEVICES, in place of the one that it would inherit
+
+    def apply(self) -> None:
+        """Load TensorFlow into this process, with these settings."""
+        if self.gpus is not None:
+            os.environ["CUDA_VISIBLE_DEVICES"] = self.gpus
+        if self.debug:
+            runtime.show_tensorflow_logs()
+        runtime.choose_onednn(self.onednn)
+        runtime.import_tensorflow()
+        runtime.set_threads(self.threads)
 
 
 class TaskContext(Reporter, ABC):
@@ -61,6 +75,14 @@ class Task(Protocol[Result_co]):
     trains: ClassVar[bool]  # False for a check, whose worker may be ended at any moment
 
     def __call__(self, context: TaskContext) -> Result_co: ...
+
+
+@runtime_checkable
+class TrainingTask(Protocol):
+    """A task that trains in a folder, and goes on from its checkpoint if it is run again."""
+
+    @property
+    def run_folder(self) -> Path: ...
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,9 @@ The pools of loky and `concurrent.futures` don't fit: one death fails every task
 question or be sent a signal, and their workers outlive a parent that is killed.
 """
 
+from collections.abc import Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from multiprocessing.connection import wait
 from typing import cast
 
@@ -17,10 +19,14 @@ _POLL_SECONDS = 0.2
 
 
 class ProcessPool(Executor):
-    """Up to `size` workers with the same `settings`. What they say or print goes to `reporter`."""
+    """Up to `size` workers with the same `settings`. What they say or print goes to `reporter`.
 
-    def __init__(self, size: int, settings: WorkerSettings, reporter: Reporter) -> None:
+    If there are `seats`, each worker sees only the GPUs of one that no other has.
+    """
+
+    def __init__(self, size: int, settings: WorkerSettings, reporter: Reporter, seats: Sequence[str] = ()) -> None:
         self.size, self.settings, self.reporter = size, settings, reporter
+        self._free_seats, self._seat_of = list(seats), dict[Worker, str]()
         self._idle: list[Worker] = []
         self._busy: dict[Worker, Job] = {}
 
@@ -42,11 +48,11 @@ class ProcessPool(Executor):
     def keep_ready(self, count: int) -> None:
         count = max(0, min(count, self.size))
         self._idle, spare = self._idle[:count], self._idle[count:]
-        self._idle += [self._start_worker() for _ in range(count - len(self._idle))]
+        self._idle += [self._start_worker() for _ in range(min(count, self.size - len(self._busy)) - len(self._idle))]
         for worker in spare:
             worker.connection.close()  # all first, so that they exit side by side
         for worker in spare:
-            worker.close()
+            self._stop_worker(worker)
 
     def close(self) -> None:
         while self._busy:
@@ -54,7 +60,17 @@ class ProcessPool(Executor):
         self.keep_ready(0)
 
     def _start_worker(self) -> Worker:
-        return Worker(self.settings, self.reporter.output)
+        if not self._free_seats:
+            return Worker(self.settings, self.reporter.output)
+        seat = self._free_seats.pop(0)
+        worker = Worker(replace(self.settings, gpus=seat), self.reporter.output)
+        self._seat_of[worker] = seat
+        return worker
+
+    def _stop_worker(self, worker: Worker) -> None:
+        worker.close()
+        if worker in self._seat_of:
+            self._free_seats.insert(0, self._seat_of.pop(worker))
 
     def _receive(self, worker: Worker, job: Job) -> None:
         match worker.receive():
@@ -75,4 +91,4 @@ class ProcessPool(Executor):
         if keep:
             self._idle.insert(0, worker)
         else:
-            worker.close()
+            self._stop_worker(worker)

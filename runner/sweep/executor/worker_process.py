@@ -12,7 +12,6 @@ from multiprocessing.connection import Connection
 
 import psutil
 
-from runner import runtime
 from runner.pausing import SIGNALS
 from runner.sweep.executor.base import Task, TaskContext, WorkerSettings
 from runner.sweep.executor.messages import Done, Message, Notice, Report, picklable
@@ -59,11 +58,7 @@ def main(connection: Connection, output: Connection, settings: WorkerSettings) -
 def serve(connection: Connection, settings: WorkerSettings) -> None:
     """Load TensorFlow and run tasks until a signal pauses one. Raises `EOFError` when the pool disconnects."""
     context = _PipeContext(connection, settings.debug)
-    if settings.debug:
-        runtime.show_tensorflow_logs()
-    runtime.choose_onednn(settings.onednn)
-    runtime.import_tensorflow()
-    runtime.set_threads(settings.threads)
+    settings.apply()
     while context.pause.received is None:
         task: Task[object] = connection.recv()
         try:

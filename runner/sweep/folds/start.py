@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, closing, contextmanager, nullcont
 from dataclasses import replace
 from pathlib import Path
 
-from runner import runtime
+from runner import machine
 from runner.config.compose import Composed
 from runner.config.kept_data import compose_stored, kept_files
 from runner.config.schema import TrainingSettings
@@ -18,8 +18,8 @@ from runner.rundir import provenance
 from runner.rundir.folder import DamagedRecordError, RunFolder
 from runner.rundir.run_record import RunRecord
 from runner.sweep.executor.base import Executor, WorkerSettings
+from runner.sweep.executor.capacity import capacity_for
 from runner.sweep.executor.inline import InlineExecutor
-from runner.sweep.executor.pool import ProcessPool
 from runner.sweep.folds import changes
 from runner.sweep.folds.coordinator import Coordinator
 from runner.sweep.folds.tasks import Checked, CheckNew, CheckResume, Shared, TrainFold
@@ -171,15 +171,18 @@ def _executor(folds: int, training: TrainingSettings, launch: Launch) -> "closin
     """Return where the folds are to run. By default the cores go to whole folds, which wastes less than threads do."""
     if launch.cluster.distributed or launch.cluster.size > 1:
         raise UsageError("--processes and --distributed share out one model. Folds run side by side with --jobs.")
-    cores, threads = runtime.usable_cores(), training.threads
-    room = cores // (1 if threads == "auto" else threads) if launch.may_spawn else 1
-    jobs = min(launch.jobs or room, folds)
-    if jobs <= 1:
+    asked, capacity, threads = launch.jobs, capacity_for(launch.jobs), training.threads
+    needs_workers = asked.ray is not None or asked.gpus_each is not None
+    room = capacity.room(1 if threads == "auto" else threads) if launch.may_spawn else 1
+    jobs = max(1, min(asked.count or room, folds))
+    if jobs == 1 and not needs_workers:
         return closing(InlineExecutor(launch.reporter, launch.pause))
     if launch.hooks:
         raise UsageError("Hooks from Python can't reach other processes. Name them in the config, or leave out `jobs`.")
-    settings = WorkerSettings(max(1, cores // jobs) if threads == "auto" else threads, training.onednn, launch.debug)
-    return closing(ProcessPool(jobs, settings, launch.reporter))
+    settings = WorkerSettings(
+        capacity.threads_each(jobs) if threads == "auto" else threads, training.onednn, launch.debug
+    )
+    return closing(capacity.executor(jobs, settings, launch.reporter))
 
 
 def _check(executor: Executor, task: CheckNew | CheckResume, launch: Launch) -> Checked:
@@ -188,9 +191,8 @@ def _check(executor: Executor, task: CheckNew | CheckResume, launch: Launch) -> 
     executor.keep_ready(executor.size)
     checked = executor.call(task, "reading the data and building the model")
     assert checked  # nothing interrupts the check
-    if launch.jobs is None:
-        has_gpu = bool(checked.record.latest_launch["hardware"]["accelerators"])
-        room = 1 if has_gpu else int(runtime.usable_memory() * _MEMORY_SHARE) // checked.memory
+    if launch.jobs.count is None and launch.jobs.ray is None:
+        room = int(machine.usable_memory() * _MEMORY_SHARE) // checked.memory
         executor.size = max(1, min(executor.size, room))
         executor.keep_ready(executor.size)
     return checked

@@ -125,6 +125,11 @@ class TrainFold:
     shared: Shared
     trains: ClassVar[bool] = True
 
+    @property
+    def run_folder(self) -> Path:
+        """Where it trains."""
+        return self.folder.fold(self.number).path
+
     def __call__(self, context: TaskContext) -> None:
         fold, launch = self.folder.fold(self.number), self.shared.launch(context)
         context.pause.at_step, context.tells_of_data = self.pause_at_step, False
