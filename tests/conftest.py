@@ -1,3 +1,4 @@
+import gc
 import signal
 import sys
 
@@ -29,6 +30,15 @@ collect_ignore = ["extras", "gpu"]  # unless it is named, as by `make test-extra
 pytest.register_assert_rewrite("tests.helpers")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def cheap_collections():
+    """Tracing makes millions of objects, and TensorFlow keeps many. Don't scan those of earlier files again."""
+    gc.set_threshold(50_000)
+    yield
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -35,11 +35,10 @@ SETTINGS = {"plugins": ["stall.py"], "hooks": {"stall": {}}, "training": {"epoch
 
 # Ray's own helper, since `ray start` won't add a node that keeps to loopback. It prints the second node's process.
 CLUSTER = """
-import sys
 from ray.cluster_utils import Cluster
 
 node = {"num_cpus": 1, "object_store_memory": 80_000_000, "node_ip_address": "127.0.0.1"}
-cluster = Cluster(True, head_node_args=node | {"include_dashboard": False, "temp_dir": sys.argv[1]})
+cluster = Cluster(True, head_node_args=node | {"include_dashboard": False})
 second = cluster.add_node(**node)
 print(cluster.address, second.all_processes["raylet"][0].process.pid, flush=True)
 input()
@@ -54,13 +53,14 @@ def cluster(tmp_path_factory):
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     # A socket's path must be short.
     with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory(prefix="ray") as files:
+        patch.setenv("RAY_TMPDIR", files)
         patch.setenv("HOME", str(home))
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Ray's switch for keeping to loopback
         patch.setenv("RAY_AUTH_MODE", "token")
         patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        with subprocess.Popen([sys.executable, "-c", CLUSTER, files], cwd=home, **pipes) as process:
+        with subprocess.Popen([sys.executable, "-c", CLUSTER], cwd=home, **pipes) as process:
             try:
                 address, second = process.stdout.readline().split()
                 yield address, psutil.Process(int(second))

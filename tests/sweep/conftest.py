@@ -1,4 +1,3 @@
-import gc
 import threading
 from contextlib import closing, suppress
 from multiprocessing import Pipe
@@ -35,5 +34,4 @@ def workers(monkeypatch):
             self.thread.join()
 
     monkeypatch.setattr(pool, "Worker", ThreadWorker)
-    yield started
-    gc.unfreeze()
+    return started
