@@ -12,7 +12,7 @@ from pathlib import Path
 from measuring import RUNNER, print_table, run
 
 from runner.config.compose import compose
-from runner.config.stored_document import document_to_json
+from runner.config.stored.document import document_to_json
 from runner.config.sweep import read_sweep
 from runner.display.console import make_console
 from runner.display.live.sweep import SweepReporter

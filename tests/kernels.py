@@ -6,7 +6,7 @@ import tensorflow as tf
 from tensorflow.python.framework import kernels
 
 from runner.compat.patching import patched
-from runner.engine import devices
+from runner.engine.execution import devices
 from runner.training import setup
 
 # From the errors that TensorFlow 2.22's GPU kernels raise under op determinism. Its segment sums do so only on Windows.

@@ -44,7 +44,7 @@ def test_a_gpu_that_tensorflow_cannot_use_gets_a_warning_and_the_device_is_shown
     monkeypatch.setenv("PATH", f"{Path('bin').absolute()}:{os.environ['PATH']}")
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr("tensorflow.config.list_physical_devices", lambda *kind: [])
-    monkeypatch.setattr("runner.engine.devices.accelerators", list)
+    monkeypatch.setattr("runner.engine.execution.devices.accelerators", list)
     assert machine.gpu_ids() == ["GPU-1a-2b"]
     train(SMALL, "training.epochs=1", quiet=False)
     shown = capsys.readouterr().err

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from runner.config.schema import DataSettings
-from runner.data.array_splits import array_split, describe_inputs
 from runner.data.generators import restoring
-from runner.data.given_splits import given_splits, inexact_causes, is_stream, stream_notes, take_fingerprint
 from runner.data.prepare import PreparedData
 from runner.data.spec import UNNAMED, Data, DataSpec, Target
 from runner.data.splits import ArraySplit, Splits, StreamSplit
+from runner.data.splits.arrays import array_split, describe_inputs
+from runner.data.splits.given import given_splits, inexact_causes, is_stream, stream_notes, take_fingerprint
 from runner.data.streams import description
 from runner.data.streams.reading import StreamReader
 from runner.data.targets.encoding import TargetRequest, describe_numbers

@@ -8,9 +8,9 @@ import numpy as np
 from runner.aliases import JsonObject
 from runner.config.schema import Config, Task
 from runner.config.values import to_plain
-from runner.data.array_splits import describe_inputs, leaf_name, require_same_layout
 from runner.data.spec import UNNAMED, Data, DataSpec, Input, Target, for_target
 from runner.data.splits import ArraySplit, Splits, StreamSplit
+from runner.data.splits.arrays import describe_inputs, leaf_name, require_same_layout
 from runner.data.targets.encoding import TargetRequest, encode_target
 from runner.errors import DataError, bad_setting, suggest
 

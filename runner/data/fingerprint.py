@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from runner.aliases import Array, JsonObject
-from runner.data.array_splits import chunks
+from runner.data.splits.arrays import chunks
 from runner.errors import DataError
 
 Decides = Literal["splits", "files", "both"]

@@ -11,14 +11,14 @@ from pathlib import Path
 import numpy as np
 
 from runner.config.schema import Config
-from runner.data.array_splits import array_split
 from runner.data.generators import restoring
-from runner.data.given_splits import array_hashes, given_splits, is_stream
 from runner.data.preprocessing import preprocess
 from runner.data.quantiles import Builder
 from runner.data.spec import Data, LoadContext
 from runner.data.splits import ArraySplit, Splits
-from runner.data.splitter import Splitter
+from runner.data.splits.arrays import array_split
+from runner.data.splits.given import array_hashes, given_splits, is_stream
+from runner.data.splits.splitter import Splitter
 from runner.errors import DataError
 from runner.plugins.signatures import read_signature
 

@@ -8,12 +8,12 @@ from runner.aliases import Array
 from runner.config.schema import Config, DataSettings
 from runner.data.description import describe
 from runner.data.fingerprint import Fingerprint
-from runner.data.given_splits import inexact_causes, make_splits, stream_notes, take_fingerprint
 from runner.data.loading import keeping_global_state, load_source, require_source_repeats, source_files
 from runner.data.quantiles import with_quantiles
 from runner.data.spec import UNNAMED, Data, DataSpec, LoadContext
 from runner.data.splits import SPLIT_NAMES, ArraySplit, Splits, StreamSplit, aligned, is_aligned
-from runner.data.splitter import Splitter
+from runner.data.splits.given import inexact_causes, make_splits, stream_notes, take_fingerprint
+from runner.data.splits.splitter import Splitter
 from runner.data.targets import logarithm
 from runner.data.targets.encoding import with_statistics
 from runner.data.targets.soft_labels import hard_labels

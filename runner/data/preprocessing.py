@@ -10,7 +10,7 @@ from runner.data.preprocessor import Preprocessor
 from runner.data.raw import Origin, take_rows
 from runner.data.spec import Data, RowLabels
 from runner.data.splits import SPLIT_NAMES, Indices
-from runner.data.splitter import Splitter
+from runner.data.splits.splitter import Splitter
 from runner.data.targets.encoding import infer_task
 from runner.errors import DataError
 

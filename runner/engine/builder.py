@@ -14,13 +14,13 @@ from runner.compat.tensorflow import deterministic_operations
 from runner.config.schema import Compile, Config, Mode
 from runner.data.prepare import PreparedData
 from runner.data.splits import RowOrder
-from runner.engine import compilation, devices
 from runner.engine.evaluator import Evaluator
-from runner.engine.failures import explaining_failures
+from runner.engine.execution import compilation, devices
+from runner.engine.execution.failures import explaining_failures
+from runner.engine.execution.memory import require_batch_fits
 from runner.engine.features import CurrentSplits
 from runner.engine.feeds import batch_checks
 from runner.engine.feeds.arrays import ArrayFeed
-from runner.engine.memory import require_batch_fits
 from runner.engine.model_info import ModelInfo, ReportedMetrics
 from runner.engine.optimizers.rate_factors import RateFactors
 from runner.engine.optimizers.unfreezing import Unfreezing

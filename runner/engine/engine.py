@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 
 from runner.aliases import JsonObject
 from runner.engine.builder import CompiledModel
-from runner.engine.failures import explaining_failures
+from runner.engine.execution.failures import explaining_failures
 from runner.engine.features import frozen_positions
 from runner.engine.forward import ForwardPass
 from runner.engine.mutation_check import MutationCheck

@@ -14,11 +14,11 @@ from runner.config.schema import COMPILED, MAX_STEPS_PER_CALL, Config
 from runner.data.spec import DataSpec
 from runner.data.splits import ArraySplit, Shard, StreamSplit
 from runner.engine.call_length import CallLength
-from runner.engine.failures import explaining_failures
+from runner.engine.execution.failures import explaining_failures
+from runner.engine.execution.memory import bytes_per_row
 from runner.engine.feeds import make_feed
 from runner.engine.feeds.arrays import ArrayFeed
 from runner.engine.feeds.base import Feed
-from runner.engine.memory import bytes_per_row
 from runner.engine.objective.accumulators import exact_auc
 from runner.engine.objective.heads import make_heads
 from runner.engine.objective.objective import Objective

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from runner.data.array_splits import array_split
 from runner.data.prepare import precision_of
 from runner.data.preprocessor import NewData, ReadRequest
 from runner.data.spec import named, unnamed
 from runner.data.splits import ArraySplit
+from runner.data.splits.arrays import array_split
 from runner.data.targets.encoding import encode_like
 from runner.display.live.reporter import Reporter
 from runner.errors import DataError, UsageError

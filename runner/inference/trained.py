@@ -14,9 +14,9 @@ import runner.training  # noqa: F401  (registers the built-ins)
 from runner import runtime
 from runner.aliases import Array, JsonObject, Note, Tensor
 from runner.config.document import Document
-from runner.config.kept_data import compose_stored
 from runner.config.schema import Config
 from runner.config.sections import check_model
+from runner.config.stored.kept_data import compose_stored
 from runner.data.prepare import PreparedData, precision_of
 from runner.data.preprocessor import Arrays, Preprocessor, ServingInputs, Tensors, load_preprocessor
 from runner.data.spec import UNNAMED, DataSpec, Target, unnamed

@@ -11,7 +11,7 @@ from runner.config.document import Document
 from runner.config.plugin_list import snapshot_plugins
 from runner.config.sections import check_structure
 from runner.config.space import probes
-from runner.config.stored_document import document_from_json, document_to_json, predates_references
+from runner.config.stored.document import document_from_json, document_to_json, predates_references
 from runner.config.sweep import Sweep, expand_for_sweep, read_sweep, require_one_split
 from runner.config.values import differences, show, to_plain
 from runner.display.live.sweep import SweepReporter

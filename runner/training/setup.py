@@ -124,9 +124,9 @@ def prepare(
 
     reporter.stage("Building the model")
     from runner.engine.builder import Builder
-    from runner.engine.failures import explaining_memory
+    from runner.engine.execution.failures import explaining_memory
+    from runner.engine.execution.session import run_session
     from runner.engine.feeds.batch_checks import stateful_warnings
-    from runner.engine.session import run_session
 
     with ExitStack() as stack:
         stack.enter_context(explaining_memory(config))

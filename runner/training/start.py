@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from runner.config.added_keys import with_defaults
 from runner.config.compose import ConfigSource, compose, default_name
-from runner.config.kept_data import kept_files
 from runner.config.plugin_list import snapshot_plugins
 from runner.config.schema import Config
+from runner.config.stored.added_keys import with_defaults
+from runner.config.stored.kept_data import kept_files
 from runner.display.live.reporter import Plan
 from runner.plugins.snapshot import Snapshot
 from runner.results.summary import newest_state

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from runner.config.schema import CrossValidation, DataSettings
-from runner.data.splitter import Splitter
+from runner.data.splits.splitter import Splitter
 from runner.errors import SettingError
 
 ROWS = 203

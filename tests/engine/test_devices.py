@@ -8,12 +8,13 @@ import tensorflow as tf
 
 import runner
 from runner.compat.tensorflow import is_deterministic
-from runner.data.array_splits import array_split
 from runner.data.splits import Shard
+from runner.data.splits.arrays import array_split
 from runner.display.console import progress_console
 from runner.display.live.reporter import Reporter
 from runner.distributed.strategy import communication
-from runner.engine import devices, feeds, session
+from runner.engine import feeds
+from runner.engine.execution import devices, session
 from runner.plugins.registry import MODELS
 from runner.training import start
 from runner.training.launch import Launch

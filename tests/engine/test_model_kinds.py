@@ -186,6 +186,6 @@ def test_with_a_gpu_determinism_is_on_before_anything_is_traced(monkeypatch):
             return super().call(x)
 
     seen = set()
-    monkeypatch.setattr("runner.engine.devices.accelerators", lambda: ["a GPU"])
+    monkeypatch.setattr("runner.engine.execution.devices.accelerators", lambda: ["a GPU"])
     train_on(runner.Data(train=(X, Y)), lambda spec: keras.Sequential([keras.Input((5,)), Watching(3)]))
     assert (seen, is_deterministic()) == ({True}, False)

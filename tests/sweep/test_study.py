@@ -11,7 +11,7 @@ import pytest
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from runner.config.compose import compose
-from runner.config.stored_document import document_to_json
+from runner.config.stored.document import document_to_json
 from runner.config.sweep import read_sweep
 from runner.display.plots.sweeps import draw_sweep
 from runner.rundir.sweep_folder import SweepFolder, SweepRecord, Trial

@@ -155,6 +155,6 @@ def test_stats_runs_no_plugin_and_no_environment_value_is_stored(monkeypatch):
     ],
 )
 def test_too_big_for_memory_is_refused_before_it_is_allocated(overrides, message, monkeypatch):
-    monkeypatch.setattr("runner.engine.memory.usable_memory", lambda: 1e9)
+    monkeypatch.setattr("runner.engine.execution.memory.usable_memory", lambda: 1e9)
     with pytest.raises(runner.ConfigError, match=message):
         train(SMALL, *overrides)

@@ -8,9 +8,9 @@ import tensorflow as tf
 
 from runner.aliases import Tensor
 from runner.compat import datasets
-from runner.data.array_splits import as_batch
 from runner.data.fingerprint import StreamSample, hash_arrays
 from runner.data.splits import PROBE_SEED, Batch, StreamSplit, map_batch
+from runner.data.splits.arrays import as_batch
 from runner.data.streams.probing import as_arrays, first_batches, hash_batches
 from runner.errors import DataError
 

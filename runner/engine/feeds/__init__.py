@@ -2,7 +2,7 @@
 
 from runner.data.splits import ArraySplit, RowOrder, Shard, StreamSplit
 from runner.data.streams.py_dataset import PyDatasetSplit
-from runner.engine import devices
+from runner.engine.execution import devices
 from runner.engine.feeds.arrays import ArrayFeed, BlockFeed
 from runner.engine.feeds.base import Feed
 from runner.engine.feeds.epochs import FixedEpochs

@@ -20,7 +20,7 @@ from runner.data.splits import (
     is_aligned,
     map_batch,
 )
-from runner.engine import devices
+from runner.engine.execution import devices
 from runner.engine.feeds.base import Feed
 from runner.engine.step_results import Rates, StepResults
 from runner.engine.steps.traced_step import TracedStep, repeat_step

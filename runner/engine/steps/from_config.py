@@ -8,8 +8,8 @@ from runner.aliases import Note
 from runner.config.schema import COMPILED, Config, Named
 from runner.data.prepare import PreparedData
 from runner.data.spec import DataSpec
+from runner.engine.execution.memory import refusing_oversized_weights
 from runner.engine.init_from import set_first_weights
-from runner.engine.memory import refusing_oversized_weights
 from runner.engine.model_info import ModelSettingsInUse, OptimizerInUse
 from runner.engine.objective.class_weights import add_class_weights
 from runner.engine.objective.heads import make_heads

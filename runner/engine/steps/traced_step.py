@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from runner.compat.tensorflow import mirrored_variable
 from runner.data.splits import Batch
-from runner.engine import devices
+from runner.engine.execution import devices
 from runner.engine.objective.objective import StepLog
 from runner.engine.replicas.strategies import copies
 from runner.engine.step_results import StepResults

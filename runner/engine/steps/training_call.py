@@ -10,8 +10,8 @@ from runner.compat.dropout import hashed_dropout
 from runner.config.resolved import CompileMode
 from runner.config.schema import MAX_STEPS_PER_CALL, Compile, Config
 from runner.data.splits import ArraySplit, RowOrder, Shard, StreamSplit
-from runner.engine import compilation, devices
-from runner.engine.failures import explained
+from runner.engine.execution import compilation, devices
+from runner.engine.execution.failures import explained
 from runner.engine.feeds import in_epochs, make_feed
 from runner.engine.feeds.arrays import ArrayFeed
 from runner.engine.feeds.batch_checks import Step, may_leave_a_single_row, skipping_single_row_statistics

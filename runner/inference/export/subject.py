@@ -13,11 +13,11 @@ import tensorflow as tf
 from runner.aliases import Array, Tensor
 from runner.compat.layers import all_layers
 from runner.compat.patching import patched
-from runner.data.array_splits import array_split
 from runner.data.prepare import precision_of
 from runner.data.preprocessor import ServingInputs, Tensors
 from runner.data.spec import UNNAMED, DataSpec, Input, Target, named, unnamed
 from runner.data.splits import ArraySplit
+from runner.data.splits.arrays import array_split
 from runner.engine.objective.objective import output_for
 from runner.errors import UsageError
 from runner.inference.trained import Prediction, Trained, class_names, decide_one, titled

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from runner import machine
 from runner.config.compose import Composed
-from runner.config.kept_data import compose_stored, kept_files
 from runner.config.schema import TrainingSettings
 from runner.config.sections import check_structure
+from runner.config.stored.kept_data import compose_stored, kept_files
 from runner.errors import UsageError
 from runner.plugins.snapshot import Snapshot
 from runner.results.folds import FINISHED

@@ -11,9 +11,9 @@ import psutil
 from runner.aliases import JsonObject
 from runner.config.compose import Composed, assign
 from runner.config.document import Place
-from runner.config.kept_data import compose_stored
 from runner.config.schema import Config
 from runner.config.sections import check_config
+from runner.config.stored.kept_data import compose_stored
 from runner.config.values import optimizer_sections
 from runner.data.spec import LoadContext
 from runner.display.live.reporter import Plan

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from runner.aliases import JsonObject
-from runner.config.added_keys import with_defaults
 from runner.config.schema import Config
+from runner.config.stored.added_keys import with_defaults
 from runner.config.values import differences, flatten, optimizer_sections, show
 from runner.errors import UsageError, bad_setting, dotted
 from runner.rundir.provenance import now

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from runner.aliases import JsonObject
-from runner.config.added_keys import is_from_first_release, with_defaults
+from runner.config.stored.added_keys import is_from_first_release, with_defaults
 from runner.data.splits import ArraySplit
 from runner.errors import dotted
 from runner.rundir import provenance

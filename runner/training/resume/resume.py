@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 
-from runner.config.added_keys import with_former_values
-from runner.config.kept_data import compose_stored
+from runner.config.stored.added_keys import with_former_values
+from runner.config.stored.kept_data import compose_stored
 from runner.data.spec import LoadContext
 from runner.errors import UsageError
 from runner.rundir.checkpoints import Checkpoint

@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from runner.aliases import Array
-from runner.data.lazy_rows import LazyRows
 from runner.data.raw import Origin
 from runner.data.sources.images.depth import Levels, deep_kind, deep_values, in_eight_bits, levels_for, value_range
+from runner.data.splits.lazy_rows import LazyRows
 from runner.errors import DataError
 
 if TYPE_CHECKING:

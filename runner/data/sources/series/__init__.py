@@ -1,8 +1,8 @@
 """Time series in a table: each example is a window of the past, and its target is the steps that follow.
 
-`times` and `frequency` give each row a step, `timeline` sorts the rows and finds repeats and gaps, `periods` splits
-them by time, `seasons` chooses the window, `examples` lists the windows, and `encoding` makes the model's inputs. Files
-and cells are read by the `table` source's code. Only the signature is here, so that Polars is imported only if needed.
+`times` gives each row a step and splits them, `seasons` chooses the window, `examples` lists the windows, and
+`encoding` makes the model's inputs. Files and cells are read by the `table` source's code. Only the signature is here,
+so that Polars is imported only if needed.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ from typing import Annotated, Literal
 from runner.config.schema import Count, any_case, one_or_many
 from runner.data.sources.table.settings import Decimal, Delimiter, Dialect, Encoding, Limits, Lines, Missing
 from runner.data.spec import Data, LoadContext
-from runner.data.splitter import Splitter
+from runner.data.splits.splitter import Splitter
 from runner.plugins.registry import register_data
 
 Names = Annotated[Sequence[str], one_or_many]

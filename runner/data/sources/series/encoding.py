@@ -10,13 +10,13 @@ from types import ModuleType
 import numpy as np
 
 from runner.aliases import Array
-from runner.data.lazy_rows import Windows
 from runner.data.sources.series.examples import Examples, Grid
-from runner.data.sources.series.frequency import Frequency
 from runner.data.sources.series.layout import Window
+from runner.data.sources.series.times.frequency import Frequency
 from runner.data.sources.table.features import Feature, Values
 from runner.data.spec import Target
 from runner.data.splits import Indices
+from runner.data.splits.lazy_rows import Windows
 
 Blocks = list[Values]  # each of the shape [..., steps, channels], to be set side by side
 

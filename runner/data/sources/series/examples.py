@@ -7,7 +7,7 @@ import polars as pl
 
 from runner.aliases import Array
 from runner.data.sources.series.layout import Window
-from runner.data.sources.series.timeline import Timeline
+from runner.data.sources.series.times.timeline import Timeline
 from runner.data.splits import Indices
 
 

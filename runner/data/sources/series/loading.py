@@ -9,12 +9,12 @@ from runner.aliases import Array
 from runner.data.sources.series.encoding import SeriesEncoder
 from runner.data.sources.series.examples import Examples, Grid, list_windows
 from runner.data.sources.series.layout import Layout, Window
-from runner.data.sources.series.periods import Period, cut_periods
 from runner.data.sources.series.preprocessor import SeriesPreprocessor
 from runner.data.sources.series.reporting import origin_of
 from runner.data.sources.series.roles import Roles, SeriesRequest, select_inputs
 from runner.data.sources.series.seasons import choose_window
-from runner.data.sources.series.timeline import Timeline, describe_gaps, read_timeline
+from runner.data.sources.series.times.periods import Period, cut_periods
+from runner.data.sources.series.times.timeline import Timeline, describe_gaps, read_timeline
 from runner.data.sources.table.cells.columns import Columns
 from runner.data.sources.table.files.reader import source_files
 from runner.data.sources.table.labels import Labels
@@ -23,7 +23,7 @@ from runner.data.sources.table.options import Report, quote
 from runner.data.sources.table.preprocessor import TablePreprocessor
 from runner.data.sources.table.settings import Rules
 from runner.data.spec import Data, LoadContext, RowLabels, Target
-from runner.data.splitter import Splitter
+from runner.data.splits.splitter import Splitter
 from runner.data.targets.encoding import with_statistics
 from runner.errors import DataError, bad_setting
 

@@ -10,7 +10,7 @@ import polars as pl
 from runner.aliases import Array
 from runner.data.sources.series.examples import Examples, Grid
 from runner.data.sources.series.layers import input_features, input_shape
-from runner.data.sources.series.timeline import Timeline
+from runner.data.sources.series.times.timeline import Timeline
 from runner.data.sources.table.examples import as_exported, made_up
 
 if TYPE_CHECKING:

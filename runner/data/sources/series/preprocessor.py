@@ -19,7 +19,7 @@ from runner.data.sources.series.examples import Examples, Grid, list_windows
 from runner.data.sources.series.future import forecast_rows, last_windows
 from runner.data.sources.series.roles import Roles
 from runner.data.sources.series.starter import starter_lines
-from runner.data.sources.series.timeline import describe_gaps, read_timeline
+from runner.data.sources.series.times.timeline import describe_gaps, read_timeline
 from runner.data.sources.table.cells.columns import Columns
 from runner.data.sources.table.files.raw_table import RawTable
 from runner.data.sources.table.files.reader import Source

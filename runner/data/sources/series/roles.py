@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from runner.data.sources.series.times import TimeColumn
+from runner.data.sources.series.times.column import TimeColumn
 from runner.data.sources.table.cells.columns import Columns
 from runner.data.sources.table.options import quote
 from runner.data.sources.table.request import TableRequest, named_column

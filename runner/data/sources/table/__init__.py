@@ -12,7 +12,7 @@ from typing import Annotated
 from runner.config.schema import any_case, one_or_many
 from runner.data.sources.table.settings import Decimal, Delimiter, Dialect, Encoding, Kind, Limits, Lines, Missing
 from runner.data.spec import Data, LoadContext
-from runner.data.splitter import Splitter
+from runner.data.splits.splitter import Splitter
 from runner.plugins.registry import register_data
 
 

@@ -23,7 +23,7 @@ from runner.data.sources.table.settings import FORMAT_1_RULES, NO_LIMITS, Conven
 from runner.data.sources.table.spellings import with_spellings
 from runner.data.spec import Data, LoadContext, RowLabels
 from runner.data.splits import Indices
-from runner.data.splitter import Splitter
+from runner.data.splits.splitter import Splitter
 from runner.errors import DataError, bad_setting
 
 Examples = tuple[pl.DataFrame, Array]  # the input columns, and each row's class index or values

@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 
 from runner.aliases import Array
-from runner.data.sources.series.frequency import Frequency
-from runner.data.sources.series.repeats import without_repeats
 from runner.data.sources.series.roles import Roles
-from runner.data.sources.series.times import TimeColumn
+from runner.data.sources.series.times.column import TimeColumn
+from runner.data.sources.series.times.frequency import Frequency
+from runner.data.sources.series.times.repeats import without_repeats
 from runner.data.sources.table.cells.columns import Columns
 from runner.data.sources.table.cells.dates import DAY
 from runner.data.sources.table.files.raw_table import RawTable, natural_order

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from runner.aliases import Array
-from runner.data.lazy_rows import LazyRows
-from runner.data.mapped_files import MappedFile
 from runner.data.spec import UNNAMED, Input, named
 from runner.data.splits import ArraySplit, Batch, leaves
+from runner.data.splits.lazy_rows import LazyRows
+from runner.data.splits.mapped_files import MappedFile
 from runner.data.targets.soft_labels import is_distribution
 from runner.errors import DataError
 

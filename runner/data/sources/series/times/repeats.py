@@ -5,7 +5,7 @@ import polars as pl
 
 from runner.aliases import Array
 from runner.data.sources.series.roles import Roles
-from runner.data.sources.series.times import TimeColumn
+from runner.data.sources.series.times.column import TimeColumn
 from runner.data.sources.table.cells.columns import Columns
 from runner.data.sources.table.cells.dates import DAY
 from runner.data.sources.table.files.raw_table import as_text

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 
 from runner.compat.tensorflow import deterministic_operations
 from runner.config.schema import Config
-from runner.engine import devices
+from runner.engine.execution import devices
 from runner.models.building import own_session
 
 

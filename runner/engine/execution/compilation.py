@@ -1,6 +1,6 @@
 """Choosing how the step is run. Each choice changes the last bits, so it follows from a rule, never from a timing."""
 
-from runner.engine import devices
+from runner.engine.execution import devices
 
 # Compiling takes a second or two, which short epochs don't earn back.
 _XLA_MIN_EPOCH_STEPS = 200

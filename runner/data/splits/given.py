@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from runner.data.array_splits import array_split
 from runner.data.fingerprint import Decides, Fingerprint, hash_arrays
 from runner.data.spec import Data
 from runner.data.splits import SPLIT_NAMES, ArraySplit, Splits, StreamSplit, leaves
+from runner.data.splits.arrays import array_split
 from runner.errors import DataError
 
 _SEED_ADVICE = (

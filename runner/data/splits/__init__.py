@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runner.aliases import Array, Tensor
-from runner.data.mapped_files import MappedFile
+from runner.data.splits.mapped_files import MappedFile
 
 if TYPE_CHECKING:
     import tensorflow as tf

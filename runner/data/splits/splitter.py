@@ -7,8 +7,7 @@ import numpy as np
 
 from runner.aliases import Array
 from runner.config.schema import CrossValidation, DataSettings
-from runner.data import folds
-from runner.data.splits import Indices, split_rows
+from runner.data.splits import Indices, folds, split_rows
 from runner.errors import bad_setting
 
 DEFAULT_FRACTION = 0.15

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from runner.aliases import Array
-from runner.data.sources.series.times import TimeColumn
+from runner.data.sources.series.times.column import TimeColumn
 from runner.data.sources.table.cells.dates import DAY
 from runner.data.splits import SPLIT_NAMES
-from runner.data.splitter import Splitter
+from runner.data.splits.splitter import Splitter
 from runner.errors import bad_setting
 
 Period = tuple[float, float]  # the first and the last time
