@@ -1,12 +1,12 @@
 """What a Keras model remembers of how it was put together and compiled."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import keras
 import tensorflow as tf
 
-from runner.aliases import JsonObject
+from runner.aliases import JsonObject, Tensor
 from runner.compat.patching import patched
 
 
@@ -19,6 +19,19 @@ def inbound_layers(model: keras.Function) -> list[list[keras.Operation]]:
     """Return, for each node of a functional model in order, its layer or operation and then those that feed it."""
     nodes = (node for depth in sorted(model._nodes_by_depth, reverse=True) for node in model._nodes_by_depth[depth])
     return [[node.operation, *(parent.operation for parent in node.parent_nodes)] for node in nodes]
+
+
+def model_from(tensors: Sequence[Tensor], whole: keras.Model, name: str) -> keras.Model:
+    """Return the part of a functional model that comes after `tensors`.
+
+    Where one of them is an input of the whole, Keras assigns it to the part, and the whole can no longer be saved.
+    """
+    origins = [each._keras_history for each in tensors]
+    try:
+        return keras.Model(list(tensors), whole.output, name=name)
+    finally:
+        for each, origin in zip(tensors, origins, strict=True):
+            each._keras_history = origin
 
 
 @contextmanager

@@ -46,12 +46,14 @@ def mark_front(model: keras.Model, features: Tensor | Sequence[Tensor]) -> keras
     """
     import keras
 
+    from runner.compat.models import model_from
+
     tensors = list(features) if isinstance(features, Sequence) else [features]
     if any(None in each.shape[1:] for each in tensors):
         raise bad_setting(("model",), f"a front's features need a fixed shape, not {[each.shape for each in tensors]}.")
     try:
         front = keras.Model(model.input, tensors, name="front")
-        _FRONTS[model] = Front(front, keras.Model(tensors, model.output, name="rest"))
+        _FRONTS[model] = Front(front, model_from(tensors, model, "rest"))
     except (AttributeError, ValueError) as error:
         cause = "mark_front needs a functional model, and features that every path to its outputs goes through"
         raise bad_setting(("model",), f"{cause}: {first_lines(error)[:200]}") from error

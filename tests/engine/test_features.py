@@ -91,6 +91,12 @@ def test_frozen_weights_are_stored_once_shared_with_neighbours_and_checked():
     assert not frozen_files(trained("training.epochs=1"))[0].samefile(file)
 
 
+def test_a_model_can_be_saved_when_an_input_is_among_its_features():
+    whole = model(None)
+    whole.save("whole.keras")
+    np.testing.assert_array_equal(keras.saving.load_model("whole.keras", {"Counting": Counting})(X), whole(X))
+
+
 def test_features_that_a_path_goes_around_are_refused():
     inputs = keras.Input((5,))
     features = keras.layers.Dense(5)(inputs)
