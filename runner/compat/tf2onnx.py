@@ -38,7 +38,6 @@ def convert(function: tf.types.experimental.ConcreteFunction, input_names: Seque
             model = optimizer.optimize_graph(graph).make_model("")
     if unknown := dict.fromkeys(_unknown_operations(model.graph)):
         raise UnknownOperationError(", ".join(unknown))
-    model.graph.input.sort(key=lambda each: input_names.index(each.name))
     for each in (*model.graph.input, *model.graph.output):
         for rows in each.type.tensor_type.shape.dim[:1]:
             if rows.dim_param:

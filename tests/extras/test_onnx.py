@@ -14,8 +14,9 @@ from keras import layers
 
 import runner
 from tests.exports import export, refusal, usage
-from tests.helpers import blobs, cli, train, train_on
+from tests.helpers import ROOT, blobs, cli, train, train_on
 from tests.tables import sales
+from tests.test_docs import blocks
 
 NAMES = {"town": "Städte / towns", "visits": "prediction", "area": "class"}
 SALES = pl.DataFrame(sales(300)).drop("id").rename(NAMES)
@@ -45,7 +46,7 @@ def test_folds_with_a_calibration_and_a_threshold_are_one_file():
     config = {"data": {"target": "grade", "ignore": "price"}, "model": "tabular", "cross_validation": {"folds": 2}}
     run = train(config, "training={epochs: 3, calibrate: true, threshold: 0.3}", data=SALES)
     session, expected = export(run, "m.onnx")["session"], run.predict(NEW)
-    assert [each.name for each in session.get_inputs()] == ["sold", "Städte / towns", "class", "input_prediction"]
+    assert {each.name for each in session.get_inputs()} == {"sold", "Städte / towns", "class", "input_prediction"}
     found, classes = on_new_rows(session), json.loads(session.get_modelmeta().custom_metadata_map["classes"])
     assert found["prediction"].tolist() == expected["prediction"].to_list()
     assert found["prediction"].tolist() == [classes[int(each > 0.3)] for each in found["probabilities"][:, 1]]
@@ -120,3 +121,25 @@ def test_text_is_refused_by_its_column():
         {"data": {"target": "y", "columns": {"review": "text"}}, "model": "tabular"}, "training.epochs=1", data=rows
     )
     assert "'review'" in refusal(run, "m.onnx")
+
+
+def test_a_pretrained_backbone(image_preset):
+    pixels = np.random.default_rng(0).integers(256, size=(20, 12, 12, 3), dtype="uint8")
+    data = runner.Data(train=(pixels, np.arange(20) % 2), scale=1 / 255)
+    run = train_on(data, "pretrained", f"model.preset={image_preset}")
+    expected = run.predict(pixels).drop("prediction")
+    np.testing.assert_allclose(
+        export(run, "m.onnx")["session"].run(["probabilities"], {"x": pixels})[0], expected, atol=1e-4
+    )
+    np.testing.assert_allclose(export(run, "m.tflite")["serve"](x=pixels)["probabilities"], expected, atol=1e-4)
+
+
+def test_the_function_that_the_docs_serve():
+    run = train({"data": {"target": "price", "ignore": "sold"}, "model": "mlp"}, "training.epochs=1", data=sales())
+    export(run, "model.onnx")
+    names, rows = (
+        {},
+        [{"area": 80.0, "town": "Nice", "visits": 1000, "grade": "low"}, {"visits": 4000, "grade": "high"}],
+    )
+    exec(blocks(ROOT / "docs/export.md", "python")[0], names)
+    np.testing.assert_allclose(names["predict"](rows), run.predict(rows)["prediction"], rtol=1e-4)

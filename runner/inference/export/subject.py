@@ -65,6 +65,11 @@ class Subject(ABC):
         return "16" in self.trained.record.config["training"]["dtype_policy"]
 
     @property
+    def uses_keras_hub(self) -> bool:
+        """Whether it has layers of keras-hub, whose classes and operations must be imported to load it."""
+        return any(type(layer).__module__.startswith("keras_hub.") for layer in all_layers(self.model))
+
+    @property
     def targets(self) -> dict[str, Target]:
         """The targets that the results are predictions of."""
         return {}

@@ -34,6 +34,7 @@ class KerasFile(Format):
     def usage(self, subject: Subject, inputs: Inputs, path: Path) -> str:
         own, arguments = _own_classes(subject), [repr(str(path))]
         imports = [f"# Import your own classes too: {', '.join(own)}.\n"] if own else []
+        imports += ["import runner.models.pretrained.tokens\n"] if subject.uses_keras_hub else []
         arguments += [f"custom_objects={{{', '.join(f'{name!r}: {name}' for name in own)}}}"] if own else []
         arguments += ["safe_mode=False"] if _has_lambda(subject) else []
         nested = self._nested(subject, {name: f"inputs[{name!r}]" for name in inputs.specs})
@@ -63,7 +64,8 @@ class KerasFile(Format):
 
 def _own_classes(subject: Subject) -> dict[str, type]:
     classes = {type(layer) for layer in all_layers(subject.model)}
-    return {each.__name__: each for each in sorted(classes, key=repr) if not each.__module__.startswith("keras.")}
+    known = ("keras.", "keras_hub.", "runner.")
+    return {each.__name__: each for each in sorted(classes, key=repr) if not each.__module__.startswith(known)}
 
 
 def _has_lambda(subject: Subject) -> bool:

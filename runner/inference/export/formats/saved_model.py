@@ -25,8 +25,10 @@ class SavedModel(Format):
         return lambda inputs: model.signatures["serving_default"](**tf.nest.map_structure(tf.constant, inputs))
 
     def usage(self, subject: Subject, inputs: Inputs, path: Path) -> str:
+        has_tokenizer = subject.uses_keras_hub and subject.trained.spec.text_inputs
+        imports = "import tensorflow as tf\n" + ("import tensorflow_text\n" if has_tokenizer else "")
         return (
-            "import tensorflow as tf\n\n"
+            f"{imports}\n"
             f"model = tf.saved_model.load({str(path)!r})\n"
             f"{inputs.as_code(tensorflow_constant)}\n"
             "print(model.signatures['serving_default'](**inputs))"
