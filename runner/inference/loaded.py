@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 import polars as pl
@@ -10,7 +11,6 @@ import polars as pl
 from runner.aliases import JsonObject
 from runner.config.paths import expand_home
 from runner.data.frames import as_frame, is_pandas, to_pandas
-from runner.data.spec import Target
 from runner.display.console import progress_console
 from runner.display.live.reporter import Reporter
 from runner.inference.ensemble import load_trained
@@ -20,21 +20,21 @@ from runner.inference.predict import NoRowError, Predictor
 from runner.inference.trained import class_names, titled
 from runner.rundir.folder import RunFolder
 
-_TRUTH = {"true": True, "false": False}
-
 
 class LoadedRun:
     """The model at one choice of checkpoint. It shows warnings, each of them once, and nothing else."""
 
     def __init__(self, folder: RunFolder, checkpoint: str | int) -> None:
-        self._folder, self._stamps = folder, _stamps(folder)
+        runs = [folder, *map(RunFolder, folder.folds_folder.glob("*/"))]
+        self._watched = [path for run in runs for path in (run.record_file, run.checkpoints.folder)]
+        self._stamps = _stamps(self._watched)
         self._trained = load_trained(folder, checkpoint, with_optimizer=True)
         self._reporter = Reporter(progress_console())
         self._predictors: dict[float | None, Predictor] = {}
 
     def is_current(self) -> bool:
         """Whether the run has not trained on since the model was loaded."""
-        return _stamps(self._folder) == self._stamps
+        return _stamps(self._watched) == self._stamps
 
     def predict(self, rows: object, interval: float | None, overrides: Sequence[str]) -> object:
         """Return what `runner predict` would write: as a frame or, if it doesn't fit one, as a dict of arrays."""
@@ -48,7 +48,7 @@ class LoadedRun:
             return predictor.arrays(blocks)
         targets = self._trained.spec.targets.items()
         frame = frame.with_columns(
-            _typed_labels(frame[titled(name, "prediction")], target)
+            _typed_labels(frame[titled(name, "prediction")], tuple(class_names(target)))
             for name, target in targets
             if target.task == "classification"
         )
@@ -71,23 +71,25 @@ def _source(rows: object) -> Path | Rows:
     return expand_home(rows) if isinstance(rows, str | os.PathLike) else Rows(rows)
 
 
-def _stamps(folder: RunFolder) -> list[int]:
-    """Return when the files that decide on the model last changed."""
-    runs = [folder, *map(RunFolder, folder.folds_folder.glob("*/"))]
-    paths = [path for run in runs for path in (run.record_file, run.checkpoints.folder)]
+def _stamps(paths: list[Path]) -> list[int]:
     return [path.stat().st_mtime_ns for path in paths if path.exists()]
 
 
-def _typed_labels(labels: pl.Series, target: Target) -> pl.Series:
+def _typed_labels(labels: pl.Series, classes: tuple[str, ...]) -> pl.Series:
     """Return labels as numbers or truth values if all the classes are such, so that they equal the user's own."""
-    names = pl.Series(class_names(target))
-    if set(names.str.to_lowercase()) == _TRUTH.keys():
-        return labels.str.to_lowercase().replace_strict(_TRUTH)
+    if {each.lower() for each in classes} == {"true", "false"}:
+        return labels.str.to_lowercase() == "true"
+    return labels.cast(_type_of(classes))
+
+
+@lru_cache(maxsize=64)
+def _type_of(classes: tuple[str, ...]) -> type[pl.DataType]:
+    names = pl.Series(classes)
     whole, numbers = names.cast(pl.Int64, strict=False), names.cast(pl.Float64, strict=False)
     if whole.cast(pl.String).equals(names):
-        return labels.cast(pl.Int64)
+        return pl.Int64
     is_plain = (numbers.cast(pl.String) == names) | (whole.cast(pl.String) == names)
-    return labels.cast(pl.Float64) if is_plain.fill_null(False).all() else labels
+    return pl.Float64 if is_plain.fill_null(False).all() else pl.String
 
 
 def _like(text: pl.Series, dtype: pl.DataType) -> pl.Series:

@@ -31,6 +31,7 @@ _RARE_BELOW = 3
 _LINEAR_SIGMAS = 4.0
 _CYCLES = (1.0 * DAY, 7.0 * DAY, 365.2425 * DAY)
 _ROWS_IN_CACHE = 8192
+_FEW_ROWS = 16  # for which calling Polars costs more than the work
 
 
 @dataclass(frozen=True)
@@ -124,6 +125,8 @@ class Feature:
         if self.kind != "category":
             return values.to_numpy()
         spellings = self.spellings()
+        if len(values) <= _FEW_ROWS:
+            return np.array([spellings.get(each or MISSING_CATEGORY, -1) for each in values.to_list()], np.int16)
         found = by_distinct(values, lambda each: each.replace_strict(spellings, default=-1, return_dtype=pl.Int16))
         return found.fill_null(spellings.get(MISSING_CATEGORY, -1)).to_numpy()
 

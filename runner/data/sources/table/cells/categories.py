@@ -1,6 +1,7 @@
 """Categories: which spellings are one, and which mean that the cell is missing."""
 
 from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 
 import polars as pl
 
@@ -20,6 +21,16 @@ _SIGNS = ("-", "--", "?", ".")
 
 def read_categories(text: pl.Series, signs: Collection[str] = ()) -> pl.Series:
     """Return the cells tidied, as an Enum, and null where missing. `signs` are marks such as `-` that count here."""
+    return _read_one(text[0], tuple(signs)).alias(text.name) if len(text) == 1 else _read_many(text, signs)
+
+
+@lru_cache(maxsize=4096)
+def _read_one(cell: str | None, signs: tuple[str, ...]) -> pl.Series:
+    """Remember single cells, which come again and again where a model is asked about one row at a time."""
+    return _read_many(pl.Series([cell], dtype=pl.String), signs)
+
+
+def _read_many(text: pl.Series, signs: Collection[str]) -> pl.Series:
     marks = [mark for mark in MISSING if mark not in signs]
 
     def read(spellings: pl.Series) -> pl.Series:

@@ -42,12 +42,12 @@ class Drift:
         for feature, counts in self.columns:
             values = x[feature.column]
             counts.missing += values.null_count()
-            if feature.kind == "category":
-                unknown = values.filter(feature.to_array(values) < 0).drop_nulls()
+            if feature.kind != "category":
+                _count_outliers(values, *_range(feature), counts)
+            elif (is_unknown := feature.to_array(values) < 0).any():
+                unknown = values.filter(is_unknown).drop_nulls()
                 counts.outside += len(unknown)
                 counts.example = counts.example or next(iter(unknown.head(1)), None)
-            else:
-                _count_outliers(values, *_range(feature), counts)
         for text, counts in self.texts:
             counts.missing += x[text.column].null_count()
             counts.texts = counts.texts or sample_texts(x[text.column], _COMPARED_CHARACTERS)
@@ -100,9 +100,10 @@ def _range(feature: Feature) -> tuple[float, float]:
 
 
 def _count_outliers(values: pl.Series, low: float, high: float, counts: _Counts) -> None:
-    outside = values.filter(~values.is_between(low, high))
-    if not len(outside):
+    numbers = values.to_numpy()
+    if not (is_outside := (numbers < low) | (numbers > high)).any():
         return
+    outside = values.filter(is_outside)
     distances = (outside - outside.clip(low, high)).abs() / (high - low or 1.0)
     counts.outside += len(outside)
     counts.far += int((distances > 1).sum())
