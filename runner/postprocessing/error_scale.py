@@ -1,26 +1,18 @@
 """Learning from held-out rows how large a regression's error is likely to be, given the inputs."""
 
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
-from threadpoolctl import ThreadpoolController
 
 from runner.aliases import Array
+from runner.postprocessing.threads import one_thread
 
 _BLOCKS = 4
 _MOST_TREES = 60
 _MOST_FEATURES = 48
 _FEWEST_ROWS = 40  # with fewer, the scale is the same everywhere
 _FLOOR = 0.02  # of the mean error; the gamma loss needs errors above 0
-_THREADS = ThreadpoolController()
-
-
-def _one_thread() -> AbstractContextManager[object]:
-    """Return the block to use the trees in. Their threads would mostly wait: for minutes, on a busy machine."""
-    limit: AbstractContextManager[object] = _THREADS.limit(limits=1, user_api="openmp")
-    return limit
 
 
 @dataclass(frozen=True)
@@ -33,7 +25,7 @@ class ErrorScale:
     def __call__(self, features: Array) -> Array:
         if self.trees is None:
             return np.ones(len(features))
-        with _one_thread():
+        with one_thread():
             return np.asarray(self.trees.predict(features[:, self.columns]))
 
 
@@ -56,7 +48,7 @@ def fit_error_scale(features: Array, errors: Array, rows: Array, *, overlap: boo
     columns = _telling_columns(features, sizes)
     features, blocks = features[:, columns], ranks * _BLOCKS // len(distinct) if overlap else ranks % _BLOCKS
     scales = np.ones((1 + _MOST_TREES, len(sizes)))  # by the number of trees
-    with _one_thread():
+    with one_thread():
         for is_out in (blocks == block for block in range(_BLOCKS)):
             fitted = _boosted(_MOST_TREES, features[~is_out], sizes[~is_out])
             scales[1:, is_out] = list(fitted.staged_predict(features[is_out]))

@@ -15,12 +15,14 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from runner.aliases import Array
 from runner.data.spec import Target
 from runner.inference.evaluate.baselines.features import Matrix
+from runner.postprocessing.threads import one_thread
 
 Predict = Callable[[Matrix], Array]  # gives [rows, classes, labels or values]
 
 _PENALTIES = np.geomspace(1e4, 1e-3, 11)
 _PATIENCE = 2
 _MOST_ROUNDS, _FEWEST_ROUNDS = 1000, 15
+_ROWS_FOR_BINS = 200_000  # scikit-learn's sample
 _TREE_SECONDS = 60  # as estimated from the data's size, so that the result doesn't depend on the clock
 
 
@@ -101,10 +103,11 @@ def _best_of(model: Ridge, settings: list[dict[str, float]], train: Rows, error:
 class Trees:
     """scikit-learn's histogram gradient boosting, with the number of rounds that does best on the validation rows."""
 
-    def __init__(self, shape: tuple[int, ...], trees_per_round: int, categorical: list[int]) -> None:
+    def __init__(self, shape: tuple[int, ...], trees_per_round: int, fits: int, categorical: list[int]) -> None:
         rows, width = shape
         seconds = trees_per_round * (0.003 + width * (1e-4 + rows * 5e-9))
-        self.rounds = min(_MOST_ROUNDS, int(_TREE_SECONDS / seconds))
+        binning = fits * width * min(rows, _ROWS_FOR_BINS) * 2e-7
+        self.rounds = min(_MOST_ROUNDS, int((_TREE_SECONDS - binning) / seconds))
         if self.rounds < _FEWEST_ROUNDS:
             raise TooLargeError(f"each round would grow {trees_per_round:,} of them on {width:,} inputs")
         self.is_cut_short = False
@@ -142,13 +145,20 @@ class Trees:
         self, model: HistGradientBoostingRegressor, stages: str, train: Rows, validation: Rows, refit: Rows | None
     ) -> Predict:
         held_out = {"X_val": validation.x, "y_val": validation.y, "sample_weight_val": validation.weights}
-        model.fit(train.x, train.y, sample_weight=train.uneven_weights, **held_out)
+        with one_thread():
+            model.fit(train.x, train.y, sample_weight=train.uneven_weights, **held_out)
         best = int(np.argmax(model.validation_score_[1:]))  # scikit-learn also keeps the rounds after it
         self.is_cut_short |= model.n_iter_ == self.rounds
         if refit:
             model.set_params(early_stopping=False, max_iter=best + 1)
-            model.fit(refit.x, refit.y, sample_weight=refit.uneven_weights)
-        return lambda x: next(islice(getattr(model, stages)(x), best, None))
+            with one_thread():
+                model.fit(refit.x, refit.y, sample_weight=refit.uneven_weights)
+
+        def predict(x: Matrix) -> Array:
+            with one_thread():
+                return np.asarray(next(islice(getattr(model, stages)(x), best, None)))
+
+        return predict
 
 
 def fit_target(estimator: Linear | Trees, target: Target, train: Rows, validation: Rows, refits: bool) -> Predict:

@@ -110,11 +110,7 @@ class Fitted:
         }
 
     def _fit(self, kind: str, splits: list[tuple[Matrix, ArraySplit]], refits: bool) -> None:
-        trees = sum(
-            each.outputs if each.task == "classification" else math.prod(filter(None, each.shape))
-            for each in self._targets.values()
-        )
-        estimator = Linear() if kind == "linear" else Trees(splits[0][0].shape, trees, self._features.categorical)
+        estimator = Linear() if kind == "linear" else self._trees(splits[0][0].shape)
         self._fits[kind] = {}
         for name, target in self._targets.items():
             train, validation = (self._rows(name, *each) for each in splits)
@@ -127,6 +123,13 @@ class Fitted:
         if isinstance(estimator, Trees) and estimator.is_cut_short:
             rounds = f"{estimator.rounds:,} rounds"
             self.caveats.append(f"The trees were stopped after {rounds}. With more, they might do better.")
+
+    def _trees(self, shape: tuple[int, ...]) -> Trees:
+        """Each value or label takes a fit of its own, and a target's classes take one fit with a tree for each."""
+        classes = [each.outputs for each in self._targets.values() if each.task == "classification"]
+        others = (each for each in self._targets.values() if each.task != "classification")
+        values = sum(math.prod(filter(None, each.shape)) for each in others)
+        return Trees(shape, sum(classes) + values, len(classes) + values, self._features.categorical)
 
     def _rows(self, name: str, x: Matrix, split: ArraySplit, by_class: bool = True) -> Rows:
         """Return a target's examples with the weights that the run gave them, and without those that had none."""
