@@ -16,6 +16,7 @@ from runner.data.splits.given import inexact_causes, make_splits, stream_notes, 
 from runner.data.splits.splitter import Splitter
 from runner.data.targets import logarithm
 from runner.data.targets.encoding import with_statistics
+from runner.data.targets.priors import with_priors
 from runner.data.targets.soft_labels import hard_labels
 from runner.data.targets.task_check import require_task_fits_metrics
 from runner.errors import DataError, bad_setting
@@ -63,6 +64,7 @@ def prepare_data(config: Config, context: LoadContext | None = None) -> Prepared
         spec = replace(spec, targets={UNNAMED: data.standardised})
     else:
         _fit_targets(splits, spec, data.scale_targets, config.data.target_transform == "log")
+    spec = with_priors(spec, splits)
     spec = with_quantiles(spec, splits, config.architecture.component.target, context)
     notes, inexact = [*data.notes, *stream_notes(splits), *splitter.notes], inexact_causes(data, splits)
     data = replace(data, train=(), validation=None, test=None)  # so that its arrays are freed as they are copied

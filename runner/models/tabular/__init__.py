@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from runner.config.schema import Fraction, NonNegative
 from runner.data.quantiles import distributions, needs_quantiles
 from runner.data.spec import DataSpec, named
+from runner.data.targets.priors import prior_logits
 from runner.errors import bad_setting
 from runner.models.parts import Widths, dense_layers, with_output_layer
 from runner.plugins.registry import register_model
@@ -31,7 +32,10 @@ def tabular(
     inputs = spec.keras_inputs()
     blocks = [block for name, x in named(inputs).items() for block in _feature_blocks(spec, name, x, dropout, sparsity)]
     features = keras.ops.concatenate(blocks, axis=-1)  # [rows, features]
-    return with_output_layer(spec, inputs, dense_layers(features, units, "relu", dropout, False, 0.0))
+    model = with_output_layer(spec, inputs, dense_layers(features, units, "relu", dropout, False, 0.0))
+    for name, logits in prior_logits(spec).items():
+        model.get_layer(name or "output").bias.assign(logits)
+    return model
 
 
 def _feature_blocks(spec: DataSpec, name: str, x: Tensor, dropout: float, sparsity: float) -> list[Tensor]:

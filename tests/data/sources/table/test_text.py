@@ -52,6 +52,18 @@ def test_init_finds_text_in_any_script_and_the_model_learns_from_it(script):
         assert run.predict("alone.csv").equals(expected), "a file of one column has no delimiter"
 
 
+@pytest.mark.parametrize("shares", [[0.9, 0.1], [0.7, 0.2, 0.1]])
+def test_a_model_on_text_starts_from_the_shares_of_the_classes(shares):
+    init(
+        reviews("latin").with_columns(
+            liked=np.repeat(["a", "b", "c"][: len(shares)], np.multiply(shares, 400).astype(int))
+        )
+    )
+    untrained = "optimizer.learning_rate=1e-9", "training.epochs=1", "training.calibrate=false"
+    found = train("config.yaml", "cross_validation=false", *untrained).predict({"said": ["zzz"]})
+    assert [found[f"probability_{label}"][0] for label in "abc"[: len(shares)]] == pytest.approx(shares, abs=0.02)
+
+
 def test_text_beside_other_columns_has_folds_resumes_exactly_and_exports():
     frame = reviews("latin", 160).with_columns(nights=np.arange(160) * 7 % 9)
     init(frame.with_columns(pl.when(pl.col("nights") > 0).then("said")))
