@@ -212,5 +212,5 @@ def test_huge_and_tiny_numbers_give_the_inputs_of_ordinary_ones(exponent):
 
 
 def test_a_target_beyond_the_runs_precision_is_refused():
-    with pytest.raises(runner.DataError, match=r"y holds \S+e\+300 .* too large for float32"):
+    with pytest.raises(runner.DataError, match=r"y holds 5e\+299 in row 0, .* too large for float32"):
         load(numbered("a,y", lambda i: f"{i % 7},{i % 11}.5e300"))
