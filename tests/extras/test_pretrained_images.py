@@ -60,8 +60,8 @@ def test_a_run_fine_tunes_resumes_predicts_and_exports_after_its_preset_is_gone(
         save_picture(f"new/{index:02}.png", Image.fromarray(pixels))
     expected = predicted(whole, "new", "blue sky")
     assert [cli("export", whole.path, name).exit_code for name in ("served", "m.keras")] == [0, 0]
-    served = tf.saved_model.load("served").serve(PIXELS)["probabilities"]
-    np.testing.assert_allclose(served[:, 1], expected, atol=1e-4)
+    served = tf.saved_model.load("served")  # kept, since its functions don't keep its variables alive
+    np.testing.assert_allclose(served.serve(PIXELS)["probabilities"][:, 1], expected, atol=1e-4)
     np.save("x.npy", PIXELS)
     subprocess.run([sys.executable, "-c", LOAD], check=True)  # with Keras alone
     np.testing.assert_allclose(tf.sigmoid(np.load("y.npy"))[:, 0], expected, atol=1e-4)
