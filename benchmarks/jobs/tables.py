@@ -45,6 +45,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace, work: Path) -> None:
     listed = yaml.safe_load(arguments.list.read_text())
+    if unknown := set(arguments.only or ()) - set(listed):
+        sys.exit(f"{arguments.list} doesn't list {', '.join(sorted(unknown))}. It has {', '.join(listed)}.")
     results = {}
     for name in arguments.only or listed:
         table, folder = Table(arguments.folder / name, **listed[name]), work / Path(name).stem
