@@ -1,13 +1,15 @@
 """Choosing the next point of a search."""
 
+import copy
 import heapq
 from collections.abc import Container, Mapping, Sequence
 
 import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.storages import InMemoryStorage
 from optuna.study import StudyDirection
-from optuna.trial import FrozenTrial
+from optuna.trial import FrozenTrial, TrialState
 
 from runner.aliases import JsonObject
 from runner.config.space import Dimension, Point, Range, grid_point, size_of
@@ -52,9 +54,10 @@ class Sampler:
         if self.sweep.settings.method == "tpe" and not attempt:
             at_random = min(10, max(4, self.sweep.total // 3))
             sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=at_random)
-            # On a copy, so that the journal gets a trial with all of its values in one line.
-            study = optuna.create_study(sampler=sampler, direction=self.direction)
-            study.add_trials(self._telling(earlier))
+            # In a study of its own, so that the journal gets a trial with all of its values in one line.
+            study = optuna.create_study(
+                storage=_History(self._telling(earlier)), sampler=sampler, direction=self.direction
+            )
         else:
             study = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed))
         drawn = study.ask(self.distributions).params
@@ -66,6 +69,21 @@ class Sampler:
         scored = ((sign * each.values[0], each.number) for each in old if each.values)
         best = sorted(number for _, number in heapq.nsmallest(_TPE_BEST, scored))
         return [*(earlier[number] for number in best), *earlier[-_TPE_LATEST:]]
+
+
+class _History(InMemoryStorage):
+    """Shows `trials` to a sampler. `Study.add_trials` would copy them deeply, which takes longer than TPE itself."""
+
+    def __init__(self, trials: Sequence[FrozenTrial]) -> None:
+        super().__init__()
+        self._shown = list(map(copy.copy, trials))
+        for number, trial in enumerate(self._shown, 1):  # the trial that is being drawn has number 0
+            trial.number = number
+
+    def get_all_trials(
+        self, study_id: int, deepcopy: bool = True, states: Container[TrialState] | None = None
+    ) -> list[FrozenTrial]:
+        return [trial for trial in self._shown if states is None or trial.state in states]
 
 
 def key_of(encoded: Mapping[str, object]) -> str:
