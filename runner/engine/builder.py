@@ -143,7 +143,7 @@ class Builder:
             self._evaluator.forget_steps()
         if training.mode != "eager" and "validation" in self._data.splits:
             with explaining_failures(self._config):
-                self._evaluator.feed("validation").warm_up()
+                self._evaluator.warm_up(training.mode)
         parts = self._steps, training, self._evaluator, variables, self._unfreezing
         return CompiledModel(self._config, self._peers, *parts, info)
 

@@ -7,13 +7,16 @@ from itertools import islice
 
 import keras
 import numpy as np
+import tensorflow as tf
 
 from runner.aliases import Array, Note
 from runner.compat.optimizers import counters
+from runner.config.resolved import CompileMode
 from runner.config.schema import COMPILED, MAX_STEPS_PER_CALL, Config
 from runner.data.spec import DataSpec
 from runner.data.splits import ArraySplit, Shard, StreamSplit
 from runner.engine.call_length import CallLength
+from runner.engine.execution import compilation
 from runner.engine.execution.failures import explaining_failures
 from runner.engine.execution.memory import bytes_per_row
 from runner.engine.feeds import make_feed
@@ -28,6 +31,7 @@ from runner.engine.replicas.replicas import gather_arrays
 from runner.engine.step_results import EvaluationListener, Means
 from runner.engine.steps.compiled import CompiledSteps
 from runner.engine.steps.steps import Steps
+from runner.engine.steps.traced_step import TracedStep
 from runner.engine.steps.tracer import Tracer
 from runner.engine.variables import preserved, raw_variables
 from runner.engine.weights import assign_all, fits, load_for_use
@@ -43,7 +47,8 @@ _BATCH_BYTES = 2**25  # of all that a batch computes; beyond the caches, more ro
 class Evaluator:
     """Scores the model on whole splits.
 
-    It runs as a graph even where training uses XLA: scoring is a small part of the time, and compiling it isn't.
+    It mostly runs as a graph even where training uses XLA: in large batches, scoring is a small part of the time, and
+    compiling it isn't.
     """
 
     def __init__(
@@ -59,11 +64,28 @@ class Evaluator:
         self._shard = tracer.replicas.shard if tracer.replicas else Shard()
         self._feeds: dict[str, Feed] = {}
         self._call_length = CallLength(MAX_STEPS_PER_CALL)
+        self._uses_xla = False
 
     def close(self) -> None:
         """Stop the feeds' threads."""
         for feed in self._feeds.values():
             feed.close()
+
+    def warm_up(self, training_mode: CompileMode) -> None:
+        """Compile the validation step. A compiled model keeps `fit`'s small batches, for which XLA can pay."""
+        feed = self.feed("validation")
+        if training_mode == "xla" and self.steps.follows_fit and isinstance(feed, ArrayFeed):
+            self._uses_xla = compilation.validation_suits_xla(feed.step.operations, feed.full_batches)
+        if self._uses_xla:
+            self._attach(feed, feed.step)
+        try:
+            feed.warm_up()
+        except tf.errors.OpError:  # as for an operation that XLA lacks
+            if not self._uses_xla:
+                raise
+            self._uses_xla = False
+            self._attach(feed, feed.step)
+            feed.warm_up()
 
     def forget_steps(self) -> None:
         """Trace the step anew when it is next needed."""
@@ -127,7 +149,11 @@ class Evaluator:
                 _BATCH_BYTES * self._shard.count // bytes_per_row(step.graph) * self._shard.total if step.graph else 0
             )
             feed.resize(max(feed.batch_size, min(_BATCH_FACTOR * feed.batch_size, fitting)))
-        feed.attach(step, "eager" if self.tracer.eager else "graph")
+        self._attach(feed, step)
+
+    def _attach(self, feed: Feed, step: TracedStep) -> None:
+        is_xla = self._uses_xla and isinstance(feed, ArrayFeed)
+        feed.attach(step, "eager" if self.tracer.eager else "xla" if is_xla else "graph")
 
 
 def score_model(

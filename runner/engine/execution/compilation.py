@@ -4,6 +4,7 @@ from runner.engine.execution import devices
 
 # Compiling takes a second or two, which short epochs don't earn back.
 _XLA_MIN_EPOCH_STEPS = 200
+_XLA_MIN_VALIDATION_BATCHES = 100  # with no gradients, it compiles sooner
 # XLA's CPU code for convolutions, recurrent loops, sparse updates and random numbers is slower than TensorFlow's own.
 # Dropout's numbers don't count: see `hashed_dropout`.
 _SLOW_UNDER_XLA = (
@@ -13,8 +14,16 @@ _SLOW_UNDER_XLA = (
 
 def suits_xla(operations: set[str], epoch_steps: int | None) -> bool:
     """Whether XLA is likely to be faster for a step with these operations, its compile time included."""
-    worth_it = (epoch_steps or 0) >= _XLA_MIN_EPOCH_STEPS and not devices.accelerators()
-    return worth_it and not any(op.startswith(_SLOW_UNDER_XLA) for op in operations)
+    return (epoch_steps or 0) >= _XLA_MIN_EPOCH_STEPS and _is_quick_under_xla(operations)
+
+
+def validation_suits_xla(operations: set[str], batches: int) -> bool:
+    """Whether the same holds for a validation of so many batches."""
+    return batches >= _XLA_MIN_VALIDATION_BATCHES and _is_quick_under_xla(operations)
+
+
+def _is_quick_under_xla(operations: set[str]) -> bool:
+    return not devices.accelerators() and not any(op.startswith(_SLOW_UNDER_XLA) for op in operations)
 
 
 def needs_determinism(operations: set[str]) -> bool:

@@ -111,7 +111,7 @@ class TrainingCall:
             return self._tracer.trace(step, self.feed, self._steps.rate_shape)
 
     def _choose_mode(self, epoch_length: int | None) -> CompileMode:
-        if self._steps.follows_fit and self.step.has_dropout:
+        if self._steps.follows_fit and self.step.has_dropout and not self._order.shuffle:
             return "graph"  # in the same order as `fit`, drop the same units too
         is_simple = isinstance(self.feed, ArrayFeed) and self.feed.shard.total == 1
         return "xla" if is_simple and compilation.suits_xla(self.step.operations, epoch_length) else "graph"
