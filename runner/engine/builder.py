@@ -53,6 +53,7 @@ class CompiledModel:
     """The parts that an `Engine` runs."""
 
     config: Config
+    data: PreparedData
     peers: Peers
     steps: Steps
     training: TrainingCall
@@ -145,7 +146,7 @@ class Builder:
             with explaining_failures(self._config):
                 self._evaluator.warm_up(training.mode)
         parts = self._steps, training, self._evaluator, variables, self._unfreezing
-        return CompiledModel(self._config, self._peers, *parts, info)
+        return CompiledModel(self._config, self._data, self._peers, *parts, info)
 
     def _build(self, checkpoint: Checkpoint | None, context: BuildContext) -> Steps:
         start_afresh(self._config.seed)

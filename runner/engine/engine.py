@@ -85,7 +85,7 @@ class Engine:
         forward = ForwardPass(self.model, compiled.steps.spec, training.batch_size, self.info.compile == "eager")
         changing = [*compiled.variables.seeds, *recurrent_states(self.model)]
         with preserved(changing), compiled.variables.averaged(), dtype_policy(training.dtype_policy):
-            return forward.held_out(compiled.evaluator.splits["validation"])
+            return forward.held_out(compiled.data.splits["validation"])  # the examples, never a front's features
 
     @property
     def class_weights(self) -> dict[str, list[float] | None]:

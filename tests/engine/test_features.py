@@ -102,3 +102,18 @@ def test_features_that_a_path_goes_around_are_refused():
     features = keras.layers.Dense(5)(inputs)
     with pytest.raises(runner.ConfigError, match="every path"):
         runner.mark_front(keras.Model(inputs, features + inputs), features)
+
+
+def test_calibration_is_that_of_the_whole_model():
+    skewed = "training.class_weights={0: 20}"
+    once, whole = (trained(skewed, "training.calibrate=true", f"model.marked={each}") for each in ("true", "false"))
+    assert once.stats["test"] == pytest.approx(whole.stats["test"], rel=1e-3)
+    assert once.stats["test"]["loss"] != pytest.approx(trained(skewed).stats["test"]["loss"], rel=1e-2)
+
+
+def test_a_regression_gets_the_intervals_of_the_whole_model():
+    x, _ = blobs(400)
+    data = runner.Data(train=(x, x[:, :3] * 2.5), task="regression")
+    once, whole = (trained(f"model.marked={marked}", data=data) for marked in ("true", "false"))
+    assert once.status == "completed"
+    np.testing.assert_allclose(once.predict(x[:5], interval=0.8), whole.predict(x[:5], interval=0.8), atol=1e-3)
