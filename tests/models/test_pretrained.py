@@ -43,6 +43,18 @@ def test_init_writes_the_settings_that_it_is_given_and_training_names_the_missin
         train("config.yaml")
 
 
+@pytest.mark.parametrize(
+    ("repeats", "frozen", "folds"), [(1, "true", {"folds": 5}), (1, "false", None), (300, "true", None)]
+)
+def test_init_adds_folds_where_a_frozen_encoder_has_little_text_to_read(repeats, frozen, folds):
+    rows = (f"{f'this is what guest number {row} said ' * repeats},{'ab'[row % 2]}\n" for row in range(200))
+    Path("said.csv").write_text("review,mood\n" + "".join(rows))
+    settings = "data.columns.review=text", "model.name=pretrained", f"model.frozen={frozen}"
+    assert cli("init", "said.csv", "--target", "mood", *settings).exit_code == 0
+    config = yaml.safe_load(Path("config.yaml").read_text())
+    assert (config.get("cross_validation"), config["training"]["calibrate"]) == (folds, True)
+
+
 @pytest.mark.parametrize(("setting", "message"), [("model=mlp", "init takes only"), ("model.preste=a", "'preset'?")])
 def test_init_refuses_other_settings(setting, message):
     assert message in init(8, setting)[0].stderr

@@ -3,9 +3,11 @@
 import math
 
 from runner.aliases import JsonObject
+from runner.cli.starters.held_out import calibrate_line, folds_section
 from runner.cli.starters.templates import Template
 from runner.config.yaml_io import dump_inline
 from runner.data.prepare import PreparedData
+from runner.data.splits import ArraySplit
 from runner.extras import has_extra, install_command
 from runner.models.pretrained import FOR_IMAGES, FOR_TEXT
 from runner.models.pretrained.pixels import Pixels
@@ -13,6 +15,7 @@ from runner.models.pretrained.pixels import Pixels
 _FEW_PHOTOS = 5_000  # two cores pass so many through the backbone in a few minutes
 _LEAST_SIDE = {3: 32, 1: 64}  # by channels; smaller pictures are icons or digits
 _STEPS = 600
+_FOLDS, _FEW_CHARACTERS = 5, 1_000_000  # each fold passes all the text through the backbone
 _COMMENTS = {
     "preset": "a hub's name or a folder",
     "frozen": "if true, only the new layers train, which is quick",
@@ -46,7 +49,20 @@ def template(data: PreparedData, given: JsonObject) -> Template:
     batch_size = 32 if rows < 2_000 or not model["frozen"] else 128
     epochs = min(60, max(20, _STEPS // math.ceil(rows / batch_size))) if model["frozen"] else 5
     values = {"model": "\n".join(lines), "batch_size": batch_size, "epochs": epochs}
+    has_folds = is_text and model["frozen"] and _characters(data) <= _FEW_CHARACTERS
+    values["calibrate"] = calibrate_line(data) if is_text else ""
+    values["folds"] = folds_section(data, _FOLDS if has_folds else 1)
     return Template("pretrained.yaml", values | _fine_tuning(epochs, model["frozen"]))
+
+
+def _characters(data: PreparedData) -> float:
+    """Return about how much text the training split has."""
+    train = data.splits["train"]
+    if not isinstance(train, ArraySplit):
+        return math.inf
+    step = max(1, len(train) // 1000)
+    sample = train.take(slice(None, None, step))["x"]
+    return step * sum(len(text) for name in data.spec.text_inputs for text in sample[name])
 
 
 def _fine_tuning(epochs: int, is_frozen: object) -> dict[str, str]:

@@ -17,4 +17,4 @@ training:
   epochs: {epochs}
   batch_size: {batch_size}
   monitor: val_loss  # what "best" means
-{hooks}
+{calibrate}{folds}{hooks}
