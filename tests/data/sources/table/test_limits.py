@@ -89,4 +89,4 @@ def test_an_unknown_limit_is_refused():
 def test_a_long_cell_is_quoted_short():
     with pytest.raises(runner.DataError, match="table:62: 'xxx") as caught:
         load(PLAIN + f"{'x' * 100_000},word 1,1\n")
-    assert len(str(caught.value)) < 300
+    assert len(str(caught.value).replace(str(Path.cwd()), "")) < 230
