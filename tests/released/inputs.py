@@ -102,3 +102,45 @@ def write_images(path, rows, seed):
 def write_arrays(path, rows, seed, shape=(8, 8, 1), classes=10):
     x = np.random.default_rng(seed).uniform(size=(rows, *shape)).astype("float32")
     np.savez(path, x=x, y=np.arange(rows) % classes)
+
+
+def write_payments(path, rows, seed):
+    """A rare class that sorts first, several currencies and offsets, and rows that stand twice."""
+    random = np.random.default_rng(seed)
+    lines = ["amount,paid,tier,term,verdict"]
+    for row in range(rows):
+        amount, hour = random.integers(1, 900), random.integers(24)
+        cells = [
+            f"{amount} {['USD', 'JPY', 'EUR'][row % 3]}",
+            f"2023-{random.integers(1, 13):02}-{random.integers(1, 29):02}T{hour:02}:30:00{['+09:00', 'Z'][row % 2]}",
+            ["gold", "Gold", "silver ", "Бронза", "БРОНЗА"][row % 5],
+            ["30", "30.0", "open", "rolling", "trial"][random.integers(5)],
+            "fraud" if amount + random.normal(0, 200) > 680 else "ok",
+        ]
+        lines += [",".join(cells)] * (1 + row % 2)
+    Path(path).write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+def write_series(path, rows, seed):
+    random = np.random.default_rng(seed)
+    lines = ["day,shop,sold"]
+    for shop, level in (("north", 20), ("south", 50)):
+        for row in range(rows):
+            day = date(2023, 1, 2) + timedelta(days=row)
+            lines.append(f"{day},{shop},{level + 5 * (row % 7) + random.normal():.2f}")
+    Path(path).write_text("\n".join(lines) + "\n")
+
+
+def write_messages(path, rows, seed):
+    """Text in two scripts, a third of it in capitals."""
+    random = np.random.default_rng(seed)
+    words = {
+        "praise": ["good", "хорошо", "élégant", "straße"],
+        "blame": ["bad", "плохо", "fâché", "late"],
+    }
+    lines = ["message,mood"]
+    for row in range(rows):
+        mood = list(words)[row % 2]
+        text = " ".join(random.choice([*words[mood], "it", "was"], 6))
+        lines.append(f"{text.upper() if row % 3 == 0 else text},{mood}")
+    Path(path).write_text("\n".join(lines) + "\n", encoding="utf-8")

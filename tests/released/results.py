@@ -9,8 +9,9 @@ import numpy as np
 
 import runner
 from tests.helpers import cli, cli_process, timeless
+from tests.released import script
 
-FIXTURES = Path(__file__).with_name("format_1")
+FIXTURES = Path(__file__).parent
 _OUTCOME = (
     *("status", "stopped_by", "step", "epochs_completed", "learning_rate", "monitor", "best", "best_training_loss"),
     *("test", "test_step", "rows", "parameters", "workers"),
@@ -45,7 +46,11 @@ def used(run):
 def resume_to_the_end():
     moved = [f"data.path={path}" for path in Path().glob("data*")]
     stats = json_output("stats", "run")
-    if stats.get("workers", 1) == 1:
+    if Path("run/source/script.json").exists():
+        script.main()
+    elif "folds" in stats:
+        output("resume", "run", *moved, "--quiet", "--jobs", 1)
+    elif stats.get("workers", 1) == 1:
         output("resume", "run", *moved, "--quiet")
     else:
         result = cli_process("resume", "run", *moved, "--quiet", "--processes", stats["workers"])
@@ -59,12 +64,12 @@ def outcome(run):
         "history": timeless(stats["history"]),
         "training_log": timeless(stats["training_log"]),
         "event_steps": [event["step"] for event in stats["events"]],
-        "evaluate": json_output("evaluate", run),
+        "evaluate": json_output("evaluate", run, *(Path().glob("new*") if stats["test"] is None else ())),
     }
 
 
-def sweep_outcome():
-    stats = json_output("stats", "run")
+def sweep_outcome(sweep="run"):
+    stats = json_output("stats", sweep)
     kept = {name: stats[name] for name in ("status", "total", "finished")}
     return kept | {"best": stats["best"]["number"], "trials": timeless(stats["trials"])}
 

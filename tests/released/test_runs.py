@@ -10,7 +10,11 @@ import runner
 from tests.helpers import train
 from tests.released import results
 
-RUNS = ["csv", "xlsx", "parquet", "images", "plugin", "fork", "two_workers"]
+SWEEPS = ["format_1/sweep", "format_2/sweep"]
+RUNS = [
+    *(f"format_1/{name}" for name in ("csv", "xlsx", "parquet", "images", "plugin", "fork", "two_workers")),
+    *(f"format_2/{name}" for name in ("payments", "folds", "series", "text", "fit", "plugin")),
+]
 
 
 def unpack(folder):
@@ -44,7 +48,7 @@ def assert_ends_as_expected(run, expected, resumed=False):
         assert bits["weights_sha256"] == expected["bits"]["weights_sha256"]
 
 
-@pytest.mark.parametrize("name", [*RUNS, "sweep"])
+@pytest.mark.parametrize("name", [*RUNS, *SWEEPS])
 def test_a_folder_opens(name):
     expected = unpack(results.FIXTURES / name)
     assert_includes(results.opened(), expected["opened"])
@@ -66,8 +70,24 @@ def test_a_paused_run_resumes_and_then_predicts(name):
     assert_includes(results.used("run"), expected["used_after"])
 
 
-def test_a_half_finished_sweep_goes_on_to_the_same_trials():
-    expected = unpack(results.FIXTURES / "sweep")
+@pytest.mark.parametrize("name", [name for name in RUNS if name.startswith("format_2")])
+def test_a_finished_run_opens_and_predicts(name):
+    expected = unpack(results.FIXTURES / name)
+    stats, outcome = results.json_output("stats", "finished"), expected["outcome"]
+    assert_includes(stats, {key: outcome[key] for key in outcome.keys() - {"evaluate", "event_steps"}})
+    assert stats["weights_sha256"] == expected["bits"]["weights_sha256"]
+    assert_includes(results.used("finished"), expected["used_after"])
+
+
+def test_a_finished_sweep_opens_and_predicts():
+    expected = unpack(results.FIXTURES / "format_2/sweep")
+    assert_includes(results.sweep_outcome("finished"), expected["outcome"])
+    assert_includes(results.used("finished/trials/001"), expected["used_after"])
+
+
+@pytest.mark.parametrize("name", SWEEPS)
+def test_a_half_finished_sweep_goes_on_to_the_same_trials(name):
+    expected = unpack(results.FIXTURES / name)
     paused = "run/trials/001"
     assert_includes(results.used(paused), expected["used"])
     results.resume_to_the_end()

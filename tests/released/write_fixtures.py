@@ -1,11 +1,13 @@
 """Write the fixtures with the released code, and record what it gives for them.
 
-    git worktree add ../released 6640bc2
+    git worktree add ../released COMMIT
     PYTHONPATH=../released python tests/released/write_fixtures.py
 
-Only what is missing is written. Never write a fixture again to make a test pass: users have folders like these.
+Only what is missing of that commit's cases is written.
+Never write a fixture again to make a test pass: users have folders like these.
 """
 
+import importlib
 import json
 import os
 import shutil
@@ -17,18 +19,19 @@ from contextlib import chdir, contextmanager
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import yaml
 
 import runner
 
 HERE = Path(__file__).resolve().parent
 CHECKOUT = Path(runner.__file__).parents[1]
-sys.path[:0] = [str(CHECKOUT), str(HERE.parents[1])]  # the released tests.helpers, and this tests.released
+sys.path[:0] = [str(CHECKOUT), str(HERE.parents[1])]
+importlib.import_module("tests.released").__path__ = [str(HERE)]  # beside the released tests.helpers
 
 from tests.helpers import cli, cli_process, command  # noqa: E402
-from tests.released import inputs, interface, results  # noqa: E402
+from tests.released import inputs, results, script  # noqa: E402
 
-RELEASE = "6640bc2"
 # Runs record their paths and the git checkout around them, so they are made in a neutral place.
 SCRATCH = Path("/tmp/runner-fixtures")
 PAUSED = 75
@@ -116,6 +119,53 @@ def sweep():
     assert [trial["status"] for trial in trials] == ["completed", "paused"], trials
 
 
+def payments():
+    inputs.write_payments("data.csv", rows=70, seed=0)
+    inputs.write_payments("new.csv", rows=10, seed=1)
+    start(
+        data={"name": "table", "path": "data.csv", "target": "verdict"},
+        optimizer={"learning_rate": 0.01, "schedule": "cosine", "use_ema": True},
+        training=COMMON["training"] | {"class_weights": "balanced", "metrics": ["precision", "recall"]},
+    )
+
+
+def folds():
+    inputs.write_clean_csv("data.csv", rows=90, seed=0)
+    inputs.write_clean_csv("new.csv", rows=6, seed=1)
+    configure(
+        data={"name": "table", "path": "data.csv", "target": "price", "target_transform": "log"},
+        model={"name": "tabular", "units": [4]},
+        optimizer={"learning_rate": 0.01, "schedule": "one_cycle"},
+        training={"epochs": 4, "batch_size": 8},
+        cross_validation=2,
+    )
+    pause("train", "config.yaml", "--run-dir", "run", "--jobs", "1")
+
+
+def series():
+    inputs.write_series("data.csv", rows=70, seed=0)
+    inputs.write_series("new.csv", rows=30, seed=1)
+    data = {"name": "series", "path": "data.csv", "time": "day", "id": "shop", "target": "sold", "horizon": 3}
+    start(data=data | {"lookback": 14}, model={"name": "forecaster", "units": 2})
+
+
+def text():
+    inputs.write_messages("data.csv", rows=90, seed=0)
+    inputs.write_messages("new.csv", rows=9, seed=1)
+    start(
+        data={"name": "table", "path": "data.csv", "target": "mood", "columns": {"message": "text"}},
+        model={"name": "tabular", "units": []},
+        optimizer="sgd",
+    )
+
+
+def fit():
+    x = np.random.default_rng(1).uniform(size=(6, 3)).astype("float32")
+    np.savez("new.npz", x=x, y=x.sum(axis=1))
+    sys.argv[:] = ["script.py"]
+    script.main(pause_at_step=6)
+
+
 def fresh_digits():
     configure(**DIGITS)
 
@@ -132,6 +182,13 @@ def record_run():
     return before | {"outcome": results.outcome("run"), "used_after": results.used("run"), "bits": results.bits("run")}
 
 
+def record_and_keep(record):
+    """Also keep the finished folder."""
+    found = record()
+    shutil.copytree("run", SCRATCH / "kept" / "finished")
+    return found
+
+
 def record_sweep():
     before = {"opened": results.opened(), "used": results.used("run/trials/001")}
     results.resume_to_the_end()
@@ -146,7 +203,7 @@ def record_fresh():
     return {"outcome": results.outcome("run"), "bits": results.bits("run")}
 
 
-CASES = {
+FIRST = {
     "format_1/csv": (partial(table, inputs.write_csv, "csv", "outcome"), record_run),
     "format_1/xlsx": (partial(table, inputs.write_xlsx, "xlsx", "output"), record_run),
     "format_1/parquet": (partial(table, inputs.write_parquet, "parquet", "output"), record_run),
@@ -158,6 +215,14 @@ CASES = {
     "fresh/digits": (fresh_digits, record_fresh),
     "fresh/table": (fresh_table, record_fresh),
 }
+SECOND = {
+    **{
+        f"format_2/{make.__name__}": (make, partial(record_and_keep, record_run))
+        for make in (payments, folds, series, text, fit, plugin)
+    },
+    "format_2/sweep": (sweep, partial(record_and_keep, record_sweep)),
+}
+CASES = {"6640bc2": FIRST, "799880f": SECOND}
 
 
 @contextmanager
@@ -190,16 +255,13 @@ def write_case(name, make, record):
 
 def main():
     commit = subprocess.check_output(["git", "describe", "--always", "--dirty", "--exclude=*"], cwd=CHECKOUT, text=True)
-    if not commit.startswith(RELEASE) or "dirty" in commit:
-        sys.exit(f"Put a clean checkout of {RELEASE} on PYTHONPATH. {CHECKOUT} is at {commit.strip()}.")
+    if commit.strip()[:7] not in CASES or "dirty" in commit:
+        sys.exit(f"Put a clean checkout of a release on PYTHONPATH. {CHECKOUT} is at {commit.strip()}.")
     os.environ["PYTHONPATH"] = str(CHECKOUT)  # for subprocesses, which start in other folders
-    for name, (make, record) in CASES.items():
+    for name, (make, record) in CASES[commit[:7]].items():
         if not (HERE / name).exists():
             write_case(name, make, record)
             print(f"Wrote {name}.", flush=True)
-    if not interface.PINNED.exists():
-        with scratch("interface"):
-            write_json(interface.PINNED, {name: describe() for name, describe in interface.PARTS.items()})
 
 
 if __name__ == "__main__":

@@ -29,8 +29,8 @@ def test_a_resume_and_evaluate_infer_and_fit_nothing(monkeypatch):
 
 def test_a_new_trial_of_a_format_1_sweep_gets_the_inputs_that_format_1_gave():
     for name in ("csv", "xlsx", "parquet"):
-        record = json.loads((FIXTURES / name / "run/run.json").read_text())
-        data = record["requested"]["data"] | {"path": next((FIXTURES / name).glob("data.*"))}
+        record = json.loads((FIXTURES / "format_1" / name / "run/run.json").read_text())
+        data = record["requested"]["data"] | {"path": next((FIXTURES / "format_1" / name).glob("data.*"))}
         config = check_config(compose({"data": data, "model": "mlp"}), [], "", print)
         stored = runner.DataSpec.from_json(record["data_spec"]).preprocessing["table"]
         released = loading.TablePreprocessor.from_json(stored)
