@@ -24,8 +24,9 @@ from runner.rundir.checkpoints import CheckpointStore
 from runner.rundir.guard import FolderGuard
 from runner.rundir.lock import OWNER_FILE, hold_lock, is_lock_file
 from runner.rundir.metrics_log import MetricsLog
+from runner.rundir.migration import migrate
 from runner.rundir.records import from_json
-from runner.rundir.run_record import FORMAT_VERSION, RunRecord
+from runner.rundir.run_record import RunRecord
 
 SOURCE = "source"
 _FOLDS = "folds"
@@ -188,8 +189,7 @@ class RunFolder:
     def write_record(self, record: RunRecord) -> None:
         """Replace run.json and its backup with `record`."""
         text = strict_json({"format_version": record.format_version} | asdict(record), indent=2)
-        if record.format_version > 1:  # an older release may resume format 1, and would leave a backup out of date
-            self.write_file(self.backup_file, f"{text}\n".encode())
+        self.write_file(self.backup_file, f"{text}\n".encode())
         self.write_file(self.record_file, f"{text}\n".encode())
         with self.guard.writing(self.shown):
             delete(self.path / _STARTING)
@@ -207,24 +207,14 @@ class RunFolder:
         except DamagedRecordError:
             return None
 
-    def require_known_format(self, version: int) -> None:
-        """Raise `UsageError` if `version` is that of a later release."""
-        if version > FORMAT_VERSION:
-            raise UsageError(
-                f"{self.shown} has format_version {version}, and this version of runner reads up to "
-                f"{FORMAT_VERSION}. Upgrade tf-runner to open it."
-            )
-
     def _read(self, file: Path) -> RunRecord:
         try:
-            saved = json.loads(file.read_bytes())
-            self.require_known_format(saved["format_version"])
-            return from_json(RunRecord, saved)
+            return from_json(RunRecord, migrate(json.loads(file.read_bytes()), self.shown))
         except FileNotFoundError:
             damage = "is missing"
         except OSError as error:  # such as a lack of permission, which a resume can't fix
             raise RunnerError(f"Can't read {self.shown / file.name}: {error.strerror}.") from error
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
             damage = f"is damaged ({error})" if file.stat().st_size else "is empty"
         advice = f"`runner resume {self.shown}` restores it, and continues the run if it is unfinished."
         raise DamagedRecordError(f"{self.shown / file.name} {damage}.", advice)

@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from runner.aliases import JsonObject
-
-FORMAT_VERSION = 2
+from runner.rundir.migration import FORMAT_VERSION
 
 Status = Literal["running", "paused", "crashed", "failed", "diverged", "stopped", "completed"]
 
@@ -39,7 +38,7 @@ class RunRecord:
     inexact: list[str] = field(default_factory=list)  # why the promise of an exact resume doesn't hold
     parent: JsonObject | None = None
     time_spent: dict[str, float] = field(default_factory=dict)
-    format_version: int = FORMAT_VERSION  # a run keeps the one it began with, and a fork takes its parent's
+    format_version: int = FORMAT_VERSION
 
     @property
     def latest_launch(self) -> JsonObject:

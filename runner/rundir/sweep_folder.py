@@ -12,9 +12,9 @@ from runner.rundir.atomic import PARTIAL, strict_json, write_atomically
 from runner.rundir.folder import SOURCE, RunFolder
 from runner.rundir.guard import FolderGuard
 from runner.rundir.lock import is_held
+from runner.rundir.migration import FORMAT_VERSION, migrate
 from runner.rundir.records import from_json
 
-FORMAT_VERSION = 2
 FINISHED = ("completed", "pruned", "diverged", "failed")
 _COORDINATORS = ".launches"
 
@@ -38,7 +38,8 @@ class SweepRecord:
     provenance: JsonObject
     checked: JsonObject  # the `point` that was built before the start, and its `data_fingerprint`
     document: JsonObject  # the config, frozen
-    format_version: int = FORMAT_VERSION  # a sweep keeps the one it began with
+    fixed: JsonObject = field(default_factory=dict)  # further settings of every trial, by dotted key
+    format_version: int = FORMAT_VERSION
 
     @property
     def is_to_target(self) -> bool:
@@ -110,14 +111,14 @@ class SweepFolder:
 
     def read_record(self) -> SweepRecord:
         """Read sweep.json, or raise an error that says why it can't be read."""
-        return self._read(self.record_file, lambda saved: from_json(SweepRecord, saved))
+        return self._read(self.record_file, lambda saved: from_json(SweepRecord, migrate(saved, self.shown)))
 
-    def write_trials(self, trials: list[str], format_version: int) -> None:
+    def write_trials(self, trials: list[str]) -> None:
         """Replace trials.json, the copy of the journal's results that spares readers the import of Optuna.
 
         The `trials` are JSON already, so that each is encoded once and not after every other.
         """
-        text = f'{{"format_version": {format_version}, "trials": [{", ".join(trials)}]}}'
+        text = f'{{"format_version": {FORMAT_VERSION}, "trials": [{", ".join(trials)}]}}'
         self._write(self.trials_file, text, durable=False)
 
     def read_trials(self) -> list[Trial]:
@@ -129,14 +130,8 @@ class SweepFolder:
 
     def _read(self, file: Path, convert: Callable[[JsonObject], Read], fix: str = "") -> Read:
         try:
-            saved = json.loads(file.read_bytes())
-            if saved["format_version"] > FORMAT_VERSION:
-                raise UsageError(
-                    f"{self.shown} is a sweep of format_version {saved['format_version']}, and this version of "
-                    f"runner reads up to {FORMAT_VERSION}. Upgrade tf-runner to open it."
-                )
-            return convert(saved)
-        except (OSError, ValueError, KeyError, TypeError) as error:
+            return convert(json.loads(file.read_bytes()))
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise RunnerError(f"Can't read {self.shown / file.name}: {error}.{fix}") from error
 
     def _write(self, file: Path, text: str, durable: bool) -> None:

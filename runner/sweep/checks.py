@@ -129,8 +129,8 @@ class CheckSpace:
 
 
 def data_context(record: SweepRecord) -> LoadContext:
-    """Return what has every trial read its data as the first did. A sweep of format 1 stored no preprocessing."""
-    return LoadContext(record.checked.get("preprocessing", {}), refit=True)
+    """Return what has every trial read its data as the first did."""
+    return LoadContext(record.checked["preprocessing"], refit=True)
 
 
 @dataclass(frozen=True)

@@ -155,7 +155,7 @@ class Study:
         self.ledger.refresh()
         if self.ledger.best:
             self._write_best(self.ledger.best)
-        self.folder.write_trials(self.ledger.texts, self.record.format_version)
+        self.folder.write_trials(self.ledger.texts)
 
     def _write_best(self, best: Trial) -> None:
         """Copy the config of `best` to best.yaml. Its plugins are in source/, where the sweep has the same copies."""

@@ -38,7 +38,7 @@ def test_train_writes_a_whole_folder_and_plain_lines(config):
     assert "\x1b" not in result.output
     assert re.search(rf"small completed.*\nbest .*\ntest .* accuracy .*\nlook +runner stats {folder}", result.stdout)
     record = json.loads((folder / "run.json").read_text())
-    assert (record["format_version"], record["status"]) == (2, "completed")
+    assert (record["format_version"], record["status"]) == (3, "completed")
     assert record["versions"]["tensorflow"].startswith("2.")
     assert runner.TrainingStats().load(folder / "stats.json").global_step == 20
 

@@ -130,10 +130,10 @@ def test_a_mean_is_not_taken_over_the_seeds_that_happened_not_to_diverge():
 def test_a_newer_format_is_refused():
     opener({"parameters": {RATE: [0.1]}})
     file = Path("sweep/sweep.json")
-    file.write_text(json.dumps(json.loads(file.read_text()) | {"format_version": 3}))
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"format_version": 99}))
     for command in ("stats", "resume"):
         result = cli(command, "sweep")
-        assert (result.exit_code, "Upgrade tf-runner" in result.stderr) == (2, True)
+        assert (result.exit_code, "Upgrade runner" in result.stderr) == (2, True)
 
 
 def test_stats_plots_the_objective_against_each_parameter_and_loads_nothing_slow():

@@ -97,10 +97,10 @@ def test_a_full_disk_exits_1_with_the_cause_and_the_last_checkpoint_still_resume
 
 
 def test_a_newer_format_is_refused_by_name(run):
-    edit_record(run, format_version=3)
+    edit_record(run, format_version=99)
     for action in ("stats", "resume", "evaluate"):
         result = cli(action, run.path)
-        assert (result.exit_code, "has format_version 3" in result.stderr) == (2, True)
+        assert (result.exit_code, "has format_version 99" in result.stderr) == (2, True)
 
 
 def test_a_heartbeat_from_another_machine_stands_in_for_its_lock(run):

@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 import runner
+from runner.rundir.migration import FORMAT_VERSION
 from tests.helpers import ROOT, SMALL, assert_same_run, cli, resume, train, write
 from tests.released import results
 from tests.released.test_runs import assert_includes, unpack
@@ -102,7 +103,7 @@ def test_a_run_that_lost_both_records_is_neither_overwritten_nor_refused_by_the_
     assert "Lost: the first command" in cli(*line, "--resume", "--pause-at-step", 27).stderr
     assert cli(*line, "--resume").exit_code == 0
     assert_same_run(run, finished)
-    assert json.loads((run.path / "run.json").read_text())["format_version"] == 2
+    assert json.loads((run.path / "run.json").read_text())["format_version"] == FORMAT_VERSION
 
 
 @pytest.mark.parametrize("damage", ["deleted", "cut"])
@@ -116,13 +117,13 @@ def test_format_1_is_rebuilt_from_its_checkpoint_and_later_changes_still_apply(d
     ours, theirs = (json.loads((each.path / "run.json").read_text()) for each in (run, intact))
     for key in ("config", "data_fingerprint", "rows", "weight_names"):
         assert ours[key] == theirs[key]
-    assert (ours["format_version"], theirs["format_version"]) == (1, 1)
+    assert (ours["format_version"], theirs["format_version"]) == (FORMAT_VERSION, FORMAT_VERSION)
     assert all(cli(*each, run.path).exit_code == 0 for each in (["stats", "--html", "a.html"], ["evaluate"]))
 
 
-def test_a_fork_keeps_the_format_of_its_parent():
+def test_a_fork_of_an_earlier_format_is_in_the_current_one():
     fork = resume(ROOT / "tests/released/format_1/digits", into="fork", pause_at_step=13)
-    assert json.loads((fork.path / "run.json").read_text())["format_version"] == 1
+    assert json.loads((fork.path / "run.json").read_text())["format_version"] == FORMAT_VERSION
 
 
 def test_a_log_deleted_during_training_costs_only_its_lines(finished, capsys):
@@ -144,7 +145,7 @@ def test_after_a_lost_log_no_later_resume_doubles_a_line(run, finished):
 
 @pytest.mark.parametrize("name", ["csv", "plugin"])
 def test_a_rebuilt_run_of_format_1_reads_its_data_as_it_did(name):
-    expected = unpack(results.FIXTURES / name)
+    expected = unpack(results.FIXTURES / "format_1" / name)
     Path("run/run.json").unlink()
     resume("run", *(f"data.path={path}" for path in Path().glob("data*")))
     assert_includes(results.outcome("run"), expected["outcome"])

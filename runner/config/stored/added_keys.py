@@ -13,11 +13,6 @@ def is_from_first_release(stored: JsonObject) -> bool:
     return "shuffle" not in stored["training"]
 
 
-def with_former_values(stored: JsonObject) -> JsonObject:
-    """Return a stored config with the settings that it lacks and whose default differs from how it was trained."""
-    return stored | {"training": {"batch_norm_on_single_row": True} | stored["training"]}
-
-
 def with_defaults(stored: JsonObject, config: Config) -> JsonObject:
     """Return a stored config with the default of each setting that it lacks and `config` has."""
     if not stored:  # lost with run.json

@@ -9,6 +9,7 @@ from runner.config.compose import compose
 from runner.errors import RunnerError
 from runner.results.summary import newest_state
 from runner.rundir.folder import DamagedRecordError, RunFolder
+from runner.rundir.migration import migrate
 from runner.rundir.records import from_json
 from runner.rundir.run_record import RunRecord
 from runner.training.launch import Launch
@@ -58,7 +59,7 @@ def complete_record(record: RunRecord, experiment: Experiment) -> None:
     """Give a rebuilt `record` what only the prepared `experiment` can tell."""
     data, model = experiment.data, experiment.engine.info
     record.data_fingerprint = record.data_fingerprint or data.fingerprint.to_json()
-    record.data_spec = record.data_spec or data.spec.to_json()
+    record.data_spec = record.data_spec if "targets" in record.data_spec else data.spec.to_json()
     record.rows, record.parameters, record.weight_names = data.rows, model.parameters, model.weight_names
 
 
@@ -92,10 +93,9 @@ def _rebuild(folder: RunFolder, state: JsonObject, salvaged: JsonObject, workers
         changes=_changes_up_to(folder, state),
         format_version=state.get("format_version", 1),
     )
-    folder.require_known_format(unknown.format_version)
     try:
         # Paused, so that even a finished run is prepared and tested again, which gives back its results.
-        return from_json(RunRecord, vars(unknown) | salvaged | {"status": "paused"})
+        return from_json(RunRecord, migrate(vars(unknown) | salvaged | {"status": "paused"}, folder.shown))
     except ValueError as error:
         raise RunnerError(f"Can't repair {folder.record_file} ({error}). Delete it, and resume again.") from error
 

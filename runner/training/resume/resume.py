@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 
-from runner.config.stored.added_keys import with_former_values
 from runner.config.stored.kept_data import compose_stored
 from runner.data.spec import LoadContext
 from runner.errors import UsageError
@@ -59,7 +58,6 @@ def has_work(origin: Origin, overrides: Sequence[str], launch: Launch) -> bool:
 def resumed_experiment(origin: Origin, overrides: Sequence[str], launch: Launch) -> Iterator[Experiment]:
     """Yield the experiment of the stored config with the overrides. Errors in the block get their place."""
     record, progress, cluster = origin.record, origin.progress, launch.cluster
-    record.config = with_former_values(record.config)
     launch.require_pause_ahead(origin.step)
     changes.refuse_other_plugins(overrides)
     # Another number of workers divides the cores anew.
@@ -71,8 +69,7 @@ def resumed_experiment(origin: Origin, overrides: Sequence[str], launch: Launch)
         config = load_config(document, origin.plugins, record.name, launch.reporter, cluster)
         changes.refuse_other_changes(record.config, config, overrides)
         changes.require_limits_ahead(config, origin.step, progress.epochs_completed, progress.batch)
-        # If run.json took the preprocessing with it, that is fitted again, by the rules of the run's format.
-        stored = LoadContext(record.data_spec.get("preprocessing", {} if record.format_version == 1 else None))
+        stored = LoadContext(record.data_spec.get("preprocessing"))  # fitted again if it was lost with run.json
         fingerprint, checkpoint = record.data_fingerprint, origin.checkpoint
         files = origin.folder.model_files() if checkpoint else None
         with prepare(

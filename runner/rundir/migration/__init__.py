@@ -1,0 +1,44 @@
+"""The door through which every stored record comes in. Behind it, only the current format exists.
+
+A folder changes on disk only when something is written to it anyway, as on a resume.
+"""
+
+from runner.aliases import JsonObject
+from runner.config.values import flatten
+from runner.errors import UsageError
+from runner.rundir.migration import data
+from runner.rundir.migration.settings import former_settings
+
+FORMAT_VERSION = 3
+
+
+def migrate(saved: JsonObject, shown: object) -> JsonObject:
+    """Bring the content of a run.json, a sweep.json or a checkpoint's state up to date, in place, and return it.
+
+    Raises:
+        UsageError: A later release wrote it. `shown` names the folder.
+    """
+    version = saved.get("format_version", 1)  # the first checkpoints name none
+    if version > FORMAT_VERSION:
+        raise UsageError(
+            f"{shown} has format_version {version}, and this version of runner reads up to {FORMAT_VERSION}. "
+            "Upgrade runner to open it."
+        )
+    if version == FORMAT_VERSION:
+        return saved
+    if "document" in saved:
+        saved["fixed"] = _lacking(saved["document"]["values"], version)
+        data.upgrade_sweep(saved, version)
+    else:
+        for key, value in _lacking(saved["config"], version).items():
+            section, name = key.split(".")
+            saved["config"][section][name] = value
+        if "data_spec" in saved:
+            data.upgrade_run(saved, version)
+    saved["format_version"] = FORMAT_VERSION
+    return saved
+
+
+def _lacking(config: JsonObject, version: int) -> JsonObject:
+    written = flatten(config)
+    return {key: value for key, value in former_settings(config, version).items() if key not in written}
