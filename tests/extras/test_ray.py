@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -48,7 +49,12 @@ input()
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     """Yields the address of two nodes with a CPU each, and the process of the second."""
-    home = tmp_path_factory.mktemp("home")
+    with running_cluster(tmp_path_factory.mktemp("home")) as running:
+        yield running
+
+
+@contextmanager
+def running_cluster(home, **environment):
     # Without this file, the head asks the network which cloud it is in, even with usage reporting off.
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     # A socket's path must be short.
@@ -59,6 +65,8 @@ def cluster(tmp_path_factory):
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Ray's switch for keeping to loopback
         patch.setenv("RAY_AUTH_MODE", "token")
         patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
+        for name, value in environment.items():
+            patch.setenv(name, value)
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         with subprocess.Popen([sys.executable, "-c", CLUSTER], cwd=home, **pipes) as process:
             try:
@@ -126,6 +134,42 @@ def test_trials_are_pruned_across_nodes(cluster):
     file = config({"prune": True, "parameters": {RATE: [0.1, 0.05, 0.03, 1e-6]}}, training=SETTINGS["training"])
     assert cli_process("sweep", file, "--run-dir", "sweep", "--ray", cluster[0], "--jobs", 1).returncode == 0
     assert [trial["status"] for trial in stats()["trials"]] == [*["completed"] * 3, "pruned"]
+
+
+def test_a_job_without_a_gpu_sees_none(cluster):
+    plugin = """
+        import os, runner
+
+        @runner.register_hook
+        class Seen(runner.Hook):
+            def before_train(self, context):
+                print("GPUs:", repr(os.environ.get("CUDA_VISIBLE_DEVICES")))
+    """
+    file = config({"parameters": {RATE: [0.1]}}, plugins=[str(write("seen.py", plugin))], hooks={"seen": {}})
+    result = cli_process("sweep", file, "--run-dir", "sweep", "--ray", cluster[0], "--gpus-per-job", 0)
+    assert "GPUs: ''" in result.stdout + result.stderr
+
+
+def test_a_job_that_runs_out_of_memory_fails_at_its_second_try(tmp_path):
+    plugin = """
+        import time, runner
+
+        @runner.register_hook
+        class Greedy(runner.Hook):
+            def before_train(self, context):
+                print("taking memory")
+                self.taken = b"x" * 5 * 10**9
+                time.sleep(30)
+    """
+    file = config({"parameters": {RATE: [0.1]}}, plugins=[str(write("greedy.py", plugin))], hooks={"greedy": {}})
+    memory = psutil.virtual_memory()
+    limit = (memory.total - memory.available + 4e9) / memory.total
+    with running_cluster(tmp_path, RAY_memory_usage_threshold=str(limit)) as (address, _):
+        result = cli_process("sweep", file, "--run-dir", "sweep", "--ray", address)
+    assert [(trial["status"], trial["reason"]) for trial in stats()["trials"]] == [
+        ("failed", "its process ran out of memory")
+    ]
+    assert (result.stdout + result.stderr).count("taking memory") == 2
 
 
 def test_an_address_without_a_cluster_is_refused_at_once():

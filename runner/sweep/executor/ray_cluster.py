@@ -5,6 +5,7 @@ import logging
 import os
 import socket
 from concurrent.futures import Future
+from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
@@ -56,7 +57,8 @@ class RayExecutor(Executor):
     """Keeps up to `size` tasks with Ray. They talk to it through a mailbox on this node, which outlives theirs."""
 
     def __init__(self, size: int, settings: WorkerSettings, gpus_each: float, reporter: Reporter) -> None:
-        self.size, self._settings, self._reporter = size, settings, reporter
+        self.size, self._reporter = size, reporter
+        self._settings = settings if gpus_each else replace(settings, gpus="")  # Ray would leave them all in sight
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         self._mailbox = ray.remote(num_cpus=0, scheduling_strategy=here)(Mailbox).remote()
         self._run = ray.remote(
@@ -127,6 +129,8 @@ def _conclude(job: Job, reference: ray.ObjectRef) -> None:
         outcome = UsageError(
             f"A node can't run the job: {str(error).splitlines()[-1]}. Install the same packages on all."
         )
+    except ray.exceptions.OutOfMemoryError:
+        outcome = WorkerDiedError("ran out of memory")
     except ray.exceptions.RayError as error:
         outcome = WorkerDiedError(f"was lost to Ray ({type(error).__name__})")
     if isinstance(outcome, Done):
@@ -140,6 +144,8 @@ def _connect(address: str) -> None:
     if "://" in address or not (address == "auto" or (host and port.isdecimal())):
         raise UsageError(f"--ray {address}: give the head's HOST:PORT, or auto, and run this on a node of the cluster.")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    # Ray retries for ever what it has ended for lack of memory. The coordinator's own second try is enough.
+    os.environ["RAY_task_oom_retries"] = "0"  # noqa: SIM112
     try:
         if host:  # Ray would keep trying for minutes
             socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
