@@ -50,3 +50,4 @@ class ModelInfo:
     takes_rate: bool  # false if the optimizer follows a schedule of its own
     compile: CompileMode
     settings: ModelSettingsInUse
+    resolved: dict[str, object]  # see `BuildContext.resolved`

@@ -15,8 +15,10 @@ class BuildContext:
             function adds, and gives it back whenever the weights will then come from a checkpoint.
         note: Shows a line to the user.
         progress: Shows how far a long step has come.
+        resolved: Settings that the function has fixed, such as a hub's revision. A new run stores them in its config.
     """
 
     files: dict[str, bytes] = field(default_factory=dict)
     note: Note = no_progress
     progress: Note = no_progress
+    resolved: dict[str, object] = field(default_factory=dict)

@@ -67,6 +67,7 @@ def resolve(
         "data": data.settings,
         "optimizer": optimizers[0].settings,
         "optimizers": dict(zip(config.optimizers, optimizers, strict=False)),
+        "architecture": replace(config.architecture, parameters={**config.architecture.parameters, **model.resolved}),
         "model": replace(config.model, output=model.settings.output),
         "callbacks": callbacks,
         "rate": optimizers[0].rate,

@@ -7,6 +7,7 @@ import polars as pl
 
 from tests.helpers import cli
 
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 SCALE, OFFSET = [0.01, 0.02, 0.03], [-1.0, -2.0, -3.0]
 MOODS = {"glad": ["good", "fine", "great"], "sad": ["bad", "poor", "awful"]}
 FILLERS = ["the", "food", "was", "very", "room", "and", "bed"]

@@ -14,28 +14,30 @@ from huggingface_hub import constants
 
 import runner
 from runner.models.context import BuildContext
-from runner.models.pretrained.downloads import download
-from tests.helpers import resume, train_on
+from runner.models.pretrained.downloads import Downloads
+from tests.helpers import resume, train, train_on
 
 DATA = runner.Data(train=(np.zeros((12, 16, 16, 3), "uint8"), np.arange(12) % 2))
+FIRST, SECOND = "a" * 40, "b" * 40
 REFUSALS = {"gated": (403, "GatedRepo"), "private": (401, "RepoNotFound"), "busy": (503, ""), "blocked": (403, "")}
 
 
 @pytest.fixture
 def hub(image_preset, tmp_path, monkeypatch):
-    """Serves the tiny preset as `our/tiny`. Like a mirror, it gives no reason for a 404."""
+    """Serves the tiny preset as `our/tiny`. Like a mirror, it gives no reason for a 404, and has only `main`."""
     files = {file.name: file.read_bytes() for file in image_preset.iterdir()} | {"large": bytes(25_000_000)}
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
-            _, _, model, *_, name = self.path.split("/")
-            content = files.get(name) if model in ("tiny", "cut") else None
+            _, _, model, _, revision, *_, name = self.path.split("/")
+            commit = self.server.revisions.get(revision)
+            content = files.get(name) if model in ("tiny", "cut") and commit else None
             status, code = REFUSALS.get(model, (404 if content is None else 200, ""))
             self.send_response(status)
             self.send_header("X-Error-Code", code)
             self.send_header("Content-Length", str(len(content or b"")))
             if content:
-                self.send_header("X-Repo-Commit", "a" * 40)
+                self.send_header("X-Repo-Commit", commit)
                 self.send_header("ETag", hashlib.sha256(content).hexdigest())
             self.end_headers()
             if content and self.command == "GET" and model != "cut":
@@ -47,6 +49,7 @@ def hub(image_preset, tmp_path, monkeypatch):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.revisions = {"main": FIRST}
         address = f"http://127.0.0.1:{server.server_port}"
         template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, address)
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
@@ -61,8 +64,8 @@ def hub(image_preset, tmp_path, monkeypatch):
         server.shutdown()
 
 
-def start(name, **options):
-    return train_on(DATA, "pretrained", f"model.preset=hf://{name}", **options)
+def start(name, *overrides, **options):
+    return train_on(DATA, "pretrained", f"model.preset=hf://{name}", *overrides, **options)
 
 
 def test_a_cached_model_needs_no_hub_and_a_run_needs_no_cache(hub, monkeypatch):
@@ -75,9 +78,52 @@ def test_a_cached_model_needs_no_hub_and_a_run_needs_no_cache(hub, monkeypatch):
         start("our/tiny")
 
 
+class Failing(runner.Hook):
+    def before_train(self, context):
+        raise ZeroDivisionError
+
+
+def revision_of(run):
+    return run.stats["config"]["model"]["revision"]
+
+
+def test_a_run_records_its_revision_and_keeps_to_it_when_the_model_changes(hub):
+    first = start("our/tiny")
+    assert revision_of(first) == FIRST and f"revision: {FIRST}" in (first.path / "config.yaml").read_text()
+    with pytest.raises(ZeroDivisionError):
+        start("our/tiny", run_dir="early", hooks=[Failing()])  # before its first checkpoint
+    hub.revisions = {"main": SECOND}
+    assert revision_of(train(first.path / "config.yaml")) == FIRST, "from the cache"
+    shutil.rmtree("cache")
+    for again in (lambda: train(first.path / "config.yaml"), lambda: resume("early")):
+        with pytest.raises(runner.ConfigError, match=f"doesn't serve the commit {FIRST} .* whose main is {SECOND}"):
+            again()
+    hub.revisions[FIRST] = FIRST
+    assert revision_of(train(first.path / "config.yaml")) == revision_of(resume("early")) == FIRST
+
+
+def test_all_folds_have_the_revision_that_the_run_began_with(hub):
+    class Moving(runner.Hook):
+        def after_train(self, context):
+            hub.revisions = {"main": SECOND, FIRST: FIRST}
+            shutil.rmtree("cache")
+
+    run = start("our/tiny", "cross_validation=2", "data.test_fraction=0", hooks=[Moving()])
+    assert [revision_of(runner.load_run(fold)) for fold in run.path.glob("folds/*/")] == [FIRST, FIRST]
+
+
+def test_a_tag_is_recorded_as_its_commit_and_a_folder_has_no_revision(hub, image_preset):
+    with pytest.raises(runner.ConfigError, match=r"model\.revision: .* has no branch or tag 'v1'"):
+        start("our/tiny", "model.revision=v1")
+    hub.revisions |= {"v1": SECOND, SECOND: SECOND}
+    assert revision_of(start("our/tiny", "model.revision=v1")) == SECOND
+    with pytest.raises(runner.ConfigError, match="only a model on Hugging Face has one"):
+        train_on(DATA, "pretrained", f"model.preset={image_preset}", "model.revision=v1")
+
+
 def test_a_download_shows_its_progress(hub):
     notes, progress = [], []
-    download("our/tiny", "large", BuildContext(note=notes.append, progress=progress.append))
+    Downloads(None, BuildContext(note=notes.append, progress=progress.append)).fetch("our/tiny", "large")
     assert notes == ["Downloading large of hf://our/tiny (25 MB)."]
     assert progress[-1] == "Downloading large of hf://our/tiny: 25 of 25 MB"
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import pydantic
 
@@ -36,6 +36,7 @@ def pretrained(
     spec: DataSpec,
     context: BuildContext,
     preset: Preset | None = None,
+    revision: Annotated[str, pydantic.StringConstraints(min_length=1)] | None = None,
     frozen: bool = True,
     units: Widths = (),
     dropout: Fraction = 0.2,
@@ -43,16 +44,19 @@ def pretrained(
     image_size: Count | None = None,
     pixel_max: Positive | None = None,
     max_tokens: Count | None = None,
+    tokenizer: Literal["own", "keras_hub"] = "own",
 ) -> keras.Model:
     """A backbone for images or text from a hub or a folder, under new layers. Needs the extra `pretrained`.
 
     Args:
         preset: A hub's name for it, such as hf://timm/resnet18.a1_in1k, or a folder. By default, a small one.
+        revision: The commit, branch or tag of a model on Hugging Face. The run records the commit.
         frozen: Only the new layers train, until the hook `unfreeze` says otherwise.
         units: The widths of dense layers between the backbone and the output layer.
         image_size: The side of the images that the backbone gets. By default, the one that it was trained on.
         pixel_max: The value of white, for images that are arrays of floats.
         max_tokens: A longer text is cut off. By default, at the backbone's own limit.
+        tokenizer: The model's own tokenizer.json, or keras-hub's version of it, which differs on some texts.
     """
     import keras
 
@@ -62,15 +66,17 @@ def pretrained(
     if spec.text_inputs:
         _refuse("text", image_size=image_size, pixel_max=pixel_max)
         inputs = spec.keras_inputs()
-        backbone = make_backbone(preset or FOR_TEXT, lambda name: text.load(name, max_tokens), context)
+        backbone = make_backbone(
+            preset or FOR_TEXT, revision, lambda name: text.load(name, max_tokens, tokenizer == "own"), context
+        )
         encoded = [backbone(named(inputs)[name]) for name in spec.text_inputs]
         others = {name: x for name, x in named(inputs).items() if name not in spec.text_inputs}
     else:
-        _refuse("images", max_tokens=max_tokens)
+        _refuse("images", max_tokens=max_tokens, tokenizer=None if tokenizer == "own" else tokenizer)
         pixels = Pixels.of(spec, pixel_max)
         inputs = model_input(spec)
         backbone = make_backbone(
-            preset or FOR_IMAGES, lambda name: images.load(name, pixels, image_size, context.note), context
+            preset or FOR_IMAGES, revision, lambda name: images.load(name, pixels, image_size, context.note), context
         )
         encoded, others = [backbone(as_image(inputs, "pretrained"))], {}
     backbone.trainable = not frozen

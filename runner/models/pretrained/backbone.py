@@ -16,17 +16,20 @@ from runner.errors import RunnerError, first_lines
 from runner.extras import require_extra
 from runner.models.building import dtype_policy, own_session
 from runner.models.context import BuildContext
+from runner.models.pretrained.allowed import require_plain_layers
 
 NAME = "backbone"
 TOKENS = "tokens"  # the name of the layer that has a tokenizer
 _CONFIG = "backbone.json"
 
 
-def make_backbone(preset: str | Path, load: Callable[[str], keras.Model], context: BuildContext) -> keras.Model:
+def make_backbone(
+    preset: str | Path, revision: str | None, load: Callable[[str], keras.Model], context: BuildContext
+) -> keras.Model:
     """Return the backbone that a run has kept, with random weights, or else the one that `load` makes of the preset."""
     if context.files:
         return _build(context.files)
-    files, weights = _read(preset, load, context)
+    files, weights = _read(preset, revision, load, context)
     context.files.update(files)
     # A new run builds from its own files too. So it has the names and seeds that each resume will have.
     backbone = _build(files)
@@ -35,14 +38,14 @@ def make_backbone(preset: str | Path, load: Callable[[str], keras.Model], contex
 
 
 def _read(
-    preset: str | Path, load: Callable[[str], keras.Model], context: BuildContext
+    preset: str | Path, revision: str | None, load: Callable[[str], keras.Model], context: BuildContext
 ) -> tuple[dict[str, bytes], list[Array]]:
     """Return a preset's files for the run, and its weights."""
     require_extra("pretrained", "The model `pretrained`")
     from runner.models.pretrained.presets import opened
 
     policy = keras.config.dtype_policy().name
-    with own_session(0, policy), dtype_policy(policy), opened(preset, context) as name:
+    with own_session(0, policy), dtype_policy(policy), opened(preset, revision, context) as name:
         model = load(name)
     files = {_CONFIG: json.dumps(keras.saving.serialize_keras_object(model)).encode()}
     for tokenizer in _tokenizers(model):
@@ -57,8 +60,10 @@ def _build(files: Mapping[str, bytes]) -> keras.Model:
         require_extra("pretrained", "The model `pretrained`")
         importlib.import_module("runner.models.pretrained.tokens")  # which registers all the classes
     try:
+        config = json.loads(files[_CONFIG])
+        require_plain_layers(config)
         with keras.name_scope(NAME):
-            model = keras.saving.deserialize_keras_object(json.loads(files[_CONFIG]))
+            model = keras.saving.deserialize_keras_object(config)
         for tokenizer in _tokenizers(model):
             with tempfile.TemporaryDirectory() as folder:
                 for name, content in files.items():
@@ -70,4 +75,6 @@ def _build(files: Mapping[str, bytes]) -> keras.Model:
 
 
 def _tokenizers(model: keras.Model) -> list[keras.Layer]:
-    return [layer.preprocessor.tokenizer for layer in model.layers if layer.name == TOKENS]
+    """Return the layers that have a tokenizer's files."""
+    layers = (layer for layer in model.layers if layer.name == TOKENS)
+    return [layer.preprocessor.tokenizer if hasattr(layer, "preprocessor") else layer for layer in layers]

@@ -3,27 +3,35 @@
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
 from safetensors import SafetensorError
 
-from runner.compat.keras_hub import backbone_class, downloading_with, keras_hub
+from runner.compat.keras_hub import backbone_class, downloading_with, keras_hub, optional_json
 from runner.errors import bad_setting, closest, first_lines
 from runner.models.context import BuildContext
-from runner.models.pretrained.downloads import PRESET, download
+from runner.models.pretrained.allowed import require_plain_layers
+from runner.models.pretrained.downloads import PRESET, REVISION, Downloads
+
+_KERAS_CONFIGS = ("config.json", "preprocessor.json", "tokenizer.json", "image_converter.json")
 
 
 @contextmanager
-def opened(preset: str | Path, context: BuildContext) -> Iterator[str]:
+def opened(preset: str | Path, revision: str | None, context: BuildContext) -> Iterator[str]:
     """Yield keras-hub's name for a preset. Inside the block, downloads show progress and failures are explained."""
     name = _name_of(preset) if isinstance(preset, Path) else preset
+    if revision and not name.startswith("hf://"):
+        raise bad_setting(REVISION, f"only a model on Hugging Face has one, and the preset is {name}. Remove it.")
+    downloads = Downloads(revision, context)
     try:
-        with downloading_with(partial(download, context=context)):
+        with downloading_with(downloads.fetch):
+            for file in _KERAS_CONFIGS if "class_name" in optional_json(name, "config.json") else ():
+                require_plain_layers(optional_json(name, file))
             yield name
     except (OSError, ValueError, KeyError, TypeError, ImportError, SafetensorError) as error:
         cause = f"its files lack {error}" if isinstance(error, KeyError) else first_lines(error)
         raise bad_setting(PRESET, f"keras-hub can't load {name}: {cause}") from error
+    context.resolved["revision"] = downloads.commit
 
 
 def require_kind(preset: str, is_text: bool) -> None:

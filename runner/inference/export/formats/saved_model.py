@@ -5,6 +5,8 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
+from runner.compat.layers import all_layers
+from runner.errors import UsageError
 from runner.inference.export.formats.base import Format, Inputs, Runtime, tensorflow_constant
 from runner.inference.export.subject import Subject
 
@@ -14,6 +16,11 @@ class SavedModel(Format):
 
     name, suffix, runtime = "a SavedModel", "", "TensorFlow"
     is_served = True
+
+    def require_suitable(self, subject: Subject) -> None:
+        if any(getattr(layer, "runs_python", False) for layer in all_layers(subject.model)):
+            cause = "A SavedModel can't hold the model's own tokenizer, and another would split some texts otherwise"
+            raise UsageError(f"{cause}. Export NAME.keras, or train with model.tokenizer=keras_hub.")
 
     def write(self, subject: Subject, path: Path) -> None:
         archive = self.archive(subject)
