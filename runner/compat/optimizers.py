@@ -1,4 +1,4 @@
-"""The inside of Keras's optimizers: a faster Adam, and the moving averages of `use_ema`."""
+"""The inside of Keras's optimizers: a faster Adam, their rates and counters, and changes to their updates."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -40,15 +40,6 @@ def _adam_update(
         epsilon=float(adam.epsilon),
         grad=tf.cast(gradient, tf.float32),
     )
-
-
-def moving_averages(optimizer: keras.Optimizer) -> list[tuple[keras.Variable, keras.Variable]]:
-    """Return each weight with its average under `use_ema`. Keras offers these only by overwriting the weights."""
-    inner = getattr(optimizer, "inner_optimizer", optimizer)
-    if not inner.use_ema or not inner.built:
-        return []
-    pairs = zip(inner._trainable_variables, inner._model_variables_moving_average, strict=True)
-    return [(weight, average) for weight, average in pairs if average is not None]
 
 
 def rate_variable(optimizer: keras.Optimizer | None) -> keras.Variable | None:

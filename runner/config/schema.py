@@ -116,10 +116,12 @@ class TrainingSettings:
     validation_batch_size: Count | None = None
     log_every_steps: Count | None = None
     class_weights: Annotated[Literal["balanced"] | dict[str, NonNegative] | None, any_case] = None
+    undo_class_weights: bool = True
     calibrate: bool = False
     threshold: Annotated[Annotated[float, Field(gt=0, lt=1)] | ThresholdMetric | None, any_case] = None
     init_from: Path | None = None
     init_skip: Annotated[list[str], one_or_many] = field(default_factory=list)
+    use_averages: bool = True
     deterministic: bool = True
     dtype_policy: Annotated[DtypePolicy, any_case] = "float32"
     compile: Annotated[Compile, any_case] = "auto"

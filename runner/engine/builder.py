@@ -82,6 +82,7 @@ class Builder:
         unfreeze: Mapping[str, Unfreeze] | None = None,
     ) -> None:
         self._config, self._data, self._mode, self._peers = config, data, mode, peers
+        self._resolved = context.resolved
         self._shard, self._cleanup = shard_of(peers), ExitStack()
         self._global_seed: list[tf.Variable] = []
         note = context.note
@@ -192,7 +193,8 @@ class Builder:
         captured = [each for step in self._traced_steps() for each in step.captured_variables]
         scratch = [each for copy in steps.objective.batch_copies.values() for each in copy.metric.variables]
         others, unsaved = [*self._global_seed, *captured], [*scratch, *self._unfreezing.collect_slots()]
-        variables = Variables(steps.model, steps.run_optimizers, accumulators, others, unsaved, self._shard)
+        averages = self._config.training.use_averages
+        variables = Variables(steps.model, steps.run_optimizers, accumulators, others, unsaved, self._shard, averages)
         variables.write_replicas({})
         return variables
 
@@ -214,4 +216,5 @@ class Builder:
             takes_rate=self._steps.takes_rate,
             compile=self._training.mode,
             settings=self._settings,
+            resolved=self._resolved,
         )

@@ -16,7 +16,7 @@ from runner.engine.steps.compiled import OWN_RATE
 from runner.engine.steps.diagnosis import diagnose, layers_with_bad_weights
 from runner.engine.variables import preserved
 from runner.models.building import dtype_policy, has_forward_pass, recurrent_states
-from runner.postprocessing.fitted import Postprocessing
+from runner.postprocessing.fitted import ClassWeights, Postprocessing
 from runner.postprocessing.held_out import HeldOut
 from runner.rundir.tensor_file import Arrays
 
@@ -88,9 +88,9 @@ class Engine:
             return forward.held_out(compiled.data.splits["validation"])  # the examples, never a front's features
 
     @property
-    def class_weights(self) -> dict[str, list[float] | None]:
-        """Each target's weight for each class, as the training loss has them."""
-        return {head.name: head.class_weights for head in self._compiled.steps.objective.heads}
+    def class_weights(self) -> ClassWeights:
+        """The targets' weights for each class, as the training loss has them."""
+        return self._compiled.steps.class_weights
 
     def postprocess(self, postprocessing: JsonObject) -> None:
         """Make `evaluate` apply a `Postprocessing`, given as plain data, from now on."""

@@ -1,19 +1,21 @@
 """Every variable of a run, in an order that is the same in every process."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import TypeAlias
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from runner.compat.averages import averaged, implied_averages, is_swapped, moving_averages, set_swapped
 from runner.compat.layers import model_variables, vocabulary_digests
-from runner.compat.optimizers import counters, moving_averages
+from runner.compat.optimizers import counters
 from runner.compat.seeds import global_seed_generator
 from runner.data.splits import Shard
 from runner.engine.replicas.strategies import copies
-from runner.engine.weights import as_numbers, assign_all, read_all, require_same_vocabularies
+from runner.engine.weights import as_numbers, as_stored, assign_all, read_all, require_same_vocabularies, swapped_in
+from runner.rundir.checkpoints import SWAPPED
 from runner.rundir.tensor_file import Arrays
 
 Variable: TypeAlias = "keras.Variable | tf.Variable"
@@ -35,6 +37,7 @@ class Variables:
         others: Iterable[Variable],
         unsaved: Iterable[Variable],
         shard: Shard,
+        use_averages: bool,
     ) -> None:
         self.shard = shard
         self.accumulators = raw_variables(accumulators)  # of the metrics; the first replica holds their sums
@@ -46,7 +49,9 @@ class Variables:
             {id(each): each for each in raw_variables([*accumulators, *others]) if id(each) not in seen}.values()
         )
         self.seeds = [each for group in self.groups.values() for each in group if _is_seed(each)]
-        self._averages = [tuple(raw_variables(pair)) for each in optimizers for pair in moving_averages(each)]
+        self._averaging = list(optimizers) if use_averages else []
+        for optimizer in self._averaging:
+            set_swapped(optimizer, False)  # a script's may have been through an earlier run
         weights = {id(weight) for weight in model.weights}
         self.weight_names = [each.path if id(each) in weights else None for each in model_variables(model)]
         alike = {id(each) for each in raw_variables(model.weights) if each.dtype.is_floating} | set(
@@ -57,7 +62,11 @@ class Variables:
 
     def read(self) -> Arrays:
         """Return the values by group, with the digests of the vocabularies."""
-        return {group: read_all(each) for group, each in self.groups.items()} | {"vocabulary": self._vocabularies}
+        arrays = {group: read_all(each) for group, each in self.groups.items()}
+        arrays["optimizer"] += [as_stored(average) for _, average in self._implied_averages()]
+        swapped = [weight for each in self._averaging if is_swapped(each) for weight, _ in moving_averages(each)]
+        marks = {SWAPPED: [np.array(self._positions("model", swapped))]} if swapped else {}
+        return {**arrays, **marks, "vocabulary": self._vocabularies}
 
     def read_replicas(self) -> Arrays:
         """Return what each replica has of its own, such as its seeds. The first one's is in the other groups."""
@@ -70,7 +79,12 @@ class Variables:
         """Assign what `read` and `read_replicas` returned."""
         require_same_vocabularies(self._vocabularies, arrays)
         for group, variables in self.groups.items():
-            assign_all(variables, arrays.get(group, []), group)
+            has_more = group == "optimizer" and next(self._implied_averages(), None)
+            assign_all(variables, arrays.get(group, [])[: len(variables) if has_more else None], group)
+        swapped = swapped_in(arrays)
+        for each in self._averaging:
+            weights = [weight for weight, _ in moving_averages(each)] if swapped else []
+            set_swapped(each, not swapped.isdisjoint(self._positions("model", weights)))
         if self.shard.total > 1:
             self.write_replicas(arrays)
 
@@ -86,9 +100,15 @@ class Variables:
                     accumulator.assign(tf.zeros_like(accumulator))
 
     def average_positions(self) -> list[tuple[int, int]]:
-        """Return each averaged weight's position in `model`, with that of its average in `optimizer`."""
-        model, optimizer = ({id(v): i for i, v in enumerate(self.groups[name])} for name in ("model", "optimizer"))
-        return [(model[id(weight)], optimizer[id(average)]) for weight, average in self._averages]
+        """Return each averaged weight's position in `model`, with that of its average in `optimizer`.
+
+        An average that is no variable stands after those that are.
+        """
+        moving = [pair for each in self._averaging for pair in moving_averages(each)]
+        implied, end = [weight for weight, _ in self._implied_averages()], len(self.groups["optimizer"])
+        weights = self._positions("model", [*(weight for weight, _ in moving), *implied])
+        averages = [*self._positions("optimizer", [average for _, average in moving]), *range(end, end + len(implied))]
+        return list(zip(weights, averages, strict=True))
 
     def weights_are_finite(self, arrays: Arrays) -> bool:
         """Whether the trainable weights among these arrays are all finite."""
@@ -96,13 +116,16 @@ class Variables:
         watched = (as_numbers(array) for variable, array in pairs if variable.trainable and variable.dtype.is_floating)
         return all(np.isfinite(array).all() for array in watched)
 
-    @contextmanager
-    def averaged(self) -> Iterator[None]:
-        """Put the moving averages in place of their weights inside the block."""
-        with preserved([weight for weight, _ in self._averages]):
-            for weight, average in self._averages:
-                weight.assign(average)
-            yield
+    def averaged(self) -> AbstractContextManager[None]:
+        """Return a block in which the weights are those that predictions use."""
+        return averaged(self._averaging)
+
+    def _implied_averages(self) -> Iterator[tuple[keras.Variable, tf.Tensor]]:
+        return (pair for each in self._averaging for pair in implied_averages(each))
+
+    def _positions(self, group: str, variables: Iterable[Variable]) -> list[int]:
+        positions = {id(each): position for position, each in enumerate(self.groups[group])}
+        return [positions[id(each)] for each in raw_variables(variables)]
 
 
 @contextmanager

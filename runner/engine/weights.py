@@ -17,17 +17,22 @@ from runner.compat.layers import (
     vocabulary_digests,
 )
 from runner.errors import UsageError
-from runner.rundir.checkpoints import AVERAGES, UNFROZEN, Checkpoint
+from runner.rundir.checkpoints import AVERAGES, SWAPPED, UNFROZEN, Checkpoint
 from runner.rundir.tensor_file import Arrays, shapes_of
 
 
 def read_all(variables: Sequence[tf.Variable]) -> list[Array]:
-    """Return the variables' values. bfloat16, which safetensors' NumPy side lacks, is given as its bits.
+    """Return the variables' values.
 
     On a CPU they are views. They stay as they are, since TensorFlow copies a shared buffer before it changes it.
     """
-    arrays = (np.asarray(variable.read_value()) for variable in variables)
-    return [array.view(np.uint16) if array.dtype.name == "bfloat16" else array for array in arrays]
+    return [as_stored(variable.read_value()) for variable in variables]
+
+
+def as_stored(tensor: tf.Tensor) -> Array:
+    """Return a tensor as an array. bfloat16, which safetensors' NumPy side lacks, is given as its bits."""
+    array = np.asarray(tensor)
+    return array.view(np.uint16) if array.dtype.name == "bfloat16" else array
 
 
 def assign_all(variables: Sequence[tf.Variable], arrays: Sequence[Array], group: str) -> None:
@@ -82,10 +87,16 @@ def as_numbers(array: Array) -> Array:
     return array.view(tf.bfloat16.as_numpy_dtype) if array.dtype == np.uint16 else array
 
 
+def swapped_in(arrays: Arrays) -> set[int]:
+    """Return the positions of the model's arrays that have changed places with their averages."""
+    return {position for positions in arrays.get(SWAPPED, []) for position in positions.tolist()}
+
+
 def weights_for_use(checkpoint: Checkpoint) -> list[Array]:
-    """Return the model's arrays, with the moving averages in place of the weights if the run kept any."""
-    arrays = list(checkpoint.arrays.get("model", []))
+    """Return the model's arrays, with the averages in place of the weights if the run kept any."""
+    stored = checkpoint.arrays
+    arrays, swapped = list(stored.get("model", [])), swapped_in(stored)
     for index, (weight, position) in enumerate(checkpoint.state["averages"]):
-        stored = checkpoint.arrays
-        arrays[weight] = stored[AVERAGES][index] if AVERAGES in stored else stored["optimizer"][position]
+        if weight not in swapped:
+            arrays[weight] = stored[AVERAGES][index] if AVERAGES in stored else stored["optimizer"][position]
     return arrays

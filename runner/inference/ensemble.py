@@ -19,6 +19,7 @@ from runner.errors import UsageError
 from runner.inference.trained import Trained
 from runner.postprocessing.fitted import Postprocessing, PostprocessingSettings
 from runner.postprocessing.held_out import HeldOut
+from runner.postprocessing.threshold import as_threshold, shift_to
 from runner.rundir.folder import RunFolder
 
 if TYPE_CHECKING:
@@ -117,7 +118,10 @@ class Ensemble(Trained):
     def postprocessing(self) -> Postprocessing:
         """The thresholds, from all the folds' held-out rows. `model` holds each fold's own calibration."""
         settings = PostprocessingSettings(threshold=self.training["threshold"])
-        return settings.fit(self.spec, self.held_out if settings.needs_rows else {}, {})
+        given = settings.fit(self.spec, self.held_out if settings.needs_rows else {}, {}).thresholds
+        own = [member.postprocessing.thresholds for member in self.members]  # by each fold's class weights
+        means = {name: as_threshold(np.mean([each[name] for each in own], axis=0)) for name in own[0]}
+        return Postprocessing(thresholds=means | given)
 
     @cached_property
     def held_out(self) -> dict[str, HeldOut]:
@@ -144,8 +148,12 @@ class Ensemble(Trained):
             return {name: statistics.fmean(each[name] for each in scores) for name in scores[0]}
         model = self.model
         with self._session():
-            model = WithMeanPenalty(model.input, model.output, len(self.members))
-            if config.training.loss == COMPILED:
+            is_compiled, output = config.training.loss == COMPILED, model.output
+            if is_compiled and (threshold := self.postprocessing.thresholds.get(UNNAMED)):  # its metrics know of none
+                target, gives_logits = self.spec.targets[UNNAMED], self.spec.output == "logits"
+                output = shift_to(threshold).of_output(model(model.input), target, gives_logits)
+            model = WithMeanPenalty(model.input, output, len(self.members))
+            if is_compiled:
                 model.compile_from_config(first.get_compile_config())
             return score_model(model, None, config, self.model_spec, split, note, self.postprocessing)
 

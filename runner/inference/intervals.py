@@ -55,4 +55,5 @@ def _fit(trained: Trained, name: str, coverage: float, warn: Note) -> Intervals:
         raise UsageError(f"An interval of {coverage:g} needs {needed:,} held-out rows, and the run has {rows:,}.{more}")
     if (margin := 2 * math.sqrt(coverage * (1 - coverage) / values)) > _ROUGH:
         warn(f"The intervals rest on {rows:,} held-out rows, so their coverage may be off by {margin:.0%}.{more}")
-    return fit_intervals(parts, trained.spec.targets[name], coverage)
+    kept = [member.validation.error_scales.get(name) for member in trained.members]
+    return fit_intervals(parts, kept, trained.spec.targets[name], coverage)

@@ -25,18 +25,23 @@ def read_own_data(trained: Trained) -> PreparedData:
         step = trained.checkpoint.step
         stored = (trained.record.postprocessing or {}).get("step", step)
         advice = f"\nThe checkpoint of step {stored:,} needs no data." if stored != step else ""
-        need = f"A calibration, a threshold or intervals for step {step:,} need the run's validation rows"
+        need = f"Probabilities, thresholds or intervals for step {step:,} need the run's validation rows"
         raise UsageError(f"{need}, which can't be read:\n{error}{advice}") from error
     return data
 
 
-def class_weights_of(trained: Trained) -> dict[str, list[float] | None]:
-    """Return each target's weight for each class, as the training loss had them."""
-    from runner.engine.objective.class_weights import add_class_weights
-    from runner.engine.objective.heads import make_heads
+def class_weights_of(trained: Trained) -> dict[str, list[float]]:
+    """Return the targets' weights for each class, as the training loss had them. Only `balanced` needs the data."""
+    from runner.engine.objective.class_weights import balanced_weights, in_class_order
+    from runner.engine.objective.heads import Head
 
-    if not trained.training["class_weights"]:
-        return {}
-    heads = make_heads(check_config(trained.document(), [], "", lambda note: None), trained.spec)
-    add_class_weights(heads, trained.training["class_weights"], trained.data, trained.model)
-    return {head.name: head.class_weights for head in heads}
+    setting, spec = trained.training["class_weights"], trained.spec
+    classifiers = {name: target for name, target in spec.targets.items() if setting and target.task == "classification"}
+    if isinstance(setting, dict):
+        return {name: in_class_order(setting, target) for name, target in classifiers.items()}
+    losses = trained.training["loss"]
+    heads = (
+        Head(name, target, spec.output == "logits", losses.get(name, losses) if isinstance(losses, dict) else losses)
+        for name, target in classifiers.items()
+    )
+    return {head.name: balanced_weights(head, trained.data, trained.model) for head in heads}

@@ -27,8 +27,8 @@ from runner.models.context import BuildContext
 from runner.plugins.loading import load_plugins
 from runner.plugins.snapshot import Snapshot
 from runner.postprocessing.fitted import Postprocessing, PostprocessingSettings
-from runner.postprocessing.held_out import HeldOut, read_held_out
-from runner.postprocessing.threshold import is_above
+from runner.postprocessing.held_out import HeldOut, Validation, read_validation
+from runner.postprocessing.threshold import Threshold, is_above, shift_to
 from runner.results.summary import checkpoint_step
 from runner.rundir.checkpoints import FOR_PREDICTION
 from runner.rundir.folder import RunFolder
@@ -234,15 +234,16 @@ class Trained:
         """The calibrations and thresholds: those that the run stored for this checkpoint, or else fitted now."""
         if self._stored:
             return Postprocessing.from_json(self._stored)
-        settings = PostprocessingSettings(self.training.get("calibrate", False), self.training.get("threshold"))
-        held_out = self._uncalibrated if settings.needs_rows else {}
+        settings = PostprocessingSettings.of(self.training, "validation" in self.record.rows)
+        weighs = settings.calibrate or settings.undoes_weights
+        held_out = self.validation.held_out if settings.needs_rows else {}
         with self._outside_any_trace():
-            return settings.fit(self.spec, held_out, class_weights_of(self) if settings.calibrate else {})
+            return settings.fit(self.spec, held_out, class_weights_of(self) if weighs else {})
 
     @cached_property
     def held_out(self) -> dict[str, HeldOut]:
         """The calibrated predictions for the validation rows, by target."""
-        return self.postprocessing.calibrated(self._uncalibrated)
+        return self.postprocessing.calibrated(self.validation.held_out)
 
     @cached_property
     def data(self) -> PreparedData:
@@ -256,15 +257,16 @@ class Trained:
         return stored if stored and stored["step"] == self.checkpoint.step else None
 
     @cached_property
-    def _uncalibrated(self) -> dict[str, HeldOut]:
-        if self._stored and self._stored["rows"] and (stored := read_held_out(self.folder)):
+    def validation(self) -> Validation:
+        """The model's own outputs for the validation rows: those that the run stored, or else computed now."""
+        if self._stored and self._stored["rows"] and (stored := read_validation(self.folder)):
             return stored
         with self._outside_any_trace():
             held_out = self._forward_pass.held_out(self.data.splits["validation"])
             from runner.engine.weights import load_for_use
 
             load_for_use(self.model, self.checkpoint)  # again, for the seeds and recurrent states
-        return held_out
+        return Validation(held_out, {})
 
     @contextmanager
     def _outside_any_trace(self) -> Iterator[None]:
@@ -280,10 +282,9 @@ def _first_rows(parts: dict[str, Tensor], rows: int | None) -> dict[str, Array]:
     return {name: np.asarray(each)[:rows] for name, each in parts.items() if each is not None}
 
 
-def decide_one(target: Target, output: Tensor, gives_logits: bool, threshold: float) -> Prediction[Tensor]:
-    """Return one target's prediction from its calibrated output. With two classes or values, that may be symbolic."""
+def decide_one(target: Target, output: Tensor, gives_logits: bool, threshold: Threshold) -> Prediction[Tensor]:
+    """Return one target's prediction from its calibrated output, which may be symbolic."""
     import keras
-    import tensorflow as tf
 
     if target.task == "custom":
         return Prediction(output)
@@ -293,12 +294,22 @@ def decide_one(target: Target, output: Tensor, gives_logits: bool, threshold: fl
         values = target.in_units(output)
         return Prediction(values[..., 0] if target.outputs == 1 else values)
     probabilities = keras.activations.get(target.activation)(output) if gives_logits else output
+    if isinstance(threshold, tuple):
+        return Prediction(_likeliest(shift_to(threshold).of_output(output, target, gives_logits)), probabilities)
     if target.is_multiclass:
-        return Prediction(tf.argmax(output, -1, output_type=tf.int32), probabilities)
+        return Prediction(_likeliest(output), probabilities)
     chosen = keras.ops.cast(is_above(output, threshold, gives_logits), "int32")
     if target.is_binary:
         return Prediction(chosen[..., 0], keras.ops.concatenate([1 - probabilities, probabilities], -1))
     return Prediction(chosen, probabilities)
+
+
+def _likeliest(output: Tensor) -> Tensor:
+    import keras
+    import tensorflow as tf
+
+    is_symbolic = keras.backend.is_keras_tensor(output)  # Keras's own adds operations, which an export would carry
+    return keras.ops.argmax(output, -1) if is_symbolic else tf.argmax(output, -1, output_type=tf.int32)
 
 
 def class_names(target: Target) -> list[str]:

@@ -47,7 +47,14 @@ def as_logits(probabilities: Tensor, target: Target) -> Tensor:
     return logits - ops.log(ops.maximum(1 - probabilities, constant_like(probabilities, [float(limits.eps)])))
 
 
-def fit_calibration(held_out: HeldOut, target: Target, class_weights: Sequence[float] | None = None) -> Calibration:
+def undoing(target: Target, class_weights: Sequence[float]) -> Calibration:
+    """Return the calibration for a model that has learned all of the weighting."""
+    return Calibration(1.0, tuple((-_prior_shift(target, class_weights)).tolist()))
+
+
+def fit_calibration(
+    held_out: HeldOut, target: Target, class_weights: Sequence[float] | None = None, *, with_temperature: bool = True
+) -> Calibration:
     """Return the calibration with the least log loss on the rows, shrunk towards no change.
 
     Class weights add their logarithms to the logits that a model learns, so then it is shrunk towards taking those
@@ -71,7 +78,7 @@ def fit_calibration(held_out: HeldOut, target: Target, class_weights: Sequence[f
         distances = np.hypot(parameters, _NEAR)
         return loss + _PULL * np.log1p(distances).sum(), gradient + _PULL * parameters / distances / (1 + distances)
 
-    bounds = [_LOG_SCALE_BOUNDS, *[(None, None)] * (1 + target.outputs)]
+    bounds = [_LOG_SCALE_BOUNDS if with_temperature else (0.0, 0.0), *[(None, None)] * (1 + target.outputs)]
     scale, bias = unpack(minimize(cost, np.zeros(len(bounds)), jac=True, method="L-BFGS-B", bounds=bounds).x)
     return Calibration(float(1 / scale), tuple(bias.tolist()))
 

@@ -1,6 +1,5 @@
 """Whether a run's data allows the calibration and the threshold that its config asks for."""
 
-from runner.aliases import Note
 from runner.config.schema import TrainingSettings
 from runner.data.prepare import PreparedData
 from runner.errors import bad_setting
@@ -8,8 +7,8 @@ from runner.errors import bad_setting
 _NO_ROWS = "there is no validation split to fit it on. Set data.validation_fraction above 0"
 
 
-def check_postprocessing(training: TrainingSettings, data: PreparedData, warn: Note) -> None:
-    """Refuse a calibration or a threshold that can't apply, and warn of uncalibrated class weights."""
+def check_postprocessing(training: TrainingSettings, data: PreparedData) -> None:
+    """Refuse a calibration or a threshold that can't apply."""
     targets, has_rows = data.spec.targets.values(), "validation" in data.splits
     task = "; ".join(target.describe() for target in targets)
     has_probabilities = any(target.activation for target in targets)
@@ -21,8 +20,3 @@ def check_postprocessing(training: TrainingSettings, data: PreparedData, warn: N
         raise bad_setting(("training", "threshold"), f"chooses between two classes, but the task is {task}.")
     if isinstance(training.threshold, str) and not has_rows:
         raise bad_setting(("training", "threshold"), f"{_NO_ROWS}, or give the threshold as a number.")
-    if training.class_weights and has_probabilities and not training.calibrate:
-        warn(
-            "training.class_weights distorts the probabilities: a class of more weight seems likelier than it is. "
-            "training.calibrate=true corrects that."
-        )

@@ -1,69 +1,50 @@
-"""Learning from held-out rows how large a regression's error is likely to be, given the inputs."""
+"""How large a regression's error is likely to be, as arrays that a run can keep in place of its held-out inputs."""
 
-from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingRegressor
 
 from runner.aliases import Array
-from runner.postprocessing.threads import one_thread
 
-_BLOCKS = 4
-_MOST_TREES = 60
-_MOST_FEATURES = 48
-_FEWEST_ROWS = 40  # with fewer, the scale is the same everywhere
-_FLOOR = 0.02  # of the mean error; the gamma loss needs errors above 0
+DEPTH = 3
 
 
-@dataclass(frozen=True)
-class ErrorScale:
-    """The expected size of an error, as a multiple of the mean one."""
+class Trees(NamedTuple):
+    """Boosted trees that give the expected size of an error, as a multiple of the mean one."""
 
-    columns: Array | None = None  # of the features that the trees use
-    trees: HistGradientBoostingRegressor | None = None
+    columns: Array  # [trees, nodes]: the feature that each node asks about
+    cuts: Array  # likewise: a value up to this goes to the first child
+    children: Array  # [trees, nodes, 2]; a leaf is its own child
+    values: Array  # [trees, nodes]: what a leaf adds to the logarithm
 
-    def __call__(self, features: Array) -> Array:
-        if self.trees is None:
-            return np.ones(len(features))
-        with one_thread():
-            return np.asarray(self.trees.predict(features[:, self.columns]))
+    @classmethod
+    def none(cls) -> Self:
+        """Return no trees, which expect the same size everywhere."""
+        return cls(np.zeros((0, 1), int), np.zeros((0, 1)), np.zeros((0, 1, 2), int), np.zeros((0, 1)))
 
-
-def fit_error_scale(features: Array, errors: Array, rows: Array, *, overlap: bool) -> tuple[ErrorScale, Array]:
-    """Return the scale, and its value for each error when fitted without that error's block of rows.
-
-    As many trees are kept as help on the blocks that are left out, so where all errors are alike there are none.
-
-    Args:
-        features: [errors, features].
-        errors: [errors].
-        rows: The row of each error, in rising order.
-        overlap: Whether neighbouring rows share their errors, as a series' windows do. Only then are blocks runs of
-            rows: in a sorted table, each run is unlike the others.
-    """
-    distinct, ranks = np.unique(rows, return_inverse=True)
-    if len(distinct) < _FEWEST_ROWS or not errors.any():
-        return ErrorScale(), np.ones(len(errors))
-    sizes = np.maximum(np.abs(errors) / np.abs(errors).mean(), _FLOOR)
-    columns = _telling_columns(features, sizes)
-    features, blocks = features[:, columns], ranks * _BLOCKS // len(distinct) if overlap else ranks % _BLOCKS
-    scales = np.ones((1 + _MOST_TREES, len(sizes)))  # by the number of trees
-    with one_thread():
-        for is_out in (blocks == block for block in range(_BLOCKS)):
-            fitted = _boosted(_MOST_TREES, features[~is_out], sizes[~is_out])
-            scales[1:, is_out] = list(fitted.staged_predict(features[is_out]))
-        trees = int((sizes / scales + np.log(scales)).mean(axis=1).argmin())  # by the gamma deviance
-        return ErrorScale(columns, _boosted(trees, features, sizes) if trees else None), scales[trees]
+    def log_size(self, features: Array) -> Array:
+        """Return the logarithm of the size for each of [rows, features]."""
+        trees = np.arange(len(self.values))
+        nodes = np.zeros((len(features), len(trees)), int)
+        for _ in range(DEPTH):
+            is_above = np.take_along_axis(features, self.columns[trees, nodes], axis=1) > self.cuts[trees, nodes]
+            nodes = self.children[trees, nodes, is_above.astype(int)]
+        return np.asarray(self.values[trees, nodes].sum(axis=1))
 
 
-def _boosted(trees: int, features: Array, sizes: Array) -> HistGradientBoostingRegressor:
-    leaf = max(10, len(sizes) // 100)
-    settings = {"learning_rate": 0.1, "max_depth": 3, "min_samples_leaf": leaf, "max_bins": 32, "l2_regularization": 10}
-    return HistGradientBoostingRegressor("gamma", max_iter=trees, early_stopping=False, **settings).fit(features, sizes)
+class ErrorScale(NamedTuple):
+    """The trees of one model's target, with what they expect of its held-out errors."""
 
+    positions: Array  # of the errors that were learned from, among all the held-out values in a row
+    expected: Array  # the size of each, by trees that had not seen it
+    trees: Trees
 
-def _telling_columns(features: Array, sizes: Array) -> Array:
-    """Return the columns whose values, or whose distances from their mean, go most with the size of the errors."""
-    logs, centred = np.log(sizes) - np.log(sizes).mean(), features - features.mean(axis=0)
-    strengths = [np.abs(logs @ each) / (each.std(axis=0) + 1e-12) for each in (centred, np.abs(centred))]
-    return np.sort(np.argsort(-np.maximum(*strengths), kind="stable")[:_MOST_FEATURES])
+    @property
+    def arrays(self) -> list[Array]:
+        """What `from_arrays` takes."""
+        return [self.positions, self.expected, *self.trees]
+
+    @classmethod
+    def from_arrays(cls, positions: Array, expected: Array, *trees: Array) -> Self:
+        """Rebuild it from its `arrays`."""
+        return cls(positions, expected, Trees(*trees))

@@ -1,15 +1,18 @@
 """A model's predictions for rows that it was not trained on, and the file in which a run keeps them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from runner.aliases import Array
+from runner.postprocessing.error_scale import ErrorScale
 from runner.rundir import tensor_file
 from runner.rundir.atomic import replacing
 from runner.rundir.folder import RunFolder
+
+_SCALE = "error_scale:"  # before a target's name, the group of its `ErrorScale`
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class HeldOut:
         return cls(*map(np.concatenate, zip(*(part.arrays for part in parts), strict=True)))
 
     def without_features(self) -> Self:
-        """Return the rows with no features, so that they can be pooled with those of another model."""
+        """Return the rows with no features, to store them or to pool them with another model's."""
         return replace(self, features=self.features[:, :0])
 
     def take(self, rows: Array | slice) -> Self:
@@ -46,16 +49,29 @@ class HeldOut:
         return type(self)(*(array[rows] for array in self.arrays))
 
 
-def write_held_out(folder: RunFolder, held_out: Mapping[str, HeldOut]) -> None:
-    """Replace the run's held-out predictions."""
+class Validation(NamedTuple):
+    """What is known of a model's validation rows, by target."""
+
+    held_out: dict[str, HeldOut]
+    error_scales: dict[str, ErrorScale]
+
+
+def write_validation(folder: RunFolder, validation: Validation) -> None:
+    """Replace the run's file. The features stay out of it, since the user's rows can be read from them."""
+    groups: tensor_file.Arrays = {name: each.without_features().arrays for name, each in validation.held_out.items()}
+    groups |= {_SCALE + name: each.arrays for name, each in validation.error_scales.items()}
     with folder.guard.writing(folder.held_out_file), replacing(folder.held_out_file) as partial:
-        tensor_file.write(partial, {name: each.arrays for name, each in held_out.items()}, {"format": "1"})
+        tensor_file.write(partial, groups, {"format": "2"})
 
 
-def read_held_out(folder: RunFolder) -> dict[str, HeldOut] | None:
-    """Return the run's held-out predictions by target, or None if the file is missing or damaged."""
+def read_validation(folder: RunFolder) -> Validation | None:
+    """Return what the run has kept, or None if the file is missing or damaged."""
     try:
         groups = tensor_file.TensorFile(folder.held_out_file).groups()
     except (OSError, ValueError):
         return None
-    return {name: HeldOut(*arrays) for name, arrays in groups.items()}
+    scales = {name.removeprefix(_SCALE): groups.pop(name) for name in list(groups) if name.startswith(_SCALE)}
+    return Validation(
+        {name: HeldOut(*arrays) for name, arrays in groups.items()},
+        {name: ErrorScale.from_arrays(*arrays) for name, arrays in scales.items()},
+    )

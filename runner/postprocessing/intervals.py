@@ -9,14 +9,11 @@ import numpy as np
 
 from runner.aliases import Array
 from runner.data.spec import Target
-from runner.postprocessing.error_scale import ErrorScale, fit_error_scale
+from runner.postprocessing.error_scale import ErrorScale, Trees
 from runner.postprocessing.held_out import HeldOut
 
 _MOST_ERRORS = 20_000  # that are fitted to, or scaled at a time, where a target has many values in each row
 _MOST_NUMBERS = 2**23  # in the features of those
-# Held-out errors are those of single folds, and the folds' mean errs less, by how much no held-out row can show.
-# Where it gains nothing, this takes about one point off a coverage of 90%.
-_MEAN_OF_FOLDS = 0.96
 
 
 class Bounds(NamedTuple):
@@ -32,7 +29,7 @@ class Intervals:
 
     target: Target
     units: Array  # the typical error of each of a row's values
-    scales: Sequence[ErrorScale]  # of each model, since folds differ in their features
+    trees: Sequence[Trees]  # of each model, since folds differ in their features
     quantiles: tuple[float, float]  # of the errors, each divided by its unit and its scale
 
     def around(self, predicted: Array, features: Sequence[Array]) -> Bounds:
@@ -40,7 +37,7 @@ class Intervals:
         centres = self.target.standardised(predicted.astype(float).reshape(-1, *self.units.shape))
         # A target whose positions vary in number has a row for each of them.
         features = [np.repeat(each, len(centres) // len(each), axis=0) for each in features]
-        logs = [np.log(_scaled(scale, centres, each)) for scale, each in zip(self.scales, features, strict=True)]
+        logs = [_log_sizes(trees, centres, each) for trees, each in zip(self.trees, features, strict=True)]
         widths = self.units * np.exp(np.mean(logs, axis=0))
         ends = (self.target.in_units(centres + each * widths).reshape(predicted.shape) for each in self.quantiles)
         lower, upper = (each.astype(predicted.dtype) for each in ends)
@@ -52,30 +49,47 @@ def fewest_rows(coverage: float) -> int:
     return math.ceil(round(2 / (1 - coverage), 6)) - 1
 
 
-def fit_intervals(parts: Sequence[HeldOut], target: Target, coverage: float) -> Intervals:
-    """Return intervals that hold this share of new values, from the held-out rows of each model in a mean."""
-    centres = [target.standardised(part.predicted) for part in parts]
-    errors = [target.standardised(part.actual) - each for part, each in zip(parts, centres, strict=True)]
+def fit_intervals(
+    parts: Sequence[HeldOut], kept: Sequence[ErrorScale | None], target: Target, coverage: float
+) -> Intervals:
+    """Return intervals that hold this share of new values.
+
+    Args:
+        parts: The held-out rows of each model in a mean.
+        kept: The error scale of each. Where there is none, it is learned from the rows' features.
+    """
+    errors = [_errors(part, target) for part in parts]
     units = _units(np.concatenate(errors), np.concatenate([part.weights for part in parts]) > 0)
-    scales, scores = [], []
-    for part, centre, error in zip(parts, centres, errors, strict=True):
-        chosen = _sample(np.flatnonzero(part.weights > 0), part.features.shape[1])
-        relative = (error / units).ravel()[chosen]
-        features, rows = _described(chosen, centre, part.features), chosen // units.size
-        scale, unseen = fit_error_scale(features, relative, rows, overlap=units.ndim > 1)
-        scales.append(scale)
-        scores.append(relative / unseen)
+    scales = [scale or fit_error_scale(part, target, units) for part, scale in zip(parts, kept, strict=True)]
+    pairs = zip(errors, scales, strict=True)
+    scores = np.concatenate([(error / units).ravel()[scale.positions] / scale.expected for error, scale in pairs])
     tail = (1 - coverage) / 2
     # These quantiles are the ones that a further error falls below with just the given probability.
-    lower, upper = np.quantile(np.concatenate(scores), [tail, 1 - tail], method="weibull").tolist()
-    shrunk = _MEAN_OF_FOLDS if len(parts) > 1 else 1.0
-    return Intervals(target, units, scales, (lower * shrunk, upper * shrunk))
+    lower, upper = np.quantile(scores, [tail, 1 - tail], method="weibull").tolist()
+    return Intervals(target, units, [scale.trees for scale in scales], (lower, upper))
+
+
+def fit_error_scale(part: HeldOut, target: Target, units: Array | None = None) -> ErrorScale:
+    """Learn how the errors depend on the features. They are measured in `units`, by default their own mean size."""
+    from runner.postprocessing.error_trees import fit_trees
+
+    errors = _errors(part, target)
+    units = _units(errors, part.weights > 0) if units is None else units
+    chosen = _sample(np.flatnonzero(part.weights > 0), part.features.shape[1])
+    features = _described(chosen, target.standardised(part.predicted), part.features)
+    relative = (errors / units).ravel()[chosen]
+    trees, expected = fit_trees(features, relative, chosen // units.size, overlap=units.ndim > 1)
+    return ErrorScale(chosen, expected, trees)
+
+
+def _errors(part: HeldOut, target: Target) -> Array:
+    return np.asarray(target.standardised(part.actual) - target.standardised(part.predicted))
 
 
 def _units(errors: Array, counts: Array) -> Array:
     """Return the mean size of the errors at each of a row's positions, or that of all where none is known."""
     sizes = np.where(counts, np.abs(errors), 0)
-    means, overall = sizes.sum(axis=0) / np.maximum(counts.sum(axis=0), 1), sizes.sum() / counts.sum()
+    means, overall = sizes.sum(axis=0) / np.maximum(counts.sum(axis=0), 1), sizes.sum() / max(counts.sum(), 1)
     return np.where(means > 0, means, overall or 1.0)
 
 
@@ -94,9 +108,9 @@ def _described(positions: Array, centres: Array, features: Array) -> Array:
     return np.column_stack([features[rows], centres.ravel()[positions], *places]).astype(np.float32)
 
 
-def _scaled(scale: ErrorScale, centres: Array, features: Array) -> Array:
+def _log_sizes(trees: Trees, centres: Array, features: Array) -> Array:
     parts = _in_parts(centres.size, _most_errors(features.shape[1]))
-    return np.concatenate([scale(_described(each, centres, features)) for each in parts]).reshape(centres.shape)
+    return np.concatenate([trees.log_size(_described(at, centres, features)) for at in parts]).reshape(centres.shape)
 
 
 def _in_parts(count: int, size: int) -> Iterator[Array]:

@@ -1,17 +1,23 @@
-"""The probability above which the positive one of two classes is chosen."""
+"""Thresholds, which say what class is chosen for given probabilities."""
 
 import math
-from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from runner.aliases import Array, Tensor
 from runner.config.schema import ThresholdMetric
 from runner.data.targets.arithmetic import constant_like
+from runner.postprocessing.calibration import Calibration
 from runner.postprocessing.held_out import HeldOut
 
+# Of two classes, the probability above which the positive one is chosen. Of more, a number for each: the class whose
+# probability is the largest multiple of its number is chosen.
+Threshold: TypeAlias = float | tuple[float, ...]
+
 _MOST_LOGIT = 30.0  # beyond it, a probability in double precision no longer tells one cut from another
+_LEAST_WEIGHT = 1e-9  # of the largest; it keeps the thresholds between 0 and 1
 
 
 class Confusion(NamedTuple):
@@ -56,6 +62,23 @@ def fit_threshold(held_out: HeldOut, metric: ThresholdMetric) -> float:
     scores = _METRICS[metric](Confusion(positives[-1] - fn, negatives[-1] - tn, fn, tn))
     best = cuts[np.isclose(scores, scores.max(), rtol=0, atol=1e-12)]
     return 1 / (1 + math.exp(-min(best, key=abs)))
+
+
+def weighted_threshold(class_weights: Sequence[float]) -> Threshold:
+    """Return the threshold that chooses the class with the largest product of probability and weight."""
+    inverse = 1 / np.maximum(class_weights, _LEAST_WEIGHT * (max(class_weights) or 1))
+    return as_threshold(inverse / inverse.sum() if len(inverse) > 2 else inverse[1] / inverse.sum())
+
+
+def as_threshold(values: Array) -> Threshold:
+    """Return a NumPy number or vector as plain data."""
+    return tuple(values.tolist()) if values.ndim else float(values)
+
+
+def shift_to(threshold: Threshold) -> Calibration:
+    """Return the change of the outputs after which the likeliest class is the one that the threshold chooses."""
+    odds = threshold if isinstance(threshold, tuple) else [threshold / (1 - threshold)]
+    return Calibration(1.0, tuple(-math.log(each) for each in odds))
 
 
 def is_above(output: Tensor, threshold: float, gives_logits: bool) -> Tensor:

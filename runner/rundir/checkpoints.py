@@ -24,9 +24,10 @@ from runner.rundir.tensor_file import Arrays, StoredArrays, TensorFile, Unreadab
 FILE = "state.safetensors"
 AVERAGES = "averages"  # not stored as a group: those of the optimizer's arrays that are the weights' moving averages
 UNFROZEN = "unfrozen"  # the group that lists the weights that began frozen and train by now
+SWAPPED = "swapped"  # the group that lists the weights which hold their averages at present
 FROZEN = "frozen"  # a key of the state: the positions of the model's arrays that are stored once for all checkpoints
 _FROZEN_DIGEST = "frozen_sha256"
-FOR_PREDICTION = ("model", "vocabulary", AVERAGES, UNFROZEN)
+FOR_PREDICTION = ("model", "vocabulary", AVERAGES, UNFROZEN, SWAPPED)
 _HOOKS = "hooks"  # a key of the state or, if that is too large for the header, a group with its JSON
 _MAX_STATE = 10_000_000
 

@@ -113,7 +113,7 @@ def prepare(
     agreement.require_same_config(cluster, config)
     hooks = hook_setup.make_hooks(config.hooks, extra_hooks)
     data = given.data if given else _read_data(config, context or LoadContext(), fingerprint, reporter, cluster)
-    check_postprocessing(config.training, data, reporter.warn)
+    check_postprocessing(config.training, data)
     in_force = _start_runtime(config.training, is_new, reporter, cluster)
     mode = agreement.compile_mode_for(config.training, cluster.replicas, is_new, reporter.note)
 

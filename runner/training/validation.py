@@ -56,7 +56,7 @@ class Validator:
         Afterwards the model has the last weights.
         """
         engine, hooks, has_test = self._services.engine, self._services.hooks, "test" in self._splits
-        fitter = PostprocessingFitter(self._services, self._splits, self._settings)
+        fitter = PostprocessingFitter(self._services, self._splits)
         if not has_test and not fitter.has_work:
             return
         self._services.reporter.stage("Testing" if has_test else "Predicting the validation split")

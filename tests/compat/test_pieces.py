@@ -11,7 +11,19 @@ import tensorflow as tf
 from keras import callbacks as keras_callbacks
 from keras import layers as keras_layers
 
-from runner.compat import callbacks, datasets, layers, metrics, models, optimizers, replicas, seeds, session, tensorflow
+from runner.compat import (
+    averages,
+    callbacks,
+    datasets,
+    layers,
+    metrics,
+    models,
+    optimizers,
+    replicas,
+    seeds,
+    session,
+    tensorflow,
+)
 from runner.compat.patching import patched
 
 
@@ -113,7 +125,7 @@ def test_an_optimizers_averages_and_rate_are_found_through_loss_scaling():
     model, inner = dense(), keras.optimizers.SGD(0.5, use_ema=True)
     scaling = keras.optimizers.LossScaleOptimizer(inner)
     scaling.build(model.trainable_weights)
-    assert [average.shape for _, average in optimizers.moving_averages(scaling)] == [(2, 2), (2,)]
+    assert [average.shape for _, average in averages.moving_averages(scaling)] == [(2, 2), (2,)]
     assert (float(optimizers.rate_variable(scaling)), optimizers.first_plain(scaling)) == (0.5, inner)
     scheduled = keras.optimizers.SGD(keras.optimizers.schedules.ExponentialDecay(1.0, 1, 0.5))
     assert (optimizers.rate_variable(scheduled), optimizers.rate_at(scheduled, 2)) == (None, 0.25)

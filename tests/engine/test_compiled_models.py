@@ -29,7 +29,8 @@ def test_it_resumes_exactly_and_its_probabilities_get_no_second_softmax():
     assert [row["learning_rate"] for row in run.history] == [0.05, 0.025, 0.0125]
     np.save("x.npy", X)
     assert cli("predict", run.path, "x.npy", "-o", "p.npz").exit_code == 0
-    np.testing.assert_allclose(np.load("p.npz")["probabilities"], run.load_model()(X), atol=1e-6)
+    unweighted = run.load_model()(X).numpy() / [2, 1, 1]
+    np.testing.assert_allclose(np.load("p.npz")["probabilities"], unweighted / unweighted.sum(1)[:, None], atol=1e-6)
     assert json.loads(cli("evaluate", run.path, "--json").stdout) == pytest.approx(run.stats["test"])
     assert resume(run, "training.epochs=4", "optimizer.learning_rate=0.2").history[-1]["learning_rate"] == 0.2
 

@@ -152,7 +152,7 @@ def test_an_unfinished_run_answers_as_the_finished_one_and_a_resume_refits(finis
         np.testing.assert_array_equal(ours, theirs)
     resume(copy, "training.threshold=0.8", "training.calibrate=false")
     labels, shares = predicted(copy)
-    assert (copy.stats["calibration"], copy.stats["threshold"]) == (None, 0.8)
+    assert (copy.stats["calibration"]["temperature"], copy.stats["threshold"]) == (1.0, 0.8)
     assert (labels == (shares > 0.8)).all()
     assert copy.stats["test"]["f1"] == pytest.approx(metrics.f1_score(Y, labels))
 
@@ -205,10 +205,3 @@ def test_what_cannot_apply_is_refused(classes, model, settings, message):
     x, y = blobs(classes=classes or 2)
     with pytest.raises(runner.ConfigError, match=message):
         train_on(runner.Data((x, y if classes else x[:, 0])), model, *settings)
-
-
-@pytest.mark.parametrize("calibrate", [False, True])
-def test_class_weights_get_a_warning_unless_they_are_calibrated(calibrate, capsys):
-    settings = "training.class_weights=balanced", f"training.calibrate={calibrate}", "training.epochs=1"
-    train_on(runner.Data(blobs()), "mlp", *settings, "data.test_fraction=0")
-    assert ("distorts the probabilities" in capsys.readouterr().err) != calibrate

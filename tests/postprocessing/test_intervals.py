@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+from sklearn.ensemble import HistGradientBoostingRegressor
 
+from runner.compat.sklearn import tree_tables
 from runner.data.spec import Target
+from runner.postprocessing.error_scale import DEPTH, Trees
 from runner.postprocessing.held_out import HeldOut
-from runner.postprocessing.intervals import fewest_rows, fit_intervals
+from runner.postprocessing.intervals import fewest_rows, fit_error_scale, fit_intervals
 
 VALUE = Target("regression", (), 1)
 
@@ -19,7 +22,8 @@ def rows(count, seed, spread=lambda x: 0.2 + 2 * (x[:, 1:2] > 0), shape=(1,), wi
 
 
 def bounds(parts, new, target=VALUE, coverage=0.9):
-    lower, upper = fit_intervals(parts, target, coverage).around(new.predicted, [new.features] * len(parts))
+    intervals = fit_intervals(parts, [None] * len(parts), target, coverage)
+    lower, upper = intervals.around(new.predicted, [new.features] * len(parts))
     assert ((lower <= new.predicted) & (new.predicted <= upper)).all()
     return (lower <= new.actual) & (new.actual <= upper), upper - lower
 
@@ -31,6 +35,25 @@ def test_they_cover_the_share_and_follow_the_spread(folds, coverage, width):
     is_noisy = new.features[:, 1] > 0
     assert covered.mean() == pytest.approx(coverage, abs=0.03)
     assert widths[is_noisy].mean() > 4 * widths[~is_noisy].mean()
+
+
+def test_the_intervals_of_folds_are_as_wide_as_those_of_one_model_with_the_same_errors():
+    part, new = rows(2000, 0), rows(100, 1)
+    np.testing.assert_allclose(bounds([part] * 3, new)[1], bounds([part], new)[1], rtol=0.005)
+
+
+def test_a_kept_error_scale_stands_in_for_the_features():
+    part, new = rows(500, 0), rows(100, 1)
+    kept = fit_intervals([part.without_features()], [fit_error_scale(part, VALUE)], VALUE, 0.9)
+    lower, upper = kept.around(new.predicted, [new.features])
+    np.testing.assert_array_equal(upper - lower, bounds([part], new)[1])
+
+
+def test_trees_as_arrays_predict_as_scikit_learn_does():
+    part, new = rows(300, 0), rows(200, 1).features
+    model = HistGradientBoostingRegressor("gamma", max_iter=8, max_depth=DEPTH, min_samples_leaf=40)
+    model.fit(part.features, np.abs(part.actual - part.predicted)[:, 0])
+    np.testing.assert_allclose(np.exp(Trees(*tree_tables(model)).log_size(new)), model.predict(new), rtol=1e-12)
 
 
 def test_few_rows_cover_the_share_on_average():

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 import tensorflow as tf
+from safetensors.numpy import load_file
 
 import runner
 from tests.helpers import assert_resumes_exactly, cli, prepare, train, write
@@ -76,6 +77,13 @@ def test_intervals_cover_new_rows_without_the_runs_data(logged):
     assert cli("predict", logged.path, "new.csv", "--interval", 0.9, "-o", "found.npz").exit_code == 0
     with np.load("found.npz") as arrays:
         np.testing.assert_equal(dict(arrays), {each.name: each.to_numpy() for each in found})
+
+
+def test_no_input_can_be_read_from_the_held_out_file(logged):
+    arrays = load_file(logged.path / "held_out.safetensors").values()
+    by_row = [each.reshape(1200, -1) for each in arrays if len(each) == logged.stats["held_out_rows"] == 1200]
+    # A prediction, a target, a weight, a position and an expected error
+    assert sorted(each.shape[1] for each in by_row) == [0, 1, 1, 1, 1, 1]
 
 
 def test_the_intervals_of_folds_rest_on_every_row():

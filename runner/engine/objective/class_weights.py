@@ -9,7 +9,7 @@ import tensorflow as tf
 from runner.aliases import Array, Tensor
 from runner.compat.layers import keras_mask
 from runner.data.prepare import PreparedData
-from runner.data.spec import DataSpec, unnamed
+from runner.data.spec import DataSpec, Target, unnamed
 from runner.data.splits import ArraySplit, Batch, map_batch
 from runner.data.streams.probing import training_batches
 from runner.data.targets.soft_labels import are_soft, distribution_of
@@ -33,13 +33,20 @@ def add_class_weights(
         raise bad_setting(_PATH, f"needs one classification target, but the data has {len(classifiers)}.")
     for head in classifiers:
         if isinstance(setting, str):
-            counts = _class_counts(head, data, model)
-            head.class_weights = (counts.sum() / np.count_nonzero(counts) / np.where(counts, counts, 1)).tolist()
+            head.class_weights = balanced_weights(head, data, model)
         else:
-            head.class_weights = in_class_order(setting, [str(label) for label in head.target.classes or ()])
+            head.class_weights = in_class_order(setting, head.target)
 
 
-def in_class_order(setting: dict[str, float], names: list[str]) -> list[float]:
+def balanced_weights(head: Head, data: PreparedData, model: keras.Model) -> list[float]:
+    """Return the weights that give every class the same total in the training split."""
+    counts = _class_counts(head, data, model)
+    return [float(each) for each in counts.sum() / np.count_nonzero(counts) / np.where(counts, counts, 1)]
+
+
+def in_class_order(setting: dict[str, float], target: Target) -> list[float]:
+    """Return the weights of a mapping from labels, with 1 for a class that it leaves out."""
+    names = [str(label) for label in target.classes or ()]
     spellings = {name.lower(): name for name in names} | {name: name for name in names}
     for label in setting:
         if label not in spellings:

@@ -14,6 +14,7 @@ from runner.errors import KeyPath, bad_setting, suggest
 from runner.models.keras_objects import split_name
 from runner.plugins.names import name_key
 from runner.postprocessing.calibration import Calibration
+from runner.postprocessing.threshold import Threshold
 
 NO_LOSS = "none"
 RESERVED = ("loss", "step", "epoch", "seconds", "learning_rate", "kind", "rows", "weight", "outputs")
@@ -32,7 +33,7 @@ class Head:
     loss_weight: float = 1.0
     class_weights: list[float] | None = None
     calibration: Calibration | None = None  # this and the threshold are set only to score a trained model
-    threshold: float | None = None
+    threshold: Threshold | None = None
     metrics: dict[str, Metric] = field(default_factory=dict)
     entries_by_label: dict[str, Entry] = field(default_factory=dict)
     modes: dict[str, Mode] = field(default_factory=dict)

@@ -12,7 +12,7 @@ from runner.compat.metrics import has_from_logits
 from runner.data.spec import Target
 from runner.errors import bad_setting
 from runner.postprocessing.calibration import Calibration
-from runner.postprocessing.threshold import is_above
+from runner.postprocessing.threshold import Threshold, is_above, shift_to
 
 WeightedSum = tuple[Tensor, Tensor]  # a total and its weight
 
@@ -108,8 +108,10 @@ class TargetBatch:
         """Return the batch with its outputs calibrated."""
         return replace(self, output=calibration.of_output(self.output, self.target, self.gives_logits))
 
-    def decided_at(self, threshold: float) -> "TargetBatch":
-        """Return the batch with logits that only say which of two classes the threshold chooses."""
+    def decided_at(self, threshold: Threshold) -> "TargetBatch":
+        """Return the batch with outputs that only say which class the threshold chooses."""
+        if isinstance(threshold, tuple):
+            return self.calibrated(shift_to(threshold))
         is_positive = is_above(self.output, threshold, self.gives_logits)
         return replace(self, gives_logits=True, output=as_floats(tf.where(is_positive, 1, -1)))
 

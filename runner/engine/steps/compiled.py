@@ -44,6 +44,11 @@ class CompiledSteps(Steps):
         self._latest: dict[tuple[bool, str], _LatestValue] = {}
         super().__init__(model, optimizers_of(model)[0], _LogsAsMetrics([]), spec, list(augment))
 
+    @property
+    def class_weights(self) -> dict[str, list[float]]:
+        classifiers = (name for name, target in self.spec.targets.items() if target.task == "classification")
+        return {name: list(self._class_weights.values()) for name in classifiers} if self._class_weights else {}
+
     def train(self, batch: Batch, rate: tf.Tensor) -> StepLog:
         if self.takes_rate:
             self.optimizer.learning_rate = rate

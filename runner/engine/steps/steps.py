@@ -67,6 +67,11 @@ class Steps:
         return [*self.named.values()] or [self.optimizer]
 
     @property
+    def class_weights(self) -> dict[str, list[float]]:
+        """The weight of each class in the training loss, for the targets that have any."""
+        return {head.name: head.class_weights for head in self.objective.heads if head.class_weights}
+
+    @property
     def rate_shape(self) -> tuple[int, ...]:
         """The shape of what `train` takes as its rate: a number, or one for each of several optimizers."""
         return (len(self.named),) if len(self.named) > 1 else ()

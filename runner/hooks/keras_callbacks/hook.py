@@ -1,7 +1,7 @@
 """The hook that calls Keras callbacks."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
 import keras
 import numpy as np
@@ -9,8 +9,9 @@ from keras.callbacks import Callback
 
 from runner.aliases import JsonObject
 from runner.compat import callbacks as compat
+from runner.compat.averages import averaged, has_swapped, set_swapped
 from runner.compat.optimizers import rate_variable
-from runner.config.schema import Mode
+from runner.config.schema import COMPILED, Mode
 from runner.hooks.base import Gauge, Hook, Values
 from runner.hooks.context import Context, MetricNames
 from runner.hooks.keras_callbacks.logs import as_number, to_logs
@@ -28,6 +29,7 @@ class KerasCallbacks(Hook):
         self.callbacks, self._verbose = list(callbacks), verbose
         self._by_train_batch = [each for each in callbacks if compat.needs_batches(each, "train")]
         self._by_test_batch = [each for each in callbacks if compat.needs_batches(each, "test")]
+        self._swappers = [each for each in callbacks if isinstance(each, keras.callbacks.SwapEMAWeights)]
         self._states: list[CallbackState] = []
         self._saved: list[JsonObject] = []
         self._modes: Mapping[str, str] = {}
@@ -76,6 +78,7 @@ class KerasCallbacks(Hook):
     def before_train(self, context: Context) -> None:
         with self._sharing_rate(context, keep_changes=not self._saved):  # a resume has what the first start set
             self._begin()
+        self._note_swaps(context)
 
     def before_epoch(self, context: Context) -> None:
         self._epoch, self._batch = context.epochs_completed, 0
@@ -168,9 +171,24 @@ class KerasCallbacks(Hook):
             return
         with self._sharing_rate(context):
             for callback in callbacks:
-                getattr(callback, method)(*arguments)
+                with self._weights_for(callback, method, context):
+                    getattr(callback, method)(*arguments)
                 if context.model.stop_training:
                     context.request_stop(f"{type(callback).__name__} stopped the training")
+        self._note_swaps(context)
+
+    def _weights_for(self, callback: Callback, method: str, context: Context) -> AbstractContextManager[None]:
+        """Have ModelCheckpoint save the weights that were scored. Where the user swaps them, all is as under `fit`."""
+        training, model = context.config["training"], context.model
+        saves = isinstance(callback, keras.callbacks.ModelCheckpoint) and method.endswith(("epoch_end", "batch_end"))
+        if not saves or self._swappers or training["loss"] == COMPILED or not training["use_averages"]:
+            return nullcontext()
+        return averaged(model.optimizers.values() if "optimizers" in context.config else [model.optimizer])
+
+    def _note_swaps(self, context: Context) -> None:
+        """Tell the run where the averages are, so that it doesn't swap them a second time."""
+        if self._swappers:
+            set_swapped(context.model.optimizer, any(map(has_swapped, self._swappers)))
 
     @contextmanager
     def _sharing_rate(self, context: Context, keep_changes: bool = True) -> Iterator[None]:

@@ -22,6 +22,7 @@ from runner.inference.evaluate.outcomes import Entries, Sample, Sampler, outcome
 from runner.inference.evaluate.scorer import Scorer
 from runner.inference.trained import Trained
 from runner.models.building import has_forward_pass, overrides, own_session
+from runner.postprocessing.threshold import Threshold
 from runner.results.evaluation import Baseline, Breakdown, Evaluation, Importance, Interval
 
 
@@ -116,11 +117,12 @@ class Assessment:
 
     @cached_property
     def _scorer(self) -> Scorer:
+        thresholds = self._trained.postprocessing.thresholds
         if self._is_compiled:
-            return CompiledScorer(self._config, self._trained.spec, self._trained.members[0].model)
-        return self._deciding_at(self._trained.postprocessing.thresholds)
+            return CompiledScorer(self._config, self._trained.spec, self._trained.members[0].model, thresholds)
+        return self._deciding_at(thresholds)
 
-    def _deciding_at(self, thresholds: Mapping[str, float]) -> Scorer:
+    def _deciding_at(self, thresholds: Mapping[str, Threshold]) -> Scorer:
         heads = (head for head in make_heads(self._config, self._trained.spec) if head.loss or head.metrics)
         return Scorer(self._config, [replace(head, threshold=thresholds.get(head.name)) for head in heads])
 
@@ -195,7 +197,8 @@ class Assessment:
             self._caveats.append(f"The model's loss is compared without its weights' penalty: {loss}.")
         baselines, comparable = [], bootstrap.intervals(metrics, self._penalty)
         for name, rival in rivals.items():
-            scorer = self._deciding_at(rival.thresholds) if rival.thresholds else self._scorer
+            thresholds = self._trained.postprocessing.thresholds | rival.thresholds
+            scorer = self._deciding_at(thresholds) if rival.thresholds else self._scorer
             scores = scorer.scores(rival.outcomes)
             verdicts = bootstrap.verdicts(scorer, rival.outcomes, {key: scores[key] for key in comparable})
             baselines.append(Baseline(name, scores, verdicts))

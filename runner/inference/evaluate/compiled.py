@@ -1,5 +1,6 @@
 """Reporting on a model that its author has compiled, whose loss and metrics are not the config's."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import keras
@@ -17,18 +18,22 @@ from runner.engine.steps.compiled import as_compiled_for
 from runner.inference.evaluate.outcomes import Outcome
 from runner.inference.evaluate.scorer import Scorer, Tensors
 from runner.plugins.names import name_key
+from runner.postprocessing.threshold import Threshold, shift_to
 
 _VALUE_LOSSES = ("meansquared", "meanabsolute", "huber", "logcosh")
 
 
 class CompiledScorer(Scorer):
-    """Scores the predictions for a single target by the loss and the metrics that were given to `compile`."""
+    """Scores the predictions for a single target by the loss and the metrics that were given to `compile`.
 
-    def __init__(self, config: Config, spec: DataSpec, model: keras.Model) -> None:
+    Those know no threshold, so they get outputs that have it in them, like the ones that the model itself scores.
+    """
+
+    def __init__(self, config: Config, spec: DataSpec, model: keras.Model, thresholds: Mapping[str, Threshold]) -> None:
         is_scored = len(spec.targets) == 1 and model.compiled and model.loss is not None
         heads = [Head(name, target, spec.output == "logits") for name, target in spec.targets.items() if is_scored]
         super().__init__(config, heads)
-        self._spec, self._model = spec, model
+        self._spec, self._model, self._thresholds = spec, model, thresholds
 
     @property
     def modes(self) -> dict[str, Mode]:
@@ -36,9 +41,11 @@ class CompiledScorer(Scorer):
         return {"loss": "min", **known}
 
     def _measure(self, inputs: Tensors, exact: bool) -> StepLog:
-        (batch,) = inputs.values()
+        (head,), (batch,) = self._heads, inputs.values()
+        output, threshold = batch["output"], self._thresholds.get(head.name)
+        output = shift_to(threshold).of_output(output, head.target, head.gives_logits) if threshold else output
         labels = as_compiled_for(self._model, self._spec, batch["labels"])
-        scored = labels, batch["output"], batch.get("weights")
+        scored = labels, output, batch.get("weights")
         log = StepLog(tf.cast(tf.shape(labels)[0], self._floats), training=False)
         log.add_mean("loss", compiled_loss(self._model, *scored))
         if metrics := compiled_metrics(self._model):

@@ -102,11 +102,12 @@ def _scale(subject: Subject, name: str, size: Array) -> Array | float:
 
 def _is_close_call(subject: Subject, name: str, probabilities: Array, tolerance: float) -> Array:
     """Return where rounding may rightly change the label."""
-    target = subject.targets[name]
+    target, threshold = subject.targets[name], subject.trained.postprocessing.thresholds.get(name, 0.5)
     if target.is_multiclass:
+        probabilities = probabilities / threshold / (probabilities / threshold).sum(-1, keepdims=True)
         return np.asarray(np.diff(np.sort(probabilities)[..., -2:])[..., 0] < 2 * tolerance)
     positive = probabilities[..., 1] if target.is_binary else probabilities
-    return np.asarray(np.abs(positive - subject.trained.postprocessing.thresholds.get(name, 0.5)) < tolerance)
+    return np.asarray(np.abs(positive - threshold) < tolerance)
 
 
 def _gap(found: Array, expected: Array) -> Array:

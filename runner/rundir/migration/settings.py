@@ -1,6 +1,9 @@
 """The settings under which an earlier format's arithmetic goes on bit for bit."""
 
+import re
+
 from runner.aliases import JsonObject
+from runner.config.values import flatten
 
 
 def former_settings(config: JsonObject, version: int) -> JsonObject:
@@ -10,5 +13,28 @@ def former_settings(config: JsonObject, version: int) -> JsonObject:
     """
     settings: JsonObject = {}
     if version < 2:
-        settings["training.batch_norm_on_single_row"] = True
+        settings |= {"training.batch_norm_on_single_row": True, "training.calibrate": False, "training.threshold": None}
+    if version < 3:
+        settings |= _of_format_2({key: value for key, value in flatten(config).items() if value})
     return settings
+
+
+def _of_format_2(given: JsonObject) -> JsonObject:
+    """Return them for the flat settings that are switched on, among which a sweep has its parameters."""
+    is_script = _component(given, "model") == "script"  # whose outputs are no probabilities of ours
+    has_class_weights = any("class_weights" in key for key in given) and not is_script
+    optimizers = str([value for key, value in given.items() if "optimizer" in key]).lower()
+    is_schedule_free = "schedulefree" in re.sub("[-_]", "", optimizers) and not is_script
+    has_ema = any(key.endswith("use_ema") for key in given)
+    settings: JsonObject = {
+        "training.undo_class_weights": not has_class_weights,
+        "training.use_averages": has_ema or not is_schedule_free,
+    }
+    sweeps_model = any(re.match(r"sweep\.parameters\.model(\.name|$)", key) for key in given)
+    if (_component(given, "model"), _component(given, "data")) == ("pretrained", "table") and not sweeps_model:
+        settings["model.tokenizer"] = "keras_hub"
+    return settings
+
+
+def _component(given: JsonObject, section: str) -> str:
+    return str(given.get(f"{section}.name", given.get(section))).lower()

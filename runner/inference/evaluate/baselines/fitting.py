@@ -21,7 +21,7 @@ from runner.errors import UsageError
 from runner.inference.evaluate.baselines.estimators import Linear, Predict, Rows, TooLargeError, Trees, fit_target
 from runner.inference.evaluate.baselines.features import Columns, Features, Matrix, row_cost
 from runner.inference.evaluate.examples import Examples, Part, Splits, sampled
-from runner.inference.trained import Trained, class_names
+from runner.inference.trained import Trained
 from runner.postprocessing.held_out import HeldOut
 
 _MOST_ROWS = 500_000
@@ -158,10 +158,10 @@ def _as_ids(column: Column) -> Column:
 
 
 def _class_weights(training: Mapping[str, object], target: Target, y: Array) -> Array | float:
-    """Return each row's class weight, unless the run's calibration has undone those weights."""
-    setting = None if training.get("calibrate") else training.get("class_weights")
+    """Return each row's class weight, unless the run has undone those weights. Its thresholds then apply them."""
+    setting = None if training["calibrate"] or training["undo_class_weights"] else training["class_weights"]
     if isinstance(setting, dict):
-        return np.array(in_class_order(setting, class_names(target)))[y]
+        return np.array(in_class_order(setting, target))[y]
     return compute_sample_weight("balanced", y) if setting else 1.0
 
 
