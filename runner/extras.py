@@ -1,6 +1,9 @@
 """The optional libraries, by the name of the extra that installs them."""
 
+import shlex
+from importlib import metadata
 from importlib.util import find_spec
+from pathlib import Path
 
 from runner.errors import UsageError
 
@@ -13,8 +16,12 @@ _MODULES = {
 
 
 def install_command(extra: str) -> str:
-    """Return the command that installs an extra."""
-    return f"pip install 'tf-runner[{extra}]'"
+    """Return a command that installs an extra from any folder. No index has this package, so it can't be named."""
+    clone = Path(__file__).resolve().parents[1]
+    if (clone / "pyproject.toml").is_file():
+        return shlex.join(["pip", "install", "-e", f"{clone}[{extra}]"])
+    listed = (each.partition(";") for each in metadata.requires("tf-runner") or ())
+    return shlex.join(["pip", "install", *(name.strip() for name, _, marker in listed if extra in marker)])
 
 
 def has_extra(extra: str) -> bool:

@@ -1,6 +1,10 @@
+import atexit
 import gc
+import os
+import shutil
 import signal
 import sys
+import tempfile
 
 import pytest
 from hypothesis import settings
@@ -25,6 +29,9 @@ tf.config.set_logical_device_configuration(
 for number in SIGNALS:
     if signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, lambda *_: None)
+
+os.environ["XDG_STATE_HOME"] = tempfile.mkdtemp(prefix="state")  # not the developer's own
+atexit.register(shutil.rmtree, os.environ["XDG_STATE_HOME"], ignore_errors=True)
 
 collect_ignore = ["extras", "gpu"]  # unless it is named, as by `make test-extras`
 pytest.register_assert_rewrite("tests.helpers")

@@ -1,6 +1,5 @@
 """`runner compare`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -27,15 +26,15 @@ def command(
 ) -> None:
     """Rank runs, and show the settings that differ."""
     with reporting_errors():
-        from runner.display.console import progress_console, results_console, say
+        from runner.display.console import progress_console, results_console, results_stream, say
         from runner.display.terminal.comparison import print_comparison, write_comparison_csv
         from runner.results.comparison import compare
         from runner.results.selection import Condition, Selection
         from runner.rundir.atomic import strict_json
 
         outputs.require_one_form(json=as_json, csv=as_csv)
-        outputs.check_files(plot, html)
         comparison = compare(runs, Selection([*map(Condition.parse, where or ())], tag or (), top))
+        outputs.check_files(plot, html, [each.path for each in comparison.runs])
         for warning in (*(f"Left out: {cause}" for cause in comparison.unreadable.values()), *comparison.warnings):
             say(progress_console(), warning, "warning: ", "yellow")
         if plot:
@@ -49,6 +48,6 @@ def command(
         if as_json:
             print(strict_json(comparison.to_json(), indent=2))
         elif as_csv:
-            write_comparison_csv(sys.stdout, comparison)
+            write_comparison_csv(results_stream(), comparison)
         else:
             print_comparison(results_console(), comparison)

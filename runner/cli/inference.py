@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, redirect_stdout
@@ -54,8 +55,8 @@ def evaluate_command(
         from runner.inference.evaluate import Extras, evaluate
         from runner.rundir.atomic import strict_json
 
-        check_files(None, html)
         path, settings = path_and_overrides(source, overrides)
+        check_files(None, html, [run], [path] if path else [])
         extras = Extras(intervals or bool(html) or not as_json, baselines, importance, diagnostics=bool(html))
         with _opened(run, checkpoint, with_optimizer=True) as (trained, reporter):
             evaluation = evaluate(trained, path, split, settings, reporter, extras)
@@ -89,16 +90,17 @@ def predict_command(
 ) -> None:
     """Predict on new data, with one output row for each input row."""
     with reporting_errors():
+        from runner.display.console import results_stream
         from runner.display.live.reporter import PlainReporter
         from runner.inference.inputs import read_blocks
         from runner.inference.predict import Predictor
         from runner.inference.prediction_files import require_known_format, write_csv, write_predictions
+        from runner.rundir.ownership import require_replaceable
 
-        if output and output.resolve() == source.resolve():
-            raise UsageError(f"--output {output} is the input. Choose another name; --keep copies columns.")
         if output:
+            require_replaceable(output, [run], [source])
             require_known_format(output)
-        results = sys.stdout
+        results = results_stream()
         with _opened(run, checkpoint) as (trained, reporter):
             # A live view would draw over predictions that go to the terminal.
             shown = reporter if output or not results.isatty() else PlainReporter(reporter.console)
@@ -126,7 +128,9 @@ def export_command(
     """Write a model that runs without runner, and check it against the run."""
     with reporting_errors():
         from runner.display.console import results_console, say
+        from runner.rundir.ownership import require_replaceable
 
+        require_replaceable(output, [run])
         _check_export_name(output)
         with _opened(run, checkpoint) as (trained, reporter):
             reporter.stage("Exporting")
@@ -142,7 +146,7 @@ def export_command(
 def _check_export_name(output: Path) -> None:
     suffix = output.suffix.lower()
     is_file = suffix in (".keras", ".onnx", ".tflite")
-    if output.exists() and not (output.is_dir() and not is_file and not any(output.iterdir())):
+    if os.path.lexists(output) and not (output.is_dir() and not is_file and not any(output.iterdir())):
         raise UsageError(f"{output} already exists, and is left as it is. Choose another name.")
     if suffix in (".h5", ".hdf5", ".pb", ".pt"):
         raise UsageError(

@@ -34,9 +34,11 @@ def command(
         from runner.cli import starters
         from runner.display.console import progress_console, results_console, say
         from runner.display.live.panel import make_reporter
+        from runner.rundir.ownership import require_replaceable
 
         if output.exists():
             raise UsageError(f"{output} already exists, and is left as it is. Choose another name with --output.")
+        require_replaceable(output)
         path, settings = path_and_overrides(data, overrides)
         if (time is None) != (horizon is None):
             raise UsageError("A forecast needs both --time COLUMN and --horizon N, the number of steps ahead.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,13 +24,19 @@ def require_one_form(**flags: bool) -> None:
         raise UsageError(f"Choose {given[0]} or {given[1]}, not both.")
 
 
-def check_files(plot: Path | None, html: Path | None = None) -> None:
+def check_files(
+    plot: Path | None, html: Path | None = None, runs: Sequence[Path] = (), inputs: Sequence[Path] = ()
+) -> None:
     """Check the names given to --plot and --html. Requiring the ending keeps a typo from overwriting other files."""
+    from runner.rundir.ownership import require_replaceable
+
     for option, file, endings in (("--plot", plot, (".png", ".svg", ".pdf")), ("--html", html, (".html", ".htm"))):
         if file and file.suffix.lower() not in endings:
             raise UsageError(f"{option} {file}: the name must end in {', '.join(endings[:-1])} or {endings[-1]}.")
         if file and file.is_dir():
             raise UsageError(f"{option} {file} is a folder. Give a file's name.")
+        if file:
+            require_replaceable(file, runs, inputs)
 
 
 def write_plot(file: Path, drawing: Drawing) -> None:
@@ -42,9 +49,8 @@ def write_plot(file: Path, drawing: Drawing) -> None:
 def write_file(file: Path, content: bytes) -> None:
     """Write or replace `file`, creating its folder, and tell the user."""
     from runner.display.console import progress_console, say
-    from runner.rundir.atomic import explaining_write_errors, write_atomically
+    from runner.rundir.atomic import replacing
 
-    with explaining_write_errors(file):
-        file.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(file, content, durable=False)
+    with replacing(file) as partial:
+        partial.write_bytes(content)
     say(progress_console(), f"Wrote {file}.")

@@ -1,6 +1,5 @@
 """`runner stats`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -27,7 +26,7 @@ def command(
         from runner.rundir.atomic import strict_json
 
         outputs.require_one_form(json=as_json, csv=as_csv)
-        outputs.check_files(plot, html)
+        outputs.check_files(plot, html, [run])
         if watch:
             from runner.display.console import progress_console
             from runner.display.live import watch as watching
@@ -45,22 +44,22 @@ def command(
 
 
 def _print_run(summary: JsonObject, folder: Path, as_csv: bool) -> None:
-    from runner.display.console import results_console
+    from runner.display.console import results_console, results_stream
     from runner.display.csv_output import write_csv
     from runner.display.terminal.report import print_report
 
     if as_csv:
-        write_csv(sys.stdout, summary["history"], ["epoch", "step"])
+        write_csv(results_stream(), summary["history"], ["epoch", "step"])
     else:
         print_report(results_console(), summary, folder)
 
 
 def _print_sweep(summary: JsonObject, folder: Path, as_csv: bool) -> None:
-    from runner.display.console import results_console
+    from runner.display.console import results_console, results_stream
     from runner.display.terminal.sweep import print_sweep, write_trials_csv
 
     if as_csv:
-        write_trials_csv(sys.stdout, summary)
+        write_trials_csv(results_stream(), summary)
     else:
         print_sweep(results_console(), summary, folder)
 

@@ -85,6 +85,7 @@ def _merge_bases(top: Document, chain: tuple[Path, ...]) -> Document:
     """Return `top` merged onto all that it extends. `chain` holds its own file, if it has one."""
     document = Document({}, {(): top.places[()]})
     for rank, part in enumerate(_with_bases(top, chain, itertools.count(1))):
+        document.files += part.files
         places = {path: replace(place, rank=rank) for path, place in part.places.items()}
         for key, value in part.values.items():
             _merge(document, (key,), value, places)

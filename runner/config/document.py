@@ -44,6 +44,7 @@ class Document:
     renamed: set[KeyPath] = field(default_factory=set)  # components whose `name` a later file or override changed
     replaced: set[KeyPath] = field(default_factory=set)  # keys that a later file or override gave again
     environment: Environment | None = None  # None: that of this process
+    files: list[Path] = field(default_factory=list)  # that it was read from
 
     @property
     def keeps_data(self) -> bool:

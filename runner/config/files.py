@@ -26,7 +26,7 @@ def read_file(path: Path, error_prefix: str = "") -> Document:
         raise ConfigError(f"{path}:1: a config is a mapping, with lines such as `data: digits` and `model: mlp`.")
     if _is_stored_config(path):
         values = without_templates(values)
-    return Document(cast(JsonObject, values or {}), places | {(): Place(str(path), folder)})
+    return Document(cast(JsonObject, values or {}), places | {(): Place(str(path), folder)}, files=[path.absolute()])
 
 
 def _read_text(path: Path, error_prefix: str) -> str:

@@ -31,6 +31,16 @@ class _SafeStream:
         return getattr(self.stream, name)
 
 
+class _Terminal(_SafeStream):
+    def write(self, text: str) -> int:
+        return super().write(safe(text))
+
+
+def results_stream() -> IO[str]:
+    """Return standard output for data such as CSV. A terminal shows its control characters as text."""
+    return cast(IO[str], _Terminal(sys.stdout)) if sys.stdout.isatty() else sys.stdout
+
+
 def make_console(stream: IO[str]) -> Console:
     """Return a console on `stream` that reads no markup in what it prints."""
     # In a notebook too, write to the stream: rich would make each line an output cell of its own.

@@ -75,6 +75,10 @@ class Snapshot:
             f"{folder}/{self.modules[name].file_name(name)}" if name in self.modules else name for name in self.entries
         ]
 
+    def originals(self) -> list[Path]:
+        """Return where the modules were read from."""
+        return [module.original for module in self.modules.values()]
+
     def edited(self) -> list[Path]:
         """Return the originals that have changed since they were read."""
         return [module.original for module in self.modules.values() if module.is_edited()]

@@ -2,11 +2,13 @@
 
 import csv
 import site
+import sys
 import sysconfig
 import traceback
 from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
+from types import ModuleType
 
 
 @cache
@@ -64,3 +66,9 @@ def user_traceback(error: BaseException) -> str:
     frames = traceback.format_list(user_frames(error))
     message = "".join(traceback.format_exception_only(error)).replace("\x1b[1m", "").replace("\x1b[0m", "")
     return "".join(["Traceback (your code only; --debug shows all):\n", *frames, message]).rstrip()
+
+
+def imported_user_files() -> list[Path]:
+    """Return the script that is running, and the user's own modules that it has imported."""
+    files = (vars(module).get("__file__") for module in list(sys.modules.values()) if type(module) is ModuleType)
+    return [Path(file).resolve() for file in files if file and "site-packages" not in file and is_user_file(file)]

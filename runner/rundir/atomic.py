@@ -1,10 +1,13 @@
 """Writes that leave either the old file or the new one, whenever the process or the machine dies."""
 
 import errno
+import glob
 import json
 import math
 import os
 import shutil
+import socket
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,7 +16,7 @@ from typing import Any
 from runner.errors import RunnerError
 
 PARTIAL = ".partial"
-_NO_SPACE = (errno.ENOSPC, errno.EDQUOT)
+_NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _NO_SYNC = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EBADF, errno.EACCES, errno.EPERM)
 
 
@@ -31,22 +34,37 @@ class DiskFullError(RunnerError):
 
 def is_disk_full(error: BaseException) -> bool:
     """Return whether `error` means that a disk or a quota is full."""
-    return isinstance(error, DiskFullError) or (isinstance(error, OSError) and error.errno in _NO_SPACE)
+    return isinstance(error, DiskFullError) or _lack_of_space(error) is not None
+
+
+def _lack_of_space(error: BaseException | None) -> str | None:
+    """Return the system's words for it. Libraries pass them on as text, or fail again as they clean up."""
+    while error:
+        code = getattr(error, "errno", None)
+        if found := next((each for each in _NO_SPACE if each == code or os.strerror(each) in str(error)), None):
+            return os.strerror(found)
+        error = error.__cause__ or error.__context__
+    return None
 
 
 @contextmanager
-def explaining_write_errors(path: Path) -> Iterator[None]:
+def explaining_write_errors(path: Path | str) -> Iterator[None]:
     """Turn an `OSError` in the block into a `RunnerError` that names `path` and the cause."""
     try:
+        with explaining_full_disk(path):
+            yield
+    except OSError as error:
+        raise RunnerError(f"Can't write {path}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def explaining_full_disk(path: Path | str) -> Iterator[None]:
+    """Turn any error that a full disk has caused into a `DiskFullError` that names `path`."""
+    try:
         yield
-    except RunnerError:
-        raise
     except Exception as error:
-        # TensorFlow and `shutil.copytree` pass the system's error on as text only.
-        if full := next((cause for cause in map(os.strerror, _NO_SPACE) if cause in str(error)), None):
-            raise DiskFullError(f"Can't write {path}: {full}.") from error
-        if isinstance(error, OSError):
-            raise RunnerError(f"Can't write {path}: {error.strerror or error}.") from error
+        if not isinstance(error, DiskFullError) and (cause := _lack_of_space(error)):
+            raise DiskFullError(f"Can't write {path}: {cause}.") from error
         raise
 
 
@@ -96,7 +114,7 @@ def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> Non
 
     `durable=False` skips waiting for the disk, for a file that can be rebuilt.
     """
-    with explaining_write_errors(path), temporary(path) as partial:
+    with explaining_write_errors(path), _temporary(partial_name(path.absolute())) as partial:
         if durable:
             write_durably(partial, content)
         else:
@@ -110,19 +128,30 @@ def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> Non
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path for a file or a folder, and rename it to `path` if the block succeeds.
 
-    It has the name of `path` and lies in a hidden folder of its own, so that whatever a killed writer put beside it
-    is removed with that folder the next time.
+    It has the name of `path`, and lies in a hidden folder of this writer's own. So of several writers the last wins
+    whole, and whatever a killed one has left is removed with its folder the next time.
     """
-    with explaining_write_errors(path), temporary(path) as folder:
-        folder.mkdir()
+    prefix = f".{path.name[:100]}.{socket.gethostname()}."
+    folder = path.absolute().with_name(f"{prefix}{os.getpid()}.{threading.get_native_id()}{PARTIAL}")
+    with explaining_write_errors(path), _temporary(folder):
+        _delete_abandoned(folder.parent, prefix)
+        folder.mkdir(parents=True)
         yield folder / path.name
         (folder / path.name).replace(path)
 
 
+def _delete_abandoned(folder: Path, prefix: str) -> None:
+    import psutil
+
+    for other in folder.glob(f"{glob.escape(prefix)}*{PARTIAL}"):
+        process = other.name.removeprefix(prefix).partition(".")[0]
+        if process.isdecimal() and not psutil.pid_exists(int(process)):
+            shutil.rmtree(other, ignore_errors=True)
+
+
 @contextmanager
-def temporary(path: Path) -> Iterator[Path]:
-    """Yield the `partial_name` of `path`, and delete whatever is there before and after the block."""
-    partial = partial_name(path.absolute())
+def _temporary(partial: Path) -> Iterator[Path]:
+    """Delete whatever is at this path before and after the block."""
     delete(partial)
     try:
         yield partial

@@ -4,7 +4,7 @@ import itertools
 import json
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -12,6 +12,7 @@ from pathlib import Path
 from runner.config import yaml_io
 from runner.errors import RunnerError, UsageError
 from runner.plugins.snapshot import Snapshot
+from runner.rundir import privacy
 from runner.rundir.atomic import (
     PARTIAL,
     advising_resume,
@@ -34,6 +35,10 @@ _MODEL_FILES = "model"  # a folder in source/
 _BACKUP = "run.json.bak"
 _STARTING = f".start{PARTIAL}"  # tells a start that was killed from a run that has lost its run.json
 _MADE_BEFORE_RECORD = {"config.yaml", "metrics.jsonl", "checkpoints", "tensorboard", SOURCE, _FOLDS, _BACKUP}
+_CALLBACKS = "callbacks"
+OWN_NAMES = _MADE_BEFORE_RECORD - {_FOLDS} | {
+    *("run.json", "stats.json", "held_out.safetensors", "media", "mlflow", _CALLBACKS)
+}
 
 
 class DamagedRecordError(RunnerError):
@@ -61,6 +66,7 @@ class RunFolder:
         self.held_out_file = self.path / "held_out.safetensors"
         self.source = self.path / SOURCE
         self.script_file = self.source / self.SCRIPT_FILE
+        self.callback_files = self.path / _CALLBACKS
         self.folds_folder = self.path / _FOLDS
         self.mean_file = self.folds_folder / "mean.json"  # the results of the folds' mean
         self.guard = FolderGuard(self.shown)
@@ -140,13 +146,17 @@ class RunFolder:
         return f"To start over: runner train {self.shown}/config.yaml"
 
     @contextmanager
-    def claim(self) -> Iterator[None]:
-        """Create the folder for a new run, clear it of leftovers, and hold its lock during the block."""
+    def claim(self, sources: Iterable[Path]) -> Iterator[None]:
+        """Create the folder for a new run, clear it of leftovers, and hold its lock during the block.
+
+        It is no more readable than `sources`, the files and folders that go into it.
+        """
         self.require_unused()
         with explaining_write_errors(self.shown):
             self.path.mkdir(parents=True, exist_ok=True)
         with self.locked():
             self.require_unused()  # another process may have been quicker
+            privacy.restrict(self.path, sources)
             with self.guard.writing(self.shown):
                 (self.path / _STARTING).touch()
                 self._clear_leftovers()
@@ -161,7 +171,19 @@ class RunFolder:
     def locked(self) -> Iterator[None]:
         """Hold the folder's lock during the block. Its writes then stop if the folder is moved or replaced."""
         with advising_resume(self.shown, self.holds_run), hold_lock(self.path, self.guard):
-            yield
+            self._copy_linked_logs()
+            try:
+                yield
+            finally:
+                if self.guard.is_in_place():
+                    privacy.restrict_contents(self.path)
+
+    def _copy_linked_logs(self) -> None:
+        """Make each file that is changed in place this run's own, if it is a link, as after `cp -al`."""
+        for pattern in ("metrics.jsonl", "tensorboard/events.*", "mlflow/outbox.jsonl", f"{_CALLBACKS}/*"):
+            for file in self.path.glob(pattern):
+                if file.is_symlink() or (file.is_file() and file.stat().st_nlink > 1):
+                    self.write_file(file, file.read_bytes() if file.is_file() else b"")
 
     def _clear_leftovers(self) -> None:
         for name in _MADE_BEFORE_RECORD:

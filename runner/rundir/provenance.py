@@ -1,8 +1,10 @@
 """Where a run came from: library versions, hardware and the state of the git checkout."""
 
 import hashlib
+import os
 import platform
 import subprocess
+from collections.abc import Iterable
 from datetime import datetime
 from importlib import metadata
 from pathlib import Path
@@ -48,19 +50,27 @@ def hardware(accelerators: list[str]) -> JsonObject:
     }
 
 
-def git_state(folder: Path) -> tuple[JsonObject | None, bytes]:
-    """Return the commit that is checked out around `folder` (None outside git), and the diff of tracked files."""
-    commit = _git(folder, "rev-parse", "HEAD")
+def git_state(folder: Path, code: Iterable[Path] = ()) -> tuple[JsonObject | None, bytes]:
+    """Return the commit that is checked out around `folder` (None outside git), and the uncommitted changes to `code`.
+
+    Changes to any other file are none of the run's business, and may be secrets.
+    """
+    top = Path(os.fsdecode(_git(folder, "rev-parse", "--show-toplevel").strip()))
+    # The settings of a repository can name commands, so one that came inside a run's folder is not asked.
+    is_received = any((each / name).exists() for each in (top, *top.parents) for name in ("run.json", "sweep.json"))
+    commit = b"" if is_received else _git(folder, "rev-parse", "HEAD")
     if not commit:
         return None, b""
-    diff = _git(folder, "diff", "--no-ext-diff", "--no-textconv", "--no-color", "HEAD")
-    return {"commit": commit.decode().strip(), "dirty": bool(diff)}, diff
+    compare = ("diff", "--no-ext-diff", "--no-textconv", "--no-color")
+    files = [str(file) for file in code if file.is_relative_to(top) and file.is_file()]
+    state = {"commit": commit.decode().strip(), "dirty": bool(_git(top, *compare, "--name-only", "HEAD"))}
+    return state, _git(top, *compare, "HEAD", "--", *files) if files else b""
 
 
 def _git(folder: Path, *arguments: str) -> bytes:
     """Return the output of a git command, or nothing if it fails."""
     try:
-        command = ["git", "--no-optional-locks", *arguments]
+        command = ["git", "--no-optional-locks", "--literal-pathspecs", *arguments]
         return subprocess.run(command, cwd=folder, capture_output=True, timeout=10, check=True).stdout
     except (OSError, subprocess.SubprocessError):
         return b""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar
 
 from runner.aliases import JsonObject, Note
@@ -20,6 +21,7 @@ from runner.rundir.sweep_folder import SweepRecord
 from runner.sweep.executor.base import TaskContext
 from runner.training.hooks import setup as hook_setup
 from runner.training.setup import Experiment, load_config, prepare
+from runner.training.start import files_read
 
 _MOST_PROBES = 128
 _MOST_MODELS = 32
@@ -36,6 +38,7 @@ class Findings:
     accelerators: list[str]
     checked: JsonObject
     plugins: Snapshot  # with the modules that they turned out to import
+    files: list[Path]  # of the config and the data
 
 
 def check_without_tensorflow(sweep: Sweep, note: Note) -> None:
@@ -90,7 +93,8 @@ class CheckSpace:
         checked: JsonObject = {"point": point, "data_fingerprint": experiment.data.fingerprint.to_json()}
         checked["preprocessing"] = experiment.data.spec.preprocessing or None
         threads, onednn = experiment.config.training.threads, experiment.config.training.onednn
-        return Findings(objective, mode, threads, onednn, experiment.engine.info.accelerators, checked, self.plugins)
+        accelerators = experiment.engine.info.accelerators
+        return Findings(objective, mode, threads, onednn, accelerators, checked, self.plugins, files_read(experiment))
 
     def _check_models(self, built: Experiment, first: Document, points: list[Point], context: TaskContext) -> None:
         """Build the different models at `points`, since Keras checks the names of layers and losses only then."""

@@ -19,7 +19,7 @@ from runner.errors import UsageError
 from runner.hooks.mlflow.delivery import catch_up
 from runner.pausing import Pause
 from runner.plugins.snapshot import Snapshot
-from runner.rundir import provenance
+from runner.rundir import privacy, provenance
 from runner.rundir.atomic import advising_resume
 from runner.rundir.folder import RunFolder
 from runner.rundir.sweep_folder import SweepFolder, SweepRecord
@@ -75,7 +75,7 @@ def start(
         assert findings  # nothing interrupts the check
         record = _new_record(sweep.name or config.stem, sweep, findings, jobs, options)
         folder = SweepFolder(run_dir or RunFolder.make_fresh(record.name).shown)
-        if _create(folder, record, findings.plugins, or_join):
+        if _create(folder, record, findings, or_join):
             _run_trials(folder, record, sweep, executor, options, check_data=False)
             return folder
     return start(config, overrides, run_dir, options, or_join=True)  # another machine was quicker
@@ -158,7 +158,7 @@ def _new_record(name: str, sweep: Sweep, findings: Findings, jobs: int, options:
     )
 
 
-def _create(folder: SweepFolder, record: SweepRecord, plugins: Snapshot, or_join: bool) -> bool:
+def _create(folder: SweepFolder, record: SweepRecord, findings: Findings, or_join: bool) -> bool:
     """Write a new sweep's files. Returns False if `or_join` is set and another process has already done so.
 
     sweep.json comes last, since the folder is a sweep from then on.
@@ -168,8 +168,10 @@ def _create(folder: SweepFolder, record: SweepRecord, plugins: Snapshot, or_join
             return False
         folder.require_unused()
         shutil.rmtree(folder.source, ignore_errors=True)
-        RunFolder(folder.path).write_source(plugins.files())
+        privacy.restrict(folder.path, [*findings.plugins.originals(), *findings.files])
+        RunFolder(folder.path).write_source(findings.plugins.files())
         folder.write_record(record)
+        privacy.restrict_contents(folder.path)
     return True
 
 

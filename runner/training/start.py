@@ -12,6 +12,7 @@ from runner.config.stored.added_keys import with_defaults
 from runner.config.stored.kept_data import kept_files
 from runner.display.live.reporter import Plan
 from runner.plugins.snapshot import Snapshot
+from runner.plugins.user_code import imported_user_files
 from runner.results.summary import newest_state
 from runner.rundir import provenance
 from runner.rundir.folder import RunFolder
@@ -37,10 +38,11 @@ def run_new(
     sources: dict[str, bytes],
 ) -> RunFolder:
     """Make the folder of a prepared experiment, with further files in source/, and train in it."""
-    record, diff = new_record(requested, experiment, launch)
+    code = imported_user_files() if RunFolder.SCRIPT_FILE in sources else plugins.originals()
+    record, diff = new_record(requested, code, experiment, launch)
     with launch.pause.catching_signals():
         folder = RunFolder(run_dir) if run_dir else RunFolder.make_fresh(requested.name)
-        with folder.claim():
+        with folder.claim([*code, *files_read(experiment)]):
             folder.write_source(sources | kept_files(requested.document))
             folder.write_model_files(experiment.model_files)
             folder.create(record, plugins, diff)
@@ -95,9 +97,14 @@ def has_begun(source: ConfigSource, overrides: Sequence[str], run_dir: Path, lau
     return True
 
 
-def new_record(requested: Config, experiment: Experiment, launch: Launch) -> tuple[RunRecord, bytes]:
-    """Return the content of run.json, and the uncommitted changes of the git checkout around the config."""
-    git, diff = provenance.git_state(requested.document.place(()).folder)
+def files_read(experiment: Experiment) -> list[Path]:
+    """Return the config's files, and the data's. Of a folder of images, the first stand for the rest."""
+    return [*experiment.config.document.files, *experiment.data.fingerprint.files[:100]]
+
+
+def new_record(requested: Config, code: list[Path], experiment: Experiment, launch: Launch) -> tuple[RunRecord, bytes]:
+    """Return the content of run.json, and the uncommitted changes to the files of `code`."""
+    git, diff = provenance.git_state(requested.document.place(()).folder, code)
     record = RunRecord(
         name=requested.name,
         command=launch.command,

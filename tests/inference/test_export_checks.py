@@ -9,6 +9,7 @@ import tensorflow as tf
 from keras import layers
 
 import runner
+from runner.extras import install_command
 from tests.exports import export, refusal
 from tests.helpers import blobs, cli, train, train_on
 
@@ -140,4 +141,4 @@ def test_an_encoder_takes_raw_pixels_and_any_other_part_its_own_inputs(name):
 
 def test_onnx_without_its_extra_gives_the_install_command(home, monkeypatch):
     monkeypatch.setattr("runner.extras.find_spec", lambda name: None)
-    assert "pip install 'tf-runner[onnx]'" in refusal(runner.load_run(home / "blobs"), "m.onnx")
+    assert install_command("onnx") in refusal(runner.load_run(home / "blobs"), "m.onnx")

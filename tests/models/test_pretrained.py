@@ -1,5 +1,6 @@
 """What needs no keras-hub. The rest is in tests/extras."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import yaml
 from PIL import Image
 
 import runner
+from runner.extras import install_command
 from tests.helpers import cli, train, train_on
 from tests.pictures import save_picture
 
@@ -31,7 +33,7 @@ def test_init_picks_it_for_photos_or_mentions_it(monkeypatch, installed, side, m
     set_installed(monkeypatch, installed)
     result, config = init(side)
     assert (config["model"]["name"], config["data"]["size"]) == (model, [size, size])
-    assert ("tf-runner[pretrained]" in result.stderr) == mentioned
+    assert (install_command("pretrained") in result.stderr) == mentioned
 
 
 def test_init_writes_the_settings_that_it_is_given_and_training_names_the_missing_extra(monkeypatch):
@@ -39,7 +41,7 @@ def test_init_writes_the_settings_that_it_is_given_and_training_names_the_missin
     _, config = init(8, "model.name=pretrained", "model.preset=mine", "model.frozen=false")
     assert config["model"] == {"name": "pretrained", "preset": "mine", "frozen": False}
     assert config["optimizer"]["rate_factors"].keys() == {"backbone/*"}
-    with pytest.raises(runner.RunnerError, match=r"pip install 'tf-runner\[pretrained\]'"):
+    with pytest.raises(runner.RunnerError, match=re.escape(install_command("pretrained"))):
         train("config.yaml")
 
 

@@ -1,6 +1,9 @@
 import errno
 import os
 import stat
+import subprocess
+import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -17,8 +20,10 @@ def write_like_an_export(partial):
 
 
 def test_nothing_that_a_killed_writer_left_blocks_the_next():
-    killed = replacing(Path("model.keras"))
-    write_like_an_export(killed.__enter__())  # and never left
+    kill = "import os, pathlib; from runner.rundir.atomic import replacing; "
+    kill += "with_it = replacing(pathlib.Path('model.keras')); with_it.__enter__().touch(); os._exit(0)"
+    subprocess.run([sys.executable, "-c", kill], check=True)
+    assert len(list(Path().iterdir())) == 1
     with replacing(Path("model.keras")) as partial:
         write_like_an_export(partial)
     assert [(file.name, file.read_text()) for file in Path().iterdir()] == [("model.keras", "new")]
@@ -27,11 +32,22 @@ def test_nothing_that_a_killed_writer_left_blocks_the_next():
 @pytest.mark.parametrize("leave", [Path.touch, Path.mkdir, lambda path: path.symlink_to("gone/x")])
 def test_a_leftover_of_any_kind_is_replaced(leave):
     leave(Path(".a.partial"))
-    leave(Path(".b.partial"))
     write_atomically(Path("a"), b"new")
-    with replacing(Path("b")) as partial:
-        partial.write_text("new")
-    assert {file.name: file.read_text() for file in Path().iterdir()} == {"a": "new", "b": "new"}
+    assert {file.name: file.read_text() for file in Path().iterdir()} == {"a": "new"}
+
+
+def test_two_writers_of_one_file_each_write_their_own():
+    def write_whole():
+        with replacing(Path("out.csv")) as partial:
+            partial.write_text("second")
+
+    with replacing(Path("out.csv")) as partial:
+        partial.write_text("first")
+        other = threading.Thread(target=write_whole)
+        other.start()
+        other.join()
+        assert (Path("out.csv").read_text(), partial.read_text()) == ("second", "first")
+    assert {file.name: file.read_text() for file in Path().iterdir()} == {"out.csv": "first"}
 
 
 def fail_to_sync_folders(monkeypatch, code):

@@ -9,6 +9,7 @@ import pytest
 from runner.display.console import progress_console
 from runner.display.live.reporter import Reporter
 from runner.errors import UsageError
+from runner.extras import install_command
 from runner.sweep.executor import pool, workers
 from runner.sweep.executor.base import WorkerDiedError, WorkerSettings
 from runner.sweep.executor.capacity import capacity_for, gpu_seats
@@ -35,7 +36,7 @@ def test_more_than_there_is_is_refused(monkeypatch):
 
 def test_ray_without_its_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setattr("runner.extras.find_spec", lambda name: None)
-    assert "tf-runner[ray]" in cli("sweep", config({"parameters": {RATE: [0.1]}}), "--ray", "auto").stderr
+    assert install_command("ray") in cli("sweep", config({"parameters": {RATE: [0.1]}}), "--ray", "auto").stderr
 
 
 @dataclass

@@ -7,8 +7,11 @@ import keras
 
 from runner.aliases import JsonObject, Note
 from runner.config.checking import Checker
+from runner.config.compose import OVERRIDE_RANK
+from runner.config.document import Document
 from runner.config.schema import Config, Named, plain_settings
 from runner.errors import KeyPath, bad_setting, suggest
+from runner.hooks.keras_callbacks.files import ConfiguredCallbacks
 from runner.models.keras_objects import classes_in, construct, split_name
 from runner.plugins.names import find_name
 from runner.plugins.registry import CALLBACKS
@@ -19,11 +22,16 @@ _PATH_SETTINGS = ("filename", "filepath", "log_dir", "directory")
 _FUNCTION_CALLBACKS = ("LambdaCallback", "LearningRateScheduler")
 
 
-def make_callbacks(config: Config, note: Note) -> tuple[list[keras.callbacks.Callback], list[Named]]:
-    """Return the callbacks, and their entries as they are to be stored: with their paths made absolute."""
+def make_callbacks(config: Config, note: Note) -> tuple[ConfiguredCallbacks, list[Named]]:
+    """Return the hook that calls them, and their entries as they are to be stored: with their paths made absolute."""
     checker = Checker(config.document, note)
     made = [_make(entry, ("callbacks", index), checker) for index, entry in enumerate(config.callbacks)]
-    return [callback for callback, _ in made], [entry for _, entry in made]
+    are_typed = [_is_typed(config.document, ("callbacks", index)) for index in range(len(made))]
+    return ConfiguredCallbacks([callback for callback, _ in made], are_typed), [entry for _, entry in made]
+
+
+def _is_typed(document: Document, path: KeyPath) -> bool:
+    return any(document.place((*path, key)).rank == OVERRIDE_RANK for key in _PATH_SETTINGS)
 
 
 def _make(entry: Named, path: KeyPath, checker: Checker) -> tuple[keras.callbacks.Callback, JsonObject]:

@@ -44,7 +44,7 @@ def train(config: Composed, folds: int, run_dir: Path | None, launch: Launch) ->
         checked = _check(executor, CheckNew(config, _shared(launch)), launch)
         with launch.pause.catching_signals():
             folder = RunFolder(run_dir) if run_dir else RunFolder.make_fresh(checked.record.name)
-            with folder.claim():
+            with folder.claim([*checked.plugins.originals(), *checked.files]):
                 folder.folds_folder.mkdir()
                 folder.write_source(kept_files(config.document))
                 folder.create(checked.record, checked.plugins, checked.diff)
@@ -94,7 +94,7 @@ def _fork(parent: RunFolder, folder: RunFolder, request: Request, launch: Launch
 @contextmanager
 def _copied(parent: RunFolder, folder: RunFolder, origins: Origins) -> Iterator[RunFolder]:
     """Yield the fork's folder, locked, with a paused fork of each fold."""
-    with folder.claim():
+    with folder.claim([parent.path]):
         folder.folds_folder.mkdir()
         for number, origin in origins.items():
             fork_paused(origin, folder.fold(number))

@@ -56,6 +56,7 @@ class Checked:
     digests: list[str]  # of the data's files
     memory: int  # the bytes that a fold's process needs at least
     diff: bytes = b""
+    files: Sequence[Path] = ()  # of the config and the data
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,10 @@ class CheckNew:
     def __call__(self, context: TaskContext) -> Checked:
         launch = self.shared.launch(context)
         with start.new_experiment(self.config, (), None, launch) as (requested, plugins, experiment):
-            record, diff = start.new_record(requested, experiment, launch)
-            return replace(_checked(record, requested, plugins, experiment), diff=diff)
+            record, diff = start.new_record(requested, plugins.originals(), experiment, launch)
+            return replace(
+                _checked(record, requested, plugins, experiment), diff=diff, files=start.files_read(experiment)
+            )
 
 
 @dataclass(frozen=True)

@@ -145,15 +145,18 @@ def _needed_checkpoints(origin: Origin) -> list[Checkpoint]:
 @contextmanager
 def _copied(parent: RunFolder, folder: RunFolder, checkpoints: list[Checkpoint]) -> Iterator[RunFolder]:
     """Yield the fork's folder, locked, with these checkpoints and the parent's other files."""
-    with folder.claim():
+    with folder.claim([parent.path]):
         for checkpoint in checkpoints:
             folder.checkpoints.save(checkpoint)
         checkpoints.clear()  # which closes the parent's files
         for file in (parent.config_file, parent.log.path):
             if file.exists():
                 folder.write_file(folder.path / file.name, file.read_bytes())
-        for name in (parent.source.name, "tensorboard", "media"):
+        # A model that a callback has saved may be from after the fork's step. A log is cut back to it.
+        later = shutil.ignore_patterns("*.keras", "*.h5")
+        for name in (parent.source.name, "tensorboard", "media", parent.callback_files.name):
             if (parent.path / name).is_dir():
                 with folder.guard.writing(folder.path / name):
-                    shutil.copytree(parent.path / name, folder.path / name, dirs_exist_ok=True)
+                    ignore = later if name == parent.callback_files.name else None
+                    shutil.copytree(parent.path / name, folder.path / name, ignore=ignore, dirs_exist_ok=True)
         yield folder
