@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from runner import secrets
 from runner.cli.common import INTERRUPTED
 from runner.errors import RunnerError, UsageError
 from runner.pausing import Pause
@@ -148,7 +149,7 @@ def _show_summary(folder: RunFolder, pause: Pause) -> int:
 def _abort(error: RunnerError) -> None:
     from runner.display.console import safe
 
-    quit_at_once(error.exit_code, f"error: {safe(error)}\n")
+    quit_at_once(error.exit_code, f"error: {safe(secrets.hide(str(error)))}\n")
 
 
 def quit_at_once(code: int = INTERRUPTED, message: str = "") -> None:

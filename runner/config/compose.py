@@ -8,7 +8,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from runner.config import yaml_io
-from runner.config.document import Document, Place, is_component_section, is_optimizer_section, split_key, walk
+from runner.config.document import (
+    MAX_FILES,
+    OVERRIDE_RANK,
+    Document,
+    Place,
+    is_component_section,
+    is_optimizer_section,
+    split_key,
+    walk,
+)
 from runner.config.files import read_file
 from runner.config.paths import expand_home
 from runner.config.references.expansion import expand_references
@@ -17,12 +26,9 @@ from runner.config.values import to_plain
 from runner.errors import ConfigError, KeyPath, dotted
 from runner.plugins.names import name_key
 
-MAX_FILES = 100
-
 ConfigSource = str | os.PathLike[str] | Mapping[str, object]
 
 
-OVERRIDE_RANK = MAX_FILES + 1
 RANGE_KEYS = ("min", "max", "log", "points", "step")
 
 
@@ -58,7 +64,7 @@ def compose(
         source: A YAML file's path, or a mapping of the same shape.
         overrides: Texts of the form KEY=VALUE.
         label: What errors call a mapping, in place of a file's name.
-        stored: The mapping holds final values, as a run's record does, so `${` in it is ordinary text.
+        stored: The mapping holds final values, as a run's record does, so only a `Template` in it is a reference.
         expand: False leaves the references for `expand_references`.
     """
     if isinstance(source, Composed):
@@ -86,6 +92,7 @@ def _merge_bases(top: Document, chain: tuple[Path, ...]) -> Document:
     document = Document({}, {(): top.places[()]})
     for rank, part in enumerate(_with_bases(top, chain, itertools.count(1))):
         document.files += part.files
+        document.variables |= part.variables
         places = {path: replace(place, rank=rank) for path, place in part.places.items()}
         for key, value in part.values.items():
             _merge(document, (key,), value, places)

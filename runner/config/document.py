@@ -11,6 +11,8 @@ from runner.config.paths import expand_home
 from runner.errors import ConfigError, KeyPath, SettingError
 
 KEPT_DATA = "source/data_frame.parquet"  # the `data.path` of a run that holds its data
+MAX_FILES = 100
+OVERRIDE_RANK = MAX_FILES + 1
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Place:
     folder: Path  # what a relative path written here is relative to
     rank: int = 0  # a file outranks those it extends, and overrides outrank files
     text: str | None = None  # a scalar as typed, for a setting that wants `1.10` as text
+    # If the value came from the environment, the text that gives it again. Empty for an item of a variable's list.
+    template: str | None = None
 
     def resolve(self, path: str | Path) -> Path:
         """Return the absolute form of a path that was written here."""
@@ -29,7 +33,7 @@ class Place:
 
 @dataclass(frozen=True)
 class Environment:
-    """The variables that a config names, None if unset, and the working directory, as a sweep found them."""
+    """The working directory in which a sweep began, and the variables that it doesn't read again: None if unset."""
 
     variables: dict[str, str | None]
     folder: Path
@@ -45,6 +49,7 @@ class Document:
     replaced: set[KeyPath] = field(default_factory=set)  # keys that a later file or override gave again
     environment: Environment | None = None  # None: that of this process
     files: list[Path] = field(default_factory=list)  # that it was read from
+    variables: set[str] = field(default_factory=set)  # that it has read
 
     @property
     def keeps_data(self) -> bool:

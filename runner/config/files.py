@@ -2,13 +2,14 @@
 
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
 from runner.aliases import JsonObject
 from runner.config import yaml_io
 from runner.config.document import Document, Place
-from runner.config.references.templates import without_templates
+from runner.config.environment import with_references
 from runner.config.text import KNOWN_ENCODINGS, UTF_8, detect_encoding
 from runner.errors import ConfigError, closest
 
@@ -24,8 +25,8 @@ def read_file(path: Path, error_prefix: str = "") -> Document:
     values, places = yaml_io.parse(_read_text(path, error_prefix), lambda line: Place(f"{path}:{line}", folder))
     if values is not None and not isinstance(values, dict):
         raise ConfigError(f"{path}:1: a config is a mapping, with lines such as `data: digits` and `model: mlp`.")
-    if _is_stored_config(path):
-        values = without_templates(values)
+    if (variables := _stored_variables(path)) is not None:
+        values = with_references(values, variables)
     return Document(cast(JsonObject, values or {}), places | {(): Place(str(path), folder)}, files=[path.absolute()])
 
 
@@ -51,19 +52,14 @@ def _without_code_fence(text: str) -> str:
     return text.rstrip().removesuffix("\n```") + "\n" if opened else text
 
 
-def _is_stored_config(path: Path) -> bool:
-    """Whether a run or a sweep wrote the file, which then holds final values.
-
-    `yaml_io.dump` marks text with `${` as literal, but folders of format 1 have no such marks.
-    """
+def _stored_variables(path: Path) -> list[str] | None:
+    """Return the variables that the file refers to if a run or a sweep wrote it. Any other `${` in it is text."""
     file = path.resolve()
-    if file.name not in _STORED_CONFIGS:
-        return False
-    record, field = _STORED_CONFIGS[file.name]
-    try:
-        return field in json.loads(file.with_name(record).read_bytes())  # not just any file of that name
-    except (OSError, ValueError, TypeError):
-        return False
+    with suppress(OSError, ValueError, TypeError, KeyError):
+        name, field = _STORED_CONFIGS[file.name]
+        if field in (record := json.loads(file.with_name(name).read_bytes())):  # not just any file of that name
+            return list(record.get("environment", ()))
+    return None
 
 
 def _advice(path: Path) -> str:

@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 
 from runner.aliases import JsonObject
 from runner.config.checking import Checker
-from runner.config.compose import OVERRIDE_RANK, assign
-from runner.config.document import Document, Place, key_path, split_key
+from runner.config.compose import assign
+from runner.config.document import OVERRIDE_RANK, Document, Place, key_path, split_key
+from runner.config.environment import conceal, with_references
 from runner.config.references.expansion import expand_on_the_way, expand_references, fix_environment
 from runner.config.references.lookup import templates_in
 from runner.config.references.templates import Template
@@ -57,7 +58,7 @@ class Sweep:
     @property
     def name(self) -> str | None:
         """The config's `name`, unless it has none or each trial has its own."""
-        name = self.document.values.get("name")
+        name = self.document.place(("name",)).template or self.document.values.get("name")
         return str(name) if name and not self.names_its_runs else None
 
     @property
@@ -75,10 +76,10 @@ class Sweep:
 
         An outer key applies before an inner one, and the choice of a component before its settings.
         """
-        document = copy.deepcopy(self.document)
+        document, variables = copy.deepcopy(self.document), self.document.variables
         for key in sorted(point, key=lambda key: (len(split_key(key)), not chooses_component(key, [point[key]]))):
             place = self.document.place(("sweep", "parameters", key))
-            assign(document, key, point[key], Place(place.label, place.folder, _SWEEP_RANK))
+            assign(document, key, with_references(point[key], variables), Place(place.label, place.folder, _SWEEP_RANK))
         expand_references(document)
         del document.values["sweep"]
         return document
@@ -128,6 +129,7 @@ def expand_for_sweep(document: Document) -> None:
     for path in (*templates_in(document, ("sweep",)), *templates_in(document, ("plugins",))):
         cause = "is read once for the whole sweep, so it can't refer to a swept setting."
         raise ConfigError(f"{document.place(path).label}: {dotted(path)}: {cause}")
+    conceal(document, ("sweep", "parameters"))  # each trial's values are stored and shown
 
 
 def require_one_split(sweep: Sweep) -> None:

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from runner.aliases import JsonObject
+from runner.config.references.templates import Template
 
 
 def to_plain(value: object) -> Any:
@@ -20,7 +21,7 @@ def to_plain(value: object) -> Any:
     """
     if isinstance(value, enum.Enum):
         return to_plain(value.value)
-    if value is None or isinstance(value, bool):
+    if value is None or isinstance(value, bool | Template):
         return value
     if isinstance(value, str | os.PathLike):
         return str(value)

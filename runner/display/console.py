@@ -8,6 +8,8 @@ from typing import IO, cast
 from rich.console import Console
 from rich.text import Text
 
+from runner import secrets
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -68,5 +70,6 @@ def say(console: Console, message: str, label: str = "", style: str = "") -> Non
 
     `style` applies to the `label`, such as "warning: ", or to the message if there is none.
     """
-    line = Text.assemble((label, f"bold {style}"), safe(message)) if label else Text(safe(message), style)
+    text = safe(secrets.hide(message))
+    line = Text.assemble((label, f"bold {style}"), text) if label else Text(text, style)
     console.print(line, soft_wrap=True)

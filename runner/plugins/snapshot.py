@@ -3,12 +3,14 @@
 import ast
 import importlib.util
 import json
+import os
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
+from runner import secrets
 from runner.errors import KeyPath, RunnerError, bad_setting
 from runner.plugins.user_code import is_installed_by_pip, is_user_file
 
@@ -54,7 +56,7 @@ class Snapshot:
             manifest = json.loads((folder / MANIFEST).read_text())
             snapshot = cls(manifest["entries"])
             for name, original in manifest["originals"].items():
-                module = snapshot.modules[name] = SourceModule(Path(original), b"")
+                module = snapshot.modules[name] = SourceModule(Path(os.path.expandvars(original)), b"")
                 module.copy = folder.absolute() / module.file_name(name)
                 module.source = module.copy.read_bytes()
         except (OSError, ValueError, KeyError) as error:
@@ -65,7 +67,7 @@ class Snapshot:
         """Return the content of the files to store, by relative path, with the manifest last."""
         if not self.entries:
             return {}
-        originals = {name: str(module.original) for name, module in self.modules.items()}
+        originals = {name: secrets.hide(str(module.original)) for name, module in self.modules.items()}
         manifest = json.dumps({"entries": self.entries, "originals": originals}, indent=2).encode()
         return {module.file_name(name): module.source for name, module in self.modules.items()} | {MANIFEST: manifest}
 

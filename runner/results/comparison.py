@@ -10,6 +10,7 @@ from itertools import compress
 from pathlib import Path
 
 from runner.aliases import JsonObject
+from runner.config.environment import stamped
 from runner.config.values import flatten
 from runner.errors import RunnerError, UsageError
 from runner.results.folds import mean_and_spread
@@ -150,7 +151,8 @@ def _each_once(paths: Iterator[Path]) -> list[Path]:
 def _read(path: Path) -> Entry:
     folder = RunFolder(path)
     summary = summarize(folder)
-    settings = {key: value for key, value in flatten(summary["config"]).items() if key not in ("name", "tags")}
+    config = stamped(summary["config"], summary["provenance"]["environment"])
+    settings = {key: value for key, value in flatten(config).items() if key not in ("name", "tags")}
     if sources := sorted(folder.source.rglob("*.py")):  # the same config on edited code is another experiment
         settings["plugins.code"] = hashlib.sha256(b"\0".join(map(Path.read_bytes, sources))).hexdigest()[:8]
     if steps := {change["step"] for change in summary["changes"] if change["key"] != "tags"}:

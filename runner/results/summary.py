@@ -32,7 +32,7 @@ def summarize(folder: RunFolder) -> Summary:
     summary: Summary = finite_or_none(
         {
             "name": record.name,
-            "tags": record.config.get("tags", []),
+            "tags": [tags] if isinstance(tags := record.config.get("tags", []), str) else tags,  # a variable's list
             "status": status,
             "stop_reason": record.stop_reason,
             **_position(state, log["validation"] + log["training"]),
@@ -143,7 +143,7 @@ def _position(state: JsonObject, rows: list[JsonObject]) -> JsonObject:
 
 def _from_record(record: RunRecord) -> JsonObject:
     shown = ("stopped_by", "diverged_at", "changes", "resumes", "inexact", "parent", "time_spent", "parameters", "rows")
-    origin = ("created", "command", "versions", "hardware", "git", "data_fingerprint")
+    origin = ("created", "command", "versions", "hardware", "git", "data_fingerprint", "environment")
     provenance = {name: getattr(record, name) for name in origin}
     latest = record.latest_launch
     process = {name: latest["hardware"][name] for name in ("workers", "replicas")} | {"command": latest["command"]}

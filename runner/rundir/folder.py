@@ -4,12 +4,15 @@ import itertools
 import json
 import re
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
+from runner import secrets
+from runner.aliases import JsonObject
 from runner.config import yaml_io
+from runner.config.document import Document
 from runner.errors import RunnerError, UsageError
 from runner.plugins.snapshot import Snapshot
 from runner.rundir import privacy
@@ -139,6 +142,12 @@ class RunFolder:
         self.write_source(plugins.files() | ({"uncommitted.diff": diff} if diff else {}))
         self.write_record(record)
 
+    def document(self, record: RunRecord, overrides: Sequence[str] = (), config: JsonObject | None = None) -> Document:
+        """Return the config in `record`, or that part of it, ready to be checked again."""
+        from runner.config.stored.kept_data import compose_stored  # slow, and `stats` never needs it
+
+        return compose_stored(config or record.config, record.environment, overrides, self.path, self.shown)
+
     def how_to_start_over(self) -> str:
         """Return the advice for a run that can't be resumed."""
         if self.script_file.is_file():
@@ -210,7 +219,10 @@ class RunFolder:
 
     def write_record(self, record: RunRecord) -> None:
         """Replace run.json and its backup with `record`."""
-        text = strict_json({"format_version": record.format_version} | asdict(record), indent=2)
+        fields = {"format_version": record.format_version} | asdict(record)
+        fields |= {name: secrets.hide(fields[name]) for name in ("command", "stop_reason", "inexact", "parent")}
+        fields["resumes"] = [each | {"command": secrets.hide(each["command"])} for each in record.resumes]
+        text = strict_json(fields, indent=2)
         self.write_file(self.backup_file, f"{text}\n".encode())
         self.write_file(self.record_file, f"{text}\n".encode())
         with self.guard.writing(self.shown):

@@ -6,6 +6,7 @@ import warnings
 from contextlib import suppress
 from pathlib import Path
 
+from runner import secrets
 from runner.aliases import JsonObject, Note
 from runner.rundir.atomic import strict_json, sync
 from runner.rundir.guard import FolderGuard
@@ -36,6 +37,7 @@ class MetricsLog:
     def append(self, kind: str, record: JsonObject) -> None:
         """Add `record` as one line of this `kind`: validation, training or event."""
         self.length()
+        record = secrets.hide(record) if kind in ("event", "divergence") else record
         with self._guard.writing(self.path), self.path.open("ab") as file:
             file.write(f"{strict_json({'kind': kind} | record)}\n".encode())
             self._length = file.tell()

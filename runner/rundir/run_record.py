@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from runner.aliases import JsonObject
+from runner.config.environment import Digests, digests_of, stamped, with_references
 from runner.rundir.migration import FORMAT_VERSION
 
 Status = Literal["running", "paused", "crashed", "failed", "diverged", "stopped", "completed"]
@@ -38,7 +39,21 @@ class RunRecord:
     inexact: list[str] = field(default_factory=list)  # why the promise of an exact resume doesn't hold
     parent: JsonObject | None = None
     time_spent: dict[str, float] = field(default_factory=dict)
+    environment: Digests = field(default_factory=dict)  # of the variables that its configs refer to
     format_version: int = FORMAT_VERSION
+
+    def __post_init__(self) -> None:
+        self.config = with_references(self.config, self.environment)
+
+    @property
+    def stamped_config(self) -> JsonObject:
+        """`config`, in a form that differs if an environment variable does."""
+        return stamped(self.config, self.environment)
+
+    def set_config(self, config: JsonObject) -> None:
+        """Put a config in force, with the variables as they are now."""
+        self.config, self.name = config, config["name"]
+        self.environment = self.environment | digests_of(config)
 
     @property
     def latest_launch(self) -> JsonObject:

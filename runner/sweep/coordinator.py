@@ -4,6 +4,7 @@ from collections import Counter
 from concurrent.futures import Future
 from functools import partial
 
+from runner import secrets
 from runner.config.compose import assign
 from runner.config.document import Document, Place
 from runner.config.space import Point
@@ -124,7 +125,7 @@ def add_outcome(trial: Trial, outcome: Outcome, runs: int, is_to_target: bool) -
     trial.diverged_runs += outcome.status == "diverged"
     trial.steps += outcome.steps
     trial.seconds += outcome.seconds
-    trial.reason = outcome.reason or trial.reason
+    trial.reason = secrets.hide(outcome.reason) or trial.reason
     has_result = outcome.status == "completed" or (is_to_target and outcome.status == "diverged")
     if has_result and len(trial.values) < runs:
         return

@@ -6,8 +6,10 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from runner import secrets
 from runner.config.compose import Composed, compose
 from runner.config.document import Document
+from runner.config.environment import digests_of, require_unchanged
 from runner.config.plugin_list import snapshot_plugins
 from runner.config.sections import check_structure
 from runner.config.space import probes
@@ -91,11 +93,12 @@ def join(folder: SweepFolder, overrides: Sequence[str], options: SweepOptions) -
     record = folder.read_record()
     if edited := Snapshot.read(folder.source).edited():
         options.reporter.warn(f"{', '.join(map(str, edited))} has been edited. The sweep keeps its own copy.")
+    sweep = read_sweep(_stored_document(record))
     settings = WorkerSettings(record.threads, record.onednn, options.debug)
     capacity = capacity_for(options.jobs)
     jobs = _jobs(options.jobs, capacity, record.threads, record.jobs)
     with closing(capacity.executor(jobs, settings, options.reporter)) as executor:
-        _run_trials(folder, record, read_sweep(document_from_json(record.document)), executor, options, check_data=True)
+        _run_trials(folder, record, sweep, executor, options, check_data=True)
     return folder
 
 
@@ -134,9 +137,10 @@ def _jobs(asked: Jobs, capacity: Capacity, threads: int, default: int) -> int:
 
 
 def _new_record(name: str, sweep: Sweep, findings: Findings, jobs: int, options: SweepOptions) -> SweepRecord:
+    document = document_to_json(sweep.document)
     origin = {
         "created": provenance.now(),
-        "command": options.command,
+        "command": secrets.hide(options.command),
         "versions": provenance.versions(),
         "hardware": provenance.hardware(findings.accelerators),
         "git": provenance.git_state(sweep.document.place(()).folder)[0],
@@ -154,7 +158,8 @@ def _new_record(name: str, sweep: Sweep, findings: Findings, jobs: int, options:
         onednn=findings.onednn,
         provenance=origin,
         checked=findings.checked,
-        document=document_to_json(sweep.document),
+        document=document,
+        environment=digests_of(document["values"]),
     )
 
 
@@ -175,11 +180,20 @@ def _create(folder: SweepFolder, record: SweepRecord, findings: Findings, or_joi
     return True
 
 
+def _stored_document(record: SweepRecord) -> Document:
+    document = document_from_json(record.document)
+    require_unchanged(document, record.environment, "Set it back, since a sweep's trials must be comparable.")
+    return document
+
+
 def _require_same_config(folder: SweepFolder, document: Document) -> None:
-    stored = folder.read_record().document
+    record = folder.read_record()
+    stored = record.document
     if not predates_references(stored):
         expand_for_sweep(document)
-    found = differences(stored["values"], to_plain(document.values))
+    found = differences(
+        stored["values"], document_to_json(document)["values"] if record.environment else to_plain(document.values)
+    )
     if _TRIALS in found and found[_TRIALS][1] and found[_TRIALS][1] < (found[_TRIALS][0] or 0):
         del found[_TRIALS]  # a scheduler repeats its line after the sweep was extended
     if found:
@@ -195,7 +209,7 @@ def _change_total(folder: SweepFolder, overrides: Sequence[str]) -> None:
         record = folder.read_record()
         if record.method == "grid":
             raise UsageError(f"{_TRIALS} can be changed only in a search by random or tpe, and this is a grid.")
-        stored = Composed(document_from_json(record.document))
+        stored = Composed(_stored_document(record))
         document = compose(stored, [f"sweep.method={record.method}", *overrides], expand=False)
         with document.placing_errors():
             sweep = read_sweep(document)

@@ -117,5 +117,6 @@ class Checkpointer:
             "log_length": self._folder.log.length(),
             "averages": self._engine.info.average_positions,
             "config": self._log.record.config,
+            "environment": self._log.record.environment,
             "format_version": self._log.record.format_version,
         }

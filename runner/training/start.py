@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from runner.config.compose import ConfigSource, compose, default_name
+from runner.config.environment import digests_of
 from runner.config.plugin_list import snapshot_plugins
 from runner.config.schema import Config
 from runner.config.stored.added_keys import with_defaults
@@ -41,7 +42,7 @@ def run_new(
     code = imported_user_files() if RunFolder.SCRIPT_FILE in sources else plugins.originals()
     record, diff = new_record(requested, code, experiment, launch)
     with launch.pause.catching_signals():
-        folder = RunFolder(run_dir) if run_dir else RunFolder.make_fresh(requested.name)
+        folder = RunFolder(run_dir) if run_dir else RunFolder.make_fresh(record.name)
         with folder.claim([*code, *files_read(experiment)]):
             folder.write_source(sources | kept_files(requested.document))
             folder.write_model_files(experiment.model_files)
@@ -87,9 +88,9 @@ def has_begun(source: ConfigSource, overrides: Sequence[str], run_dir: Path, lau
     with document.placing_errors():
         plugins = Snapshot.read(folder.source)
         config = load_config(document, plugins, default_name(source), launch.reporter, launch.cluster)
-        given = config.to_mapping()
+        given = config.to_mapping() if record.environment else config.with_secrets()  # as the run has its own
         given["plugins"] = snapshot_plugins(document).as_listed(folder.source.name)
-    filled_in = compose(folder.config_file).values if folder.config_file.exists() else record.config
+    filled_in = compose(folder.config_file, expand=False).values if folder.config_file.exists() else record.config
     require_same_config([with_defaults(each, config) for each in (record.requested, filled_in)], given, run_dir)
     runs = folder.folds(record) if folder.has_folds() else [folder]
     if (launch.pause.at_step or 0) <= min(newest_state(each).get("stats", {}).get("global_step", 0) for each in runs):
@@ -105,8 +106,9 @@ def files_read(experiment: Experiment) -> list[Path]:
 def new_record(requested: Config, code: list[Path], experiment: Experiment, launch: Launch) -> tuple[RunRecord, bytes]:
     """Return the content of run.json, and the uncommitted changes to the files of `code`."""
     git, diff = provenance.git_state(requested.document.place(()).folder, code)
+    config = experiment.config.to_mapping()
     record = RunRecord(
-        name=requested.name,
+        name=config["name"],
         command=launch.command,
         created=provenance.now(),
         versions=provenance.versions(),
@@ -118,6 +120,7 @@ def new_record(requested: Config, code: list[Path], experiment: Experiment, laun
         parameters=experiment.engine.info.parameters,
         weight_names=experiment.engine.info.weight_names,
         requested=requested.to_mapping(),
-        config=experiment.config.to_mapping(),
+        config=config,
+        environment=digests_of(config),
     )
     return record, diff

@@ -1,12 +1,12 @@
 """Replacing the references in a document with the values that they name."""
 
 import copy
-import os
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from runner import secrets
 from runner.config import yaml_io
 from runner.config.document import Document, Environment, is_component_section, key_path, walk
 from runner.config.references.defaults import NoDefault
@@ -17,6 +17,7 @@ from runner.config.references.templates import (
     Template,
     TemplateError,
     VariableReference,
+    escaped,
     split_template,
     variable_names,
 )
@@ -55,10 +56,10 @@ def expand_on_the_way(document: Document, section: KeyPath) -> None:
 
 
 def fix_environment(document: Document) -> None:
-    """Record in the document the working directory and the variables that it names, for all later expansions."""
-    fixed = document.environment or Environment({}, Path.cwd())
-    names = [name for path in templates_in(document) for name in variable_names(str(document.get(path)))]
-    document.environment = replace(fixed, variables={name: os.environ.get(name) for name in names} | fixed.variables)
+    """Record in the document the working directory, and which of its variables are unset, for all later expansions."""
+    if document.environment is None:
+        names = [name for path in templates_in(document) for name in variable_names(str(document.get(path)))]
+        document.environment = Environment({name: None for name in names if secrets.read(name) is None}, Path.cwd())
 
 
 class _Expander:
@@ -96,12 +97,19 @@ class _Expander:
         texts = [self._as_text(each) for each in found]
         # In `${root}/train.csv` the reference is a folder, so the path is relative to where that was written.
         origin = found[0].places.get(()) if texts[1].startswith("/") else None
-        return Found("".join(texts), {(): replace(origin, text=None)} if origin else {})
+        template = "".join(each.template or escaped(text) for each, text in zip(found, texts, strict=True))
+        place = origin or self.document.place(self.chain[-1])
+        is_from_environment = any(each.template for each in found)
+        return Found(
+            "".join(texts), {(): replace(place, text=None, template=template if is_from_environment else None)}
+        )
 
     def _find(self, part: Part) -> Found:
         if isinstance(part, str):
             return Found(part)
         found = self._variable(part) if isinstance(part, VariableReference) else self._setting(part)
+        if found.template == "" and isinstance(found.value, str):
+            raise self._error("a reference can't name a text inside a variable's list, since that isn't stored.")
         self._count(found.value)
         return found
 
@@ -136,7 +144,7 @@ class _Expander:
 
     def _store(self, path: KeyPath, found: Found) -> None:
         value = copy.deepcopy(found.value)
-        here = replace(self.document.place(path), text=None)
+        here = replace(self.document.place(path), text=None, template=None)
         if isinstance(value, dict) and len(path) > 1 and path[-1] == "name":
             # The reference stood for the whole section, and the keys that were merged into it since then win.
             path = path[:-1]
@@ -148,7 +156,7 @@ class _Expander:
         for inner, _ in walk(value):
             origin = found.places.get(inner, here)
             if not later or not self.document.holds((*path, *inner)):
-                self.document.places[(*path, *inner)] = replace(here, folder=origin.folder, text=origin.text)
+                self.document.places[(*path, *inner)] = replace(origin, label=here.label, rank=here.rank)
         self.document.put(path, _merged(value, later) if later else value)
         for section, name in list(walk(self.document.get(path), path)):
             if is_component_section(section) and isinstance(name, str):

@@ -1,13 +1,13 @@
 """Finding the value that a reference names: a setting, its default, or an environment variable."""
 
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from runner import secrets
 from runner.config import yaml_io
-from runner.config.document import Document, Place, walk
+from runner.config.document import Document, Environment, Place, walk
 from runner.config.references.defaults import NoDefault, default_of, is_section
 from runner.config.references.templates import Template, without_templates
 from runner.errors import ConfigError, KeyPath
@@ -19,6 +19,11 @@ class Found:
 
     value: object
     places: dict[KeyPath, Place] = field(default_factory=dict)
+
+    @property
+    def template(self) -> str | None:
+        """As in `Place`."""
+        return self.places[()].template if () in self.places else None
 
 
 @dataclass(frozen=True)
@@ -78,9 +83,13 @@ def find_variable(document: Document, name: str) -> Found | None:
 
     A path in it is relative to the working directory, like any other path that is typed in a shell.
     """
-    fixed = document.environment
-    text = fixed.variables.get(name) if fixed else os.environ.get(name)
-    return None if text is None else read_text(text, Place(name, fixed.folder if fixed else Path.cwd()))
+    fixed = document.environment or Environment({}, Path.cwd())
+    text = fixed.variables[name] if name in fixed.variables else secrets.read(name)
+    if text is None or name in fixed.variables:
+        return None if text is None else read_text(text, Place(name, fixed.folder))
+    document.variables.add(name)
+    found = read_text(text, Place(name, fixed.folder, template=""))
+    return Found(found.value, found.places | {(): replace(found.places[()], template=f"${{env:{name}}}")})
 
 
 def read_text(text: str, place: Place) -> Found:

@@ -54,6 +54,11 @@ def variable_names(text: str) -> Iterator[str]:
     return (match[1] for match in re.finditer(r"\$\{\s*env:\s*(\w+)", text))
 
 
+def escaped(text: str) -> str:
+    """Return the template that expands to this text."""
+    return text.replace("${", "$${")
+
+
 def with_templates(value: object) -> object:
     """Return a copy of plain data in which each text that holds `${` is a `Template`."""
     return _with_text_type(value, Template)

@@ -116,7 +116,7 @@ def _history(summary: Summary) -> TextTable:
 
 def _config_and_provenance(summary: Summary) -> JsonObject:
     origin = summary["provenance"] | {"command": shlex.join(summary["provenance"]["command"])}
-    origin.pop("data_fingerprint", None)
+    origin = {key: value for key, value in origin.items() if key not in ("data_fingerprint", "environment")}
     splits = summary["provenance"].get("data_fingerprint", {}).get("splits", {})
     facts = flatten(origin | {"data": {name: digest[:16] for name, digest in splits.items()}})
     facts |= {"weights_sha256": summary.get("weights_sha256")}

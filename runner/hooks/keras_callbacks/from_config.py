@@ -7,8 +7,7 @@ import keras
 
 from runner.aliases import JsonObject, Note
 from runner.config.checking import Checker
-from runner.config.compose import OVERRIDE_RANK
-from runner.config.document import Document
+from runner.config.document import OVERRIDE_RANK, Document
 from runner.config.schema import Config, Named, plain_settings
 from runner.errors import KeyPath, bad_setting, suggest
 from runner.hooks.keras_callbacks.files import ConfiguredCallbacks

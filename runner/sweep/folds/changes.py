@@ -16,7 +16,7 @@ from runner.training.resume.origin import Origin, Request
 def enter(record: RunRecord, before: JsonObject, request: Request, origins: dict[int, Origin]) -> list[JsonObject]:
     """Complete the record's newest resume with what `request` changes in the config `before`, and return that."""
     step = max((origin.step for origin in origins.values()), default=0)
-    made = find_changes(before, record.config, request.overrides, step)
+    made = find_changes(before, record.stamped_config, request.overrides, step)
     made += [change(step, "plugins", None, "reloaded")] * request.reload_plugins
     record.changes = [*record.changes, *made]
     record.resumes[-1] |= {

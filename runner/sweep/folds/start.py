@@ -1,5 +1,6 @@
 """Starting, resuming and forking a cross-validation."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
@@ -9,9 +10,8 @@ from runner import machine
 from runner.config.compose import Composed
 from runner.config.schema import TrainingSettings
 from runner.config.sections import check_structure
-from runner.config.stored.kept_data import compose_stored, kept_files
+from runner.config.stored.kept_data import kept_files
 from runner.errors import UsageError
-from runner.plugins.snapshot import Snapshot
 from runner.results.folds import FINISHED
 from runner.results.summary import summarize
 from runner.rundir import provenance
@@ -99,8 +99,9 @@ def _copied(parent: RunFolder, folder: RunFolder, origins: Origins) -> Iterator[
         for number, origin in origins.items():
             fork_paused(origin, folder.fold(number))
         folder.write_file(folder.config_file, parent.config_file.read_bytes())
-        document = compose_stored(parent.read_record().config, (), parent.path, parent.shown)
-        folder.write_source(Snapshot.read(parent.source).files() | kept_files(document))
+        if parent.source.is_dir():
+            with folder.guard.writing(folder.source):
+                shutil.copytree(parent.source, folder.source)
         yield folder
 
 
@@ -153,10 +154,11 @@ def _continue(
     missed = changes.pending(record, furthest, origins[furthest].record).overrides if furthest else ()
     tried = replace(request, overrides=[*missed, *request.overrides])
     check = CheckResume(source, record, source.fold(furthest) if furthest else None, tried, _shared(launch))
+    source.document(record, tried.overrides)  # now, so that the workers get its environment variables
     stored = {key: record.config["training"][key] for key in ("threads", "onednn")}
     with _executor(len(numbers), TrainingSettings(**stored), launch) as executor:
         checked = _check(executor, check, launch)
-        made = changes.enter(checked.record, record.config, request, origins)
+        made = changes.enter(checked.record, record.stamped_config, request, origins)
         checked.record.status, checked.record.diverged_at = "running", None
         checked.record.stop_reason = checked.record.stopped_by = None
         with launch.pause.catching_signals(), opened as folder:

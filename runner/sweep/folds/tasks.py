@@ -13,7 +13,6 @@ from runner.config.compose import Composed, assign
 from runner.config.document import Place
 from runner.config.schema import Config
 from runner.config.sections import check_config
-from runner.config.stored.kept_data import compose_stored
 from runner.config.values import optimizer_sections
 from runner.data.spec import LoadContext
 from runner.display.live.reporter import Plan
@@ -98,7 +97,7 @@ class CheckResume:
         with resumed_experiment(origin, overrides, launch) as experiment:
             if origin.checkpoint:
                 experiment.engine.set_state(origin.checkpoint.arrays)  # refuses variables that no longer fit
-            document = compose_stored(self.record.config, overrides, self.folder.path, self.folder.shown)
+            document = self.folder.document(self.record, overrides)
             requested = check_config(document, [], "", context.note)
             entry = {"time": provenance.now(), "command": launch.command, "versions": provenance.versions()}
             resumes = [*self.record.resumes, entry | {"hardware": hardware(experiment)}]
@@ -112,7 +111,8 @@ def _checked(record: RunRecord, requested: Config, plugins: Snapshot, experiment
     for key, section in optimizer_sections(config).items():
         section["schedule"] = optimizer_sections(asked)[key]["schedule"]
     plan, memory = replace(describe(experiment, None), config=config), psutil.Process().memory_info().rss
-    record = replace(record, config=config, name=config["name"])
+    record = replace(record)
+    record.set_config(config)
     return Checked(record, plugins, plan, experiment.data.fingerprint.digests, memory)
 
 
@@ -151,8 +151,8 @@ class TrainFold:
 
     def _config(self) -> Composed:
         """Return the fold's config. Each has a seed of its own, since a mean gains from models that differ."""
-        config = self.folder.read_record().config
-        document = compose_stored(config, (), self.folder.path, self.folder.shown)
+        record = self.folder.read_record()
+        config, document = record.config, self.folder.document(record)
         own = {"cross_validation.fold": self.number, "seed": (config["seed"] + self.number - 1) % _SEEDS}
         for key, value in (own | {"plugins": config["plugins"]}).items():
             assign(document, key, value, Place(str(self.folder.shown), self.folder.path))

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from runner.aliases import JsonObject
+from runner.config.environment import digests_of, stamped
+from runner.config.references.templates import Template
 from runner.config.schema import Config
 from runner.config.stored.added_keys import with_defaults
 from runner.config.values import differences, flatten, optimizer_sections, show
@@ -39,10 +41,16 @@ _ALLOWED = (
 
 
 def refuse_other_changes(old: JsonObject, config: Config, overrides: Sequence[str]) -> None:
-    """Refuse an override of a setting that can't change."""
-    paths = [f"data.{name}" for name, value in config.source.parameters.items() if isinstance(value, Path)]
+    """Refuse an override of a setting that can't change. `old` is the record's `stamped_config`."""
+    new, source = config.to_mapping(), config.source
+    # The data is known by its content, so the way to it may change: a path, or a password for the user's own source.
+    paths = [
+        f"data.{name}"
+        for name, value in source.parameters.items()
+        if isinstance(value, Path) or (isinstance(new["data"].get(name), Template) and not source.component.built_in)
+    ]
     rates = [f"{section}.{key}" for section in optimizer_sections(old) for key in _RATE_KEYS]
-    for key, (before, after) in differences(with_defaults(old, config), config.to_mapping()).items():
+    for key, (before, after) in differences(with_defaults(old, config), stamped(new, digests_of(new))).items():
         is_asked = any(_within(key, typed) or _within(typed, key) for typed in overridden_keys(overrides))
         if is_asked and not any(_within(key, allowed) for allowed in (*_ALLOWED, *rates, *paths)):
             raise bad_setting(

@@ -18,16 +18,17 @@ from runner.training.setup import Experiment
 def update_record(origin: Origin, experiment: Experiment, overrides: Sequence[str], launch: Launch) -> None:
     """Bring the origin's record up to date, in memory, and tell the user what has changed."""
     record, reporter, step = origin.record, launch.reporter, origin.step
-    config = experiment.config.to_mapping()
     if origin.is_recovered:
         complete_record(record, experiment)
-    made = changes.find_changes(with_defaults(record.config, experiment.config), config, overrides, step)
+    corrected = list(_corrections(experiment)) if is_from_first_release(record.config) and step else []
+    before = with_defaults(record.stamped_config, experiment.config)
+    record.set_config(experiment.config.to_mapping())
+    made = changes.find_changes(before, record.stamped_config, overrides, step)
     made += [changes.change(step, "plugins", None, f"reloaded {file}") for file in origin.reloaded]
     for earlier in record.changes[origin.progress.changes_applied :]:
         earlier["step"] = step  # after a fall-back, that is where they take effect
     record.changes += made
-    corrected = list(_corrections(experiment)) if is_from_first_release(record.config) and step else []
-    record.config, record.name, record.status = config, experiment.config.name, "running"
+    record.status = "running"
     record.stop_reason = record.stopped_by = record.diverged_at = record.test = record.test_step = None
     record.postprocessing = None
     environment = {"versions": provenance.versions(), "hardware": hardware(experiment)}

@@ -91,6 +91,7 @@ def _rebuild(folder: RunFolder, state: JsonObject, salvaged: JsonObject, workers
         requested={},
         config=state["config"],
         changes=_changes_up_to(folder, state),
+        environment=state.get("environment", {}),
         format_version=state.get("format_version", 1),
     )
     try:
@@ -103,6 +104,8 @@ def _rebuild(folder: RunFolder, state: JsonObject, salvaged: JsonObject, workers
 def _changes_up_to(folder: RunFolder, state: JsonObject) -> list[changes.Change]:
     """Return as many changes as the checkpoint has applied, since it finds later ones by their position."""
     step, count = state["stats"]["global_step"], state["progress"]["changes_applied"]
-    first = compose(folder.config_file).values if count and folder.config_file.exists() else state["config"]
+    first = (
+        compose(folder.config_file, expand=False).values if count and folder.config_file.exists() else state["config"]
+    )
     known = changes.find_changes(first, state["config"], (), step)
     return [*known, *[changes.change(step, "unknown", None, None)] * count][:count]

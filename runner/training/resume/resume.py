@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 
-from runner.config.stored.kept_data import compose_stored
 from runner.data.spec import LoadContext
 from runner.errors import UsageError
 from runner.rundir.checkpoints import Checkpoint
@@ -64,10 +63,10 @@ def resumed_experiment(origin: Origin, overrides: Sequence[str], launch: Launch)
     resized = record.latest_launch["hardware"]["workers"] != cluster.size
     requested_threads = record.requested.get("training", {}).get("threads")
     rechosen = ["training.threads=auto"] if resized and requested_threads == "auto" else []
-    document = compose_stored(record.config, [*rechosen, *overrides], origin.folder.path, origin.folder.shown)
+    document = origin.folder.document(record, [*rechosen, *overrides])
     with document.placing_errors():
         config = load_config(document, origin.plugins, record.name, launch.reporter, cluster)
-        changes.refuse_other_changes(record.config, config, overrides)
+        changes.refuse_other_changes(record.stamped_config, config, overrides)
         changes.require_limits_ahead(config, origin.step, progress.epochs_completed, progress.batch)
         stored = LoadContext(record.data_spec.get("preprocessing"))  # fitted again if it was lost with run.json
         fingerprint, checkpoint = record.data_fingerprint, origin.checkpoint
