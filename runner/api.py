@@ -26,7 +26,9 @@ from runner.distributed.cluster import Cluster
 from runner.hooks.base import Hook
 from runner.inference.ensemble import load_trained
 from runner.pausing import Pause
+from runner.plugins.trust import remember
 from runner.results.summary import Summary, summarize
+from runner.rundir.code import code_in
 from runner.rundir.folder import RunFolder
 from runner.sweep import runs
 from runner.training.launch import Jobs, Launch
@@ -186,6 +188,7 @@ def resume(
     into: Location | None = None,
     checkpoint: str | int | None = None,
     reload_plugins: bool = False,
+    trust: bool = False,
     pause_at_step: int | None = None,
     distributed: bool = False,
     jobs: int | None = None,
@@ -200,11 +203,14 @@ def resume(
         into: Fork into this new folder, and leave the run untouched.
         checkpoint: Where to fork: `last` (the default), `best`, `best-train` or a step.
         reload_plugins: Take edits to the plugins, in place of the run's copies.
+        trust: As for `load_run`.
         pause_at_step: Pause at this step, counted from the start of the run.
         distributed: Use all of this machine's GPUs.
         jobs: As for `train`.
         quiet: Show only warnings.
     """
+    if trust:
+        remember(code_in(expand_home(run_dir)))
     request = Request(_as_texts(overrides), reload_plugins, None if into is None else expand_home(into), checkpoint)
     return launch_from_python(
         lambda launch: runs.resume(RunFolder(expand_home(run_dir)), request, replace(launch, jobs=Jobs(jobs))),
@@ -215,9 +221,17 @@ def resume(
     )
 
 
-def load_run(run_dir: Location) -> Run:
-    """Open a run's folder. Runs none of its code, and doesn't load TensorFlow."""
-    return Run(run_dir)
+def load_run(run_dir: Location, *, trust: bool = False) -> Run:
+    """Open a run's folder. Runs none of its code, and doesn't load TensorFlow.
+
+    Args:
+        run_dir: The run's folder.
+        trust: Let its code run from now on, when its model is used or it is resumed, though it is someone else's.
+    """
+    run = Run(run_dir)
+    if trust:
+        remember(code_in(run.path))
+    return run
 
 
 def launch_from_python(

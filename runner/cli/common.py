@@ -1,6 +1,7 @@
 """Options that commands share, and turning errors into messages and exit codes."""
 
 import functools
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -32,6 +33,7 @@ def _note_debug(asked: bool) -> bool:
 Debug = Annotated[
     bool, typer.Option("--debug", callback=_note_debug, help="Show tracebacks and TensorFlow's own logs.")
 ]
+Trust = Annotated[bool, typer.Option("--trust", help="Run the code in a run's folder that came from someone else.")]
 RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="The run's folder.")]
 RunOrSweep = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a run or a sweep.")]
 ConfigArgument = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML file; `runner init` writes one.")]
@@ -42,6 +44,34 @@ def path_and_overrides(first: str | None, rest: list[str] | None) -> tuple[Path 
     if first and "=" in first and not expand_home(first).exists():
         return None, [first, *(rest or ())]
     return expand_home(first) if first else None, rest or []
+
+
+def admit(folder: Path | None, is_trusted: bool) -> None:
+    """Trust the code in the folder of a run or a sweep from now on, if --trust or the user at a terminal says so.
+
+    This only asks. Code that stays untrusted is refused by whatever would run it.
+    """
+    from runner.display.console import progress_console, say
+    from runner.plugins import trust
+    from runner.rundir.code import code_in
+
+    if folder is None or not (is_trusted or (sys.stdin.isatty() and sys.stderr.isatty())):
+        return
+    code = code_in(folder)
+    if not is_trusted and (names := trust.unknown(code)):
+        say(progress_console(), "\n  ".join([f"{folder} holds code that you haven't run before:", *names]))
+        say(progress_console(), "It can do all that you can. Run it? [y/N]")
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise trust.UntrustedCodeError("Nothing was run.")
+    trust.remember(code)
+
+
+def admit_config(config: Path | None, is_trusted: bool) -> None:
+    """Do the same for the folder of a run's config.yaml, or of a sweep's best.yaml."""
+    from runner.config.files import stored_variables
+
+    if config and stored_variables(config) is not None:
+        admit(config.resolve().parent, is_trusted)
 
 
 def expanding_home(command: Callable[..., None]) -> Callable[..., None]:

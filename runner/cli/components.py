@@ -6,31 +6,31 @@ from typing import Annotated
 
 import typer
 
-from runner.cli.common import Debug, reporting_errors
+from runner.cli.common import Debug, Trust, admit_config, reporting_errors
 
 ForPlugins = Annotated[Path | None, typer.Argument(metavar="[CONFIG]", help="Include this config's plugins.")]
 
 
-def list_command(config: ForPlugins = None, debug: Debug = False) -> None:
+def list_command(config: ForPlugins = None, trust: Trust = False, debug: Debug = False) -> None:
     """List the data sources, models, hooks and schedules."""
     with reporting_errors():
         from runner.display.console import results_console
         from runner.display.terminal.components import print_components
 
-        _load_components(config)
+        _load_components(config, trust)
         print_components(results_console())
 
 
-def schema_command(config: ForPlugins = None, debug: Debug = False) -> None:
+def schema_command(config: ForPlugins = None, trust: Trust = False, debug: Debug = False) -> None:
     """Print a JSON Schema of the config, for editors."""
     with reporting_errors():
         from runner.config.json_schema import config_schema
 
-        _load_components(config)
+        _load_components(config, trust)
         print(json.dumps(config_schema(), indent=2))
 
 
-def _load_components(config: Path | None) -> None:
+def _load_components(config: Path | None, trust: bool) -> None:
     import contextlib
     import sys
 
@@ -41,6 +41,7 @@ def _load_components(config: Path | None) -> None:
     from runner.config.references.expansion import expand_references
     from runner.plugins.loading import load_plugins
 
+    admit_config(config, trust)
     document = compose(config or {}, expand=False)
     expand_references(document, ("plugins",))  # the variables that only training needs may be unset
     with document.placing_errors():

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from runner.cli import outputs
-from runner.cli.common import ConfigArgument, Debug, reporting_errors
+from runner.cli.common import ConfigArgument, Debug, Trust, admit_config, reporting_errors
 from runner.cli.outputs import AsJson, Plot
 from runner.cli.running import Overrides
 from runner.errors import RunnerError, UsageError
@@ -24,6 +24,7 @@ def command(
     ] = 200,
     as_json: AsJson = False,
     plot: Plot = None,
+    trust: Trust = False,
     debug: Debug = False,
 ) -> None:
     """Suggest a learning rate, from a short range test. Writes no run folder."""
@@ -36,6 +37,7 @@ def command(
 
         if not 0 < min_rate < max_rate < math.inf:
             raise UsageError(f"--min-rate ({min_rate:g}) must be above 0 and below --max-rate ({max_rate:g}).")
+        admit_config(config, trust)
         outputs.check_files(plot)
         # What a plugin prints is no part of the result.
         with redirect_stdout(sys.stderr), closing(make_reporter(progress_console(), quiet=False)) as reporter:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from runner.cli.common import Debug, RunArgument, path_and_overrides, reporting_errors
+from runner.cli.common import Debug, RunArgument, Trust, admit, path_and_overrides, reporting_errors
 from runner.cli.outputs import Html, check_files, write_file
 from runner.errors import UsageError
 from runner.extras import require_extra
@@ -46,6 +46,7 @@ def evaluate_command(
     intervals: Annotated[
         bool, typer.Option("--intervals", help="Put the bootstrap intervals into the JSON too.")
     ] = False,
+    trust: Trust = False,
     debug: Debug = False,
 ) -> None:
     """Score a run on a split, or on new labelled data."""
@@ -57,6 +58,7 @@ def evaluate_command(
 
         path, settings = path_and_overrides(source, overrides)
         check_files(None, html, [run], [path] if path else [])
+        admit(run, trust)
         extras = Extras(intervals or bool(html) or not as_json, baselines, importance, diagnostics=bool(html))
         with _opened(run, checkpoint, with_optimizer=True) as (trained, reporter):
             evaluation = evaluate(trained, path, split, settings, reporter, extras)
@@ -86,6 +88,7 @@ def predict_command(
         float | None, typer.Option(metavar="SHARE", help="Add bounds that hold this share of the values, such as 0.9.")
     ] = None,
     checkpoint: Checkpoint = "best",
+    trust: Trust = False,
     debug: Debug = False,
 ) -> None:
     """Predict on new data, with one output row for each input row."""
@@ -100,6 +103,7 @@ def predict_command(
         if output:
             require_replaceable(output, [run], [source])
             require_known_format(output)
+        admit(run, trust)
         results = results_stream()
         with _opened(run, checkpoint) as (trained, reporter):
             # A live view would draw over predictions that go to the terminal.
@@ -123,6 +127,7 @@ def export_command(
         str | None, typer.Option(metavar="NAME", help="Only this layer or sub-model, such as an encoder.")
     ] = None,
     checkpoint: Checkpoint = "best",
+    trust: Trust = False,
     debug: Debug = False,
 ) -> None:
     """Write a model that runs without runner, and check it against the run."""
@@ -131,6 +136,7 @@ def export_command(
         from runner.rundir.ownership import require_replaceable
 
         require_replaceable(output, [run])
+        admit(run, trust)
         _check_export_name(output)
         with _opened(run, checkpoint) as (trained, reporter):
             reporter.stage("Exporting")

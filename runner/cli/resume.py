@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from runner.cli.common import Debug, RunOrSweep, reporting_errors
+from runner.cli.common import Debug, RunOrSweep, Trust, admit, reporting_errors
 from runner.cli.running import (
     Distributed,
     GpusPerJob,
@@ -43,6 +43,7 @@ def command(
     ray: Ray = None,
     gpus_per_job: GpusPerJob = None,
     quiet: Quiet = False,
+    trust: Trust = False,
     debug: Debug = False,
 ) -> None:
     """Continue a run or a sweep exactly where it left off."""
@@ -54,6 +55,7 @@ def command(
         from runner.training.resume.origin import Request
         from runner.training.worker import follow_resume
 
+        admit(run, trust)
         where = Jobs(jobs, ray, gpus_per_job)
         if (sweep := SweepFolder(run)).holds_sweep():
             from runner.sweep.start import join

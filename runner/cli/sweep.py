@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from runner.cli import running
-from runner.cli.common import ConfigArgument, Debug, reporting_errors
+from runner.cli.common import ConfigArgument, Debug, Trust, admit, admit_config, reporting_errors
 from runner.cli.running import GpusPerJob, JobCount, Overrides, PauseAfter, Quiet, Ray
 from runner.errors import UsageError
 
@@ -38,6 +38,7 @@ def command(
     gpus_per_job: GpusPerJob = None,
     pause_after: PauseAfter = None,
     quiet: Quiet = False,
+    trust: Trust = False,
     debug: Debug = False,
 ) -> None:
     """Search for the best hyperparameters, over the config's sweep section."""
@@ -46,6 +47,9 @@ def command(
 
         if resume and run_dir is None:
             raise UsageError("--resume needs --run-dir DIR, so that a repeated command finds its sweep.")
+
+        admit_config(config, trust)
+        admit(run_dir if resume else None, trust)
 
         def start_sweep(options: SweepOptions) -> SweepFolder:
             from runner.sweep.start import start

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from runner.cli.common import ConfigArgument, Debug, reporting_errors
+from runner.cli.common import ConfigArgument, Debug, Trust, admit, admit_config, reporting_errors
 from runner.cli.running import (
     Distributed,
     GpusPerJob,
@@ -41,6 +41,7 @@ def command(
     gpus_per_job: GpusPerJob = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check everything, show the plan, write nothing.")] = False,
     quiet: Quiet = False,
+    trust: Trust = False,
     debug: Debug = False,
 ) -> None:
     """Train a model from a config."""
@@ -49,6 +50,8 @@ def command(
         from runner.training import worker
         from runner.training.launch import Jobs
 
+        admit_config(config, trust)
+        admit(run_dir if resume else None, trust)
         changes = overrides or []
         if resume and run_dir is None:
             raise UsageError("--resume needs --run-dir DIR, so that a repeated command finds its run.")

@@ -25,7 +25,7 @@ def read_file(path: Path, error_prefix: str = "") -> Document:
     values, places = yaml_io.parse(_read_text(path, error_prefix), lambda line: Place(f"{path}:{line}", folder))
     if values is not None and not isinstance(values, dict):
         raise ConfigError(f"{path}:1: a config is a mapping, with lines such as `data: digits` and `model: mlp`.")
-    if (variables := _stored_variables(path)) is not None:
+    if (variables := stored_variables(path)) is not None:
         values = with_references(values, variables)
     return Document(cast(JsonObject, values or {}), places | {(): Place(str(path), folder)}, files=[path.absolute()])
 
@@ -52,7 +52,7 @@ def _without_code_fence(text: str) -> str:
     return text.rstrip().removesuffix("\n```") + "\n" if opened else text
 
 
-def _stored_variables(path: Path) -> list[str] | None:
+def stored_variables(path: Path) -> list[str] | None:
     """Return the variables that the file refers to if a run or a sweep wrote it. Any other `${` in it is text."""
     file = path.resolve()
     with suppress(OSError, ValueError, TypeError, KeyError):

@@ -3,12 +3,17 @@
 from pathlib import Path
 
 from runner.config.document import Document
+from runner.config.files import stored_variables
 from runner.errors import bad_setting
+from runner.plugins import trust
 from runner.plugins.snapshot import Snapshot
 
 
 def snapshot_plugins(document: Document) -> Snapshot:
     """Read the source of the plugins that a config names, without importing them."""
+    for file in document.files:
+        if stored_variables(file) is not None:  # a run's own config, which may have come with its folder
+            trust.require(trust.in_settings(file, document.values))
     listed = document.values.get("plugins") or []
     snapshot = Snapshot()
     for index, entry in enumerate(listed if isinstance(listed, list) else [listed]):

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from runner.errors import UsageError, first_lines
+from runner.plugins import trust
 from runner.plugins.registry import register_model
 
 if TYPE_CHECKING:
@@ -28,13 +29,14 @@ def script(
 
     if file is None or not file.is_file():
         raise UsageError("The run holds only weights, since Keras couldn't store its model. Use it from its script.")
-    # Lambda layers hold code. It is the run's own, like a plugin's.
+    code = trust.in_keras_file(file)
+    trust.require(code)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         with suppress(Exception):  # only `evaluate` needs the losses and metrics, which may be the script's own
-            return keras.saving.load_model(file, safe_mode=False)
+            return keras.saving.load_model(file, safe_mode=not code)
         try:
-            return keras.saving.load_model(file, safe_mode=False, compile=False)
+            return keras.saving.load_model(file, safe_mode=not code, compile=False)
         except Exception as error:
             fix = "Where it has classes of your own, load it from Python, inside keras.saving.custom_object_scope"
             raise UsageError(f"Keras can't rebuild the run's model: {first_lines(error)[:200]}... {fix}.") from error

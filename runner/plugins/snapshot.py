@@ -12,6 +12,7 @@ from pathlib import Path
 
 from runner import secrets
 from runner.errors import KeyPath, RunnerError, bad_setting
+from runner.plugins import trust
 from runner.plugins.user_code import is_installed_by_pip, is_user_file
 
 MANIFEST = "plugins.json"
@@ -48,20 +49,38 @@ class Snapshot:
     modules: dict[str, SourceModule] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, folder: Path) -> "Snapshot":
-        """Read a snapshot from the folder that its `files` were written to."""
+    def read(cls, folder: Path, to_run: bool = True) -> "Snapshot":
+        """Read a snapshot from the folder that its `files` were written to. One that is `to_run` must be trusted."""
         if not (folder / MANIFEST).exists():
             return cls()
         try:
             manifest = json.loads((folder / MANIFEST).read_text())
             snapshot = cls(manifest["entries"])
             for name, original in manifest["originals"].items():
+                if "/" in name or "" in name.split("."):
+                    raise ValueError(f"{name!r} is no module's name")
                 module = snapshot.modules[name] = SourceModule(Path(os.path.expandvars(original)), b"")
                 module.copy = folder.absolute() / module.file_name(name)
                 module.source = module.copy.read_bytes()
-        except (OSError, ValueError, KeyError) as error:
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise RunnerError(f"The copies of the plugins in {folder} are damaged: {error}") from error
+        if to_run:
+            trust.require(snapshot.code())
         return snapshot
+
+    def code(self) -> trust.Code:
+        """Return all that loading it can run: the copies, installed modules, and others beside the originals."""
+        pieces = [
+            trust.piece(f"the module {name}", f"import {name}".encode())
+            for name in self.entries
+            if name not in self.modules
+        ]
+        for name, module in self.modules.items():
+            pieces.append(trust.piece(module.copy or module.original, f"{name}\0".encode() + module.source))
+        folders = [*self.roots(), *(each if each.is_dir() else each.parent for each in self.originals())]
+        for folder in filter(Path.is_dir, map(Path.resolve, folders)):
+            pieces.append(trust.piece(f"the modules in {folder}", b"\0" + bytes(folder)))
+        return {key: name for each in pieces for key, name in each.items()}
 
     def files(self) -> dict[str, bytes]:
         """Return the content of the files to store, by relative path, with the manifest last."""

@@ -14,6 +14,7 @@ from runner.aliases import JsonObject
 from runner.config import yaml_io
 from runner.config.document import Document
 from runner.errors import RunnerError, UsageError
+from runner.plugins import trust
 from runner.plugins.snapshot import Snapshot
 from runner.rundir import privacy
 from runner.rundir.atomic import (
@@ -70,6 +71,7 @@ class RunFolder:
         self.source = self.path / SOURCE
         self.script_file = self.source / self.SCRIPT_FILE
         self.callback_files = self.path / _CALLBACKS
+        self.script_model_file = self.source / self.SCRIPT_MODEL_FILE
         self.folds_folder = self.path / _FOLDS
         self.mean_file = self.folds_folder / "mean.json"  # the results of the folds' mean
         self.guard = FolderGuard(self.shown)
@@ -139,13 +141,16 @@ class RunFolder:
         again = "Its script" if self.script_file.is_file() else "`runner train` on this file"
         header = f"# Every setting of this run, with defaults filled in. {again} repeats it.\n"
         self.write_file(self.config_file, (header + yaml_io.dump(record.config)).encode())
-        self.write_source(plugins.files() | ({"uncommitted.diff": diff} if diff else {}))
+        self.write_source({"uncommitted.diff": diff} if diff else {})
+        self.write_plugins(plugins)
+        trust.remember(trust.in_settings(self.record_file, record.config))
         self.write_record(record)
 
     def document(self, record: RunRecord, overrides: Sequence[str] = (), config: JsonObject | None = None) -> Document:
         """Return the config in `record`, or that part of it, ready to be checked again."""
         from runner.config.stored.kept_data import compose_stored  # slow, and `stats` never needs it
 
+        trust.require(trust.in_settings(self.record_file, record.config))
         return compose_stored(config or record.config, record.environment, overrides, self.path, self.shown)
 
     def how_to_start_over(self) -> str:
@@ -208,6 +213,11 @@ class RunFolder:
         """Write `files`, given by their relative names, into source/."""
         for name, content in files.items():
             self.write_file(self.source / name, content)
+
+    def write_plugins(self, plugins: Snapshot) -> None:
+        """Store the copies of plugins that this user is training with, and so trusts."""
+        trust.remember(plugins.code())
+        self.write_source(plugins.files())
 
     def write_model_files(self, files: Mapping[str, bytes]) -> None:
         """Store what the run's model needs to be built again, such as a pretrained backbone's config."""

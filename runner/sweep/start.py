@@ -20,9 +20,11 @@ from runner.display.live.sweep import SweepReporter
 from runner.errors import UsageError
 from runner.hooks.mlflow.delivery import catch_up
 from runner.pausing import Pause
+from runner.plugins import trust
 from runner.plugins.snapshot import Snapshot
 from runner.rundir import privacy, provenance
 from runner.rundir.atomic import advising_resume
+from runner.rundir.code import code_in
 from runner.rundir.folder import RunFolder
 from runner.rundir.sweep_folder import SweepFolder, SweepRecord
 from runner.sweep.checks import CheckData, CheckSpace, Findings, check_without_tensorflow, data_context
@@ -88,6 +90,7 @@ def join(folder: SweepFolder, overrides: Sequence[str], options: SweepOptions) -
 
     It uses its own copies of the config and the plugins. `overrides` may change only the number of trials.
     """
+    trust.require(code_in(folder.path))
     if overrides:
         _change_total(folder, overrides)
     record = folder.read_record()
@@ -174,7 +177,8 @@ def _create(folder: SweepFolder, record: SweepRecord, findings: Findings, or_joi
         folder.require_unused()
         shutil.rmtree(folder.source, ignore_errors=True)
         privacy.restrict(folder.path, [*findings.plugins.originals(), *findings.files])
-        RunFolder(folder.path).write_source(findings.plugins.files())
+        RunFolder(folder.path).write_plugins(findings.plugins)
+        trust.remember(trust.in_settings(folder.record_file, record.document))
         folder.write_record(record)
         privacy.restrict_contents(folder.path)
     return True

@@ -5,15 +5,16 @@ import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Literal, Protocol, TypeAlias, TypeVar, runtime_checkable
 
-from runner import runtime
+from runner import runtime, secrets
 from runner.display.console import progress_console
 from runner.display.live.reporter import Reporter
 from runner.errors import RunnerError
 from runner.pausing import Pause
+from runner.plugins import trust
 
 MOST_DEATHS = 2  # the first may be no fault of the task: the machine ran out of memory, or someone killed it
 
@@ -34,9 +35,12 @@ class WorkerSettings:
     onednn: Literal["auto"] | bool
     debug: bool = False
     gpus: str | None = None  # its CUDA_VISIBLE_DEVICES, in place of the one that it would inherit
+    variables: dict[str, str] = field(default_factory=secrets.variables)  # which a Ray node wouldn't inherit
 
     def apply(self) -> None:
         """Load TensorFlow into this process, with these settings."""
+        secrets.adopt(self.variables)
+        trust.leave_to_submitter()
         if self.gpus is not None:
             os.environ["CUDA_VISIBLE_DEVICES"] = self.gpus
         if self.debug:

@@ -8,13 +8,16 @@ from pathlib import Path
 
 from runner import machine
 from runner.config.compose import Composed
+from runner.config.plugin_list import snapshot_plugins
 from runner.config.schema import TrainingSettings
 from runner.config.sections import check_structure
 from runner.config.stored.kept_data import kept_files
 from runner.errors import UsageError
+from runner.plugins import trust
 from runner.results.folds import FINISHED
 from runner.results.summary import summarize
 from runner.rundir import provenance
+from runner.rundir.code import code_in
 from runner.rundir.folder import DamagedRecordError, RunFolder
 from runner.rundir.run_record import RunRecord
 from runner.sweep.executor.base import Executor, WorkerSettings
@@ -40,6 +43,7 @@ def train(config: Composed, folds: int, run_dir: Path | None, launch: Launch) ->
         RunFolder(run_dir).require_unused()
     with config.document.placing_errors():
         training = check_structure(config.document, launch.reporter.note)
+        snapshot_plugins(config.document)  # which checks the trust in a run's copies, as no worker does
     with _executor(folds, training, launch) as executor:
         checked = _check(executor, CheckNew(config, _shared(launch)), launch)
         with launch.pause.catching_signals():
@@ -56,6 +60,7 @@ def resume(folder: RunFolder, request: Request, launch: Launch) -> RunFolder:
     """Continue or fork every fold with the changes in `request`, and return the folder that was trained in."""
     with suppress(DamagedRecordError):
         folder.read_record()  # before the lock, which would leave a file in a folder that holds no run
+    trust.require(code_in(folder.path))
     if request.into is not None:
         return _fork(folder, RunFolder(request.into), request, launch)
     with folder.locked():
@@ -163,7 +168,7 @@ def _continue(
         checked.record.stop_reason = checked.record.stopped_by = None
         with launch.pause.catching_signals(), opened as folder:
             if request.reload_plugins:
-                folder.write_source(checked.plugins.files())
+                folder.write_plugins(checked.plugins)
             folder.write_record(checked.record)
             launch.reporter.changed(made)
             _run(folder, checked, numbers, executor, launch)

@@ -105,7 +105,7 @@ def _run(
     update_record(origin, experiment, overrides, launch)
     with launch.pause.catching_signals(), open_folder() as folder:
         if origin.reloaded:
-            folder.write_source(origin.plugins.files())
+            folder.write_plugins(origin.plugins)
         folder.write_record(origin.record)
         return run(experiment, folder, origin.record, origin.checkpoint, launch)
 
