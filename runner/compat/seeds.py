@@ -3,6 +3,7 @@
 import keras
 from keras.src.backend.common import global_state
 from keras.src.random import seed_generator
+from keras.src.utils import rng_utils
 
 
 def global_seed_generator() -> keras.random.SeedGenerator:
@@ -13,3 +14,9 @@ def global_seed_generator() -> keras.random.SeedGenerator:
 def set_global_seed_generator(generator: keras.random.SeedGenerator) -> None:
     """Make this thread use `generator`. Keras keeps one for each thread, and a strategy traces in several."""
     global_state.set_global_attribute("global_seed_generator", generator)
+
+
+def global_seed() -> int | None:
+    """Return what `keras.utils.set_random_seed` was last given, if it was called."""
+    seed: int | None = rng_utils.get_random_seed()
+    return seed

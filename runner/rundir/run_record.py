@@ -39,6 +39,8 @@ class RunRecord:
     inexact: list[str] = field(default_factory=list)  # why the promise of an exact resume doesn't hold
     parent: JsonObject | None = None
     time_spent: dict[str, float] = field(default_factory=dict)
+    # The settings of schedules that follow the run's length, by dotted key, as they were given: None, or a share.
+    following: dict[str, float | None] = field(default_factory=dict)
     environment: Digests = field(default_factory=dict)  # of the variables that its configs refer to
     format_version: int = FORMAT_VERSION
 

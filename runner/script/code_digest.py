@@ -6,13 +6,15 @@ import inspect
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 
 import numpy as np
 import tensorflow as tf
 
 from runner.data.fingerprint import hash_arrays
 from runner.plugins.user_code import is_user_file
+
+_LIBRARIES = ("keras", "tensorflow", "runner")  # whose objects hold the state of training, not options
 
 
 def digest(value: object) -> str:
@@ -62,6 +64,35 @@ def code_digest(functions: list[FunctionType]) -> str:
             elif isinstance(value, FunctionType) and is_user_function(value):
                 pending.append(value)
     return digest(parts)
+
+
+def referred_settings(functions: list[FunctionType]) -> list[object]:
+    """Return the numbers that the functions read from dicts and objects outside themselves.
+
+    That is where a script keeps its options, as in `args.decay` or `CONFIG["decay"]`.
+    """
+    found, seen, pending = list[object](), set[int](), list(functions)
+    while pending:
+        function = pending.pop()
+        codes = [] if id(function) in seen else list(_nested_code(function.__code__))
+        seen.add(id(function))
+        words = {each for code in codes for each in (*code.co_names, *code.co_consts) if isinstance(each, str)}
+        for value in _referred_values(function, codes) if codes else ():
+            if isinstance(value, FunctionType):
+                pending += [value] if is_user_function(value) else []
+            else:
+                found += _named_in(value, sorted(words), depth=3)
+    return found
+
+
+def _named_in(holder: object, words: list[str], depth: int) -> Iterator[object]:
+    is_plain = not isinstance(holder, ModuleType | type) and not type(holder).__module__.startswith(_LIBRARIES)
+    members = holder if isinstance(holder, dict) else getattr(holder, "__dict__", {}) if is_plain else {}
+    for word in (each for each in words if each in members and depth):
+        if is_numeric(members[word]):
+            yield [word, hash_arrays([np.asarray(members[word])])]
+        else:
+            yield from _named_in(members[word], words, depth - 1)
 
 
 def _nested_code(code: CodeType) -> Iterator[CodeType]:

@@ -1,5 +1,6 @@
 """Describing a script's model and its compile settings as plain data, to tell whether they have changed."""
 
+import functools
 import inspect
 import warnings
 from collections.abc import Mapping
@@ -14,7 +15,7 @@ from runner.compat.layers import all_layers
 from runner.compat.models import compile_arguments, inbound_layers
 from runner.compat.optimizers import schedule_of
 from runner.engine.steps.compiled import optimizers_of
-from runner.script.code_digest import code_digest, digest, is_numeric, is_user_function, user_methods
+from runner.script.code_digest import code_digest, digest, is_numeric, is_user_function, referred_settings, user_methods
 
 # Names are numbered by what the process built before, and a seed only chooses first values, which a resume replaces.
 _IGNORED_KEYS = ("name", "seed", "module", "registered_name", "shared_object_id", "dtype", "build_config")
@@ -25,6 +26,7 @@ _IGNORED_ATTRIBUTES = (
 )  # fmt: skip
 _LONG = 50  # entries of a list, beyond which only its hash is kept
 CODE = "code"  # the key of a hash of the user's own code
+VALUES = "options"  # and of one of the numbers that this code reads from the script's dicts and objects
 
 
 def describe_model(model: keras.Model) -> JsonObject:
@@ -45,6 +47,54 @@ def describe_compile(model: keras.Model) -> JsonObject:
     optimizers = {"optimizer": _optimizer(first)} | {f"optimizer {n}": _optimizer(o) for n, o in enumerate(others, 2)}
     names = ("loss", "loss_weights", "metrics", "weighted_metrics", "run_eagerly", "jit_compile")
     return optimizers | {name: _plain(given.get(name)) for name in names}
+
+
+def values_in(model: keras.Model) -> str:
+    """Return a hash of the options that the user's code in the model, its losses or its schedule reads."""
+    schedules = [schedule_of(each) for each in optimizers_of(model)]
+    parts = [*all_layers(model), *keras.tree.flatten(compile_arguments(model)), *schedules]
+    return digest([referred_settings(_functions_of(each)) + _bound(each) for each in parts])
+
+
+def describe_listener(listener: object) -> JsonObject:
+    """Return the class of a callback or a hook, the settings that its constructor took, and a hash of its code."""
+    # Other attributes are state. A log's folder is often named after the time, and changes no result.
+    names = {name for kind in type(listener).__mro__[:-1] for name in inspect.signature(kind.__init__).parameters}  # type: ignore[misc]
+    given = {name.lstrip("_"): each for name, each in vars(listener).items() if name.lstrip("_") in names}
+    given = {name: each for name, each in given.items() if name not in ("verbose", "log_dir")}
+    if "min_delta" in given and isinstance(listener, keras.callbacks.EarlyStopping):
+        given["min_delta"] = abs(given["min_delta"])  # Keras gives it a sign in training
+    functions = _functions_of(listener)
+    described = {"class": type(listener).__name__}
+    described |= {name: _plain(each) for name, each in given.items() if _is_setting(each)}
+    options = [referred_settings(functions), *map(_bound, given.values())]
+    return described | ({CODE: code_digest(functions), VALUES: digest(options)} if functions else {})
+
+
+def _is_setting(value: object) -> bool:
+    is_numbers = isinstance(value, tuple | list) and is_numeric(value)
+    kinds = (bool, int, float, str, keras.optimizers.schedules.LearningRateSchedule)
+    return is_numbers or isinstance(value, kinds)
+
+
+def _functions_of(value: object) -> list[FunctionType]:
+    """Return the user's code in an object: itself, its methods, and the functions and callables that it holds."""
+    held = [value, *(each for each in getattr(value, "__dict__", {}).values() if callable(each))]
+    held = [
+        getattr(each, "func", getattr(each, "__func__", each))
+        for each in held
+        if each is value or not isinstance(each, keras.Layer)
+    ]
+    return [function for each in held for function in ([each] if is_user_function(each) else user_methods(type(each)))]
+
+
+def _bound(value: object) -> list[object]:
+    """Return the arguments that `functools.partial` has bound, or the attributes of a callable object."""
+    if isinstance(value, functools.partial):
+        return [_plain([each for each in (*value.args, *value.keywords.values()) if _is_setting(each)])]
+    owner = getattr(value, "__self__", value)
+    is_users = callable(value) and not isinstance(owner, keras.Layer | keras.Metric) and user_methods(type(owner))
+    return [_plain([each for each in vars(owner).values() if _is_setting(each)])] if is_users else []
 
 
 def _optimizer(optimizer: keras.Optimizer) -> JsonObject:

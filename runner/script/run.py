@@ -3,6 +3,8 @@
 import json
 import tempfile
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,12 +16,14 @@ from runner.config.compose import compose
 from runner.config.schema import COMPILED, Config
 from runner.config.sections import check_config
 from runner.engine.steps.compiled import has_one_rate, optimizers_of
-from runner.errors import UsageError, first_lines
+from runner.errors import RunnerError, UsageError, first_lines
+from runner.plugins import trust
 from runner.plugins.snapshot import Snapshot
 from runner.results.summary import newest_state
+from runner.rundir.atomic import explaining_write_errors
 from runner.rundir.folder import RunFolder
 from runner.script.code_digest import digest
-from runner.script.same_run import ADVICE, describe_call, require_same_call
+from runner.script.same_run import ADVICE, STEERING, describe_call, describe_steering, note_weights, require_same_call
 from runner.training import start
 from runner.training.launch import Launch
 from runner.training.resume import resume
@@ -42,25 +46,27 @@ class Script:
 def train_or_continue(script: Script, run_dir: Path | None, launch: Launch) -> RunFolder:
     """Train in a new folder, or go on in the one that holds this run, and return the folder."""
     launch.reporter.tell(script.given.data.notes, ())
+    steering = {STEERING: describe_steering(script.given, launch.hooks, script.training)}
     if run_dir and RunFolder(run_dir).holds_run():
-        folder = _continue(script, RunFolder(run_dir), launch)
+        folder = _continue(script, steering, RunFolder(run_dir), launch)
     else:
-        folder = _start(script, run_dir, launch)
+        folder = _start(script, steering, run_dir, launch)
     _hand_back_rate(script.given.model, folder)
     return folder
 
 
-def _start(script: Script, run_dir: Path | None, launch: Launch) -> RunFolder:
+def _start(script: Script, steering: JsonObject, run_dir: Path | None, launch: Launch) -> RunFolder:
     if run_dir:
         RunFolder(run_dir).require_unused()
     config = _config(script, {}, launch)
     with config.document.placing_errors(), prepare(config, launch.reporter, launch.hooks, given=script.given) as ready:
-        description = describe_call(script.given, script.seed, script.training)
-        files = {RunFolder.SCRIPT_FILE: json.dumps(description, indent=1).encode()} | _stored_model(script, launch)
-        return start.run_new(config, Snapshot(), _labelled(ready, script, description), run_dir, launch, files)
+        description = describe_call(script.given, script.seed, script.training) | steering
+        files = {RunFolder.SCRIPT_FILE: _as_file(description)} | _stored_model(script, launch)
+        with _noting_weights(script, run_dir):
+            return start.run_new(config, Snapshot(), _labelled(ready, script, description), run_dir, launch, files)
 
 
-def _continue(script: Script, folder: RunFolder, launch: Launch) -> RunFolder:
+def _continue(script: Script, steering: JsonObject, folder: RunFolder, launch: Launch) -> RunFolder:
     """A finished run goes through the loop too, which restores the weights, the callbacks and the history."""
     if not folder.script_file.is_file():
         raise UsageError(f"{folder.shown} holds a run of a config, not of runner.fit. Choose another run_dir.")
@@ -74,15 +80,40 @@ def _continue(script: Script, folder: RunFolder, launch: Launch) -> RunFolder:
         with prepare(
             config, launch.reporter, launch.hooks, origin.record.data_fingerprint, given=script.given
         ) as ready:
-            require_same_call(began_with, describe_call(script.given, script.seed, script.training), origin)
             if (config.training.epochs or 0) < (reached := progress.epochs_completed + bool(progress.batch)):
                 raise UsageError(
                     f"The run in {folder.shown} is in epoch {reached}, past epochs={config.training.epochs}. {ADVICE}"
                 )
+            now = describe_call(script.given, script.seed, script.training) | steering
+            require_same_call(began_with, now, origin, _trains_on(script, origin))
+            folder.write_source({RunFolder.SCRIPT_FILE: _as_file(began_with | steering)})
             rate = replace(ready.config.rate, learning_rate=stored["optimizer"]["learning_rate"])
             experiment = _labelled(replace(ready, config=replace(ready.config, rate=rate)), script, began_with)
-            resume.run_in_place(origin, experiment, launch)
+            with _noting_weights(script, folder.path):
+                resume.run_in_place(origin, experiment, launch)
     return folder
+
+
+def _trains_on(script: Script, origin: Origin) -> bool:
+    """Whether the call would train, as opposed to getting the result of a run that has ended."""
+    stop, stored = origin.progress.stop, origin.record.config
+    if stop is None or origin.record.status not in ("completed", "stopped"):
+        return origin.record.status != "diverged"
+    may_go_on = stop.status == "completed" or stored.get("callbacks", []) != _stoppers(script)
+    return may_go_on and script.training["epochs"] > origin.progress.epochs_completed
+
+
+@contextmanager
+def _noting_weights(script: Script, run_dir: Path | None) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        if run_dir:
+            note_weights(run_dir, script.given.model)
+
+
+def _as_file(description: JsonObject) -> bytes:
+    return json.dumps(description, indent=1).encode()
 
 
 def _config(script: Script, kept: JsonObject, launch: Launch) -> Config:
@@ -120,14 +151,17 @@ def _labelled(experiment: Experiment, script: Script, description: JsonObject) -
         "schedule": type(schedule).__name__ if schedule else "",
         "compile": digest(compiled),
     }
-    stoppers = [each for each in script.given.callbacks.callbacks if isinstance(each, keras.callbacks.EarlyStopping)]
-    callbacks = [
+    architecture = replace(config.architecture, parameters=labels)
+    return replace(experiment, config=replace(config, architecture=architecture, callbacks=_stoppers(script)))
+
+
+def _stoppers(script: Script) -> list[JsonObject]:
+    return [
         {"name": "EarlyStopping", "min_delta": abs(each.min_delta)}
         | {key: getattr(each, key) for key in _STOP_SETTINGS}
-        for each in stoppers
+        for each in script.given.callbacks.callbacks
+        if isinstance(each, keras.callbacks.EarlyStopping)
     ]
-    architecture = replace(config.architecture, parameters=labels)
-    return replace(experiment, config=replace(config, architecture=architecture, callbacks=callbacks))
 
 
 def _stored_model(script: Script, launch: Launch) -> dict[str, bytes]:
@@ -136,11 +170,15 @@ def _stored_model(script: Script, launch: Launch) -> dict[str, bytes]:
         warnings.simplefilter("ignore")
         file = Path(folder, RunFolder.SCRIPT_MODEL_FILE)
         try:
-            script.given.model.save(file)
+            with explaining_write_errors(file):
+                script.given.model.save(file)
+        except RunnerError:
+            raise
         except Exception as error:  # whatever the user's get_config raises
             cause = f"Keras can't store this model ({first_lines(error)[:200]})"
             launch.reporter.note(f"{cause}, so `runner predict` and `runner export` won't work on the run's folder.")
             return {}
+        trust.remember(trust.in_keras_file(file))
         return {file.name: file.read_bytes()}
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from runner.config.compose import ConfigSource, compose, default_name
 from runner.config.environment import digests_of
+from runner.config.following import following
 from runner.config.plugin_list import snapshot_plugins
 from runner.config.schema import Config
 from runner.config.stored.added_keys import with_defaults
@@ -121,6 +122,7 @@ def new_record(requested: Config, code: list[Path], experiment: Experiment, laun
         weight_names=experiment.engine.info.weight_names,
         requested=requested.to_mapping(),
         config=config,
+        following=following(requested.to_mapping()),
         environment=digests_of(config),
     )
     return record, diff

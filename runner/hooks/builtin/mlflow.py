@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from pathlib import Path
 
 from runner.extras import require_extra
 from runner.hooks.context import Context, MetricNames
@@ -26,7 +27,10 @@ class Mlflow(Tracker):
 
     def before_train(self, context: Context) -> None:
         self._outbox = Outbox(context.run_dir)
-        self._outbox.open(self.tracking_uri, self.experiment)
+        # The config in force has references where the settings came from the environment.
+        stored = (each for each in context.config["hooks"].values() if each["name"] == "mlflow")
+        settings, forked = next(stored, vars(self)), RunFolder(context.run_dir).read_record().parent
+        self._outbox.open(settings["tracking_uri"], settings["experiment"], Path(forked["path"]) if forked else None)
         if not self._outbox.size:  # a fork, or a run that has gained the hook, has a past
             self._add_past(context)
         self._outbox.add_description(context.config["name"], context.config, "running")

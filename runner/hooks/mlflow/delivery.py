@@ -72,7 +72,7 @@ class Delivery:
         if not said:
             return None
         for failure in filter(None, said.decode(errors="replace").splitlines()):
-            self._cause = re.sub(r"//[^/@\s]+@", "//", failure).rstrip(".")  # without a password
+            self._cause = re.sub(r"//[^/\s]+@", "//", failure).rstrip(".")  # without a password
         return bool(said.strip())
 
 

@@ -1,27 +1,51 @@
 """mlflow/ in the folder of a run or a sweep: all that MLflow is to have, and how much of it has arrived."""
 
 import json
+import os
+import re
 import uuid
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from runner.aliases import JsonObject
+from runner.config.compose import compose
+from runner.config.environment import Digests, digests_of, require_unchanged, with_references
+from runner.config.references.expansion import expand_references
 from runner.config.values import flatten, show
 from runner.rundir.atomic import explaining_write_errors, write_atomically
 from runner.rundir.folder import RunFolder
 
 _LEASE_SECONDS = 30
+_URI_VARIABLE = "MLFLOW_TRACKING_URI"
 
 
 @dataclass(frozen=True)
 class Destination:
     """Where a run goes."""
 
-    tracking_uri: str | None
+    tracking_uri: str | None  # None: MLflow's default, a file
     experiment: str | None
     folder: str  # what a relative URI is relative to
+    variables: Digests = field(default_factory=dict)  # that the two above refer to, as in a stored config
+
+    def address(self) -> str | None:
+        """Return the URI with the secrets that aren't stored: from its variables, or from MLflow's own."""
+        uri, own = self.expanded(self.tracking_uri), os.environ.get(_URI_VARIABLE)
+        return own if own and (uri is None or without_credentials(own) == uri) else uri
+
+    def expanded(self, text: str | None) -> str | None:
+        """Return the value of one of the two settings."""
+        document = compose(with_references({"mlflow": text}, self.variables), stored=True, expand=False)
+        require_unchanged(document, self.variables, "Set it back.")
+        expand_references(document)
+        return text and str(document.values["mlflow"])
+
+
+def without_credentials(uri: str) -> str:
+    """Return an address without the user, the password and the query."""
+    return re.sub(r"//[^/]*@", "//", uri).partition("?")[0]
 
 
 class Outbox:
@@ -68,20 +92,24 @@ class Outbox:
 
         return filelock.SoftFileLease(self._folder / f"{purpose}.lock", lease_duration=_LEASE_SECONDS)
 
-    def open(self, tracking_uri: str | None, experiment: str | None) -> None:
-        """Make the outbox, and those of the run's parents. Several processes may do so at once."""
+    def open(self, tracking_uri: str | None, experiment: str | None, origin: Path | None = None) -> None:
+        """Make the outbox, and those of the run's parents. Several processes may do so at once.
+
+        A setting that is None stays as it was recorded, here or in the fork's `origin`, or else is MLflow's variable.
+        """
+        parent = self.parent
+        if parent:
+            parent.open(tracking_uri, experiment, origin and RunFolder(origin).parent())
         with explaining_write_errors(self._folder):
             self._folder.mkdir(exist_ok=True)
             with self.locked("opening"):
                 if not self._key_file.exists():
                     write_atomically(self._key_file, uuid.uuid4().hex.encode())
                 before = self.destination
-                if not before or (before.tracking_uri, before.experiment) != (tracking_uri, experiment):
-                    content = json.dumps(asdict(Destination(tracking_uri, experiment, str(Path.cwd()))))
-                    write_atomically(self._destination_file, content.encode())
+                known = before or (parent and parent.destination) or (origin and Outbox(origin).destination) or None
+                if (now := _chosen(tracking_uri, experiment, known)) != before:
+                    write_atomically(self._destination_file, json.dumps(asdict(now)).encode())
                     self.mark_sent(0)
-        if parent := self.parent:
-            parent.open(tracking_uri, experiment)
 
     def add(self, **entry: object) -> None:
         """Append an entry. Its line begins with a break, which parts it from one that a kill has cut short."""
@@ -110,3 +138,12 @@ class Outbox:
     def mark_sent(self, position: int) -> None:
         """Record that all before this position has arrived."""
         write_atomically(self._sent_file, str(position).encode(), durable=False)
+
+
+def _chosen(tracking_uri: str | None, experiment: str | None, known: Destination | None) -> Destination:
+    known = known or Destination(None, None, str(Path.cwd()))
+    from_variable = without_credentials(os.environ.get(_URI_VARIABLE, "")) or None
+    uri = tracking_uri or known.tracking_uri or from_variable
+    name = experiment or known.experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME")
+    folder = known.folder if uri == known.tracking_uri else str(Path.cwd())
+    return Destination(uri, name, folder, known.variables | digests_of([tracking_uri, experiment]))

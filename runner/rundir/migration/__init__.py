@@ -4,6 +4,7 @@ A folder changes on disk only when something is written to it anyway, as on a re
 """
 
 from runner.aliases import JsonObject
+from runner.config.following import Following, following
 from runner.config.values import flatten
 from runner.errors import UsageError
 from runner.rundir.migration import data
@@ -35,6 +36,7 @@ def migrate(saved: JsonObject, shown: object) -> JsonObject:
             saved["config"][section][name] = value
         if "data_spec" in saved:
             data.upgrade_run(saved, version)
+            saved["following"] = _following(saved)
     saved["format_version"] = FORMAT_VERSION
     return saved
 
@@ -42,3 +44,11 @@ def migrate(saved: JsonObject, shown: object) -> JsonObject:
 def _lacking(config: JsonObject, version: int) -> JsonObject:
     written = flatten(config)
     return {key: value for key, value in former_settings(config, version).items() if key not in written}
+
+
+def _following(record: JsonObject) -> Following:
+    """A schedule kept its length when the run's changed, and such a run has to go on with that one."""
+    has_changed = any(
+        each["key"].endswith(("epochs", "steps")) or "schedule" in each["key"] for each in record["changes"]
+    )
+    return {} if has_changed or not record["requested"] else following(record["requested"])

@@ -1,7 +1,6 @@
 """The relative schedules. Each maps a step, counted from 0, to the share of the peak rate that the step uses.
 
-`steps` is a schedule's length. It defaults to the run's and is then stored, so that adding epochs later doesn't
-reshape the part already trained.
+`steps` is a schedule's length. It defaults to the run's, and then follows that when a resume changes it.
 """
 
 import math

@@ -77,6 +77,21 @@ def require_rate_takes_effect(overrides: Sequence[str], config: Config, rates: L
             raise bad_setting((*choice.path, "learning_rate"), f"{cause}. {fix}.")
 
 
+def require_added_steps_train(
+    overrides: Sequence[str], config: Config, rates: LearningRates, step: int, total: int | None
+) -> None:
+    """Refuse a higher limit if a schedule with a length of its own would give the last steps a rate of 0."""
+    if not set(LIMITS) & set(overridden_keys(overrides)) or (total or 0) <= step + 1:
+        return
+    for choice, schedule in zip(config.optimizer_choices, rates.schedules, strict=True):
+        if not (choice.rate.min_learning_rate or any(schedule((total or 0) - back) for back in (1, 2))):
+            key = dotted((*choice.path, "schedule"))
+            length = next((name for name in ("steps", "decay_steps") if name in choice.schedule.parameters), None)
+            fix = f"Stretch it with {key}.{length}={total}, or add" if length else "Add"
+            cause = "has a length of its own, and ends at 0, so the added steps would learn nothing"
+            raise bad_setting((*choice.path, "schedule"), f"{cause}. {fix} {key}=constant.")
+
+
 def find_changes(old: JsonObject, new: JsonObject, overrides: Sequence[str], step: int) -> list[Change]:
     """Return an entry for run.json for each setting that differs."""
     found = differences(old, new)
@@ -119,9 +134,12 @@ def require_same_config(began_with: Sequence[JsonObject], given: JsonObject, whe
 
 def apply_changes(changes: list[Change], rates: LearningRates, stats: TrainingStats, progress: Progress) -> None:
     """Apply the changes that are newer than the restored checkpoint. Most need nothing: the config has them."""
-    keys = [each["key"] for each in changes[progress.changes_applied :]]
+    new = changes[progress.changes_applied :]
+    keys = [each["key"] for each in new if not each.get("follows")]
     progress.changes_applied = len(changes)
-    rates.apply_overrides(keys, stats, progress)
+    # A rate that was set near a schedule's end stands for a far higher peak, to which stretching must not go back.
+    set_before = [each["key"] for each in changes] if len(keys) < len(new) else []
+    rates.apply_overrides([*keys, *set_before], stats, progress)
     if keys and progress.stop and (progress.stop.status == "completed" or lifts_stop(keys)):
         progress.stop = None
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from runner.aliases import JsonObject
 from runner.config.stored.added_keys import is_from_first_release, with_defaults
 from runner.data.splits import ArraySplit
-from runner.errors import dotted
 from runner.rundir import provenance
 from runner.rundir.run_record import RunRecord
 from runner.training.launch import Launch, hardware
@@ -24,6 +23,7 @@ def update_record(origin: Origin, experiment: Experiment, overrides: Sequence[st
     before = with_defaults(record.stamped_config, experiment.config)
     record.set_config(experiment.config.to_mapping())
     made = changes.find_changes(before, record.stamped_config, overrides, step)
+    made = [each | {"follows": True} if each["key"] in record.following and each["old"] else each for each in made]
     made += [changes.change(step, "plugins", None, f"reloaded {file}") for file in origin.reloaded]
     for earlier in record.changes[origin.progress.changes_applied :]:
         earlier["step"] = step  # after a fall-back, that is where they take effect
@@ -40,17 +40,6 @@ def update_record(origin: Origin, experiment: Experiment, overrides: Sequence[st
         start = f"Resuming from step {step:,}." if origin.checkpoint else "No checkpoint yet: starting from step 0."
         reporter.note(start)
     reporter.changed(made)
-    if any(each["key"] in changes.LIMITS for each in made):
-        _warn_of_short_schedule(origin, experiment, launch)
-
-
-def _warn_of_short_schedule(origin: Origin, experiment: Experiment, launch: Launch) -> None:
-    total = experiment.config.training.total_steps(origin.progress.epoch_length or experiment.engine.info.epoch_length)
-    for choice in experiment.config.optimizer_choices:
-        length = None if choice.schedule_gives_rate else choice.schedule.parameters.get("steps")
-        if length and total and total > length:
-            cause = f"The schedule ends at step {length:,} and the run at {total:,}: the rate stays at its last value"
-            launch.reporter.warn(f"{cause}. To stretch it, add {dotted(choice.path)}.schedule.steps={total}.")
 
 
 def _inexact_causes(record: RunRecord, environment: JsonObject, made: list[changes.Change]) -> Iterator[str]:

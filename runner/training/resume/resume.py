@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 
+from runner.config.following import following, reopened
 from runner.data.spec import LoadContext
 from runner.errors import UsageError
 from runner.rundir.checkpoints import Checkpoint
@@ -63,7 +64,7 @@ def resumed_experiment(origin: Origin, overrides: Sequence[str], launch: Launch)
     resized = record.latest_launch["hardware"]["workers"] != cluster.size
     requested_threads = record.requested.get("training", {}).get("threads")
     rechosen = ["training.threads=auto"] if resized and requested_threads == "auto" else []
-    document = origin.folder.document(record, [*rechosen, *overrides])
+    document = origin.folder.document(record, [*rechosen, *overrides], reopened(record.config, record.following))
     with document.placing_errors():
         config = load_config(document, origin.plugins, record.name, launch.reporter, cluster)
         changes.refuse_other_changes(record.stamped_config, config, overrides)
@@ -75,6 +76,9 @@ def resumed_experiment(origin: Origin, overrides: Sequence[str], launch: Launch)
             config, launch.reporter, launch.hooks, fingerprint, checkpoint, cluster, stored, model_files=files
         ) as ready:
             changes.require_rate_takes_effect(overrides, ready.config, ready.rates, origin.step)
+            total = ready.config.training.total_steps(progress.epoch_length or ready.engine.info.epoch_length)
+            changes.require_added_steps_train(overrides, ready.config, ready.rates, origin.step, total)
+            record.following = following(config.to_mapping())
             yield ready
 
 
