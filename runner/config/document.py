@@ -50,6 +50,7 @@ class Document:
     environment: Environment | None = None  # None: that of this process
     files: list[Path] = field(default_factory=list)  # that it was read from
     variables: set[str] = field(default_factory=set)  # that it has read
+    kept_in: list[Path] = field(default_factory=list)  # folders that hold copies of what it names, such as `init_from`
 
     @property
     def keeps_data(self) -> bool:

@@ -5,9 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import polars as pl
+
 from runner.config.compose import assign
 from runner.config.document import KEPT_DATA, Document, Place, walk
 from runner.data.frames import as_frame
+from runner.plugins.names import name_key
 
 
 @contextmanager
@@ -20,8 +23,19 @@ def frame_as_data(rows: object, document: Document) -> Iterator[None]:
         place = Place("the argument `data`", Path(folder))
         file = place.resolve(KEPT_DATA)
         file.parent.mkdir()
-        frame.write_parquet(file)
+        _without_ignored(frame, document).write_parquet(file)
+        file.chmod(0o600)  # the rows were this process's alone, so the run's folder is its user's
         if not (isinstance(section, str) or document.has("data", "name")):
             assign(document, "data.name", "table", place)
         assign(document, "data.path", KEPT_DATA, place)
         yield
+
+
+def _without_ignored(frame: pl.DataFrame, document: Document) -> pl.DataFrame:
+    """Empty the columns of `data.ignore` that no other setting names. The copy is shared with the run's folder."""
+    ignored, others = set[str](), set[str]()
+    for path, value in walk(document.get(("data",))):
+        texts = (each for each in (*path[1:], value) if isinstance(each, str))
+        (ignored if path[:1] == ("ignore",) else others).update(map(name_key, texts))
+    blank = [name for name in frame.columns if name_key(name) in ignored - others]
+    return frame.with_columns(pl.lit(None, pl.String).alias(name) for name in blank)

@@ -1,9 +1,19 @@
-"""Starting from the weights of another run, or of a .keras file."""
+"""Starting from the weights of another run, or of a .keras file.
 
+A new run or sweep keeps a copy of them, since its folds and trials begin later, when the source may have changed.
+"""
+
+import hashlib
+import json
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias, cast
 
 import keras
+import numpy as np
+import safetensors.numpy
 
 from runner.aliases import Array, Note
 from runner.compat.layers import model_variables, normalizers, refresh_constants, same_digests, vocabulary_digests
@@ -13,13 +23,51 @@ from runner.data.spec import DataSpec
 from runner.engine.weights import as_numbers, assign_all, fits, weights_for_use
 from runner.errors import RunnerError, UsageError, bad_setting, first_lines, suggest
 from runner.models.front import front_of
+from runner.plugins import trust
 from runner.results.summary import checkpoint_step
 from runner.rundir.checkpoints import FOR_PREDICTION, Checkpoint
 from runner.rundir.folder import RunFolder
+from runner.rundir.tensor_file import TensorFile, ungrouped
 
 Weight: TypeAlias = "keras.Variable | Array"
 Layers = dict[str, dict[str, Weight]]  # a layer's path, then the name of each of its weights
 _PATH = ("training", "init_from")
+_OTHER_MEANINGS = (
+    "encodes other columns or categories, or has them in another order",
+    "has other classes, or has them in another order",
+)
+
+
+@dataclass(frozen=True)
+class FirstWeights:
+    """A source's weights by their paths, and what they stand for."""
+
+    paths: list[str]
+    values: Sequence[Array]
+    vocabularies: Sequence[Array]  # digests
+    meanings: list[str | None]  # digests of its inputs and of its classes, where they are known
+
+    def to_bytes(self) -> bytes:
+        """Return a safetensors file."""
+        arrays = ungrouped({"values": self.values, "vocabularies": self.vocabularies})
+        metadata = {"paths": json.dumps(self.paths), "meanings": json.dumps(self.meanings)}
+        return safetensors.numpy.save(
+            {key: np.require(each, requirements="C") for key, each in arrays.items()}, metadata
+        )
+
+    @classmethod
+    def load(cls, path: Path) -> "FirstWeights":
+        """Read what `to_bytes` gave."""
+        try:
+            file = TensorFile(path)
+        except ValueError as error:
+            raise RunnerError(f"{path}, which holds the starting weights, is damaged ({error}).") from error
+        groups, paths, meanings = (
+            file.groups(),
+            json.loads(file.metadata["paths"]),
+            json.loads(file.metadata["meanings"]),
+        )
+        return cls(paths, groups.get("values", []), groups.get("vocabularies", []), meanings)
 
 
 def set_first_weights(
@@ -31,14 +79,45 @@ def set_first_weights(
     """
     variables, training = model_variables(model), config.training
     if resumed is None and training.init_from:
-        source = _matching_fold(training.init_from, config.cross_validation, note)
-        _copy_weights(model, spec, source, training.init_skip)
+        folds = config.cross_validation
+        number = (folds and folds.fold) or 1
+        kept = _kept(config, number)
+        weights = FirstWeights.load(kept) if kept else _read(_matching_fold(training.init_from, folds, number, note))
+        _copy_weights(model, spec, weights, training.init_from, training.init_skip)
     elif resumed and (normalizers(model) or front_of(model)) and fits(variables, resumed.arrays["model"]):
         assign_all(variables, resumed.arrays["model"], "model")
     refresh_constants(model)
 
 
-def _matching_fold(source: Path, ours: CrossValidation | None, note: Note) -> Path:
+def files_to_keep(config: Config) -> dict[str, bytes]:
+    """Return the starting weights of each of the config's folds as files for source/, unless they are kept already."""
+    source, folds = config.training.init_from, config.cross_validation
+    if source is None or _kept(config, (folds and folds.fold) or 1):
+        return {}
+    if not RunFolder(source).has_folds():
+        return {_file_name(source, 0): _read(source).to_bytes()}
+    numbers = [1] if folds is None else [folds.fold] if folds.fold else range(1, folds.folds + 1)
+    return {
+        _file_name(source, number): _read(_matching_fold(source, folds, number, lambda note: None)).to_bytes()
+        for number in numbers
+    }
+
+
+def _kept(config: Config, fold: int) -> Path | None:
+    names = [_file_name(config.training.init_from, each) for each in (fold, 0)]
+    return next(filter(Path.is_file, (folder / name for folder in config.document.kept_in for name in names)), None)
+
+
+def _file_name(source: Path | None, fold: int) -> str:
+    """A sweep may try several sources. Fold 0 stands for a source without folds."""
+    return f"init_from/{_digest(str(source))}-{fold}.safetensors"
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
+
+
+def _matching_fold(source: Path, ours: CrossValidation | None, number: int, note: Note) -> Path:
     """Return `source` or, if it has folds, the one of this fold's number, which has not seen its validation rows."""
     folder = RunFolder(source)
     if not folder.has_folds():
@@ -49,18 +128,18 @@ def _matching_fold(source: Path, ours: CrossValidation | None, note: Note) -> Pa
     elif ours.folds != theirs:
         fix = f"Use as many, or name the one that all are to start from, such as {first}"
         raise bad_setting(_PATH, f"{source} has {theirs} folds, and this run has {ours.folds}. {fix}.")
-    return folder.fold(ours.fold or 1 if ours else 1).shown
+    return folder.fold(number).shown
 
 
-def _copy_weights(model: keras.Model, spec: DataSpec, source: Path, skip: list[str]) -> None:
+def _copy_weights(model: keras.Model, spec: DataSpec, first: FirstWeights, source: Path, skip: list[str]) -> None:
     """Copy the weights of layers that are paired in order, once those in `skip` are taken out on both sides."""
-    ours, (theirs, their_spec, vocabularies) = _layers_of(model), _read(source)
-    if not skip and not same_digests(vocabulary_digests(model), vocabularies):
+    ours, theirs = _by_layer(_weights_of(model)), _by_layer(list(zip(first.paths, first.values, strict=True)))
+    if not skip and not same_digests(vocabulary_digests(model), list(first.vocabularies)):
         raise bad_setting(
             _PATH, f"{source} has another vocabulary. List the layer that reads it in training.init_skip."
         )
-    if their_spec and ours:
-        _require_same_meaning(spec, their_spec, list(ours), skip)
+    if ours:
+        _require_same_meaning(spec, first.meanings, list(ours), skip)
     names = [part for path in (*ours, *theirs) for part in path.split("/")]
     for index, name in enumerate(skip):
         if name not in names:
@@ -80,16 +159,15 @@ def _copy_weights(model: keras.Model, spec: DataSpec, source: Path, skip: list[s
         raise bad_setting(_PATH, f"the layer {extra[0]!r} has no counterpart in the other model. {fix}")
 
 
-def _require_same_meaning(ours: DataSpec, theirs: DataSpec, layers: list[str], skip: list[str]) -> None:
+def _require_same_meaning(spec: DataSpec, theirs: list[str | None], layers: list[str], skip: list[str]) -> None:
     """Refuse weights whose inputs or outputs stand for other columns or classes, even if their shapes fit."""
-    differing = {
-        "encodes other columns or categories, or has them in another order": (_input_layout, layers[0]),
-        "has other classes, or has them in another order": (lambda spec: spec.classes, layers[-1]),
-    }
-    for cause, (meaning, layer) in differing.items():
-        sides = meaning(ours), meaning(theirs)
+    for cause, layer, *sides in zip(_OTHER_MEANINGS, (layers[0], layers[-1]), _meanings(spec), theirs, strict=True):
         if all(sides) and sides[0] != sides[1] and not set(layer.split("/")) & set(skip):
             raise bad_setting(_PATH, f"that run {cause}. List {layer.rpartition('/')[2]!r} in training.init_skip.")
+
+
+def _meanings(spec: DataSpec) -> list[str | None]:
+    return [_digest(json.dumps(each, default=str)) if each else None for each in (_input_layout(spec), spec.classes)]
 
 
 def _input_layout(spec: DataSpec) -> object:
@@ -113,23 +191,36 @@ def _by_layer(weights: list[tuple[str, Weight]]) -> Layers:
     return layers
 
 
-def _layers_of(model: keras.Model) -> Layers:
-    """Return the model's weights by layer, in the checkpoint's order."""
+def _weights_of(model: keras.Model) -> list[tuple[str, Weight]]:
+    """Return the model's weights with their paths, in the checkpoint's order."""
     weights = {id(weight) for weight in model.weights}
-    return _by_layer([(each.path, each) for each in model.variables if id(each) in weights])
+    return [(each.path, each) for each in model.variables if id(each) in weights]
 
 
-def _read(source: Path) -> tuple[Layers, DataSpec | None, list[Array]]:
-    """Return a source's weights, what its data was if that is known, and the digests of its vocabularies."""
+def _read(source: Path) -> FirstWeights:
     try:
-        if source.suffix == ".keras":
-            model = keras.saving.load_model(source, compile=False)
-            return _layers_of(model), None, vocabulary_digests(model)
-        folder = RunFolder(source)
-        record = folder.read_record()
-        best = folder.checkpoints.load(checkpoint_step(folder, "best"), FOR_PREDICTION)
+        return _read_keras_file(source) if source.suffix == ".keras" else _read_run(RunFolder(source))
     except (RunnerError, ValueError, TypeError, OSError) as error:
         raise bad_setting(_PATH, first_lines(error)) from error
-    named = zip(record.weight_names, weights_for_use(best), strict=True)
-    layers = _by_layer([(name, as_numbers(array)) for name, array in named if name])
-    return layers, DataSpec.from_json(record.data_spec), list(best.arrays.get("vocabulary", []))
+
+
+def _read_keras_file(file: Path) -> FirstWeights:
+    if zipfile.is_zipfile(file) and trust.in_keras_file(file):
+        raise UsageError(f"{file} holds code, such as a Lambda layer's, which isn't run just to read its weights.")
+    model = keras.saving.load_model(file, compile=False)
+    paths, values = [path for path, _ in _weights_of(model)], [np.asarray(each) for _, each in _weights_of(model)]
+    return FirstWeights(paths, values, vocabulary_digests(model), [None, None])
+
+
+def _read_run(folder: RunFolder) -> FirstWeights:
+    record = folder.read_record()
+    best = folder.checkpoints.load(checkpoint_step(folder, "best"), FOR_PREDICTION)
+    named = [
+        (name, as_numbers(array))
+        for name, array in zip(record.weight_names, weights_for_use(best), strict=True)
+        if name
+    ]
+    meanings = _meanings(DataSpec.from_json(record.data_spec))
+    return FirstWeights(
+        [name for name, _ in named], [each for _, each in named], list(best.arrays.get("vocabulary", [])), meanings
+    )

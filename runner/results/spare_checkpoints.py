@@ -51,7 +51,7 @@ class SpareFinder:
 
     def of(self, run: RunFolder) -> Spare | None:
         """Return what can go, or None if the run, or the sweep or cross-validation around it, is unfinished."""
-        if summarize(run)["status"] not in FINISHED or is_held(run.path) or not all(map(self._over, _groups(run))):
+        if summarize(run)["status"] not in FINISHED or is_held(run.path) or not all(map(self._over, run.parents())):
             return None
         files = {step: run.checkpoints.path(step).glob("*") for step in _spare_steps(run)}
         return Spare(run, {step: sum(file.stat().st_size for file in each) for step, each in files.items()})
@@ -60,12 +60,6 @@ class SpareFinder:
         if group not in self._is_over:
             self._is_over[group] = summarize_folder(group)["status"] in FINISHED
         return self._is_over[group]
-
-
-def _groups(run: RunFolder) -> Iterator[Path]:
-    while parent := run.parent():
-        yield parent
-        run = RunFolder(parent)
 
 
 def _spare_steps(run: RunFolder) -> list[int]:

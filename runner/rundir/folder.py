@@ -122,6 +122,11 @@ class RunFolder:
         is_trial = trial.parent.name == "trials" and (trial.parents[1] / "sweep.json").is_file()
         return trial.parents[1] if is_trial else None
 
+    def parents(self) -> list[Path]:
+        """Return the `parent`, and that of the parent."""
+        parent = self.parent()
+        return [parent, *RunFolder(parent).parents()] if parent else []
+
     def require_unused(self) -> None:
         """Raise `UsageError` unless the folder is new, empty, or holds only the leftovers of a killed start."""
         if self.holds_run():
@@ -151,7 +156,9 @@ class RunFolder:
         from runner.config.stored.kept_data import compose_stored  # slow, and `stats` never needs it
 
         trust.require(trust.in_settings(self.record_file, record.config))
-        return compose_stored(config or record.config, record.environment, overrides, self.path, self.shown)
+        document = compose_stored(config or record.config, record.environment, overrides, self.path, self.shown)
+        document.kept_in = [each / SOURCE for each in (self.path, *self.parents())]
+        return document
 
     def how_to_start_over(self) -> str:
         """Return the advice for a run that can't be resumed."""

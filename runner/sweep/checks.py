@@ -21,7 +21,7 @@ from runner.rundir.sweep_folder import SweepRecord
 from runner.sweep.executor.base import TaskContext
 from runner.training.hooks import setup as hook_setup
 from runner.training.setup import Experiment, load_config, prepare
-from runner.training.start import files_read
+from runner.training.start import files_read, files_to_keep
 
 _MOST_PROBES = 128
 _MOST_MODELS = 32
@@ -39,6 +39,7 @@ class Findings:
     checked: JsonObject
     plugins: Snapshot  # with the modules that they turned out to import
     files: list[Path]  # of the config and the data
+    kept: dict[str, bytes]  # for source/
 
 
 def check_without_tensorflow(sweep: Sweep, note: Note) -> None:
@@ -94,7 +95,19 @@ class CheckSpace:
         checked["preprocessing"] = experiment.data.spec.preprocessing or None
         threads, onednn = experiment.config.training.threads, experiment.config.training.onednn
         accelerators = experiment.engine.info.accelerators
-        return Findings(objective, mode, threads, onednn, accelerators, checked, self.plugins, files_read(experiment))
+        files, kept = files_read(experiment), self._files_to_keep(points)
+        return Findings(objective, mode, threads, onednn, accelerators, checked, self.plugins, files, kept)
+
+    def _files_to_keep(self, points: list[Point]) -> dict[str, bytes]:
+        """Return the weights that trials start from, for each source among the points."""
+        kept, seen = dict[str, bytes](), set[str]()
+        for point in points:
+            with _at(self.sweep, point) as document:
+                source = show([document.get(("training", "init_from")), document.get(("cross_validation",))])
+                if document.has("training", "init_from") and source not in seen:
+                    seen.add(source)
+                    kept |= files_to_keep(check_config(document, [], "", lambda note: None))
+        return kept
 
     def _check_models(self, built: Experiment, first: Document, points: list[Point], context: TaskContext) -> None:
         """Build the different models at `points`, since Keras checks the names of layers and losses only then."""

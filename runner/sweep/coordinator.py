@@ -85,6 +85,7 @@ class Coordinator:
     def document_at(self, point: Point, settings: dict[str, object]) -> Document:
         """Return the config of a run at `point`, with further `settings` and the sweep's plugins and threads."""
         document, place = self.sweep.document_at(point | settings), Place(str(self.folder.shown), self.folder.path)
+        document.kept_in = [self.folder.source]
         fixed = self.record.fixed | {
             "plugins": self.plugins,
             "training.threads": self.record.threads,

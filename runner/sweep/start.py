@@ -178,6 +178,7 @@ def _create(folder: SweepFolder, record: SweepRecord, findings: Findings, or_joi
         shutil.rmtree(folder.source, ignore_errors=True)
         privacy.restrict(folder.path, [*findings.plugins.originals(), *findings.files])
         RunFolder(folder.path).write_plugins(findings.plugins)
+        RunFolder(folder.path).write_source(findings.kept)
         trust.remember(trust.in_settings(folder.record_file, record.document))
         folder.write_record(record)
         privacy.restrict_contents(folder.path)

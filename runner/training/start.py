@@ -42,10 +42,11 @@ def run_new(
     """Make the folder of a prepared experiment, with further files in source/, and train in it."""
     code = imported_user_files() if RunFolder.SCRIPT_FILE in sources else plugins.originals()
     record, diff = new_record(requested, code, experiment, launch)
+    sources = sources | files_to_keep(requested)
     with launch.pause.catching_signals():
         folder = RunFolder(run_dir) if run_dir else RunFolder.make_fresh(record.name)
         with folder.claim([*code, *files_read(experiment)]):
-            folder.write_source(sources | kept_files(requested.document))
+            folder.write_source(sources)
             folder.write_model_files(experiment.model_files)
             folder.create(record, plugins, diff)
             run(experiment, folder, record, None, launch)
@@ -97,6 +98,13 @@ def has_begun(source: ConfigSource, overrides: Sequence[str], run_dir: Path, lau
     if (launch.pause.at_step or 0) <= min(newest_state(each).get("stats", {}).get("global_step", 0) for each in runs):
         launch.pause.at_step = None  # the same line has paused there before
     return True
+
+
+def files_to_keep(config: Config) -> dict[str, bytes]:
+    """Return what a new run has to copy into its source/, besides its plugins. TensorFlow is loaded by now."""
+    from runner.engine import init_from
+
+    return kept_files(config.document) | init_from.files_to_keep(config)
 
 
 def files_read(experiment: Experiment) -> list[Path]:

@@ -11,7 +11,6 @@ from runner.config.compose import Composed
 from runner.config.plugin_list import snapshot_plugins
 from runner.config.schema import TrainingSettings
 from runner.config.sections import check_structure
-from runner.config.stored.kept_data import kept_files
 from runner.errors import UsageError
 from runner.plugins import trust
 from runner.results.folds import FINISHED
@@ -50,7 +49,7 @@ def train(config: Composed, folds: int, run_dir: Path | None, launch: Launch) ->
             folder = RunFolder(run_dir) if run_dir else RunFolder.make_fresh(checked.record.name)
             with folder.claim([*checked.plugins.originals(), *checked.files]):
                 folder.folds_folder.mkdir()
-                folder.write_source(kept_files(config.document))
+                folder.write_source(checked.kept)
                 folder.create(checked.record, checked.plugins, checked.diff)
                 _run(folder, checked, list(range(1, folds + 1)), executor, launch)
     return folder

@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -56,6 +56,7 @@ class Checked:
     memory: int  # the bytes that a fold's process needs at least
     diff: bytes = b""
     files: Sequence[Path] = ()  # of the config and the data
+    kept: dict[str, bytes] = field(default_factory=dict)  # for source/
 
 
 @dataclass(frozen=True)
