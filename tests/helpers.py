@@ -4,6 +4,7 @@ import itertools
 import subprocess
 import sys
 import textwrap
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -102,6 +103,19 @@ def write(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
     return path
+
+
+def files_with(*texts, under):
+    """The files whose name or content has any of the texts, also inside an archive."""
+
+    def content(file):
+        if not zipfile.is_zipfile(file):
+            return file.read_bytes()
+        with zipfile.ZipFile(file) as archive:
+            return b"".join(map(archive.read, archive.namelist()))
+
+    files = [file for file in Path(under).rglob("*") if file.is_file()]
+    return [file for file in files if any(text.encode() in bytes(file) + content(file) for text in texts)]
 
 
 def cli(*arguments):

@@ -16,6 +16,7 @@ _BATCH_METHODS = {
     "train": ("on_train_batch_begin", "on_train_batch_end", "on_batch_begin", "on_batch_end"),
     "test": ("on_test_batch_begin", "on_test_batch_end"),
 }
+_PATHS = {callbacks.CSVLogger: "filename", callbacks.ModelCheckpoint: "filepath", callbacks.TensorBoard: "log_dir"}
 # Attributes that are set up anew in each process, or that `continuing_file` looks after.
 _TRANSIENT: dict[type, tuple[str, ...]] = {
     callbacks.Callback: ("params", "_model", "_api_export_path", "_api_export_symbol_id"),
@@ -73,6 +74,16 @@ def settle_direction(callback: callbacks.Callback, modes: Mapping[str, str]) -> 
             callback.mode = modes.get(callback.monitor, "auto")
         with suppress(ValueError):  # Keras raises it again at the first epoch's end, as under `fit`
             callback._set_monitor_op()
+
+
+def path_attribute(callback: callbacks.Callback) -> str | None:
+    """Return the name of the attribute that says where one of Keras's callbacks writes."""
+    return next((name for kind, name in _PATHS.items() if isinstance(callback, kind)), None)
+
+
+def path_of(callback: callbacks.Callback) -> str | None:
+    """Return its value."""
+    return str(getattr(callback, name)) if (name := path_attribute(callback)) else None
 
 
 def file_length(callback: callbacks.Callback) -> int | None:

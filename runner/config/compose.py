@@ -120,7 +120,7 @@ def _with_bases(document: Document, chain: tuple[Path, ...], files_read: Iterato
             raise ConfigError(f"{place.label}: extends can refer to ${{env:NAME}}, but not to a setting.")
         if not isinstance(base, str):
             raise ConfigError(f"{place.label}: extends takes a file's name, or a list of them.")
-        path = _relative_to_cwd(place.resolve(base))
+        path = place.resolve(base) if place.template else _relative_to_cwd(place.resolve(base))  # to be hidden
         if path.resolve() in (earlier.resolve() for earlier in chain):
             raise ConfigError(f"{place.label}: extends forms a cycle: {' -> '.join(map(str, (*chain, path)))}.")
         if next(files_read) > MAX_FILES:

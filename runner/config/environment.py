@@ -7,6 +7,7 @@ import copy
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from runner import secrets
@@ -83,9 +84,10 @@ def _anchor(checked: object, document: Document, path: KeyPath) -> str:
 def _under_variable(text: str, names: Collection[str]) -> str:
     """Conceal a path that lies in a variable's folder, such as one that `extends: ${env:BASE}/a.yaml` has brought."""
     for name in sorted(names) if type(text) is str else ():
-        folder = os.environ.get(name, "").rstrip("/")
-        if folder.startswith("/") and text.startswith(f"{folder}/"):
-            return Template(f"${{env:{name}}}{escaped(text.removeprefix(folder))}")
+        value = os.environ.get(name, "")
+        start = "" if value.startswith("/") else f"{Path.cwd()}/"
+        if value.strip("/.") and text.startswith(f"{(folder := start + value.rstrip('/'))}/"):
+            return Template(f"{escaped(start)}${{env:{name}}}{escaped(text.removeprefix(folder))}")
     return text
 
 

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field
 
 from runner.aliases import JsonObject
 from runner.config.document import KEPT_DATA, Document
+from runner.config.environment import concealed
 from runner.config.values import to_plain
 from runner.errors import KeyPath
 from runner.plugins.registry import Component
@@ -213,7 +214,11 @@ class Config:
         ]
 
     def to_mapping(self) -> JsonObject:
-        """Return plain data that reads back as this config."""
+        """Return plain data that reads back as this config, and may be stored and shown."""
+        return concealed(self.with_secrets(), self.document)
+
+    def with_secrets(self) -> JsonObject:
+        """Return the same with the text from the environment in place of its references."""
         named = {name: choice.to_mapping() for name, choice in self.optimizers.items()}
         mapping: JsonObject = to_plain(
             {

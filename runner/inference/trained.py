@@ -16,7 +16,6 @@ from runner.aliases import Array, JsonObject, Note, Tensor
 from runner.config.document import Document
 from runner.config.schema import Config
 from runner.config.sections import check_model
-from runner.config.stored.kept_data import compose_stored
 from runner.data.prepare import PreparedData, precision_of
 from runner.data.preprocessor import Arrays, Preprocessor, ServingInputs, Tensors, load_preprocessor
 from runner.data.spec import UNNAMED, DataSpec, Target, unnamed
@@ -67,12 +66,16 @@ class Trained:
         self.members: Sequence[Trained] = [self]  # the models whose mean this is
         self._code_is_loaded = False
 
-    def document(self, overrides: tuple[str, ...] = ()) -> Document:
-        """Return the run's config with the overrides, and without the hooks, which only training needs."""
-        config: JsonObject = self.record.config | {"hooks": {}}
+    def document(self, overrides: tuple[str, ...] = (), only_model: bool = False) -> Document:
+        """Return the run's config with the overrides, but not what only training needs, such as a hook's password."""
+        unneeded = ("name", "tags", "hooks", "callbacks")
+        kept = ("model",) if only_model else [key for key in self.record.config if key not in unneeded]
+        config: JsonObject = {key: self.record.config[key] for key in kept}
+        if "training" in config:
+            config["training"] = config["training"] | {"init_from": None, "init_skip": []}
         if self.folder.script_file.is_file():
-            config["model"] = config["model"] | {"file": str(self.folder.source / self.folder.SCRIPT_MODEL_FILE)}
-        return compose_stored(config, overrides, self.folder.path, self.folder.shown)
+            config["model"] = config["model"] | {"file": str(self.folder.script_model_file)}
+        return self.folder.document(self.record, overrides, config)
 
     @cached_property
     def preprocessor(self) -> Preprocessor[object]:
@@ -144,7 +147,7 @@ class Trained:
         from runner.engine.weights import load_for_use
         from runner.models.building import build_model
 
-        document = self.document()
+        document = self.document(only_model=True)
         with document.placing_errors(), self._session():
             policy, batch_size = self.training["dtype_policy"], self.training["batch_size"]
             context = BuildContext(self.folder.model_files())

@@ -65,7 +65,7 @@ def describe_listener(listener: object) -> JsonObject:
     if "min_delta" in given and isinstance(listener, keras.callbacks.EarlyStopping):
         given["min_delta"] = abs(given["min_delta"])  # Keras gives it a sign in training
     functions = _functions_of(listener)
-    described = {"class": type(listener).__name__}
+    described: JsonObject = {"class": type(listener).__name__}
     described |= {name: _plain(each) for name, each in given.items() if _is_setting(each)}
     options = [referred_settings(functions), *map(_bound, given.values())]
     return described | ({CODE: code_digest(functions), VALUES: digest(options)} if functions else {})
@@ -79,13 +79,12 @@ def _is_setting(value: object) -> bool:
 
 def _functions_of(value: object) -> list[FunctionType]:
     """Return the user's code in an object: itself, its methods, and the functions and callables that it holds."""
-    held = [value, *(each for each in getattr(value, "__dict__", {}).values() if callable(each))]
-    held = [
-        getattr(each, "func", getattr(each, "__func__", each))
-        for each in held
-        if each is value or not isinstance(each, keras.Layer)
-    ]
-    return [function for each in held for function in ([each] if is_user_function(each) else user_methods(type(each)))]
+    held = [each for each in getattr(value, "__dict__", {}).values() if not isinstance(each, keras.Layer)]
+    functions: list[FunctionType] = []
+    for each in (value, *filter(callable, held)):
+        inner = each.func if isinstance(each, functools.partial) else each.__func__ if inspect.ismethod(each) else each
+        functions += [cast(FunctionType, inner)] if is_user_function(inner) else user_methods(type(inner))
+    return functions
 
 
 def _bound(value: object) -> list[object]:

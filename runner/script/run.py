@@ -100,7 +100,7 @@ def _trains_on(script: Script, origin: Origin) -> bool:
     if stop is None or origin.record.status not in ("completed", "stopped"):
         return origin.record.status != "diverged"
     may_go_on = stop.status == "completed" or stored.get("callbacks", []) != _stoppers(script)
-    return may_go_on and script.training["epochs"] > origin.progress.epochs_completed
+    return bool(may_go_on and script.training["epochs"] > origin.progress.epochs_completed)
 
 
 @contextmanager

@@ -177,10 +177,9 @@ def _callbacks(config: Config, reporter: Reporter) -> tuple[hook_setup.Hooks, li
     if not config.callbacks:
         return {}, []
     from runner.hooks.keras_callbacks.from_config import make_callbacks
-    from runner.hooks.keras_callbacks.hook import KerasCallbacks
 
-    callbacks, entries = make_callbacks(config, reporter.note)
-    return {hook_setup.CALLBACKS_LABEL: KerasCallbacks(callbacks)}, entries
+    hook, entries = make_callbacks(config, reporter.note)
+    return {hook_setup.CALLBACKS_LABEL: hook}, entries
 
 
 def _schedule_needs_epoch_length(config: Config) -> bool:

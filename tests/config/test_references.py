@@ -25,7 +25,7 @@ def read(text, *overrides):
 def checked(file, *overrides):
     document = compose(file, overrides)
     with document.placing_errors():
-        return check_config(document, [], "", print).to_mapping()
+        return check_config(document, [], "", print).with_secrets()
 
 
 def sweep_of(text, *overrides):
@@ -200,10 +200,10 @@ SWEEP = """
 """
 
 
-def test_references_follow_each_trial_in_the_environment_that_the_sweep_began_in(monkeypatch):
+def test_references_follow_each_trial_and_a_variable_that_was_unset_stays_so(monkeypatch):
     monkeypatch.setenv("TAG", "first")
     stored = json.dumps(document_to_json(sweep_of(SWEEP).document))
-    monkeypatch.setenv("TAG", "second")
+    assert "first" not in stored
     monkeypatch.setenv("RATE", "0.9")
     sweep = read_sweep(document_from_json(json.loads(stored)))
     assert (sweep.name, sweep.space["optimizer.learning_rate"]) == (None, [0.1, 0.2])

@@ -20,14 +20,14 @@ CONFIG = """
 """
 
 
-def test_a_run_stores_the_values_and_never_expands_them_again(monkeypatch):
+def test_a_run_stores_numbers_from_the_environment_and_never_expands_them_again(monkeypatch):
     monkeypatch.setenv("TAG", "${env:BATCH}")
     monkeypatch.setenv("BATCH", "6")
     paused = train(write("c.yaml", CONFIG), pause_at_step=2)
     monkeypatch.delenv("BATCH")
     copy = train(shutil.copy(paused.path / "config.yaml", "copy.yaml"))
     assert_same_run(resume(paused), copy)
-    assert paused.stats["name"] == copy.stats["name"] == "${env:BATCH} ${seed}"
+    assert paused.stats["name"] == copy.stats["name"] == "${env:TAG} $${seed}"
     assert paused.load_model().count_params() == 310
     assert runner.resume(paused.path, {"training.steps": "${training.batch_size}"}, quiet=True).stats["step"] == 6
 
@@ -38,8 +38,8 @@ def test_each_run_of_a_sweep_gets_its_own_values_and_seed(monkeypatch):
     write("c.yaml", CONFIG.replace("$${seed}", "${model.units.0} ${seed} $${seed}").replace("BATCH", "B,8") + sweep)
     assert cli("sweep", "c.yaml", "--run-dir", "s").exit_code == 0
     names = [json.loads(file.read_text())["name"] for file in sorted(Path("s").rglob("run.json"))]
-    assert names == ["a 2 5 ${seed}", "a 3 5 ${seed}"]
-    assert compose("s/best.yaml").values["name"] in names
+    assert names == ["${env:TAG} 2 5 $${seed}", "${env:TAG} 3 5 $${seed}"]
+    assert compose("s/best.yaml").values["name"] in ("a 2 5 ${seed}", "a 3 5 ${seed}")
     assert cli("sweep", "c.yaml", "--run-dir", "s", "--resume").exit_code == 0
     monkeypatch.setenv("B", "16")
     assert "training.batch_size: was 8, now 16" in cli("sweep", "c.yaml", "--run-dir", "s", "--resume").stderr

@@ -1,5 +1,6 @@
 """The hook `mlflow`, against a real server."""
 
+import os
 import signal
 import subprocess
 from collections import Counter
@@ -9,7 +10,7 @@ import pytest
 
 import runner
 from tests.extras.servers import free_port, is_listening, running, wait_until
-from tests.helpers import SMALL, assert_same_run, cli, command, resume, train, write
+from tests.helpers import SMALL, assert_same_run, blobs, cli, command, files_with, resume, train, train_on, write
 from tests.sweeps import RATE, config
 
 PLUGIN = """
@@ -114,3 +115,33 @@ def test_a_database_in_place_of_a_server():
     run = train(SMALL, "hooks.mlflow.tracking_uri=sqlite:///mine.db")
     uri = f"sqlite:///{Path('mine.db').absolute()}"
     assert_has_each_step_once(uri, *runs_in(uri, "Default"), run)
+
+
+def test_a_resume_sends_to_the_recorded_server_and_a_new_threshold_changes_the_test_scores(uri, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "recorded")
+    run = train_on(runner.Data(train=blobs(classes=2)), "mlp", "hooks.mlflow=true", pause_at_step=2)
+    monkeypatch.delenv("MLFLOW_TRACKING_URI")
+    monkeypatch.delenv("MLFLOW_EXPERIMENT_NAME")
+    scores = []
+    for threshold in ("null", "0.999", "null"):
+        scores.append(resume(run, f"training.threshold={threshold}").stats["test"]["accuracy"])
+        (remote,) = runs_in(uri, "recorded")
+        assert remote.data.metrics["test_accuracy"] == scores[-1]
+    assert scores[0] != scores[1]
+    assert (remote.data.tags["now.training.threshold"], Path("mlflow.db").exists()) == ("null", False)
+    assert_has_each_step_once(uri, remote, run)
+
+
+def test_no_text_from_the_environment_is_stored_or_sent(uri, monkeypatch):
+    monkeypatch.setenv("TOKEN", "plantedmarker")
+    monkeypatch.setenv("STORE", f"sqlite:///{Path('sent/mine.db').absolute()}")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri.replace("//", "//someone:plantedmarker@"))
+    Path("sent").mkdir()
+    secret = "name=a-${env:TOKEN}", "tags=${env:TOKEN}", "training.epochs=1"
+    run = train(SMALL, *secret, "hooks.mlflow.tracking_uri=${env:STORE}", run_dir="runs/a")
+    train(SMALL, *secret, "hooks.mlflow.experiment=private", run_dir="runs/b")
+    assert files_with("plantedmarker", under=".") == files_with("mine.db", under="runs") == []
+    store = os.environ["STORE"]
+    assert_has_each_step_once(store, *runs_in(store, "Default"), run)
+    assert len(runs_in(uri, "private")) == 1

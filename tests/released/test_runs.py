@@ -20,6 +20,8 @@ RUNS = [
 def unpack(folder):
     """Copy a fixture into the current folder, and return what the released code gave for it."""
     shutil.copytree(folder, ".", dirs_exist_ok=True)
+    for file in Path().glob("*/run.json"):
+        runner.load_run(file.parent, trust=True)
     return json.loads(Path("expected.json").read_text())
 
 

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from keras.callbacks import Callback, CSVLogger, ModelCheckpoint, TensorBoard
+from keras.callbacks import Callback, CSVLogger
 
+from runner.compat.callbacks import path_attribute
 from runner.hooks.context import Context
 from runner.hooks.keras_callbacks.hook import KerasCallbacks
 from runner.rundir import ownership
 from runner.rundir.folder import RunFolder
-
-_PATH_ATTRIBUTES = {CSVLogger: "filename", ModelCheckpoint: "filepath", TensorBoard: "log_dir"}
 
 
 class ConfiguredCallbacks(KerasCallbacks):
@@ -28,7 +27,7 @@ class ConfiguredCallbacks(KerasCallbacks):
         run, taken = RunFolder(context.run_dir), dict[Path, Path]()
         is_new = not run.read_record().resumes
         for number, (callback, is_typed) in enumerate(zip(self.callbacks, self._are_typed, strict=True)):
-            for attribute in (name for kind, name in _PATH_ATTRIBUTES.items() if isinstance(callback, kind)):
+            if attribute := path_attribute(callback):
                 asked = Path(getattr(callback, attribute)).absolute()
                 owns = ownership.claim if is_new or is_typed else ownership.has_claimed
                 if run.parent() or not owns(asked, run):

@@ -16,6 +16,7 @@ from runner.hooks.base import Gauge, Hook, Values
 from runner.hooks.context import Context, MetricNames
 from runner.hooks.keras_callbacks.logs import as_number, to_logs
 from runner.hooks.keras_callbacks.state import CallbackState
+from runner.rundir.atomic import explaining_full_disk
 
 _KEEPERS = (keras.callbacks.EarlyStopping, keras.callbacks.ModelCheckpoint)
 
@@ -171,7 +172,8 @@ class KerasCallbacks(Hook):
             return
         with self._sharing_rate(context):
             for callback in callbacks:
-                with self._weights_for(callback, method, context):
+                file = compat.path_of(callback) or f"the file of {type(callback).__name__}"
+                with self._weights_for(callback, method, context), explaining_full_disk(file):
                     getattr(callback, method)(*arguments)
                 if context.model.stop_training:
                     context.request_stop(f"{type(callback).__name__} stopped the training")

@@ -31,6 +31,8 @@ class Delivery:
 
     def __init__(self, outboxes: Sequence[Outbox], warn: Note) -> None:
         self._warn, self._has_warned, self._cause = warn, False, "it doesn't answer"
+        for outbox in outboxes:
+            outbox.correct_address()
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "runner.hooks.mlflow.sender"],
             env=_ENVIRONMENT | os.environ,

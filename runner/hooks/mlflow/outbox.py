@@ -6,7 +6,7 @@ import re
 import uuid
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from runner.aliases import JsonObject
@@ -29,6 +29,7 @@ class Destination:
     experiment: str | None
     folder: str  # what a relative URI is relative to
     variables: Digests = field(default_factory=dict)  # that the two above refer to, as in a stored config
+    is_from_variable: bool = False  # the URI is the one that MLflow's own variable had
 
     def address(self) -> str | None:
         """Return the URI with the secrets that aren't stored: from its variables, or from MLflow's own."""
@@ -111,6 +112,13 @@ class Outbox:
                     write_atomically(self._destination_file, json.dumps(asdict(now)).encode())
                     self.mark_sent(0)
 
+    def correct_address(self) -> None:
+        """Follow MLflow's variable if that gave the address, has changed, and nothing has arrived at the old one."""
+        before, now = self.destination, without_credentials(os.environ.get(_URI_VARIABLE, ""))
+        if before and before.is_from_variable and now not in ("", before.tracking_uri) and not self.sent:
+            corrected = replace(before, tracking_uri=now, folder=str(Path.cwd()))
+            write_atomically(self._destination_file, json.dumps(asdict(corrected)).encode())
+
     def add(self, **entry: object) -> None:
         """Append an entry. Its line begins with a break, which parts it from one that a kill has cut short."""
         with explaining_write_errors(self._file), self._file.open("a") as file:
@@ -146,4 +154,5 @@ def _chosen(tracking_uri: str | None, experiment: str | None, known: Destination
     uri = tracking_uri or known.tracking_uri or from_variable
     name = experiment or known.experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME")
     folder = known.folder if uri == known.tracking_uri else str(Path.cwd())
-    return Destination(uri, name, folder, known.variables | digests_of([tracking_uri, experiment]))
+    is_from_variable = not tracking_uri and (known.is_from_variable or not known.tracking_uri)
+    return Destination(uri, name, folder, known.variables | digests_of([tracking_uri, experiment]), is_from_variable)

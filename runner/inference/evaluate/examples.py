@@ -107,7 +107,7 @@ class OwnData:
         document = trained.document(self._moved)
         with document.placing_errors():
             config = check_config(document, [], trained.record.name, self._reporter.note)
-            refuse_other_changes(trained.record.config, config, self._moved)
+            refuse_other_changes(trained.record.stamped_config, config, self._moved)
         return config
 
     def _splits(self, trained: Trained) -> Splits:

@@ -71,9 +71,8 @@ class CheckNew:
         launch = self.shared.launch(context)
         with start.new_experiment(self.config, (), None, launch) as (requested, plugins, experiment):
             record, diff = start.new_record(requested, plugins.originals(), experiment, launch)
-            return replace(
-                _checked(record, requested, plugins, experiment), diff=diff, files=start.files_read(experiment)
-            )
+            checked = _checked(record, requested, plugins, experiment)
+            return replace(checked, diff=diff, files=start.files_read(experiment), kept=start.files_to_keep(requested))
 
 
 @dataclass(frozen=True)
