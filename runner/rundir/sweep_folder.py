@@ -39,6 +39,7 @@ class SweepRecord:
     checked: JsonObject  # the `point` that was built before the start, and its `data_fingerprint`
     document: JsonObject  # the config, frozen
     fixed: JsonObject = field(default_factory=dict)  # further settings of every trial, by dotted key
+    resolved: dict[str, JsonObject] = field(default_factory=dict)  # of each preset, such as its revision
     environment: dict[str, str] = field(default_factory=dict)  # as in a run
     format_version: int = FORMAT_VERSION
 

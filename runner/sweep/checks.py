@@ -15,6 +15,7 @@ from runner.config.sweep import TO_TARGET, Sweep
 from runner.config.values import show
 from runner.data.spec import LoadContext
 from runner.errors import ConfigError, bad_setting, suggest
+from runner.models.context import BuildContext
 from runner.plugins.snapshot import Snapshot
 from runner.plugins.user_code import is_users_fault
 from runner.rundir.sweep_folder import SweepRecord
@@ -37,6 +38,7 @@ class Findings:
     onednn: bool
     accelerators: list[str]
     checked: JsonObject
+    resolved: dict[str, JsonObject]  # the settings that the models have fixed, by `preset_of`
     plugins: Snapshot  # with the modules that they turned out to import
     files: list[Path]  # of the config and the data
     kept: dict[str, bytes]  # for source/
@@ -90,13 +92,13 @@ class CheckSpace:
             config = check_config(document, [], "", context.note)
             with prepare(config, context, ()) as experiment:
                 objective, mode = self._objective(experiment, context)
-        self._check_models(experiment, document, points, context)
+        resolved = self._check_models(experiment, document, points, context)
         checked: JsonObject = {"point": point, "data_fingerprint": experiment.data.fingerprint.to_json()}
         checked["preprocessing"] = experiment.data.spec.preprocessing or None
         threads, onednn = experiment.config.training.threads, experiment.config.training.onednn
         accelerators = experiment.engine.info.accelerators
         files, kept = files_read(experiment), self._files_to_keep(points)
-        return Findings(objective, mode, threads, onednn, accelerators, checked, self.plugins, files, kept)
+        return Findings(objective, mode, threads, onednn, accelerators, checked, resolved, self.plugins, files, kept)
 
     def _files_to_keep(self, points: list[Point]) -> dict[str, bytes]:
         """Return the weights that trials start from, for each source among the points."""
@@ -109,12 +111,17 @@ class CheckSpace:
                     kept |= files_to_keep(check_config(document, [], "", lambda note: None))
         return kept
 
-    def _check_models(self, built: Experiment, first: Document, points: list[Point], context: TaskContext) -> None:
-        """Build the different models at `points`, since Keras checks the names of layers and losses only then."""
+    def _check_models(
+        self, built: Experiment, first: Document, points: list[Point], context: TaskContext
+    ) -> dict[str, JsonObject]:
+        """Build the different models at `points`, since Keras checks the names of layers and losses only then.
+
+        Returns the settings that they have fixed.
+        """
         from runner.engine.objective.heads import make_heads
         from runner.models.building import build_model
 
-        seen = {show(first.values["model"])}
+        seen, resolved = {show(first.values["model"])}, {preset_of(first): built.engine.info.resolved}
         for point in points:
             with _at(self.sweep, point) as document, _leaving_users_errors_to_the_trial():
                 config, model = check_config(document, [], "", context.note), show(document.values["model"])
@@ -123,8 +130,14 @@ class CheckSpace:
                         make_heads(config, built.data.spec)
                     if model not in seen and len(seen) < _MOST_MODELS:
                         seen.add(model)
-                        training = config.training
-                        build_model(config.architecture, built.data.spec, training.dtype_policy, training.batch_size)
+                        policy, rows, building = (
+                            config.training.dtype_policy,
+                            config.training.batch_size,
+                            BuildContext(),
+                        )
+                        build_model(config.architecture, built.data.spec, policy, rows, building)
+                        resolved.setdefault(preset_of(document), building.resolved)
+        return {preset: settings for preset, settings in resolved.items() if settings}
 
     def _objective(self, experiment: Experiment, context: TaskContext) -> tuple[str, str]:
         """Return the sweep's objective and whether it is `min` or `max`."""
@@ -143,6 +156,13 @@ class CheckSpace:
         if objective in names.training:
             context.warn(f"{objective} is measured on the training data, so the sweep will favour what overfits.")
         return objective, mode
+
+
+def preset_of(document: Document) -> str:
+    """Return what the trials have in common that start from the same pretrained model."""
+    model = document.values["model"]
+    named = model if isinstance(model, dict) else {"name": model}
+    return show([named.get(key) for key in ("name", "preset", "revision")])
 
 
 def data_context(record: SweepRecord) -> LoadContext:

@@ -14,7 +14,7 @@ from runner.pausing import Pause
 from runner.plugins.snapshot import Snapshot
 from runner.results.folds import mean_and_spread
 from runner.rundir.sweep_folder import Trial
-from runner.sweep.checks import data_context
+from runner.sweep.checks import data_context, preset_of
 from runner.sweep.executor.base import MOST_DEATHS, Executor, WorkerDiedError
 from runner.sweep.study import Study
 from runner.sweep.tasks import Outcome, TrainRun
@@ -91,6 +91,7 @@ class Coordinator:
             "training.threads": self.record.threads,
             "training.onednn": self.record.onednn,
         }
+        fixed |= {f"model.{key}": value for key, value in self.record.resolved.get(preset_of(document), {}).items()}
         for key, value in (settings | fixed).items():
             assign(document, key, value, place)
         return document

@@ -161,6 +161,7 @@ def _new_record(name: str, sweep: Sweep, findings: Findings, jobs: int, options:
         onednn=findings.onednn,
         provenance=origin,
         checked=findings.checked,
+        resolved=findings.resolved,
         document=document,
         environment=digests_of(document["values"]),
     )

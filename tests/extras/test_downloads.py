@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,7 +16,7 @@ from huggingface_hub import constants
 import runner
 from runner.models.context import BuildContext
 from runner.models.pretrained.downloads import Downloads
-from tests.helpers import resume, train, train_on
+from tests.helpers import cli, resume, train, train_on, write
 
 DATA = runner.Data(train=(np.zeros((12, 16, 16, 3), "uint8"), np.arange(12) % 2))
 FIRST, SECOND = "a" * 40, "b" * 40
@@ -57,6 +58,9 @@ def hub(image_preset, tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+        monkeypatch.setenv("HF_ENDPOINT", address)  # for a sweep's own processes
+        monkeypatch.setenv("HF_HUB_CACHE", constants.HF_HUB_CACHE)
+        monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
         for module in ("utils._http", "file_download"):  # no pauses between its attempts
             monkeypatch.setattr(f"huggingface_hub.{module}.time", SimpleNamespace(sleep=lambda _: None))
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
@@ -110,6 +114,24 @@ def test_all_folds_have_the_revision_that_the_run_began_with(hub):
 
     run = start("our/tiny", "cross_validation=2", "data.test_fraction=0", hooks=[Moving()])
     assert [revision_of(runner.load_run(fold)) for fold in run.path.glob("folds/*/")] == [FIRST, FIRST]
+
+
+def test_all_trials_have_the_revision_that_the_sweep_began_with(hub):
+    np.savez("pictures.npz", x_train=DATA.train[0], y_train=DATA.train[1])
+    write(
+        "search.yaml",
+        """
+        data: {name: arrays, path: pictures.npz}
+        model: {name: pretrained, preset: hf://our/tiny}
+        training: {epochs: 1}
+        sweep: {parameters: {model.dropout: [0.1, 0.2]}}
+        """,
+    )
+    assert cli("sweep", "search.yaml", "sweep.trials=1", "--run-dir", "sweep").exit_code == 0
+    hub.revisions = {"main": SECOND, FIRST: FIRST}
+    shutil.rmtree("cache")
+    assert cli("resume", "sweep", "sweep.trials=2").exit_code == 0
+    assert [revision_of(runner.load_run(trial)) for trial in Path().glob("sweep/trials/*/")] == [FIRST, FIRST]
 
 
 def test_a_tag_is_recorded_as_its_commit_and_a_folder_has_no_revision(hub, image_preset):

@@ -31,7 +31,8 @@ def opened(preset: str | Path, revision: str | None, context: BuildContext) -> I
     except (OSError, ValueError, KeyError, TypeError, ImportError, SafetensorError) as error:
         cause = f"its files lack {error}" if isinstance(error, KeyError) else first_lines(error)
         raise bad_setting(PRESET, f"keras-hub can't load {name}: {cause}") from error
-    context.resolved["revision"] = downloads.commit
+    if downloads.commit:
+        context.resolved["revision"] = downloads.commit
 
 
 def require_kind(preset: str, is_text: bool) -> None:
