@@ -39,7 +39,7 @@ def hours():
 def from_init(frame, *options):
     frame.write_csv("table.csv")
     assert cli("init", "table.csv", *options).exit_code == 0
-    return "config.yaml", "cross_validation=false", "training.compile=graph", *SHORT
+    return "config.yaml", "cross_validation=false", *SHORT
 
 
 def reviews():

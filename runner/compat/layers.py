@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import keras
 import numpy as np
@@ -51,6 +51,19 @@ def moving_statistics(model: keras.Model) -> list[keras.Variable]:
     layers = (layer for layer in all_layers(model) if layer.trainable)
     found = (each for layer in layers for each in layer._non_trainable_variables)  # without those of its sublayers
     return list({id(each): each for each in found if tf.as_dtype(each.dtype).is_floating}.values())
+
+
+@contextmanager
+def recurrent_layers_passing_masks() -> Iterator[None]:
+    """Have the recurrent layers that are made inside the block hand their mask on.
+
+    Keras 3.16's constructors turn that off, so padding would reach the next layer, the loss and the metrics.
+    """
+    fixed = keras.Layer.supports_masking.setter(lambda layer, value: None)
+    with ExitStack() as patches:
+        for kind in (keras.layers.RNN, keras.layers.Bidirectional, keras.layers.TimeDistributed):
+            patches.enter_context(patched(kind, "supports_masking", fixed))
+        yield
 
 
 def keras_mask(tensor: object) -> tf.Tensor | None:

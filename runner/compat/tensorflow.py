@@ -1,14 +1,18 @@
 """Questions that TensorFlow has no public function for."""
 
 import os
+import random
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import tensorflow as tf
 from tensorflow.python.distribute import distribute_utils
+from tensorflow.python.eager import context
 from tensorflow.python.framework import config
 from tensorflow.python.util import _pywrap_util_port
+
+from runner.compat.patching import patched
 
 
 def uses_onednn() -> bool:
@@ -22,15 +26,20 @@ def is_deterministic() -> bool:
 
 
 @contextmanager
-def deterministic_operations() -> Iterator[None]:
-    """Turn op determinism on inside the block. Only turning it on is public."""
-    was_on = is_deterministic()
-    tf.config.experimental.enable_op_determinism()
-    try:
+def deterministic_operations(enabled: bool = True) -> Iterator[None]:
+    """Turn op determinism on or off inside the block. Only turning it on is public.
+
+    Under it, `tf.random` refuses to draw without a global seed. So a program that has none gets a random one.
+    """
+    eager, was_on = context.context(), is_deterministic()
+    with ExitStack() as undo:
+        if enabled and context.global_seed() is None:
+            vars(eager).setdefault("_rng", None)  # it has one only once it is seeded
+            undo.enter_context(patched(eager, "_rng", random.Random()))
+            undo.enter_context(patched(eager, "_seed", eager._rng.randrange(1, 2**31)))
+        undo.callback(config.enable_op_determinism if was_on else config.disable_op_determinism)
+        (config.enable_op_determinism if enabled else config.disable_op_determinism)()
         yield
-    finally:
-        if not was_on:
-            config.disable_op_determinism()
 
 
 @contextmanager

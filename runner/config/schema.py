@@ -105,6 +105,7 @@ class TrainingSettings:
     batch_size: Count = 32
     shuffle: bool = True
     batch_norm_on_single_row: bool = False
+    recurrent_masks: bool = True
     loss: Named | None = None
     loss_weights: dict[str, NonNegative] | None = None
     metrics: Annotated[

@@ -1,7 +1,7 @@
 """From a config to a compiled model: build it, trace its steps, and compile them."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
@@ -10,10 +10,10 @@ import tensorflow as tf
 
 from runner.compat.metrics import direction_of
 from runner.compat.optimizers import fuse_update, unfuse_update
-from runner.compat.tensorflow import deterministic_operations
+from runner.compat.tensorflow import deterministic_operations, is_deterministic
 from runner.config.schema import Compile, Config, Mode
 from runner.data.prepare import PreparedData
-from runner.data.splits import RowOrder
+from runner.data.splits import RowOrder, StreamSplit
 from runner.engine.evaluator import Evaluator
 from runner.engine.execution import compilation, devices
 from runner.engine.execution.failures import explaining_failures
@@ -37,11 +37,12 @@ from runner.engine.steps.training_call import TrainingCall
 from runner.engine.variables import Variables, global_seed_variables
 from runner.errors import bad_setting
 from runner.hooks.builtin.unfreeze import Unfreeze
-from runner.models.building import start_afresh
+from runner.models.building import start_afresh, stateful_layers
 from runner.models.context import BuildContext
 from runner.rundir.checkpoints import Checkpoint
 
 _NOT_DETERMINISTIC = "training.deterministic is false, which allows kernels whose last bits vary."
+_REFUSES_DETERMINISM = "The step has an operation that TensorFlow refuses under op determinism, so that is off."
 _BUILT_LATE = (
     "Some layers are built only inside the model's own step, so load_model, evaluate, predict and export can't restore "
     "them. Build them in __init__."
@@ -85,9 +86,14 @@ class Builder:
         self._resolved = context.resolved
         self._shard, self._cleanup = shard_of(peers), ExitStack()
         self._global_seed: list[tf.Variable] = []
+        self._is_deterministic, self._inexact = config.training.deterministic, list[str]()
+        if any(isinstance(split, StreamSplit) and split.unrepeatable for split in data.splits.values()):
+            self._give_up_determinism()  # nothing could repeat, and it would refuse the pipeline's random numbers
         note = context.note
         steps = self._steps = self._build(checkpoint, context) if model is None else self._adopt(model)
         batch_checks.require_full_batches(steps.model, data, config.training)
+        if stateful_layers(steps.model) and not checkpoint and not config.document.has("training", "shuffle"):
+            data.shuffle = False  # each batch goes on from the one before
         if peers.strategy:
             batch_checks.require_divisible(data)
             steps.replicas = Replicas(peers, steps.model, steps.objective)
@@ -101,7 +107,7 @@ class Builder:
         splits = CurrentSplits(data, steps.front, context.progress)
         self._evaluator = self._cleanup.enter_context(closing(Evaluator(config, steps, splits, tracer, peers)))
         order = RowOrder(config.seed, data.shuffle, config.training.steps_per_epoch)
-        self._training = TrainingCall(config, steps, tracer, splits, order, self._shard)
+        self._training = self._traced(lambda: TrainingCall(config, steps, tracer, splits, order, self._shard))
         self._cleanup.callback(self._training.close)
         scored = next((split for split in ("validation", "test") if split in data.splits), None)
         self._test_step = self._evaluator.feed(scored).step if scored else None
@@ -133,7 +139,9 @@ class Builder:
         """Compile the steps, so that the training step also gives the values named in `fetches`."""
         training, feed = self._training, self._training.feed
         training.add_fetches(fetches)
-        if self._config.training.deterministic and compilation.needs_determinism(training.step.operations):
+        if any(step.refuses_determinism for step in self._traced_steps()) and self._needs_determinism():
+            self._give_up_determinism(_REFUSES_DETERMINISM)
+        if self._needs_determinism():
             self._cleanup.enter_context(deterministic_operations())
         if training.step.graph is not None and isinstance(feed, ArrayFeed) and not devices.accelerators():
             require_batch_fits(training.step.graph, min(feed.width, len(feed.split)) // self._shard.count)
@@ -148,6 +156,25 @@ class Builder:
                 self._evaluator.warm_up(training.mode)
         parts = self._steps, training, self._evaluator, variables, self._unfreezing
         return CompiledModel(self._config, self._data, self._peers, *parts, info)
+
+    def _needs_determinism(self) -> bool:
+        return self._is_deterministic and compilation.needs_determinism(self._training.step.operations)
+
+    def _give_up_determinism(self, *causes: str) -> None:
+        """Train as `fit` would, where op determinism would refuse to."""
+        self._is_deterministic = False
+        self._inexact += causes
+        self._cleanup.enter_context(deterministic_operations(False))
+
+    def _traced(self, trace: Callable[[], TrainingCall]) -> TrainingCall:
+        """A few of TensorFlow's functions refuse op determinism as they are traced, with errors of several kinds."""
+        try:
+            return trace()
+        except Exception as error:
+            if not (is_deterministic() and "determinism" in f"{error} {error.__cause__}"):
+                raise
+        self._give_up_determinism(_REFUSES_DETERMINISM)
+        return trace()
 
     def _build(self, checkpoint: Checkpoint | None, context: BuildContext) -> Steps:
         start_afresh(self._config.seed)
@@ -199,7 +226,7 @@ class Builder:
         return variables
 
     def _describe(self, variables: Variables) -> ModelInfo:
-        inexact = [] if self._config.training.deterministic else [_NOT_DETERMINISTIC]
+        inexact = [*self._inexact] if self._config.training.deterministic else [_NOT_DETERMINISTIC]
         if unseeded := sorted({op for step in self._traced_steps() for op in step.unseeded_operations}):
             inexact.append(
                 f"The model draws random numbers with tf.random ({', '.join(unseeded)}), whose state can't be saved. "

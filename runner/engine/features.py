@@ -12,6 +12,7 @@ from runner.compat.layers import all_layers, model_variables, own_weights
 from runner.data.prepare import PreparedData
 from runner.data.spec import DataSpec, unnamed
 from runner.data.splits import ArraySplit, Indices, StreamSplit, aligned, leaves
+from runner.engine.execution import devices
 from runner.models.front import BATCH_ROWS, Front, front_of
 
 _FEATURE = "front:"  # with a number, the name of a feature among a batch's inputs
@@ -77,6 +78,7 @@ def frozen_positions(model: keras.Model) -> list[int]:
 
 
 def _traced(front: Front, spec: DataSpec, split: ArraySplit) -> Callable[[dict[str, Tensor]], list[Tensor]]:
+    @devices.placing_operations()
     def forward(inputs: dict[str, Tensor]) -> Tensor:
         return tf.nest.flatten(front.features(unnamed(spec.scale_inputs(inputs)), training=False))
 

@@ -10,6 +10,7 @@ import tensorflow as tf
 from runner.aliases import Tensor
 from runner.data.spec import DataSpec, Target, unnamed
 from runner.data.splits import PROBE_SEED, ArraySplit, Batch, StreamSplit, map_batch
+from runner.engine.execution import devices
 from runner.engine.objective.label_formats import LabelFormat, TargetBatch, score, spread
 from runner.engine.objective.objective import output_for
 from runner.models.building import has_fixed_batch
@@ -38,7 +39,8 @@ class ForwardPass:
 
     def traced(self, function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         """Return a function that calls the model as a graph, unless the run is eager."""
-        return function if self._is_eager else tf.function(function, autograph=False, reduce_retracing=True)
+        placed = devices.placing_operations()(function)
+        return function if self._is_eager else tf.function(placed, autograph=False, reduce_retracing=True)
 
     def batches(self, split: ArraySplit | StreamSplit) -> Iterator[tuple[Batch, int | None]]:
         """Yield each batch, and how many of its rows are real: a fixed batch size has the last one filled up."""

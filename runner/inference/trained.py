@@ -151,7 +151,9 @@ class Trained:
         with document.placing_errors(), self._session():
             policy, batch_size = self.training["dtype_policy"], self.training["batch_size"]
             context = BuildContext(self.folder.model_files())
-            model = build_model(check_model(document), self.spec, policy, batch_size, context)
+            model = build_model(
+                check_model(document), self.spec, policy, batch_size, context, self.training["recurrent_masks"]
+            )
         load_for_use(model, self.checkpoint)
         return model
 

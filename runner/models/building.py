@@ -2,14 +2,14 @@
 
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from runner.aliases import Tensor
-from runner.compat.layers import all_layers
+from runner.compat.layers import all_layers, recurrent_layers_passing_masks
 from runner.compat.session import separate_session, standard_settings
 from runner.config.schema import Choice
 from runner.data.generators import restoring
@@ -25,13 +25,19 @@ _SAMPLE_ROWS = 2
 
 
 def build_model(
-    architecture: Choice, spec: DataSpec, policy: str, batch_size: int, context: BuildContext | None = None
+    architecture: Choice,
+    spec: DataSpec,
+    policy: str,
+    batch_size: int,
+    context: BuildContext | None = None,
+    recurrent_masks: bool = True,
 ) -> keras.Model:
     """Return the config's model, built. Call this inside `own_session`."""
     component = architecture.component
     parameters, context = read_signature(component.target).parameters, context or BuildContext()
     supplied = {name: context if parameters[name].annotation is BuildContext else spec for name in component.supplied}
-    with dtype_policy(policy):
+    passes_masks = recurrent_masks and component.name != "script"  # which has trained with its layers as it made them
+    with dtype_policy(policy), recurrent_layers_passing_masks() if passes_masks else nullcontext():
         model = component.target(**supplied, **architecture.parameters)
         if not isinstance(model, keras.Model):
             raise bad_setting(_NAME, f"{component.name} must give a keras.Model, not {type(model)}.")

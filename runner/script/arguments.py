@@ -8,6 +8,7 @@ import keras
 import tensorflow as tf
 
 from runner.aliases import JsonObject
+from runner.engine.execution import devices
 from runner.errors import UsageError
 from runner.hooks.base import Hook
 
@@ -34,7 +35,9 @@ def require_trainable(model: object, shuffle: object, verbose: object) -> None:
 
 def from_compile(model: keras.Model) -> JsonObject:
     """Return the settings that `compile` and Keras's global configuration have decided."""
-    mode = "eager" if model.run_eagerly else "xla" if model.jit_compile else "auto"
+    # Keras turns XLA on wherever there is a GPU, and there it can't compile all under op determinism.
+    wants_xla = model.jit_compile and not devices.accelerators()
+    mode = "eager" if model.run_eagerly else "xla" if wants_xla else "auto"
     return {"compile": mode, "dtype_policy": keras.config.dtype_policy().name}
 
 

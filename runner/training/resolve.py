@@ -52,6 +52,7 @@ def resolve(
     asked = config.training
     monitor, mode = _monitor(asked, names, hooks)
     training: dict[str, Any] = {
+        "shuffle": data.shuffle,
         "loss": model.settings.loss,
         "metrics": model.settings.metrics,
         "monitor": monitor,

@@ -2,9 +2,12 @@
 
 from contextlib import nullcontext
 
+import keras
 import numpy as np
+import polars as pl
 import pytest
 import tensorflow as tf
+from tensorflow.python.eager import context
 
 import runner
 from runner.compat.tensorflow import is_deterministic
@@ -18,7 +21,7 @@ from runner.engine.execution import devices, session
 from runner.plugins.registry import MODELS
 from runner.training import start
 from runner.training.launch import Launch
-from tests.helpers import SMALL, assert_resumes_exactly, train
+from tests.helpers import SMALL, assert_resumes_exactly, cli, train
 from tests.jobs import CONFIGS, JOBS
 from tests.kernels import faults, tracing_for_a_gpu
 
@@ -73,12 +76,67 @@ def test_without_determinism_the_run_says_that_a_resume_is_not_exact(monkeypatch
     monkeypatch.setattr(devices, "accelerators", lambda: ["a GPU"])
 
     class Watching(runner.Hook):
-        def after_epoch(self, context):
+        def after_epoch(self, _):
             seen.append(is_deterministic())
 
     runs = [train(SMALL, f"training={{epochs: 1, deterministic: {on}}}", hooks=[Watching()]) for on in (True, False)]
     assert seen == [True, False]
     assert [any("training.deterministic" in each for each in run.stats["inexact"]) for run in runs] == [False, True]
+
+
+def test_a_script_whose_model_has_xla_from_keras_trains_as_a_graph_on_a_gpu():
+    layers = [keras.layers.Conv2D(2, 3), keras.layers.MaxPooling2D(), keras.layers.Flatten(), keras.layers.Dense(1)]
+    model = keras.Sequential([keras.Input((6, 6, 1)), *layers])
+    model.compile("sgd", "mse", jit_compile=True)  # what "auto" comes to beside a GPU
+    with tracing_for_a_gpu() as graphs:
+        runner.fit(model, np.ones((8, 6, 6, 1)), np.ones(8), run_dir="run", verbose=0)
+    assert runner.load_run("run").stats["config"]["training"]["compile"] == "graph"
+    assert faults(graphs) == set()
+
+
+def noise(x):
+    return x + tf.random.normal(tf.shape(x))
+
+
+def crop(x):
+    boxes = tf.zeros((0, 0, 4))
+    return x + tf.image.sample_distorted_bounding_box([8, 8, 3], boxes, use_image_if_no_bounding_boxes=True)[2][0, 0, 0]
+
+
+def traced_before():
+    return tf.function(noise).get_concrete_function(tf.TensorSpec((None, 4)))
+
+
+@pytest.mark.parametrize("place", ["layer", "pipeline", "function", "crop"])
+def test_random_numbers_without_a_seed_train_on_a_gpu_and_are_not_called_exact(place, monkeypatch):
+    monkeypatch.setattr(context.context(), "_seed", None)
+    rows = tf.data.Dataset.from_tensor_slices((tf.ones((16, 4)), tf.ones(16))).batch(8)
+    rows = rows.map(lambda x, y: (noise(x), y)) if place == "pipeline" else rows
+    function = {"layer": noise, "function": traced_before(), "crop": crop}.get(place, tf.identity)
+    model = keras.Sequential(
+        [keras.Input((4,)), keras.layers.Lambda(lambda x: function(x), (4,)), keras.layers.Dense(1)]
+    )
+    model.compile("sgd", "mse")
+    with tracing_for_a_gpu():
+        history = runner.fit(model, rows, epochs=2, run_dir="run", verbose=0)
+    assert np.isfinite(history.history["loss"]).all() and runner.load_run("run").stats["inexact"]
+    assert not is_deterministic() and context.global_seed() is None
+
+
+def test_a_config_from_init_gets_xla_on_a_cpu_and_a_graph_on_a_gpu():
+    x = np.random.default_rng(0).normal(size=(4000, 2))
+    pl.DataFrame({"a": x[:, 0], "y": x.sum(axis=1)}).write_csv("table.csv")
+    assert cli("init", "table.csv", "--target", "y").exit_code == 0
+
+    def mode():
+        plan, _ = start.dry_run(
+            "config.yaml", ["cross_validation=false"], None, Launch(Reporter(progress_console()), [])
+        )
+        return plan.config["training"]["compile"]
+
+    assert mode() == "xla"
+    with tracing_for_a_gpu():
+        assert mode() == "graph"
 
 
 def test_workers_with_gpus_use_nccl():

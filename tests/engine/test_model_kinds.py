@@ -70,6 +70,32 @@ def test_balanced_class_weights_count_no_padding():
     assert loss(labels, tokens > 0) == expected
 
 
+def test_padding_counts_in_no_layer_after_a_recurrent_one_and_in_no_export():
+    tokens = np.random.default_rng(0).integers(1, 7, (24, 5))
+    tokens[::2, 3:] = 0
+    np.savez("tokens.npz", x_train=tokens, y_train=tokens[:, 0] % 3)
+    stack = [
+        {"name": "Embedding", "input_dim": 7, "output_dim": 3, "mask_zero": True},
+        {"name": "Bidirectional", "layer": {"name": "SimpleRNN", "units": 3, "return_sequences": True}},
+        {"name": "SimpleRNN", "units": 3, "return_sequences": True},
+        "GlobalAveragePooling1D",
+    ]
+    config = {"data": {"name": "arrays", "path": "tokens.npz"}, "model": {"name": "sequential", "layers": stack}}
+
+    run = train(config, "training.epochs=1")
+    assert "drops its mask" in cli("export", run.path, "m.keras").stderr
+    assert cli("export", run.path, "served").exit_code == 0
+    model, plain = run.load_model(), train(config, "training.epochs=1", "training.recurrent_masks=false").load_model()
+
+    def effect_of_padding(model):
+        cut = tokens[:1, :3]
+        for layer in model.layers[1:]:
+            cut = layer(cut)
+        return np.abs(model(tokens[:1]) - cut).max()
+
+    assert effect_of_padding(model) < 1e-6 < 1e-3 < effect_of_padding(plain)
+
+
 class Stateful(keras.Model):
     def __init__(self):
         super().__init__()
@@ -79,14 +105,14 @@ class Stateful(keras.Model):
         return self.last(self.recurrent(x[..., None]))
 
 
-def test_a_stateful_layer_resumes_its_state_and_warns_of_shuffling(capsys):
+def test_a_stateful_layer_gets_its_batches_in_order_and_resumes_its_state(capsys):
     def start(*overrides, rows=32, **options):
         data = runner.Data(train=(X[:rows], Y[:rows]), validation=(X[:16], Y[:16]))
         return train_on(data, lambda spec: Stateful(), "training.batch_size=8", *overrides, **options)
 
-    assert_resumes_exactly(lambda **options: start("training.shuffle=false", **options), pause_at=3)
+    assert_same_run(assert_resumes_exactly(start, pause_at=3), start("training.shuffle=false"))
     assert "shuffle" not in capsys.readouterr().err
-    start(pause_at_step=1)
+    start("training.shuffle=true", pause_at_step=1)
     assert "training.shuffle: false" in capsys.readouterr().err
     with pytest.raises(runner.ConfigError, match="needs full batches"):
         start(rows=33)

@@ -35,7 +35,6 @@ def settings_for(data: PreparedData, most_epochs: int = _MOST_EPOCHS) -> dict[st
         "ema_momentum": round(max(0.5, 1 - max(30 / steps, 0.002)), 3),
         "epochs": epochs,
         "batch_size": batch_size,
-        "compile": "  compile: xla\n" if steps >= 1_500 and not data.spec.text_inputs else "",
         "monitor": _monitor_lines(data),
         "calibrate": calibrate_line(data),
         "folds": folds_section(data, _FOLDS if rows < _MOST_ROWS_FOR_FOLDS else 1),

@@ -21,4 +21,4 @@ optimizer:
 training:
   epochs: {epochs}
   batch_size: {batch_size}
-{compile}{monitor}{calibrate}{folds}
+{monitor}{calibrate}{folds}

@@ -4,6 +4,7 @@ from runner.engine.execution import devices
 
 # Compiling takes a second or two, which short epochs don't earn back.
 _XLA_MIN_EPOCH_STEPS = 200
+_XLA_MIN_TABULAR_STEPS = 1_500  # in all: that model has many short epochs, and trains them to the end
 _XLA_MIN_VALIDATION_BATCHES = 100  # with no gradients, it compiles sooner
 # XLA's CPU code for convolutions, recurrent loops, sparse updates and random numbers is slower than TensorFlow's own.
 # Dropout's numbers don't count: see `hashed_dropout`.
@@ -12,9 +13,13 @@ _SLOW_UNDER_XLA = (
 )  # fmt: skip
 
 
-def suits_xla(operations: set[str], epoch_steps: int | None) -> bool:
-    """Whether XLA is likely to be faster for a step with these operations, its compile time included."""
-    return (epoch_steps or 0) >= _XLA_MIN_EPOCH_STEPS and _is_quick_under_xla(operations)
+def suits_xla(operations: set[str], epoch_steps: int | None, tabular_steps: int | None) -> bool:
+    """Whether XLA is likely to be faster for a step with these operations, its compile time included.
+
+    `tabular_steps` is the length of the run, if its model is `tabular` and takes no text.
+    """
+    is_long = (epoch_steps or 0) >= _XLA_MIN_EPOCH_STEPS or (tabular_steps or 0) >= _XLA_MIN_TABULAR_STEPS
+    return is_long and _is_quick_under_xla(operations)
 
 
 def validation_suits_xla(operations: set[str], batches: int) -> bool:

@@ -9,8 +9,9 @@ from runner.compat.tensorflow import is_deterministic
 
 _CPU = "/device:CPU:0"
 # Their GPU kernels raise an error under op determinism, and their CPU kernels repeat.
-_UNREPEATABLE_ON_GPU = frozenset(
+UNREPEATABLE_ON_GPU = frozenset(
     {
+        "AdjustContrast",
         "AdjustContrastv2",
         "Bincount",
         "CropAndResizeGradBoxes",
@@ -22,7 +23,10 @@ _UNREPEATABLE_ON_GPU = frozenset(
         "FakeQuantWithMinMaxVarsPerChannelGradient",
         "MaxPoolGradWithArgmax",
         "ResizeNearestNeighborGrad",
+        "SoftmaxCrossEntropyWithLogits",
+        "SparseSoftmaxCrossEntropyWithLogits",
         "SparseTensorDenseMatMul",
+        "Svd",
     }
 )
 _GATHERED_ON_GPU = (tf.float16, tf.bfloat16, tf.float32, tf.float64, tf.int64, tf.bool)
@@ -60,4 +64,4 @@ def _needs_cpu(operation: tf.Operation) -> bool:
     if any(each.dtype == tf.string for each in (*operation.inputs, *operation.outputs)):
         return True
     is_frozen_norm = operation.type.startswith("FusedBatchNormGrad") and not operation.get_attr("is_training")
-    return is_deterministic() and (is_frozen_norm or operation.type in _UNREPEATABLE_ON_GPU)
+    return is_deterministic() and (is_frozen_norm or operation.type in UNREPEATABLE_ON_GPU)

@@ -48,7 +48,7 @@ def skipping_single_row_statistics(step: Step, model: keras.Model) -> Step:
 
 
 def stateful_warnings(model: keras.Model, data: PreparedData) -> Iterator[str]:
-    """Yield a warning if a stateful layer gets its batches in a random order."""
+    """Yield a warning if a config or a script has asked for a stateful layer's batches in a random order."""
     layers = stateful_layers(model)
     if layers and data.shuffle and isinstance(data.splits["train"], ArraySplit | PyDatasetSplit):
         yield (

@@ -31,7 +31,14 @@ def make_steps(config: Config, data: PreparedData, checkpoint: Checkpoint | None
     """Make everything that has variables, always in this order, since seeds and names follow from it."""
     training = config.training
     with refusing_oversized_weights():
-        model = build_model(config.architecture, data.spec, training.dtype_policy, training.batch_size, context)
+        model = build_model(
+            config.architecture,
+            data.spec,
+            training.dtype_policy,
+            training.batch_size,
+            context,
+            training.recurrent_masks,
+        )
     if model.compiled:
         steps: Steps = make_compiled_steps(model, config, data, _augmentation(data))
     else:

@@ -38,6 +38,7 @@ class TracedStep:
         self.graph: tf.Graph | None = None
         self.operations: set[str] = set()  # but for those of dropout
         self.has_dropout = False
+        self.refuses_determinism = False
         self.batch_spec = batch_spec
         self.rate_shape = rate_shape
 
@@ -50,6 +51,7 @@ class TracedStep:
         nodes = [*definition.node, *(node for function in definition.library.function for node in function.node_def)]
         self.has_dropout = any("stateless_dropout" in node.name for node in nodes)
         self.operations = {node.op for node in nodes if "stateless_dropout" not in node.name}
+        self.refuses_determinism = any(_refuses_determinism(node, self._eager) for node in nodes)
 
     def __call__(self, batch: Batch, rate: tf.Tensor) -> StepOutput:
         return self._packed(batch, rate) if self._eager else self._concrete(batch, rate)
@@ -107,6 +109,16 @@ class TracedStep:
             sums = [tf.reduce_sum(tf.cast(variable, floats)) for variable in self._watched()]
             finite = tf.math.is_finite(tf.add_n([step_log.loss, *sums]))
         return vector, finite, [tf.cast(array, floats) for array in step_log.arrays.values()]
+
+
+def _refuses_determinism(node: tf.compat.v1.NodeDef, is_eager: bool) -> bool:
+    """Whether a kernel would raise an error under op determinism. What was traced before the run has no seed."""
+    if node.op in devices.UNREPEATABLE_ON_GPU:  # only a graph of ours has put it on the CPU
+        return bool(devices.accelerators()) and (is_eager or "CPU" not in node.device)
+    is_seedless = node.op.startswith(_RANDOM) and not any(
+        node.attr[key].i for key in ("seed", "seed2") if key in node.attr
+    )
+    return bool(is_seedless or node.op == "Timestamp")
 
 
 def repeat_step(

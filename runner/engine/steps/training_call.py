@@ -114,7 +114,9 @@ class TrainingCall:
         if self._steps.follows_fit and self.step.has_dropout and not self._order.shuffle:
             return "graph"  # in the same order as `fit`, drop the same units too
         is_simple = isinstance(self.feed, ArrayFeed) and self.feed.shard.total == 1
-        return "xla" if is_simple and compilation.suits_xla(self.step.operations, epoch_length) else "graph"
+        is_tabular = self._config.architecture.component.name == "tabular" and not self._steps.spec.text_inputs
+        steps = self._config.training.total_steps(epoch_length) if is_tabular else None
+        return "xla" if is_simple and compilation.suits_xla(self.step.operations, epoch_length, steps) else "graph"
 
     def _attach(self, warm_up: bool) -> None:
         self.feed.attach(self.step, self.mode, self.max_pending_steps)

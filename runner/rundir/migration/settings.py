@@ -21,7 +21,7 @@ def former_settings(config: JsonObject, version: int) -> JsonObject:
 
 def _of_format_2(given: JsonObject) -> JsonObject:
     """Return them for the flat settings that are switched on, among which a sweep has its parameters."""
-    is_script = _component(given, "model") == "script"  # whose outputs are no probabilities of ours
+    is_script = _component(given, "model") == "script"  # which these settings leave as it is
     has_class_weights = any("class_weights" in key for key in given) and not is_script
     optimizers = str([value for key, value in given.items() if "optimizer" in key]).lower()
     is_schedule_free = "schedulefree" in re.sub("[-_]", "", optimizers) and not is_script
@@ -29,7 +29,10 @@ def _of_format_2(given: JsonObject) -> JsonObject:
     settings: JsonObject = {
         "training.undo_class_weights": not has_class_weights,
         "training.use_averages": has_ema or not is_schedule_free,
+        "training.recurrent_masks": is_script,
     }
+    if any(key.startswith("sweep.") for key in given):  # a run has written down its own
+        settings["training.shuffle"] = True
     sweeps_model = any(re.match(r"sweep\.parameters\.model(\.name|$)", key) for key in given)
     if (_component(given, "model"), _component(given, "data")) == ("pretrained", "table") and not sweeps_model:
         settings["model.tokenizer"] = "keras_hub"

@@ -1,5 +1,6 @@
 """A .keras file."""
 
+import inspect
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from runner.aliases import Array
 from runner.compat.layers import all_layers
 from runner.data.preprocessor import ServingInputs, Tensors
 from runner.data.spec import UNNAMED, named, unnamed
+from runner.errors import UsageError
 from runner.inference.export.formats.base import Format, Inputs, Runtime, tensorflow_constant
 from runner.inference.export.subject import Results, Subject, WholeModel
 from runner.models.building import has_forward_pass
@@ -19,6 +21,11 @@ class KerasFile(Format):
     """A Keras model that can be trained further."""
 
     name, suffix, runtime = "a .keras file", ".keras", "Keras"
+
+    def require_suitable(self, subject: Subject) -> None:
+        if layer := _mask_carrier(subject.model):
+            cause = f"Keras would load the layer {layer.name!r} so that it drops its mask, and padding would count"
+            raise UsageError(f"{cause}. Export NAME.onnx, or a SavedModel: a folder's name.")
 
     def write(self, subject: Subject, path: Path) -> None:
         subject.as_keras().save(path)
@@ -66,6 +73,19 @@ def _own_classes(subject: Subject) -> dict[str, type]:
     classes = {type(layer) for layer in all_layers(subject.model)}
     known = ("keras.", "keras_hub.", "runner.")
     return {each.__name__: each for each in sorted(classes, key=repr) if not each.__module__.startswith(known)}
+
+
+def _mask_carrier(model: keras.Layer) -> keras.Layer | None:
+    """Return a recurrent layer that hands on a mask which another layer may use. Made-up rows needn't have padding."""
+    layers = all_layers(model)
+    if not any(isinstance(each, keras.layers.Masking) or getattr(each, "mask_zero", False) for each in layers):
+        return None
+    plain = (each for each in layers if not isinstance(each, keras.Model | keras.layers.BatchNormalization))
+    users = [each for each in plain if any(name.endswith("mask") for name in inspect.signature(each.call).parameters)]
+    inner = {id(part) for each in users for part in all_layers(each)[1:]}
+    users = [each for each in users if id(each) not in inner]
+    carriers = (each for each in users if getattr(each, "return_sequences", False) and each.supports_masking)
+    return next(carriers, None) if len(users) > 1 else None
 
 
 def _has_lambda(subject: Subject) -> bool:
