@@ -48,11 +48,11 @@ class Downloads:
         """Some mirrors serve only `main`. That will do as long as it is the commit that is wanted."""
         bar = _progress_bar(f"Downloading {filename} of hf://{repo_id}", self._context)
         try:
-            return hf_hub_download(repo_id, filename, revision=revision, tqdm_class=bar)
+            return str(hf_hub_download(repo_id, filename, revision=revision, tqdm_class=bar))
         except _FAILURES as error:
             if not (revision and _HASH.fullmatch(revision) and _may_lack_the_commit(_cause_of(error))):
                 raise
-        path = hf_hub_download(repo_id, filename, tqdm_class=bar)
+        path = str(hf_hub_download(repo_id, filename, tqdm_class=bar))
         if not (found := _commit_of(path, filename)).startswith(revision):
             cause = f"{constants.ENDPOINT} doesn't serve the commit {revision} of hf://{repo_id}, whose main is {found}"
             raise bad_setting(REVISION, f"{cause}. Use a hub or a cache that has it, or start a new run on that one.")
