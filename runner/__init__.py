@@ -75,8 +75,6 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     for module, names in _HOMES.items():
         if name in names:
-            if name.startswith("register_"):  # the built-ins come first, so that a clash is reported at the newcomer
-                importlib.import_module("runner.training")
             return getattr(importlib.import_module(f"runner.{module}"), name)
     raise AttributeError(f"module 'runner' has no attribute {name!r}")
 

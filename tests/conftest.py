@@ -54,9 +54,9 @@ def own_folder_and_registry(tmp_path, monkeypatch):
     import runner.training  # noqa: F401
 
     monkeypatch.chdir(tmp_path)
-    before = [dict(registry.components) for registry in REGISTRIES]
+    before = [dict(registry.users) for registry in REGISTRIES]
     yield
     unload_plugins()
     for registry, components in zip(REGISTRIES, before, strict=True):
-        registry.components.clear()
-        registry.components.update(components)
+        registry.users.clear()
+        registry.users.update(components)

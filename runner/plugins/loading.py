@@ -75,17 +75,16 @@ class _LoadedPlugins:
         for name in self.snapshot.modules:
             sys.modules.pop(name, None)
         sys.modules.update(self.displaced_modules)
-        for registry, component in self.displaced_components:
-            registry.restore(component)
+        for registry, key, component in self.displaced_components:
+            registry.users.setdefault(key, component)
 
-    def _unregister(self) -> list[tuple[Registry, Component]]:
+    def _unregister(self) -> list[tuple[Registry, str, Component]]:
         modules = self.snapshot.modules
         files = {str(file) for module in modules.values() for file in (module.original, module.copy)}
-        registered = [(registry, component) for registry in REGISTRIES for component in registry.components.values()]
-        removed = [(registry, component) for registry, component in registered if component.file in files]
-        for registry, component in removed:
-            registry.remove(component)
-        return removed
+        keys = [
+            (registry, key) for registry in REGISTRIES for key, each in registry.users.items() if each.file in files
+        ]
+        return [(registry, key, registry.users.pop(key)) for registry, key in keys]
 
 
 _loaded: list[_LoadedPlugins] = []

@@ -2,6 +2,7 @@
 
 import inspect
 import traceback
+from collections import ChainMap
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,16 +15,6 @@ from runner.plugins.signatures import REQUIRED, Signature, read_signature
 
 Target = TypeVar("Target", bound=Callable[..., object])
 
-# The built-ins of the first release, whose names no user's component can have. This list never grows: any other
-# built-in gives way to a user's component of its name, so that adding one breaks nobody's plugin.
-_RESERVED_NAMES = {
-    "data": ("arrays", "cifar10", "digits", "fashion_mnist", "image_folder", "mnist", "table"),
-    "model": ("cnn", "mlp", "resnet", "sequential"),
-    "hook": (
-        "checkpoint", "early_stopping", "lr_decay", "recover_divergence", "stop_at_target", "tensorboard", "time_limit",
-    ),
-    "schedule": ("constant", "cosine", "exponential", "linear", "one_cycle"),
-}  # fmt: skip
 _SUPPLIED_TYPES = {"model": ("DataSpec", "BuildContext"), "data": ("Splitter", "LoadContext")}
 
 
@@ -41,11 +32,6 @@ class Component:
     def built_in(self) -> bool:
         """Whether it is part of this package."""
         return self.target.__module__.startswith("runner.")
-
-    @property
-    def can_be_shadowed(self) -> bool:
-        """Whether this is a built-in that gives way to a user's component of the same name."""
-        return self.built_in and self.name not in _RESERVED_NAMES.get(self.kind, ())
 
     @property
     def summary(self) -> str:
@@ -78,12 +64,13 @@ class Component:
 
 
 class Registry:
-    """The components of one kind, by name."""
+    """The components of one kind, by name. A user's component wins over a built-in of the same name."""
 
     def __init__(self, kind: str) -> None:
         self.kind = kind
-        self.components: dict[str, Component] = {}  # the ones in force, by `name_key`
-        self._shadowed: dict[str, Component] = {}  # built-ins that come back when the user's component is removed
+        self.built_ins: dict[str, Component] = {}  # by `name_key`
+        self.users: dict[str, Component] = {}
+        self.components = ChainMap(self.users, self.built_ins)  # the ones in force
 
     @overload
     def register(self, name: str | None = None) -> Callable[[Target], Target]: ...
@@ -105,38 +92,18 @@ class Registry:
         return decorate(name) if callable(name) else decorate
 
     def _add(self, new: Component) -> None:
-        key = name_key(new.name)
-        old = self.components.get(key)
-        if old and new.can_be_shadowed and not old.built_in:  # the user's code was imported before ours
-            self._shadowed[key] = new
-            return
-        if old and old.can_be_shadowed and not new.built_in:
-            self._shadowed[key] = old
-        elif old and not _is_redefinition(old, new):
-            first = "as a built-in " if old.built_in else ""
+        known = self.built_ins if new.built_in else self.users
+        old = known.get(name_key(new.name))
+        if old and not _is_redefinition(old, new):
             raise ConfigError(
-                f"{new.file}:{new.line}: the {self.kind} {new.name!r} is already registered {first}"
-                f"at {old.file}:{old.line}. Give one of them another name."
+                f"{new.file}:{new.line}: the {self.kind} {new.name!r} is already registered at {old.file}:{old.line}. "
+                "Give one of them another name."
             )
-        self.components[key] = new
+        known[name_key(new.name)] = new
 
-    def remove(self, component: Component) -> None:
-        """Unregister a component, and bring back the built-in that it shadowed, if any."""
-        key = name_key(component.name)
-        del self.components[key]
-        if key in self._shadowed:
-            self.components[key] = self._shadowed.pop(key)
-
-    def restore(self, component: Component) -> None:
-        """Register a removed component again, unless another of the user's has taken its name since."""
-        current = self.find(component.name)
-        if current is None or current.can_be_shadowed:
-            self._add(component)
-
-    def is_settled(self, name: str) -> bool:
-        """Whether `name` is registered, and will mean the same component whatever plugins are loaded."""
-        component = self.find(name)
-        return component is not None and not component.can_be_shadowed
+    def replaces_built_in(self, component: Component) -> bool:
+        """Whether this is a user's component that has a built-in's name."""
+        return self.built_ins.get(name_key(component.name), component) is not component
 
     def names(self) -> list[str]:
         """Return the registered names, sorted."""

@@ -13,6 +13,7 @@ from pathlib import Path
 from runner import secrets
 from runner.errors import KeyPath, RunnerError, bad_setting
 from runner.plugins import trust
+from runner.plugins.names import name_key
 from runner.plugins.user_code import is_installed_by_pip, is_user_file
 
 MANIFEST = "plugins.json"
@@ -95,6 +96,11 @@ class Snapshot:
         return [
             f"{folder}/{self.modules[name].file_name(name)}" if name in self.modules else name for name in self.entries
         ]
+
+    def may_define(self, name: str) -> bool:
+        """Whether a component may get this name once the plugins are loaded, as far as their source tells."""
+        texts = (name_key(module.source.decode(errors="replace")) for module in self.modules.values())
+        return not set(self.entries) <= set(self.modules) or any(name_key(name) in text for text in texts)
 
     def originals(self) -> list[Path]:
         """Return where the modules were read from."""

@@ -1,7 +1,6 @@
 """The summary of a run that `runner stats` shows. It reads plain data only, and is safe while the run trains."""
 
 import json
-import re
 from contextlib import suppress
 
 from runner.aliases import JsonObject
@@ -15,7 +14,6 @@ from runner.rundir.run_record import RunRecord, Status
 
 Summary = JsonObject  # what `runner stats --json` prints; docs/runs.md lists the fields
 NO_MONITOR = "none"  # as in the config's schema, which takes too long to import here
-_FORMAT_1_RATE_CHANGE = re.compile(r"learning rate (\d+\.?\d*(?:e[-+]\d+)?) → (\d+\.?\d*(?:e[-+]\d+)?)$")
 
 
 def summarize(folder: RunFolder) -> Summary:
@@ -120,8 +118,6 @@ def _events(events: list[JsonObject]) -> JsonObject:
     for event in events:
         if "new_rate" in event:
             changes.append({"step": event["step"], "old": event.pop("old_rate"), "new": event.pop("new_rate")})
-        elif match := _FORMAT_1_RATE_CHANGE.search(event.get("text", "")):
-            changes.append({"step": event["step"], "old": float(match[1]), "new": float(match[2])})
     return {"events": events, "rate_changes": changes}
 
 

@@ -19,6 +19,7 @@ from runner.rundir import tensor_file
 from runner.rundir.atomic import PARTIAL, partial_name, sync
 from runner.rundir.frozen_weights import FrozenWeights
 from runner.rundir.guard import FolderGuard
+from runner.rundir.migration import migrate
 from runner.rundir.tensor_file import Arrays, StoredArrays, TensorFile, UnreadableArrayError, digest_of
 
 FILE = "state.safetensors"
@@ -96,7 +97,8 @@ class CheckpointStore:
         """
         self._guard.check()
         try:
-            return self._with_frozen(Checkpoint(step, *_decode(TensorFile(self.path(step) / FILE), groups)))
+            state, arrays = _decode(TensorFile(self.path(step) / FILE), groups)
+            return self._with_frozen(Checkpoint(step, migrate(state, self.folder.parent), arrays))
         except FileNotFoundError as error:
             raise self._damaged(step, f"{FILE} is missing") from error
         except (OSError, ValueError, UnreadableArrayError) as error:

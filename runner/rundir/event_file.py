@@ -17,7 +17,7 @@ from runner.rundir.atomic import explaining_write_errors, replacing
 if TYPE_CHECKING:
     from tensorboard.compat.proto.event_pb2 import Event
 
-_PREFIX = "events.out.tfevents.runner"  # the whole name in format 1, whose file has no header
+_PREFIX = "events.out.tfevents.runner"
 
 
 class EventFile:
@@ -37,7 +37,7 @@ class EventFile:
         with explaining_write_errors(self.folder):
             self.folder.mkdir(exist_ok=True)
             files = sorted(self.folder.glob(f"{_PREFIX}*"))
-            events = _read_events(files[-1]) if files else b""
+            events = files[-1].read_bytes().removeprefix(_header()) if files else b""
             kept = b"".join(_records_up_to(events[:length], step))
             if not kept or kept != events:
                 files.append(self._write_next(files, kept))
@@ -74,10 +74,6 @@ def _header() -> bytes:
     from tensorboard.compat.proto.event_pb2 import SessionLog
 
     return _record(file_version="brain.Event:2") + 2 * _record(session_log=SessionLog(status=SessionLog.START))
-
-
-def _read_events(file: Path) -> bytes:
-    return file.read_bytes()[0 if file.name == _PREFIX else len(_header()) :]
 
 
 def _record(**fields: object) -> bytes:

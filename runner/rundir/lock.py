@@ -25,7 +25,6 @@ HEARTBEAT_SECONDS = 10
 STALE_SECONDS = 60
 _READER_SECONDS = 0.25  # a reader holds the lock for an instant, to see whether it is free
 _NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP, errno.EINVAL)
-_YEAR_SECONDS = 365 * 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -52,8 +51,7 @@ def read_owner(folder: Path) -> Owner | None:
     """Return the owner that `folder` names, alive or not. There is none after a clean exit."""
     try:
         owner = json.loads((folder / OWNER_FILE).read_bytes())
-        heartbeat = folder / (LEASE_FILE if owner.get("lease") else OWNER_FILE)  # older releases have no lease
-        return Owner(owner["host"], owner["pid"], _seconds_since_touched(heartbeat))
+        return Owner(owner["host"], owner["pid"], _seconds_since_touched(folder / LEASE_FILE))
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return None
 
@@ -99,7 +97,8 @@ def hold_lock(folder: Path, guard: FolderGuard | None = None) -> Iterator[None]:
                 held.enter_context(lease.acquire(timeout=_READER_SECONDS))
             except filelock.Timeout:
                 raise _in_use(folder, read_owner(folder)) from None
-            _write_owner(owner_file)
+            owner = {"host": socket.gethostname(), "pid": os.getpid()}
+            write_atomically(owner_file, json.dumps(owner).encode(), durable=False)
             held.enter_context(guard.watching(owner_file))
         try:
             yield
@@ -133,14 +132,6 @@ def _remove_dead_lease(folder: Path, has_flock: bool) -> None:
     with suppress(FileNotFoundError):
         if owner or has_flock or _seconds_since_touched(lease) >= STALE_SECONDS:
             lease.unlink()
-
-
-def _write_owner(file: Path) -> None:
-    owner = {"host": socket.gethostname(), "pid": os.getpid(), "lease": True}
-    write_atomically(file, json.dumps(owner).encode(), durable=False)
-    # Older releases know no lease, and take this file's date for the heartbeat. A future date keeps them out.
-    with suppress(OSError):
-        os.utime(file, (time.time(), time.time() + _YEAR_SECONDS))
 
 
 def _seconds_since_touched(file: Path) -> float:

@@ -10,6 +10,7 @@ from runner import secrets
 from runner.aliases import JsonObject, Note
 from runner.rundir.atomic import strict_json, sync
 from runner.rundir.guard import FolderGuard
+from runner.rundir.migration import upgrade_event
 
 
 class MetricsLog:
@@ -71,6 +72,8 @@ class MetricsLog:
                 continue
             if isinstance(record, dict) and isinstance(record.get("step"), int):
                 records.setdefault(str(record.pop("kind", "")), []).append(record)
+        for event in records["event"]:
+            upgrade_event(event)
         return records
 
     def _size(self) -> int:

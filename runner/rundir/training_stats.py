@@ -35,7 +35,7 @@ def _constant(step: int) -> float:
 class TrainingStats:
     """What a run has reached so far.
 
-    The arguments are hyperparameters: `save` leaves them out, and `load`, a copy and a pickle keep them.
+    The arguments are hyperparameters: `save` leaves them out, and `load` keeps them.
     `schedule` maps a step, counted from 0, to the share of the peak rate that the step uses.
     """
 
@@ -92,28 +92,20 @@ class TrainingStats:
         return improved
 
     def __eq__(self, other: object) -> bool:
-        return vars(self) == vars(other) if isinstance(other, TrainingStats) else NotImplemented
+        return isinstance(other, TrainingStats) and vars(self) == vars(other)
 
-    def __hash__(self) -> int:
-        return 0  # every field can change, and instances have always been usable as keys
-
-    def __reduce__(self) -> tuple[Callable[..., "TrainingStats"], tuple[object, ...]]:
-        return _rebuild, (type(self), dict(vars(self)))
-
-    def __getstate__(self) -> dict[str, float | None]:
+    def state(self) -> dict[str, float | None]:
+        """Return the best values, the step and the rate."""
         return {name: getattr(self, name) for name in FIELDS}
 
-    def __setstate__(self, state: Mapping[str, float | None]) -> None:
-        if not hasattr(self, "mode"):  # a pickle of the first release holds the five fields alone
-            TrainingStats.__init__(self)
+    def restore(self, state: Mapping[str, float | None]) -> None:
+        """Take back what `state` gave."""
         for name in FIELDS:
             setattr(self, name, state[name])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the best values, the step and the rate as JSON."""
-        import jsonpickle  # slow to import, and readers never need it
-
-        text = jsonpickle.encode(self.__getstate__(), unpicklable=False, keys=True, indent=2)
+        text = json.dumps(self.state(), indent=2)
         write_atomically(Path(path), f"{text}\n".encode(), durable=False)
 
     def load(self, path: str | os.PathLike[str]) -> Self:
@@ -125,14 +117,8 @@ class TrainingStats:
                     raise ValueError(f"{name} is not a number")
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise RunnerError(f"{path} holds no training statistics: {error}") from error
-        self.__setstate__(saved)
+        self.restore(saved)
         return self
-
-
-def _rebuild(kind: type[TrainingStats], attributes: dict[str, object]) -> TrainingStats:
-    stats = kind.__new__(kind)
-    vars(stats).update(attributes)
-    return stats
 
 
 def is_better(value: float, best: float | None, mode: str, min_delta: float = 0.0) -> bool:

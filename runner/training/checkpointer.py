@@ -72,7 +72,7 @@ class Checkpointer:
         """
         saved = checkpoint.state
         self._engine.set_state(checkpoint.arrays)
-        state.stats.__setstate__(saved["stats"])
+        state.stats.restore(saved["stats"])
         state.stats.peak_rate = saved["peak_rate"]
         state.progress = Progress.from_json(saved["progress"])
         state.observations.load(checkpoint.arrays)
@@ -111,7 +111,7 @@ class Checkpointer:
 
     def _to_json(self, state: TrainState) -> JsonObject:
         return {
-            "stats": state.stats.__getstate__(),
+            "stats": state.stats.state(),
             "peak_rate": state.stats.peak_rate,
             "progress": state.progress.to_json(),
             "log_length": self._folder.log.length(),

@@ -12,7 +12,7 @@ from runner.aliases import JsonObject
 from runner.config.document import Document
 from runner.config.resolved import ResolvedConfig
 from runner.config.schema import Config, Named, TrainingSettings
-from runner.config.sections import check_config, check_hooks, check_structure
+from runner.config.sections import check_built_ins, check_config, check_structure
 from runner.data.prepare import PreparedData, prepare_data
 from runner.data.spec import LoadContext
 from runner.data.splits import StreamSplit
@@ -74,7 +74,7 @@ def load_config(
     """Load the plugins and check the config. All that needs neither them nor TensorFlow is checked first."""
     cluster = cluster or Cluster()
     training = check_structure(document, reporter.note)
-    known = check_hooks(document, reporter.note, known_only=True)
+    known = check_built_ins(document, plugins, reporter.note)
     hook_setup.make_hooks({label: choice for label, choice in known.items() if choice.component.built_in})
     agreement.require_same_code(cluster, plugins)
     runtime.choose_onednn(training.onednn)

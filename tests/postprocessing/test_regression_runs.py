@@ -12,7 +12,7 @@ import tensorflow as tf
 from safetensors.numpy import load_file
 
 import runner
-from tests.helpers import assert_resumes_exactly, cli, prepare, train, write
+from tests.helpers import assert_resumes_exactly, cli, prepare, train
 
 
 def prices(rows, seed):
@@ -114,17 +114,3 @@ def test_init_suggests_the_logarithm_only_for_a_skewed_positive_target():
         shown = cli("init", f"{name}.csv", "--target", "price", "--output", f"{name}.yaml").output
         assert ("target_transform" in shown) == ("# target_transform: log" in Path(f"{name}.yaml").read_text())
         assert ("target_transform" in shown) == (name == "skewed")
-
-
-def test_a_plugins_own_target_transform_stays_its_own():
-    plugin = """
-        import numpy as np, runner
-
-        @runner.register_data("own_transform")
-        def source(target_transform: str = "sqrt"):
-            y = getattr(np, target_transform)(np.linspace(0.1, 2, 40))
-            return runner.Data(train=(y[:, None], y))
-    """
-    settings = {"plugins": [str(write("own.py", plugin))], "model": "mlp", "training": {"epochs": 1}}
-    run = train(settings | {"data": {"name": "own_transform", "target_transform": "log"}})
-    assert (run.status, run.stats["config"]["data"]["target_transform"]) == ("completed", "log")

@@ -1,6 +1,5 @@
 import errno
 import fcntl
-import json
 import os
 import socket
 import subprocess
@@ -82,18 +81,3 @@ def test_a_holder_on_another_machine_counts_as_dead_after_a_silent_minute(folder
     assert_refused(folder, "on elsewhere. If that process is dead, try again in")
     os.utime(folder / ".lease", (0, time.time() - 61))
     assert_free(folder)
-
-
-def test_a_holder_that_keeps_no_lease_keeps_us_out(folder):
-    with (folder / ".lock").open("w") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        (folder / ".owner.json").write_text(json.dumps({"host": socket.gethostname(), "pid": os.getpid()}))
-        assert_refused(folder, f"in use by process {os.getpid()} on")
-    assert_free(folder)
-
-
-def test_we_keep_out_a_release_that_reads_no_lease(folder):
-    with hold_lock(folder), (folder / ".lock").open() as file:
-        assert (folder / ".owner.json").stat().st_mtime > time.time() + 3600  # its heartbeat never looks old
-        with pytest.raises(BlockingIOError):
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

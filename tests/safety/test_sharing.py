@@ -100,7 +100,7 @@ def test_a_resume_reads_the_variables_again_and_notices_a_change(planted, monkey
     refused = cli("resume", paused.path)
     assert (refused.exit_code, "TOKEN has changed" in refused.stderr) == (2, True)
     monkeypatch.setenv("PLACE", str(Path(f"{MARKER}-folder").rename("moved").absolute()))
-    resume(paused, "name=${env:TOKEN}", "hooks.login={token: 'Bearer ${env:TOKEN}', headers: null}")
+    resume(paused, "name=${env:TOKEN}", "hooks.login={token: 'Bearer ${env:TOKEN}', headers: null}", trust=True)
     assert paused.stats["weights_sha256"] == whole.stats["weights_sha256"]
     assert {"data.path", "hooks.login.token"} <= {each["key"] for each in paused.stats["changes"]}
 

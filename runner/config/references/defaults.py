@@ -61,7 +61,7 @@ def _settings_of(section: KeyPath, written: Callable[[KeyPath], object]) -> Sign
     def of_component(registry: Registry, default_name: object = None) -> Signature:
         name = str(written((*section, "name")) or default_name)
         component = registry.find(name)
-        if component is None or (component.can_be_shadowed and written(("plugins",))):
+        if component is None:
             return Signature(open_ended=True)
         return component.signature
 

@@ -13,6 +13,7 @@ from runner.config.schema import (
     Config,
     CrossValidation,
     DataSettings,
+    HookChoice,
     ModelSettings,
     Named,
     RateSettings,
@@ -22,14 +23,15 @@ from runner.config.schema import (
 )
 from runner.config.sections.components import check_parameters, mapping_at, name_in
 from runner.config.sections.hooks import check_hooks
-from runner.config.sections.optimizers import check_optimizer, optimizer_paths, schedule_name
-from runner.errors import SettingError, bad_setting, suggest
-from runner.plugins.registry import DATA, HOOKS, MODELS, SCHEDULES, Registry
+from runner.config.sections.optimizers import check_optimizer, optimizer_paths
+from runner.errors import KeyPath, SettingError, bad_setting, suggest
+from runner.plugins.registry import DATA, HOOKS, MODELS, Registry
 from runner.plugins.signatures import read_signature
+from runner.plugins.snapshot import Snapshot
 
 __all__ = [
-    "DEFAULT_EPOCHS", "SECTIONS", "TOP_KEYS", "check_config", "check_cross_validation", "check_hooks", "check_model",
-    "check_structure",
+    "DEFAULT_EPOCHS", "SECTIONS", "TOP_KEYS", "check_built_ins", "check_config", "check_cross_validation", "check_hooks",
+    "check_model", "check_structure",
 ]  # fmt: skip
 
 DEFAULT_EPOCHS = 20
@@ -43,17 +45,31 @@ def check_structure(document: Document, note: Note) -> TrainingSettings:
     """Check all that can be checked before plugins are loaded, since loading them loads TensorFlow."""
     checker = Checker(document, note)
     _check_top_keys(document)
-    for path in optimizer_paths(document):
-        if SCHEDULES.is_settled(schedule_name(document, path)) or not document.has("plugins"):
+    if not document.has("plugins"):  # which may define any component
+        for path in optimizer_paths(document):
             check_optimizer(checker, path)
-    for key, registry, common in (("data", DATA, DataSettings), ("model", MODELS, ModelSettings)):
-        name = name_in(mapping_at(document.values, (key,)), (key,))
-        if registry.is_settled(name) or not document.has("plugins"):
-            _component_section(checker, key, registry, common)
-    check_hooks(document, note, known_only=document.has("plugins"))
+        check_built_ins(document, Snapshot(), note)
     _callbacks(checker)
     check_cross_validation(document)
     return _training(checker)
+
+
+def check_built_ins(document: Document, plugins: Snapshot, note: Note) -> dict[str, HookChoice]:
+    """Check the components that `plugins` can't be defining, also before they are loaded. Returns those hooks."""
+
+    def is_final(path: KeyPath, registry: Registry) -> bool:
+        name = str(document.get((*path, "name")) or path[-1])
+        return not plugins.entries or (registry.find(name) is not None and not plugins.may_define(name))
+
+    for key, registry, common in (("data", DATA, DataSettings), ("model", MODELS, ModelSettings)):
+        if is_final((key,), registry):
+            _component_section(Checker(document, note), key, registry, common)
+    hooks = {
+        label: each
+        for label, each in mapping_at(document.values, ("hooks",)).items()
+        if is_final(("hooks", label), HOOKS)
+    }
+    return check_hooks(replace(document, values={"hooks": hooks}), note)
 
 
 def check_config(document: Document, plugins: list[str], default_name: str, note: Note) -> Config:

@@ -7,9 +7,8 @@ from pathlib import Path
 from runner.aliases import JsonObject
 from runner.config.checking import Checker
 from runner.config.paths import expand_home
-from runner.config.schema import shadowing
 from runner.errors import KeyPath, SettingError, dotted
-from runner.plugins.registry import Component
+from runner.plugins.registry import REGISTRIES, Component
 from runner.plugins.signatures import Signature
 
 
@@ -37,13 +36,16 @@ def check_parameters(
     """Check a component's section, and return its own parameters and the settings that all of its kind share."""
     given = {key: value for key, value in given.items() if key != "name"}
     own = component.signature
+    if any(registry.kind == component.kind and registry.replaces_built_in(component) for registry in REGISTRIES):
+        checker.note(
+            f"The {component.kind} {component.name!r} at {component.file}:{component.line} replaces the built-in."
+        )
     checked = checker.section(shared | own, given, path, component.name)
     parameters = {key: value for key, value in checked.items() if key in own.parameters or key not in shared.parameters}
     for key, value in parameters.items():
         if isinstance(value, Path) and not value.is_absolute():  # a default: relative to the file that declares it
             parameters[key] = (_folder_of(component) / expand_home(value)).resolve()
-    hidden = shadowing(own.parameters)
-    return parameters, {key: checked[key] for key in shared.parameters if key not in hidden}
+    return parameters, {key: checked[key] for key in shared.parameters}
 
 
 def _folder_of(component: Component) -> Path:

@@ -13,11 +13,8 @@ from runner.plugins.registry import HOOKS, Component
 from runner.plugins.signatures import read_signature
 
 
-def check_hooks(document: Document, note: Note, *, known_only: bool = False) -> dict[str, HookChoice]:
-    """Return the hooks that are on, by label, always with a checkpoint hook.
-
-    With `known_only`, a hook that a plugin may still define is left out, for use before plugins are loaded.
-    """
+def check_hooks(document: Document, note: Note) -> dict[str, HookChoice]:
+    """Return the hooks that are on, by label, always with a checkpoint hook."""
     hooks = {}
     for label, value in mapping_at(document.values, ("hooks",)).items():
         path = ("hooks", label)
@@ -25,15 +22,13 @@ def check_hooks(document: Document, note: Note, *, known_only: bool = False) -> 
         if switch is False or switch in ("no", "off"):
             if label == "checkpoint":
                 raise bad_setting(path, "checkpoints can't be turned off. Use `keep: 1` to keep fewer.")
-            if not known_only and path not in document.replaced:
+            if path not in document.replaced:
                 HOOKS.get(label, path)  # a misspelling would leave the hook on
             continue
         given = {} if switch is True or switch in ("yes", "on") else mapping_at(document.values["hooks"], path)
         name = name_in({"name": label} | given, path)
-        is_known = HOOKS.is_settled(name) if document.has("plugins") else HOOKS.find(name)
-        if is_known or not known_only:
-            component = HOOKS.get(name, (*path, "name") if "name" in given else path)
-            hooks[label] = _hook(Checker(document, note), component, given, path)
+        component = HOOKS.get(name, (*path, "name") if "name" in given else path)
+        hooks[label] = _hook(Checker(document, note), component, given, path)
     checkpoint_labels = [label for label, hook in hooks.items() if hook.component.name == "checkpoint"]
     if len(checkpoint_labels) > 1:
         first, second = checkpoint_labels[:2]

@@ -29,19 +29,13 @@ def optimizer_paths(document: Document) -> list[KeyPath]:
     return [("optimizers", name) for name in names] or [("optimizer",)]
 
 
-def schedule_name(document: Document, optimizer: KeyPath) -> str:
-    """Return the name of the schedule of the optimizer at this path."""
-    path = (*optimizer, "schedule")
-    return name_in(_section_at(document, path, "constant"), path)
-
-
 def check_optimizer(checker: Checker, path: KeyPath) -> OptimizerChoice:
     """Check an optimizer's rate and schedule. Its other settings need Keras, and are checked when it is made."""
     document, schedule_path = checker.document, (*path, "schedule")
     given = _section_at(document, path, "adam")
     name_in(given, path)
-    component = SCHEDULES.get(schedule_name(document, path), (*schedule_path, "name"))
     written = _section_at(document, schedule_path, "constant")
+    component = SCHEDULES.get(name_in(written, schedule_path), (*schedule_path, "name"))
     schedule = Choice(component, check_parameters(checker, component, Signature(), written, schedule_path)[0])
     given.pop("schedule", None)
     signature = read_signature(RateSettings)

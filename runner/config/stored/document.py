@@ -31,11 +31,6 @@ def document_to_json(document: Document) -> JsonObject:
     }
 
 
-def predates_references(stored: JsonObject) -> bool:
-    """Whether the stored document is of format 1, in which `${` was ordinary text."""
-    return "templates" not in stored
-
-
 def document_from_json(stored: JsonObject) -> Document:
     """Rebuild a document from what `document_to_json` returned."""
     places = {
@@ -44,7 +39,7 @@ def document_from_json(stored: JsonObject) -> Document:
     }
     renamed, replaced = (set(map(tuple, stored[name])) for name in ("renamed", "replaced"))
     document = Document(to_plain(stored["values"]), places, renamed, replaced)
-    for path in () if predates_references(stored) else stored["templates"]:
+    for path in stored["templates"]:
         document.put(tuple(path), Template(document.get(tuple(path))))
     if fixed := stored.get("environment"):
         document.environment = Environment(fixed["variables"], Path(expandvars(fixed["folder"])))

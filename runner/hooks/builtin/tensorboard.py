@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import sys
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
@@ -68,7 +67,7 @@ class TensorBoard(Tracker):
     def load_state_dict(self, state: JsonObject) -> None:
         """Restore the state, and drop the events of the steps that the run is about to repeat."""
         self.loss, self.is_restored = RunningMean(**state["loss"]), True
-        self.step = state.get("step", sys.maxsize)  # format 1 has none
+        self.step = state["step"]
         self.events.rewind(state["length"], self.step)
 
     def _write(self, step: int, summary: Summary) -> None:

@@ -3,6 +3,9 @@
 A folder changes on disk only when something is written to it anyway, as on a resume.
 """
 
+import re
+import sys
+
 from runner.aliases import JsonObject
 from runner.config.following import Following, following
 from runner.config.values import flatten
@@ -11,6 +14,7 @@ from runner.rundir.migration import data
 from runner.rundir.migration.settings import former_settings
 
 FORMAT_VERSION = 3
+_RATE_CHANGE = re.compile(r"learning rate (\d+\.?\d*(?:e[-+]\d+)?) → (\d+\.?\d*(?:e[-+]\d+)?)$")
 
 
 def migrate(saved: JsonObject, shown: object) -> JsonObject:
@@ -29,6 +33,7 @@ def migrate(saved: JsonObject, shown: object) -> JsonObject:
         return saved
     if "document" in saved:
         saved["fixed"] = _lacking(saved["document"]["values"], version)
+        saved["document"].setdefault("templates", [])  # in format 1, `${` was ordinary text
         data.upgrade_sweep(saved, version)
     else:
         for key, value in _lacking(saved["config"], version).items():
@@ -37,8 +42,17 @@ def migrate(saved: JsonObject, shown: object) -> JsonObject:
         if "data_spec" in saved:
             data.upgrade_run(saved, version)
             saved["following"] = _following(saved)
+        for hook in (saved.get("hooks") or {}).values():
+            if hook["kind"] == "TensorBoard":
+                hook["state"].setdefault("step", sys.maxsize)
     saved["format_version"] = FORMAT_VERSION
     return saved
+
+
+def upgrade_event(event: JsonObject) -> None:
+    """Bring a line of metrics.jsonl up to date, in place. Format 1 has a change of the rate only as text."""
+    if "new_rate" not in event and (match := _RATE_CHANGE.search(str(event.get("text")))):
+        event |= {"old_rate": float(match[1]), "new_rate": float(match[2])}
 
 
 def _lacking(config: JsonObject, version: int) -> JsonObject:

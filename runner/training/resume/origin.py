@@ -10,7 +10,6 @@ from runner.results.summary import checkpoint_step
 from runner.rundir import provenance
 from runner.rundir.checkpoints import Checkpoint, DamagedCheckpointError
 from runner.rundir.folder import RunFolder
-from runner.rundir.migration import migrate
 from runner.rundir.run_record import RunRecord
 from runner.training.launch import Launch
 from runner.training.resume.recovery import recover_record
@@ -91,7 +90,7 @@ def _fork_point(parent: RunFolder, request: Request, launch: Launch) -> Origin:
     checkpoint = parent.checkpoints.load(step)
     record = replace(
         record,
-        config=migrate(checkpoint.state, parent.shown)["config"] | {"data": record.config["data"]},
+        config=checkpoint.state["config"] | {"data": record.config["data"]},
         changes=record.changes[: checkpoint.state["progress"]["changes_applied"]],
         resumes=[],
         time_spent={},
