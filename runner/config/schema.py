@@ -176,7 +176,7 @@ class OptimizerChoice:
     @property
     def schedule_gives_rate(self) -> bool:
         """Whether the schedule's value replaces `learning_rate`."""
-        return self.schedule.component.name not in RELATIVE_SCHEDULES
+        return not (self.schedule.component.built_in and self.schedule.component.name in RELATIVE_SCHEDULES)
 
     def to_mapping(self) -> JsonObject:
         """Return the section as plain data."""
@@ -227,7 +227,7 @@ class Config:
                 "seed": self.seed,
                 **({"tags": self.tags} if self.tags else {}),
                 "plugins": self.plugins,
-                "data": self.source.to_mapping() | vars(self.data) | shadowing(self.source.parameters),
+                "data": self.source.to_mapping() | vars(self.data),
                 "model": self.architecture.to_mapping() | vars(self.model),
                 **({"optimizers": named} if named else {"optimizer": self.optimizer_choices[0].to_mapping()}),
                 "training": self.training,
@@ -238,11 +238,6 @@ class Config:
         if self.document.keeps_data:
             mapping["data"]["path"] = KEPT_DATA
         return mapping | ({"callbacks": to_plain(self.callbacks)} if self.callbacks else {})
-
-
-def shadowing(parameters: Mapping[str, object]) -> JsonObject:
-    """Return the parameters by which a source hides a shared key: one that the first release left free for it."""
-    return {key: parameters[key] for key in ("target_transform",) if key in parameters}
 
 
 def plain_settings(parameters: Mapping[str, object]) -> JsonObject:

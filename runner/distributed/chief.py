@@ -7,8 +7,7 @@ import numpy as np
 
 from runner.aliases import JsonObject
 from runner.distributed.cluster import Cluster
-from runner.engine.builder import CompiledModel
-from runner.engine.engine import Engine
+from runner.engine.engine import CompiledModel, Engine
 from runner.engine.step_results import EvaluationListener, Rates, StepResults
 from runner.rundir.tensor_file import Arrays
 

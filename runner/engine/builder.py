@@ -14,6 +14,7 @@ from runner.compat.tensorflow import deterministic_operations, is_deterministic
 from runner.config.schema import Compile, Config, Mode
 from runner.data.prepare import PreparedData
 from runner.data.splits import RowOrder, StreamSplit
+from runner.engine.engine import CompiledModel, Engine
 from runner.engine.evaluator import Evaluator
 from runner.engine.execution import compilation, devices
 from runner.engine.execution.failures import explaining_failures
@@ -50,47 +51,40 @@ _BUILT_LATE = (
 
 
 @dataclass(frozen=True)
-class CompiledModel:
-    """The parts that an `Engine` runs."""
+class BuildRequest:
+    """All that goes into an engine besides the model."""
 
     config: Config
     data: PreparedData
+    mode: Compile
+    checkpoint: Checkpoint | None  # the one that the run will be restored from
     peers: Peers
-    steps: Steps
-    training: TrainingCall
-    evaluator: Evaluator
-    variables: Variables
-    unfreezing: Unfreezing
-    info: ModelInfo
+    context: BuildContext
+    unfreeze: Mapping[str, Unfreeze]  # the hooks of that kind, by label
+    make_engine: Callable[[CompiledModel], Engine]
 
 
 class Builder:
-    """Builds a model and traces its steps. `compile` is a second phase, since hooks first need the metrics' names.
+    """Builds the config's model and traces its steps. `compile` comes later: hooks first need the metrics' names."""
 
-    Given a `model`, which must be compiled, it trains that one in place of the config's. `unfreeze` has the hooks
-    of that kind, by label.
-    """
-
-    def __init__(
-        self,
-        config: Config,
-        data: PreparedData,
-        mode: Compile,
-        checkpoint: Checkpoint | None,
-        peers: Peers,
-        context: BuildContext,
-        model: keras.Model | None = None,
-        unfreeze: Mapping[str, Unfreeze] | None = None,
-    ) -> None:
-        self._config, self._data, self._mode, self._peers = config, data, mode, peers
-        self._resolved = context.resolved
-        self._shard, self._cleanup = shard_of(peers), ExitStack()
+    def __init__(self, request: BuildRequest) -> None:
+        self._request, self._config, self._data, self._peers = request, request.config, request.data, request.peers
+        self._shard = shard_of(request.peers)
         self._global_seed: list[tf.Variable] = []
-        self._is_deterministic, self._inexact = config.training.deterministic, list[str]()
+        self._is_deterministic, self._inexact = request.config.training.deterministic, list[str]()
+        with ExitStack() as self._cleanup:
+            self._trace()
+            self._cleanup = self._cleanup.pop_all()
+
+    def _trace(self) -> None:
+        request, config, data, peers = self._request, self._config, self._data, self._peers
+        checkpoint, context = request.checkpoint, request.context
+        if config.training.deterministic and devices.accelerators():  # before any trace: Keras chooses kernels by it
+            self._cleanup.enter_context(deterministic_operations())
         if any(isinstance(split, StreamSplit) and split.unrepeatable for split in data.splits.values()):
             self._give_up_determinism()  # nothing could repeat, and it would refuse the pipeline's random numbers
         note = context.note
-        steps = self._steps = self._build(checkpoint, context) if model is None else self._adopt(model)
+        steps = self._steps = self._make_steps()
         batch_checks.require_full_batches(steps.model, data, config.training)
         if stateful_layers(steps.model) and not checkpoint and not config.document.has("training", "shuffle"):
             data.shuffle = False  # each batch goes on from the one before
@@ -98,11 +92,11 @@ class Builder:
             batch_checks.require_divisible(data)
             steps.replicas = Replicas(peers, steps.model, steps.objective)
 
-        self._unfreezing = self._prepare_optimizers(unfreeze or {}, checkpoint)
+        self._unfreezing = self._prepare_optimizers(request.unfreeze, checkpoint)
         factors = self._apply_rate_factors()
 
         built_variables = len(steps.model.variables)
-        policy, eager = config.training.dtype_policy, mode == "eager"
+        policy, eager = config.training.dtype_policy, request.mode == "eager"
         tracer = Tracer(steps.model, steps.run_optimizers, policy, eager, self._global_seed, note, steps.replicas)
         splits = CurrentSplits(data, steps.front, context.progress)
         self._evaluator = self._cleanup.enter_context(closing(Evaluator(config, steps, splits, tracer, peers)))
@@ -115,7 +109,7 @@ class Builder:
         self._settings = settings_in_use(config, steps, self._traced_steps(), note)
         for each in factors:
             each.require_each_used()
-        if model is None and len(steps.model.variables) > built_variables:
+        if len(steps.model.variables) > built_variables and not steps.follows_fit:
             note(_BUILT_LATE)
 
     def close(self) -> None:
@@ -135,7 +129,7 @@ class Builder:
             training, scored if "validation" in self._data.splits else (), modes, self._steps.fetchable(log)
         )
 
-    def compile(self, fetches: Collection[str]) -> CompiledModel:
+    def compile(self, fetches: Collection[str]) -> Engine:
         """Compile the steps, so that the training step also gives the values named in `fetches`."""
         training, feed = self._training, self._training.feed
         training.add_fetches(fetches)
@@ -145,7 +139,7 @@ class Builder:
             self._cleanup.enter_context(deterministic_operations())
         if training.step.graph is not None and isinstance(feed, ArrayFeed) and not devices.accelerators():
             require_batch_fits(training.step.graph, min(feed.width, len(feed.split)) // self._shard.count)
-        training.compile(self._mode, training.epochs.length)
+        training.compile(self._request.mode, training.epochs.length)
         variables = self._collect_variables()
         info = self._describe(variables)
         if self._unfreezing.start():
@@ -155,7 +149,7 @@ class Builder:
             with explaining_failures(self._config):
                 self._evaluator.warm_up(training.mode)
         parts = self._steps, training, self._evaluator, variables, self._unfreezing
-        return CompiledModel(self._config, self._data, self._peers, *parts, info)
+        return self._request.make_engine(CompiledModel(self._config, self._data, self._peers, *parts, info))
 
     def _needs_determinism(self) -> bool:
         return self._is_deterministic and compilation.needs_determinism(self._training.step.operations)
@@ -176,22 +170,14 @@ class Builder:
         self._give_up_determinism(_REFUSES_DETERMINISM)
         return trace()
 
-    def _build(self, checkpoint: Checkpoint | None, context: BuildContext) -> Steps:
+    def _make_steps(self) -> Steps:
         start_afresh(self._config.seed)
         with mirroring(self._peers.strategy):
-            steps = make_steps(self._config, self._data, checkpoint, context)
+            steps = make_steps(self._config, self._data, self._request.checkpoint, self._request.context)
             self._global_seed += global_seed_variables()
         if steps.follows_fit and self._peers.strategy:
             fix = "Remove compile(), and put its optimizer, loss and metrics in the config"
             raise bad_setting(("model",), f"a compiled model trains on one device only. {fix}.")
-        return steps
-
-    def _adopt(self, model: keras.Model) -> Steps:
-        """Take a script's model as it stands. Nothing is seeded, and its optimizer is handed back as it was."""
-        steps = make_compiled_steps(model, self._config, self._data, [])
-        model.reset_metrics()  # of an earlier `fit` or `evaluate`
-        fuse_update(steps.optimizer)
-        self._cleanup.callback(unfuse_update, steps.optimizer)
         return steps
 
     def _prepare_optimizers(self, hooks: Mapping[str, Unfreeze], checkpoint: Checkpoint | None) -> Unfreezing:
@@ -243,5 +229,20 @@ class Builder:
             takes_rate=self._steps.takes_rate,
             compile=self._training.mode,
             settings=self._settings,
-            resolved=self._resolved,
+            resolved=self._request.context.resolved,
         )
+
+
+class AdoptingBuilder(Builder):
+    """Takes a compiled model as it stands. Nothing is seeded, and its optimizer is handed back as it was."""
+
+    def __init__(self, request: BuildRequest, model: keras.Model) -> None:
+        self._model = model
+        super().__init__(request)
+
+    def _make_steps(self) -> Steps:
+        steps = make_compiled_steps(self._model, self._config, self._data, [])
+        self._model.reset_metrics()  # of an earlier `fit` or `evaluate`
+        fuse_update(steps.optimizer)
+        self._cleanup.callback(unfuse_update, steps.optimizer)
+        return steps

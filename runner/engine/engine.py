@@ -3,22 +3,45 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 
 from runner.aliases import JsonObject
-from runner.engine.builder import CompiledModel
+from runner.config.schema import Config
+from runner.data.prepare import PreparedData
+from runner.engine.evaluator import Evaluator
 from runner.engine.execution.failures import explaining_failures
 from runner.engine.features import frozen_positions
 from runner.engine.forward import ForwardPass
+from runner.engine.model_info import ModelInfo
 from runner.engine.mutation_check import MutationCheck
+from runner.engine.optimizers.unfreezing import Unfreezing
+from runner.engine.peers import Peers
 from runner.engine.replicas.replicas import gather_arrays
 from runner.engine.step_results import Diagnosis, EvaluationListener, Means, Rates, StepResults
 from runner.engine.steps.compiled import OWN_RATE
 from runner.engine.steps.diagnosis import diagnose, layers_with_bad_weights
-from runner.engine.variables import preserved
+from runner.engine.steps.steps import Steps
+from runner.engine.steps.training_call import TrainingCall
+from runner.engine.variables import Variables, preserved
 from runner.models.building import dtype_policy, has_forward_pass, recurrent_states
 from runner.postprocessing.fitted import ClassWeights, Postprocessing
 from runner.postprocessing.held_out import HeldOut
 from runner.rundir.tensor_file import Arrays
+
+
+@dataclass(frozen=True)
+class CompiledModel:
+    """The parts that an `Engine` runs."""
+
+    config: Config
+    data: PreparedData
+    peers: Peers
+    steps: Steps
+    training: TrainingCall
+    evaluator: Evaluator
+    variables: Variables
+    unfreezing: Unfreezing
+    info: ModelInfo
 
 
 class Engine:

@@ -10,7 +10,6 @@ from runner.api import Location, launch_from_python
 from runner.config.paths import expand_home
 from runner.errors import UsageError
 from runner.hooks.base import Hook
-from runner.training.setup import Given
 
 if TYPE_CHECKING:
     import keras
@@ -61,6 +60,7 @@ def fit(
     from runner.hooks.keras_callbacks.hook import KerasCallbacks
     from runner.script import arguments, inputs
     from runner.script.run import Script, train_or_continue
+    from runner.script.workload import FromScript
 
     arguments.require_trainable(model, shuffle, verbose)
     train = inputs.split(x, y, sample_weight)
@@ -91,7 +91,7 @@ def fit(
         validation_steps=validation_steps,
         floats="float64" if keras.config.floatx() == "float64" else "float32",
     )
-    given = Given(model, prepared, KerasCallbacks(called, verbose))
+    given = FromScript(model, prepared, KerasCallbacks(called, verbose))
     script = Script(arguments.run_name(model), seed, training | arguments.from_compile(model), given)
     folder = None if run_dir is None else expand_home(run_dir)
     model.history = history

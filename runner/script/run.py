@@ -24,13 +24,13 @@ from runner.rundir.atomic import explaining_write_errors
 from runner.rundir.folder import RunFolder
 from runner.script.code_digest import digest
 from runner.script.same_run import ADVICE, STEERING, describe_call, describe_steering, note_weights, require_same_call
+from runner.script.workload import FromScript
 from runner.training import start
 from runner.training.launch import Launch
 from runner.training.resume import resume
 from runner.training.resume.origin import Origin, Request, read_origin
-from runner.training.setup import Experiment, Given, prepare
-
-_STOP_SETTINGS = ("monitor", "patience", "baseline", "start_from_epoch")
+from runner.training.setup import Experiment, prepare
+from runner.training.workload import Past
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,11 @@ class Script:
     name: str
     seed: int
     training: JsonObject  # the config's section
-    given: Given
+    given: FromScript
 
 
 def train_or_continue(script: Script, run_dir: Path | None, launch: Launch) -> RunFolder:
     """Train in a new folder, or go on in the one that holds this run, and return the folder."""
-    launch.reporter.tell(script.given.data.notes, ())
     steering = {STEERING: describe_steering(script.given, launch.hooks, script.training)}
     if run_dir and RunFolder(run_dir).holds_run():
         folder = _continue(script, steering, RunFolder(run_dir), launch)
@@ -59,7 +58,7 @@ def _start(script: Script, steering: JsonObject, run_dir: Path | None, launch: L
     if run_dir:
         RunFolder(run_dir).require_unused()
     config = _config(script, {}, launch)
-    with config.document.placing_errors(), prepare(config, launch.reporter, launch.hooks, given=script.given) as ready:
+    with config.document.placing_errors(), prepare(config, launch, workload=script.given) as ready:
         description = describe_call(script.given, script.seed, script.training) | steering
         files = {RunFolder.SCRIPT_FILE: _as_file(description)} | _stored_model(script, launch)
         with _noting_weights(script, run_dir):
@@ -77,9 +76,7 @@ def _continue(script: Script, steering: JsonObject, folder: RunFolder, launch: L
         stored, progress = origin.record.config, origin.progress
         config = _config(script, _kept_settings(script, origin), launch)
         began_with = json.loads(folder.script_file.read_bytes())
-        with prepare(
-            config, launch.reporter, launch.hooks, origin.record.data_fingerprint, given=script.given
-        ) as ready:
+        with prepare(config, launch, Past(fingerprint=origin.record.data_fingerprint), script.given) as ready:
             if (config.training.epochs or 0) < (reached := progress.epochs_completed + bool(progress.batch)):
                 raise UsageError(
                     f"The run in {folder.shown} is in epoch {reached}, past epochs={config.training.epochs}. {ADVICE}"
@@ -99,7 +96,7 @@ def _trains_on(script: Script, origin: Origin) -> bool:
     stop, stored = origin.progress.stop, origin.record.config
     if stop is None or origin.record.status not in ("completed", "stopped"):
         return origin.record.status != "diverged"
-    may_go_on = stop.status == "completed" or stored.get("callbacks", []) != _stoppers(script)
+    may_go_on = stop.status == "completed" or stored.get("callbacks", []) != script.given.stoppers()
     return bool(may_go_on and script.training["epochs"] > origin.progress.epochs_completed)
 
 
@@ -152,16 +149,7 @@ def _labelled(experiment: Experiment, script: Script, description: JsonObject) -
         "compile": digest(compiled),
     }
     architecture = replace(config.architecture, parameters=labels)
-    return replace(experiment, config=replace(config, architecture=architecture, callbacks=_stoppers(script)))
-
-
-def _stoppers(script: Script) -> list[JsonObject]:
-    return [
-        {"name": "EarlyStopping", "min_delta": abs(each.min_delta)}
-        | {key: getattr(each, key) for key in _STOP_SETTINGS}
-        for each in script.given.callbacks.callbacks
-        if isinstance(each, keras.callbacks.EarlyStopping)
-    ]
+    return replace(experiment, config=replace(config, architecture=architecture))
 
 
 def _stored_model(script: Script, launch: Launch) -> dict[str, bytes]:

@@ -14,8 +14,8 @@ from runner.errors import UsageError
 from runner.hooks.base import Hook
 from runner.script.description import CODE, VALUES, describe_compile, describe_listener, describe_model, values_in
 from runner.script.first_weights import describe_weights, weights_digest
+from runner.script.workload import FromScript
 from runner.training.resume.origin import Origin
-from runner.training.setup import Given
 
 ADVICE = "To start over, choose another run_dir, or delete this one."
 WEIGHTS, STEERING = "first weights", "steering"  # keys of a description
@@ -32,7 +32,7 @@ _DIFFERENCES_SHOWN = 10
 _handed_back: dict[Path, str] = {}  # the weights that this process's last call on each folder has left in its model
 
 
-def describe_call(given: Given, seed: int, training: JsonObject) -> JsonObject:
+def describe_call(given: FromScript, seed: int, training: JsonObject) -> JsonObject:
     """Return all that must stay the same for a call to continue a run. The model is built by now."""
     model, data = given.model, given.data
     shapes = {name or "x": f"{each.dtype} {list(each.shape)}" for name, each in data.spec.inputs.items()}
@@ -50,9 +50,9 @@ def describe_call(given: Given, seed: int, training: JsonObject) -> JsonObject:
     return dict(json.loads(json.dumps(described)))
 
 
-def describe_steering(given: Given, hooks: Sequence[Hook], training: JsonObject) -> JsonObject:
+def describe_steering(given: FromScript, hooks: Sequence[Hook], training: JsonObject) -> JsonObject:
     """Return what may change while there is more to train, as a config's hooks may."""
-    callbacks = [each for each in given.callbacks.callbacks if type(each) is not keras.callbacks.History]
+    callbacks = [each for each in given.listeners.callbacks if type(each) is not keras.callbacks.History]
     described = {f"callback {number}": describe_listener(each) for number, each in enumerate(callbacks, 1)}
     described |= {f"hook {number}": describe_listener(each) for number, each in enumerate(hooks, 1)}
     return dict(json.loads(json.dumps(described | {"validation_freq": training["validate_every_epochs"]})))

@@ -9,7 +9,7 @@ from typing import ClassVar
 from runner.aliases import JsonObject, Note
 from runner.config.document import Document
 from runner.config.schema import COMPILED, NO_MONITOR, Config
-from runner.config.sections import check_config, check_hooks, check_structure
+from runner.config.sections import check_built_ins, check_config, check_structure
 from runner.config.space import Point, probes
 from runner.config.sweep import TO_TARGET, Sweep
 from runner.config.values import show
@@ -21,6 +21,7 @@ from runner.plugins.user_code import is_users_fault
 from runner.rundir.sweep_folder import SweepRecord
 from runner.sweep.executor.base import TaskContext
 from runner.training.hooks import setup as hook_setup
+from runner.training.launch import Launch
 from runner.training.setup import Experiment, load_config, prepare
 from runner.training.start import files_read, files_to_keep
 
@@ -44,12 +45,12 @@ class Findings:
     kept: dict[str, bytes]  # for source/
 
 
-def check_without_tensorflow(sweep: Sweep, note: Note) -> None:
+def check_without_tensorflow(sweep: Sweep, plugins: Snapshot, note: Note) -> None:
     """Check the settings at a sample of the points of `sweep`, as far as that needs no plugin or model."""
     for point in probes(sweep.space, _MOST_PROBES):
         with _at(sweep, point) as document:
             check_structure(document, note)
-            hooks = check_hooks(document, note, known_only=True)
+            hooks = check_built_ins(document, plugins, note)
             hook_setup.make_hooks({label: hook for label, hook in hooks.items() if hook.component.built_in})
 
 
@@ -90,7 +91,7 @@ class CheckSpace:
     def _check_built(self, point: Point, points: list[Point], context: TaskContext) -> Findings:
         with _at(self.sweep, point) as document:
             config = check_config(document, [], "", context.note)
-            with prepare(config, context, ()) as experiment:
+            with prepare(config, Launch(context, [])) as experiment:
                 objective, mode = self._objective(experiment, context)
         resolved = self._check_models(experiment, document, points, context)
         checked: JsonObject = {"point": point, "data_fingerprint": experiment.data.fingerprint.to_json()}

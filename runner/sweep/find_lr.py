@@ -15,6 +15,7 @@ from runner.config.compose import compose
 from runner.config.plugin_list import snapshot_plugins
 from runner.display.live.reporter import Reporter
 from runner.errors import bad_setting, dotted
+from runner.training.launch import Launch
 from runner.training.setup import load_config, prepare
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ def find_rate(
         if len(checked.optimizers) > 1:
             fix = f"Sweep their rates instead, such as optimizers.{next(iter(checked.optimizers))}.learning_rate"
             raise bad_setting(("optimizers",), f"find-lr follows one loss under one rate. {fix}.")
-        with prepare(checked, reporter, ()) as experiment:
+        with prepare(checked, Launch(reporter, [])) as experiment:
             reporter.stage("Raising the rate")
             rates = np.geomspace(low, high, steps).tolist()
             losses = _losses_at(experiment.engine, rates)

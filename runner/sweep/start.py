@@ -13,7 +13,7 @@ from runner.config.environment import digests_of, require_unchanged
 from runner.config.plugin_list import snapshot_plugins
 from runner.config.sections import check_structure
 from runner.config.space import probes
-from runner.config.stored.document import document_from_json, document_to_json, predates_references
+from runner.config.stored.document import document_from_json, document_to_json
 from runner.config.sweep import Sweep, expand_for_sweep, read_sweep, require_one_split
 from runner.config.values import differences, show, to_plain
 from runner.display.live.sweep import SweepReporter
@@ -66,7 +66,7 @@ def start(
     with document.placing_errors():
         sweep, plugins = read_sweep(document), snapshot_plugins(document)
     require_one_split(sweep)
-    check_without_tensorflow(sweep, options.reporter.note)
+    check_without_tensorflow(sweep, plugins, options.reporter.note)
     # Threads and oneDNN change the last bits of the results, so the sweep keeps them whatever a later --jobs says.
     training = check_structure(sweep.document_at(next(probes(sweep.space, 1))), lambda note: None)
     capacity, threads = capacity_for(options.jobs), None if training.threads == "auto" else training.threads
@@ -195,8 +195,7 @@ def _stored_document(record: SweepRecord) -> Document:
 def _require_same_config(folder: SweepFolder, document: Document) -> None:
     record = folder.read_record()
     stored = record.document
-    if not predates_references(stored):
-        expand_for_sweep(document)
+    expand_for_sweep(document)
     found = differences(
         stored["values"], document_to_json(document)["values"] if record.environment else to_plain(document.values)
     )

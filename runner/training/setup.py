@@ -2,55 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from runner import machine, runtime
-from runner.aliases import JsonObject
 from runner.config.document import Document
 from runner.config.resolved import ResolvedConfig
-from runner.config.schema import Config, Named, TrainingSettings
+from runner.config.schema import Config, TrainingSettings
 from runner.config.sections import check_built_ins, check_config, check_structure
-from runner.data.prepare import PreparedData, prepare_data
+from runner.data.prepare import PreparedData
 from runner.data.spec import LoadContext
-from runner.data.splits import StreamSplit
 from runner.display.live.reporter import Reporter
 from runner.distributed import agreement
 from runner.distributed.cluster import Cluster
 from runner.errors import bad_setting
 from runner.extras import install_command
-from runner.hooks.base import Hook
 from runner.hooks.builtin.unfreeze import Unfreeze
 from runner.hooks.context import MetricNames
 from runner.models.context import BuildContext
 from runner.plugins.loading import load_plugins
 from runner.plugins.snapshot import Snapshot
 from runner.postprocessing.checks import check_postprocessing
-from runner.rundir.checkpoints import Checkpoint
 from runner.rundir.folder import SOURCE
 from runner.training.clock import Clock
 from runner.training.hooks import setup as hook_setup
+from runner.training.launch import Launch
 from runner.training.rates.learning_rates import LearningRates
 from runner.training.resolve import Runtime, resolve
+from runner.training.workload import FromConfig, Past, Workload
 
 if TYPE_CHECKING:
-    import keras
-
-    from runner.engine.builder import CompiledModel
-    from runner.engine.engine import Engine
+    from runner.engine.engine import CompiledModel, Engine
     from runner.engine.model_info import ReportedMetrics
-    from runner.hooks.keras_callbacks.hook import KerasCallbacks
-
-
-@dataclass(frozen=True)
-class Given:
-    """What a script passes to `runner.fit` ready-made."""
-
-    model: keras.Model
-    data: PreparedData
-    callbacks: KerasCallbacks
 
 
 @dataclass(frozen=True)
@@ -86,106 +72,46 @@ def load_config(
 
 @contextmanager
 def prepare(
-    config: Config,
-    reporter: Reporter,
-    extra_hooks: Sequence[Hook] = (),
-    fingerprint: JsonObject | None = None,
-    checkpoint: Checkpoint | None = None,
-    cluster: Cluster | None = None,
-    context: LoadContext | None = None,
-    given: Given | None = None,
-    model_files: Mapping[str, bytes] | None = None,
+    config: Config, launch: Launch, past: Past | None = None, workload: Workload | None = None
 ) -> Iterator[Experiment]:
-    """Read the data, build and compile the model, and resolve the config.
+    """Read the data, build and compile the model, and resolve the config. Each of the launch's workers makes this call.
 
-    Args:
-        config: The settings as the user gave them.
-        reporter: Shows the stages, notes and warnings.
-        extra_hooks: Hooks from Python, which run after the config's.
-        fingerprint: Of the data that an existing run began with. None for a new run.
-        checkpoint: The one that the run will be restored from.
-        cluster: The workers, each of which makes this call.
-        context: The preprocessing that an existing run or sweep stored.
-        given: A script's own objects, in place of the config's model, data and callbacks.
-        model_files: Those that the run of the `checkpoint` has kept for building its model.
+    By default the run is a new one, of the components that the config names.
     """
-    cluster, clock, is_new = cluster or Cluster(), Clock(), fingerprint is None
+    past, workload = past or Past(launch.data or LoadContext()), workload or FromConfig()
+    reporter, cluster, clock, is_new = launch.reporter, launch.cluster, Clock(), past.fingerprint is None
     agreement.require_same_config(cluster, config)
-    hooks = hook_setup.make_hooks(config.hooks, extra_hooks)
-    data = given.data if given else _read_data(config, context or LoadContext(), fingerprint, reporter, cluster)
+    hooks = hook_setup.make_hooks(config.hooks, launch.hooks)
+    data = workload.read_data(config, past, reporter)
+    agreement.require_same_data(cluster, data.fingerprint)
     check_postprocessing(config.training, data)
     in_force = _start_runtime(config.training, is_new, reporter, cluster)
     mode = agreement.compile_mode_for(config.training, cluster.replicas, is_new, reporter.note)
-
-    callbacks, callback_entries = (
-        ({hook_setup.CALLBACKS_LABEL: given.callbacks}, []) if given else _callbacks(config, reporter)
-    )
-    hooks |= callbacks
+    callbacks, callback_entries = workload.callbacks(config, reporter)
+    hooks |= {hook_setup.CALLBACKS_LABEL: callbacks} if callbacks else {}
 
     reporter.stage("Building the model")
-    from runner.engine.builder import Builder
+    from runner.engine.builder import BuildRequest
     from runner.engine.execution.failures import explaining_memory
-    from runner.engine.execution.session import run_session
     from runner.engine.feeds.batch_checks import stateful_warnings
 
-    with ExitStack() as stack:
-        stack.enter_context(explaining_memory(config))
-        stack.enter_context(run_session(config, builds_model=given is None))
-        model, unfreeze = given.model if given else None, hook_setup.of_kind(hooks, Unfreeze)
-        building = BuildContext(dict(model_files or {}), reporter.note, reporter.progress)
-        builder = Builder(config, data, mode, checkpoint, cluster, building, model, unfreeze)
-        stack.callback(builder.close)
+    building, unfreeze = (
+        BuildContext(dict(past.model_files), reporter.note, reporter.progress),
+        hook_setup.of_kind(hooks, Unfreeze),
+    )
+    request = BuildRequest(config, data, mode, past.checkpoint, cluster, building, unfreeze, partial(_engine, cluster))
+    with explaining_memory(config), workload.build(request) as builder:
         reported = builder.reported_metrics()
         names = _metric_names(reported, hooks)
         fetches = hook_setup.check_hooks(hooks, names, reported.fetchable)
         reporter.stage("Compiling")
         with clock.spending("compiling"):
-            engine = _make_engine(builder.compile(fetches), cluster)
+            engine = builder.compile(fetches)
         for warning in stateful_warnings(engine.model, data):
             reporter.warn(warning)
         resolved = resolve(config, data, in_force, engine.info, names, hooks, callback_entries)
         data.spec = replace(data.spec, output=resolved.model.output)
         yield Experiment(resolved, data, engine, hooks, names, LearningRates(resolved), clock, cluster, building.files)
-
-
-def _read_data(
-    config: Config, context: LoadContext, fingerprint: JsonObject | None, reporter: Reporter, cluster: Cluster
-) -> PreparedData:
-    reporter.stage("Reading the data")
-    data, training = prepare_data(config, replace(context, progress=reporter.progress)), config.training
-    if fingerprint:
-        data.fingerprint.require_same(fingerprint)
-        data.inexact += data.fingerprint.reordered(fingerprint)
-    agreement.require_same_data(cluster, data.fingerprint)
-    reporter.tell(data.notes, data.source.warnings)
-    train = data.splits["train"]
-    if training.steps_per_epoch or not isinstance(train, StreamSplit):
-        return data
-    if train.endless:
-        if not (training.steps and training.validate_every_steps):
-            fix = "give `steps_per_epoch`, or `steps` and `validate_every_steps`"
-            raise bad_setting(("training",), f"the train split never ends, so {fix}.")
-    elif train.length is None and _schedule_needs_epoch_length(config):
-        from runner.data.streams.probing import counted
-
-        data.splits["train"] = counted(train)
-    return data
-
-
-def _callbacks(config: Config, reporter: Reporter) -> tuple[hook_setup.Hooks, list[Named]]:
-    """Return the hook for the config's Keras callbacks, if it has any, and their entries as they are stored."""
-    if not config.callbacks:
-        return {}, []
-    from runner.hooks.keras_callbacks.from_config import make_callbacks
-
-    hook, entries = make_callbacks(config, reporter.note)
-    return {hook_setup.CALLBACKS_LABEL: hook}, entries
-
-
-def _schedule_needs_epoch_length(config: Config) -> bool:
-    return bool(config.training.epochs) and any(
-        choice.schedule.parameters.get("steps", 0) is None for choice in config.optimizer_choices
-    )
 
 
 def _load_tensorflow(training: TrainingSettings, reporter: Reporter, cluster: Cluster) -> int:
@@ -236,7 +162,7 @@ def _metric_names(reported: ReportedMetrics, hooks: hook_setup.Hooks) -> MetricN
     )
 
 
-def _make_engine(compiled: CompiledModel, cluster: Cluster) -> Engine:
+def _engine(cluster: Cluster, compiled: CompiledModel) -> Engine:
     from runner.distributed.chief import ChiefEngine
     from runner.engine.engine import Engine
 

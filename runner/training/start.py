@@ -19,9 +19,10 @@ from runner.results.summary import newest_state
 from runner.rundir import provenance
 from runner.rundir.folder import RunFolder
 from runner.rundir.run_record import RunRecord
-from runner.training.launch import Launch, describe, hardware, run
+from runner.training.launch import Launch
 from runner.training.resume.changes import require_same_config
 from runner.training.resume.recovery import recover_record
+from runner.training.running import describe, hardware, run
 from runner.training.setup import Experiment, load_config, prepare
 
 
@@ -75,7 +76,7 @@ def new_experiment(
     with document.placing_errors():
         plugins = snapshot_plugins(document)
         config = load_config(document, plugins, default_name(source), launch.reporter, launch.cluster)
-        with prepare(config, launch.reporter, launch.hooks, cluster=launch.cluster, context=launch.data) as experiment:
+        with prepare(config, launch) as experiment:
             yield config, plugins, experiment
 
 

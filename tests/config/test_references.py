@@ -13,6 +13,7 @@ from runner.config.sections import check_config
 from runner.config.stored.document import document_from_json, document_to_json
 from runner.config.sweep import read_sweep
 from runner.errors import ConfigError
+from runner.rundir.migration import migrate
 from tests.helpers import write
 
 BASE = "data: digits\nmodel: mlp\n"
@@ -223,4 +224,5 @@ def test_a_sweep_of_format_1_keeps_its_text():
     stored = {
         key: value for key, value in document_to_json(document).items() if key not in ("templates", "environment")
     }
+    migrate({"document": stored, "checked": {}}, "sweep")
     assert read_sweep(document_from_json(stored)).document_at({"seed": 2}).values["name"] == "${seed}"

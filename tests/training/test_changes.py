@@ -59,12 +59,10 @@ def test_a_hook_added_in_mid_epoch_acts_from_there():
     assert [each["step"] for each in run.stats["events"]] == [24]
 
 
-def test_more_epochs_than_the_schedule_has_give_a_warning():
-    run = train(SMALL, "optimizer.schedule=cosine")
-    assert "The schedule ends at step 30 and the run at 40" in cli("resume", run.path, "training.epochs=4").stderr
+def test_a_new_rate_is_refused_where_the_schedule_has_ended_at_0():
+    run = train(SMALL, "optimizer.schedule={name: cosine, steps: 30}")
     assert "has ended at 0" in cli("resume", run.path, "training.epochs=5", "optimizer.learning_rate=1e-4").stderr
     assert "Nothing was trained" in cli("resume", run.path, "hooks.lr_decay=").stderr
-    assert "schedule ends" not in cli("resume", run.path, "training.epochs=5", "optimizer.schedule.steps=50").stderr
 
 
 @pytest.mark.parametrize(

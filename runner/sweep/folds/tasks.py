@@ -24,9 +24,10 @@ from runner.rundir.folder import RunFolder
 from runner.rundir.run_record import RunRecord
 from runner.sweep.executor.base import TaskContext
 from runner.training import start
-from runner.training.launch import Launch, describe, hardware
+from runner.training.launch import Launch
 from runner.training.resume.origin import Origin, Request, read_origin
 from runner.training.resume.resume import resume, resumed_experiment
+from runner.training.running import describe, hardware
 from runner.training.setup import Experiment
 
 _SEEDS = 2**32

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from runner.data.spec import LoadContext
 from runner.errors import RunnerError, UsageError
 from runner.plugins.snapshot import Snapshot
 from runner.results.summary import checkpoint_step
@@ -14,6 +15,7 @@ from runner.rundir.run_record import RunRecord
 from runner.training.launch import Launch
 from runner.training.resume.recovery import recover_record
 from runner.training.state import Progress
+from runner.training.workload import Past
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,13 @@ class Origin:
     def progress(self) -> Progress:
         """The loop's position at the checkpoint."""
         return Progress.from_json(self.checkpoint.state["progress"]) if self.checkpoint else Progress()
+
+    @property
+    def past(self) -> Past:
+        """What `prepare` needs of the run. Preprocessing that was lost with run.json is fitted again."""
+        files = self.folder.model_files() if self.checkpoint else {}
+        data = LoadContext(self.record.data_spec.get("preprocessing"))
+        return Past(data, self.record.data_fingerprint, self.checkpoint, files)
 
 
 def read_origin(folder: RunFolder, request: Request, launch: Launch) -> Origin:

@@ -7,10 +7,11 @@ from runner.config.stored.added_keys import is_from_first_release, with_defaults
 from runner.data.splits import ArraySplit
 from runner.rundir import provenance
 from runner.rundir.run_record import RunRecord
-from runner.training.launch import Launch, hardware
+from runner.training.launch import Launch
 from runner.training.resume import changes
 from runner.training.resume.origin import Origin
 from runner.training.resume.recovery import complete_record
+from runner.training.running import hardware
 from runner.training.setup import Experiment
 
 

@@ -6,14 +6,14 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 
 from runner.config.following import following, reopened
-from runner.data.spec import LoadContext
 from runner.errors import UsageError
 from runner.rundir.checkpoints import Checkpoint
 from runner.rundir.folder import DamagedRecordError, RunFolder
-from runner.training.launch import Launch, run
+from runner.training.launch import Launch
 from runner.training.resume import changes
 from runner.training.resume.origin import Origin, Request, read_origin
 from runner.training.resume.record import update_record
+from runner.training.running import run
 from runner.training.setup import Experiment, load_config, prepare
 
 OpenFolder = Callable[[], AbstractContextManager[RunFolder]]
@@ -69,12 +69,7 @@ def resumed_experiment(origin: Origin, overrides: Sequence[str], launch: Launch)
         config = load_config(document, origin.plugins, record.name, launch.reporter, cluster)
         changes.refuse_other_changes(record.stamped_config, config, overrides)
         changes.require_limits_ahead(config, origin.step, progress.epochs_completed, progress.batch)
-        stored = LoadContext(record.data_spec.get("preprocessing"))  # fitted again if it was lost with run.json
-        fingerprint, checkpoint = record.data_fingerprint, origin.checkpoint
-        files = origin.folder.model_files() if checkpoint else None
-        with prepare(
-            config, launch.reporter, launch.hooks, fingerprint, checkpoint, cluster, stored, model_files=files
-        ) as ready:
+        with prepare(config, launch, origin.past) as ready:
             changes.require_rate_takes_effect(overrides, ready.config, ready.rates, origin.step)
             total = ready.config.training.total_steps(progress.epoch_length or ready.engine.info.epoch_length)
             changes.require_added_steps_train(overrides, ready.config, ready.rates, origin.step, total)
