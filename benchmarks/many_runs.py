@@ -12,14 +12,14 @@ from pathlib import Path
 from measuring import RUNNER, print_table, run
 
 from runner.config.compose import compose
-from runner.config.stored.document import document_to_json
+from runner.config.stored import document_to_json
 from runner.config.sweep import read_sweep
 from runner.display.console import make_console
 from runner.display.live.sweep import SweepReporter
+from runner.jobs.inline import InlineExecutor
 from runner.pausing import Pause
 from runner.rundir.sweep_folder import SweepFolder, SweepRecord
 from runner.sweep.coordinator import Coordinator
-from runner.sweep.executor.inline import InlineExecutor
 from runner.sweep.study import Study
 from runner.sweep.tasks import Outcome
 

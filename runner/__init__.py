@@ -13,10 +13,9 @@ if TYPE_CHECKING:
     from runner.data.preprocessor import NewData, Preprocessor, ReadRequest
     from runner.data.spec import Data, DataSpec, LoadContext
     from runner.errors import ConfigError, DataError, RunnerError
-    from runner.hooks.base import Gauge, Hook
+    from runner.hooks.base import Cadence, Gauge, Hook
     from runner.hooks.builtin.profile import Profile
     from runner.hooks.builtin.unfreeze import Unfreeze
-    from runner.hooks.cadence import Cadence
     from runner.hooks.callbacks import CallbackHook, LastMetricHook, MetricHook
     from runner.hooks.context import Context, MetricNames
     from runner.hooks.proxies import PeriodicHook, ProxyHook
@@ -50,10 +49,9 @@ _HOMES = {
     "data.preprocessor": ("NewData", "Preprocessor", "ReadRequest"),
     "data.spec": ("Data", "DataSpec", "LoadContext"),
     "errors": ("ConfigError", "DataError", "RunnerError"),
-    "hooks.base": ("Gauge", "Hook"),
+    "hooks.base": ("Cadence", "Gauge", "Hook"),
     "hooks.builtin.profile": ("Profile",),
     "hooks.builtin.unfreeze": ("Unfreeze",),
-    "hooks.cadence": ("Cadence",),
     "hooks.callbacks": ("CallbackHook", "LastMetricHook", "MetricHook"),
     "hooks.context": ("Context", "MetricNames"),
     "hooks.proxies": ("PeriodicHook", "ProxyHook"),

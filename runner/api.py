@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from runner import runs
 from runner.aliases import JsonObject
 from runner.config import yaml_io
 from runner.config.compose import Composed, ConfigSource, compose, default_name
@@ -30,7 +31,6 @@ from runner.plugins.trust import remember
 from runner.results.summary import Summary, summarize
 from runner.rundir.code import code_in
 from runner.rundir.folder import RunFolder
-from runner.sweep import runs
 from runner.training.launch import Jobs, Launch
 from runner.training.resume.origin import Request
 

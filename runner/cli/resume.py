@@ -50,7 +50,7 @@ def command(
     with reporting_errors() as debugging:
         from runner.rundir.folder import RunFolder
         from runner.rundir.sweep_folder import SweepFolder
-        from runner.sweep.runs import resume
+        from runner.runs import resume
         from runner.training.launch import Jobs
         from runner.training.resume.origin import Request
         from runner.training.worker import follow_resume

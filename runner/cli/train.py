@@ -46,7 +46,7 @@ def command(
 ) -> None:
     """Train a model from a config."""
     with reporting_errors() as debugging:
-        from runner.sweep import runs
+        from runner import runs
         from runner.training import worker
         from runner.training.launch import Jobs
 

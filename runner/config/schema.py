@@ -39,6 +39,7 @@ Compile = Literal["auto", "graph", "xla", "eager"]
 DtypePolicy = Literal["float32", "float64", "float16", "bfloat16", "mixed_float16", "mixed_bfloat16"]
 ThresholdMetric = Literal["f1", "f2", "f0.5", "accuracy", "balanced_accuracy", "mcc"]
 Named = str | JsonObject  # a name alone, or {name: ..., parameters}
+CompileMode = Literal["graph", "xla", "eager"]
 
 
 @dataclass(frozen=True)
@@ -249,3 +250,22 @@ def plain_settings(parameters: Mapping[str, object]) -> JsonObject:
         except TypeError:
             continue
     return plain
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResolvedTraining(TrainingSettings):
+    """The `training` section in force."""
+
+    monitor: str
+    mode: Mode
+    compile: CompileMode
+    steps_per_call: int
+    threads: int
+    onednn: bool
+
+
+@dataclass(frozen=True)
+class ResolvedConfig(Config):
+    """The settings that a run really uses. They are stored, so that a resume doesn't choose again."""
+
+    training: ResolvedTraining

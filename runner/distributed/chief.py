@@ -1,15 +1,24 @@
-"""The chief's engine. Each call that touches the model is sent to the other workers first, who make the same one."""
+"""The chief sends each call that touches the model to the other workers, who make the same one."""
+
+from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from runner.aliases import JsonObject
-from runner.distributed.cluster import Cluster
+from runner.distributed.cluster import ChiefFinished, Cluster
 from runner.engine.engine import CompiledModel, Engine
 from runner.engine.step_results import EvaluationListener, Rates, StepResults
+from runner.errors import RunnerError
 from runner.rundir.tensor_file import Arrays
+
+if TYPE_CHECKING:
+    from runner.engine.engine import Engine
+
+_METHODS = ("train", "evaluate", "postprocess", "reset_metrics", "get_state", "set_state")
 
 
 class ChiefEngine(Engine):
@@ -52,3 +61,13 @@ class ChiefEngine(Engine):
             yield
         if not all(np.array_equal(then, now.numpy()) for then, now in zip(before, variables, strict=True)):
             self.set_state(self.get_state())
+
+
+def serve(cluster: Cluster, engine: Engine) -> None:
+    """Repeat the calls of the chief's engine, until the chief ends the run."""
+    with suppress(ChiefFinished):
+        while True:
+            method, arguments = cluster.receive_call()
+            if method not in _METHODS:
+                raise RunnerError(f"Worker 0 asked for an unknown call, {method!r}.")
+            getattr(engine, method)(*arguments)

@@ -11,8 +11,7 @@ import tensorflow as tf
 
 from runner.aliases import Array, Note
 from runner.compat.optimizers import counters
-from runner.config.resolved import CompileMode
-from runner.config.schema import COMPILED, MAX_STEPS_PER_CALL, Config
+from runner.config.schema import COMPILED, MAX_STEPS_PER_CALL, CompileMode, Config
 from runner.data.spec import DataSpec
 from runner.data.splits import ArraySplit, Shard, StreamSplit
 from runner.engine.call_length import CallLength

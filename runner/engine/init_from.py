@@ -122,7 +122,7 @@ def _matching_fold(source: Path, ours: CrossValidation | None, number: int, note
     folder = RunFolder(source)
     if not folder.has_folds():
         return source
-    theirs, first = len(folder.folds(folder.read_record())), folder.fold(1).shown
+    theirs, first = len(folder.members(folder.read_record())), folder.fold(1).shown
     if ours is None:
         note(f"training.init_from has {theirs} folds, and one model can start from only one. It takes {first}.")
     elif ours.folds != theirs:

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from runner.aliases import JsonObject
-from runner.config.resolved import CompileMode
-from runner.config.schema import Mode, Named, Output
+from runner.config.schema import CompileMode, Mode, Named, Output
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from runner.aliases import JsonObject
-from runner.hooks.base import Gauge, Hook, Values
-from runner.hooks.cadence import Cadence
+from runner.hooks.base import Cadence, Gauge, Hook, Values
 from runner.hooks.context import Context, MetricNames
 
 

@@ -42,7 +42,7 @@ class Ensemble(Trained):
 
     def __init__(self, folder: RunFolder, choice: str | int, with_optimizer: bool = False) -> None:
         self.folder, self.record, self.choice = folder, folder.read_record(), choice
-        folds = folder.folds(self.record)
+        folds = folder.members(self.record)
         if missing := next((fold for fold in folds if not fold.holds_run()), None):
             fix = f"`runner resume {folder.shown}` goes on with an unfinished run, and each fold is a run of its own"
             raise UsageError(f"The mean needs every fold, and {missing.shown} has not been trained. {fix}.")

@@ -25,7 +25,7 @@ class LoadedRun:
     """The model at one choice of checkpoint. It shows warnings, each of them once, and nothing else."""
 
     def __init__(self, folder: RunFolder, checkpoint: str | int) -> None:
-        runs = [folder, *map(RunFolder, folder.folds_folder.glob("*/"))]
+        runs = [folder, *folder.inner()]
         self._watched = [path for run in runs for path in (run.record_file, run.checkpoints.folder)]
         self._stamps = _stamps(self._watched)
         self._trained = load_trained(folder, checkpoint, with_optimizer=True)

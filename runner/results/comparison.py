@@ -25,7 +25,7 @@ _ALL = Selection()
 
 
 @dataclass
-class Entry:
+class ComparedRun:
     """One run of a comparison."""
 
     path: Path
@@ -39,7 +39,7 @@ class Entry:
 class Group:
     """Runs that differ in nothing but their seed, best first."""
 
-    runs: list[Entry]
+    runs: list[ComparedRun]
 
     def best(self) -> tuple[float | None, float | None]:
         """Return the mean and the standard deviation of the runs' best values."""
@@ -62,7 +62,7 @@ class Comparison:
     warnings: list[str]
 
     @cached_property
-    def runs(self) -> list[Entry]:
+    def runs(self) -> list[ComparedRun]:
         """Every run, in the order of the groups."""
         return [run for group in self.groups for run in group.runs]
 
@@ -71,7 +71,7 @@ class Comparison:
         """The names of the test metrics that any run has."""
         return list(dict.fromkeys(name for run in self.runs for name in run.summary["test"] or ()))
 
-    def settings_of(self, run: Entry) -> JsonObject:
+    def settings_of(self, run: ComparedRun) -> JsonObject:
         """Return the values in `run` of the settings that differ."""
         return {key: run.settings.get(key) for key in self.keys}
 
@@ -87,7 +87,7 @@ class Comparison:
             "unreadable": [{"path": path, "error": error} for path, error in self.unreadable.items()],
         }
 
-    def _run_to_json(self, run: Entry) -> JsonObject:
+    def _run_to_json(self, run: ComparedRun) -> JsonObject:
         found = {"path": str(run.path), "seed": run.seed, "best": run.best, "settings": self.settings_of(run)}
         return found | {name: run.summary[name] for name in _SCALARS}
 
@@ -148,7 +148,7 @@ def _each_once(paths: Iterator[Path]) -> list[Path]:
     return list({path.resolve(): path for path in paths}.values())
 
 
-def _read(path: Path) -> Entry:
+def _read(path: Path) -> ComparedRun:
     folder = RunFolder(path)
     summary = summarize(folder)
     config = stamped(summary["config"], summary["provenance"]["environment"])
@@ -157,14 +157,14 @@ def _read(path: Path) -> Entry:
         settings["plugins.code"] = hashlib.sha256(b"\0".join(map(Path.read_bytes, sources))).hexdigest()[:8]
     if steps := {change["step"] for change in summary["changes"] if change["key"] != "tags"}:
         settings["changed_at_steps"] = sorted(steps)  # and so is the same config, reached by a change halfway
-    return Entry(path, summary, settings, settings.pop("seed"))
+    return ComparedRun(path, summary, settings, settings.pop("seed"))
 
 
-def _data_of(entry: Entry) -> str:
+def _data_of(entry: ComparedRun) -> str:
     return json.dumps(entry.summary["provenance"]["data_fingerprint"], sort_keys=True)
 
 
-def _ranked_groups(entries: list[Entry], mode: str) -> list[Group]:
+def _ranked_groups(entries: list[ComparedRun], mode: str) -> list[Group]:
     def worse(value: float | None) -> tuple[bool, float]:
         return value is None, (value or 0) * (1 if mode == "min" else -1)
 
@@ -177,7 +177,7 @@ def _ranked_groups(entries: list[Entry], mode: str) -> list[Group]:
     return sorted(groups.values(), key=lambda group: worse(group.best()[0]))
 
 
-def _differing(entries: list[Entry]) -> list[str]:
+def _differing(entries: list[ComparedRun]) -> list[str]:
     """Return the keys of the settings that differ between runs.
 
     A setting that some runs lack only because they use another component is left out: that one's name differs.
@@ -192,14 +192,14 @@ def _differing(entries: list[Entry]) -> list[str]:
     return keys
 
 
-def _component_of(key: str, entry: Entry) -> tuple[str, ...]:
+def _component_of(key: str, entry: ComparedRun) -> tuple[str, ...]:
     """Return the names of the components that `key` lies within."""
     parts = key.split(".")
     owners = (".".join([*parts[:depth], "name"]) for depth in range(1, len(parts)))
     return tuple(str(entry.settings.get(owner)) for owner in owners if owner != key)
 
 
-def _warnings(entries: list[Entry], monitor: str) -> list[str]:
+def _warnings(entries: list[ComparedRun], monitor: str) -> list[str]:
     warnings = []
     if others := sorted({entry.summary["monitor"] for entry in entries} - {monitor, NO_MONITOR}):
         warnings.append(f"Some runs monitor {', '.join(others)}. All are ranked by {monitor} at their best checkpoint.")

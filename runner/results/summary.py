@@ -61,7 +61,7 @@ def summarize_if_begun(folder: RunFolder) -> Summary | None:
 
 
 def _with_folds(own: Summary, folder: RunFolder, record: RunRecord) -> Summary:
-    folds = {fold.path.relative_to(folder.path).as_posix(): summarize_if_begun(fold) for fold in folder.folds(record)}
+    folds = {fold.path.relative_to(folder.path).as_posix(): summarize_if_begun(fold) for fold in folder.members(record)}
     mean: JsonObject = {}
     with suppress(FileNotFoundError, ValueError):  # the run then counts as paused, and a resume scores it again
         mean = json.loads(folder.mean_file.read_bytes())

@@ -8,16 +8,14 @@ from runner.plugins import trust
 from runner.plugins.snapshot import Snapshot
 from runner.rundir.folder import RunFolder
 
-_MEMBERS = ("folds/*", "trials/*", "seed-*")
-
 
 def code_in(path: Path) -> trust.Code:
     """Return the code of the folder at `path`, and of the runs inside it."""
-    folder = RunFolder(path)
-    found = {**Snapshot.read(folder.source, to_run=False).code(), **trust.in_keras_file(folder.script_model_file)}
-    for name, key in (("run.json", "config"), ("sweep.json", "document")):
-        with suppress(OSError, ValueError, KeyError, TypeError):  # what stands in for it is checked when it is read
-            found |= trust.in_settings(folder.path / name, json.loads((folder.path / name).read_bytes())[key])
-    for member in (each for pattern in _MEMBERS for each in sorted(path.glob(pattern)) if not each.is_symlink()):
-        found = {**code_in(member), **found}
+    found: dict[str, str] = {}
+    for folder in (RunFolder(path), *RunFolder(path).inner()):
+        own = {**Snapshot.read(folder.source, to_run=False).code(), **trust.in_keras_file(folder.script_model_file)}
+        for name, key in (("run.json", "config"), ("sweep.json", "document")):
+            with suppress(OSError, ValueError, KeyError, TypeError):  # what stands in for it is checked when it is read
+                own |= trust.in_settings(folder.path / name, json.loads((folder.path / name).read_bytes())[key])
+        found = own | found
     return found

@@ -30,11 +30,11 @@ from runner.rundir.guard import FolderGuard
 from runner.rundir.lock import OWNER_FILE, hold_lock, is_lock_file
 from runner.rundir.metrics_log import MetricsLog
 from runner.rundir.migration import migrate
-from runner.rundir.records import from_json
-from runner.rundir.run_record import RunRecord
+from runner.rundir.run_record import RunRecord, from_json
 
 SOURCE = "source"
 _FOLDS = "folds"
+_INNER = (f"{_FOLDS}/*/", "trials/*/", "seed-*/")
 _MODEL_FILES = "model"  # a folder in source/
 _BACKUP = "run.json.bak"
 _STARTING = f".start{PARTIAL}"  # tells a start that was killed from a run that has lost its run.json
@@ -109,9 +109,17 @@ class RunFolder:
         """Return the folder of a fold, counted from 1."""
         return RunFolder(self.folds_folder / str(number), self.shown / _FOLDS / str(number))
 
-    def folds(self, record: RunRecord) -> "list[RunFolder]":
-        """Return the folders of all the folds that `record` asks for, also of those that have yet to begin."""
+    def members(self, record: RunRecord) -> "list[RunFolder]":
+        """Return the runs that hold its models, also those that have yet to begin. A plain run is its own member."""
+        if not self.has_folds():
+            return [self]
         return [self.fold(index + 1) for index in range(record.config["cross_validation"]["folds"])]
+
+    def inner(self) -> "Iterator[RunFolder]":
+        """Yield the folders of all the runs inside this one, or inside a sweep at its path, at any depth."""
+        for path in sorted(each for pattern in _INNER for each in self.path.glob(pattern)):
+            yield (run := RunFolder(path))
+            yield from () if path.is_symlink() else run.inner()
 
     def parent(self) -> Path | None:
         """Return the folder of the cross-validation that this is a fold of, or of the sweep that it is a trial of."""
@@ -153,7 +161,7 @@ class RunFolder:
 
     def document(self, record: RunRecord, overrides: Sequence[str] = (), config: JsonObject | None = None) -> Document:
         """Return the config in `record`, or that part of it, ready to be checked again."""
-        from runner.config.stored.kept_data import compose_stored  # slow, and `stats` never needs it
+        from runner.config.stored import compose_stored  # slow, and `stats` never needs it
 
         trust.require(trust.in_settings(self.record_file, record.config))
         document = compose_stored(config or record.config, record.environment, overrides, self.path, self.shown)

@@ -1,13 +1,20 @@
-"""The content of run.json."""
+"""The content of run.json, and reading such a record."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import cache
+from typing import Literal, TypeVar, cast
+
+from pydantic import TypeAdapter, ValidationError
 
 from runner.aliases import JsonObject
 from runner.config.environment import Digests, digests_of, stamped, with_references
+from runner.errors import dotted
 from runner.rundir.migration import FORMAT_VERSION
 
 Status = Literal["running", "paused", "crashed", "failed", "diverged", "stopped", "completed"]
+Record = TypeVar("Record")
+_adapter: Callable[[type], TypeAdapter[object]] = cache(TypeAdapter)
 
 
 @dataclass
@@ -62,3 +69,12 @@ class RunRecord:
         """The `command`, `versions` and `hardware` of the latest resume, or else of the start."""
         first = {"command": self.command, "versions": self.versions, "hardware": self.hardware}
         return self.resumes[-1] if self.resumes else first
+
+
+def from_json(kind: type[Record], saved: object) -> Record:
+    """Make a `kind` from plain data, ignoring unknown keys. Raises `ValueError` that names the first bad field."""
+    try:
+        return cast(Record, _adapter(kind).validate_python(saved))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ValueError(f"{dotted(first['loc'])}: {first['msg'].lower()}") from error

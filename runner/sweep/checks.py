@@ -15,11 +15,11 @@ from runner.config.sweep import TO_TARGET, Sweep
 from runner.config.values import show
 from runner.data.spec import LoadContext
 from runner.errors import ConfigError, bad_setting, suggest
+from runner.jobs.executor import TaskContext
 from runner.models.context import BuildContext
 from runner.plugins.snapshot import Snapshot
 from runner.plugins.user_code import is_users_fault
 from runner.rundir.sweep_folder import SweepRecord
-from runner.sweep.executor.base import TaskContext
 from runner.training.hooks import setup as hook_setup
 from runner.training.launch import Launch
 from runner.training.setup import Experiment, load_config, prepare

@@ -10,14 +10,14 @@ from runner.config.document import Document, Place
 from runner.config.space import Point
 from runner.config.sweep import Sweep
 from runner.display.live.sweep import SweepReporter
+from runner.jobs.executor import MOST_DEATHS, Executor, WorkerDiedError
 from runner.pausing import Pause
 from runner.plugins.snapshot import Snapshot
 from runner.results.folds import mean_and_spread
 from runner.rundir.sweep_folder import Trial
 from runner.sweep.checks import data_context, preset_of
-from runner.sweep.executor.base import MOST_DEATHS, Executor, WorkerDiedError
 from runner.sweep.study import Study
-from runner.sweep.tasks import Outcome, TrainRun
+from runner.sweep.tasks import RunResult, TrainRun
 
 
 class Coordinator:
@@ -33,7 +33,7 @@ class Coordinator:
         self.reporter, self.pause, self.command = reporter, pause, command
         self.folder, self.record = study.folder, study.record
         self.plugins = Snapshot.read(self.folder.source).as_listed(self.folder.source.name)
-        self.running: dict[Future[Outcome], Trial] = {}
+        self.running: dict[Future[RunResult], Trial] = {}
         self.deaths: Counter[int] = Counter()
 
     def run(self) -> None:
@@ -104,9 +104,9 @@ class Coordinator:
             self.reporter.warn(f"The process of trial {trial.number} {cause}. A new one resumes the trial.")
             self._start_next_run(trial)
         else:
-            self._record_outcome(trial, Outcome("failed", f"its process {cause}"))
+            self._record_outcome(trial, RunResult("failed", f"its process {cause}"))
 
-    def _record_outcome(self, trial: Trial, outcome: Outcome) -> None:
+    def _record_outcome(self, trial: Trial, outcome: RunResult) -> None:
         if outcome.status != "paused":
             add_outcome(trial, outcome, len(self.record.seeds or [0]), self.record.is_to_target)
         if trial.status == "running":
@@ -118,7 +118,7 @@ class Coordinator:
             self.reporter.finished(trial, is_best, f"{ledger.finished}/{self.study.total()}", self.record.objective)
 
 
-def add_outcome(trial: Trial, outcome: Outcome, runs: int, is_to_target: bool) -> None:
+def add_outcome(trial: Trial, outcome: RunResult, runs: int, is_to_target: bool) -> None:
     """Add the `outcome` of one run to `trial`, and finish the trial if that was its last of `runs`, or a failure.
 
     A mean needs every seed. If the objective `is_to_target`, though, a seed that diverges has only missed the target.

@@ -13,12 +13,14 @@ from runner.config.environment import digests_of, require_unchanged
 from runner.config.plugin_list import snapshot_plugins
 from runner.config.sections import check_structure
 from runner.config.space import probes
-from runner.config.stored.document import document_from_json, document_to_json
+from runner.config.stored import document_from_json, document_to_json
 from runner.config.sweep import Sweep, expand_for_sweep, read_sweep, require_one_split
 from runner.config.values import differences, show, to_plain
 from runner.display.live.sweep import SweepReporter
 from runner.errors import UsageError
 from runner.hooks.mlflow.delivery import catch_up
+from runner.jobs.capacity import Capacity, capacity_for
+from runner.jobs.executor import Executor, WorkerSettings
 from runner.pausing import Pause
 from runner.plugins import trust
 from runner.plugins.snapshot import Snapshot
@@ -29,8 +31,6 @@ from runner.rundir.folder import RunFolder
 from runner.rundir.sweep_folder import SweepFolder, SweepRecord
 from runner.sweep.checks import CheckData, CheckSpace, Findings, check_without_tensorflow, data_context
 from runner.sweep.coordinator import Coordinator
-from runner.sweep.executor.base import Executor, WorkerSettings
-from runner.sweep.executor.capacity import Capacity, capacity_for
 from runner.sweep.journal import Journal
 from runner.sweep.study import Study
 from runner.training.launch import Jobs

@@ -16,8 +16,7 @@ from runner.errors import RunnerError
 from runner.rundir.atomic import write_atomically
 from runner.rundir.lock import hold_lock, is_held
 from runner.rundir.sweep_folder import SweepFolder, SweepRecord, Trial
-from runner.sweep.journal import Journal
-from runner.sweep.ledger import Ledger
+from runner.sweep.journal import Journal, Ledger
 from runner.sweep.sampling import Sampler
 
 STUDY_NAME = "sweep"

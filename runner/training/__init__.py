@@ -6,6 +6,6 @@ Importing the package registers every built-in component, without loading Tensor
 from runner import models
 from runner.data import sources
 from runner.hooks import builtin
-from runner.training.rates import keras_schedules, schedules
+from runner.training.rates import schedules
 
-__all__ = ["builtin", "keras_schedules", "models", "schedules", "sources"]
+__all__ = ["builtin", "models", "schedules", "sources"]

@@ -3,7 +3,7 @@
 import math
 
 from runner.display.live.reporter import Position
-from runner.hooks.builtin.recover_divergence import RecoverDivergence
+from runner.hooks.builtin.checkpoint import RecoverDivergence
 from runner.pausing import PausedError
 from runner.rundir.checkpoints import Checkpoint
 from runner.rundir.run_record import Status

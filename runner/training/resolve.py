@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from runner.config.resolved import ResolvedConfig, ResolvedTraining
 from runner.config.schema import (
     MAX_STEPS_PER_CALL,
     NO_MONITOR,
@@ -16,12 +15,14 @@ from runner.config.schema import (
     Mode,
     Named,
     OptimizerChoice,
+    ResolvedConfig,
+    ResolvedTraining,
     TrainingSettings,
 )
 from runner.data.prepare import PreparedData
 from runner.errors import bad_setting, suggest
 from runner.hooks.base import Hook
-from runner.hooks.builtin.patience import PatienceHook
+from runner.hooks.builtin.stopping import PatienceHook
 from runner.hooks.context import MetricNames
 from runner.hooks.proxies import layers_of
 from runner.training.hooks.setup import CALLBACKS_LABEL, Hooks

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 
 from runner import machine, runtime
 from runner.config.document import Document
-from runner.config.resolved import ResolvedConfig
-from runner.config.schema import Config, TrainingSettings
+from runner.config.schema import Config, ResolvedConfig, TrainingSettings
 from runner.config.sections import check_built_ins, check_config, check_structure
 from runner.data.prepare import PreparedData
 from runner.data.spec import LoadContext

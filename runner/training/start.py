@@ -10,8 +10,7 @@ from runner.config.environment import digests_of
 from runner.config.following import following
 from runner.config.plugin_list import snapshot_plugins
 from runner.config.schema import Config
-from runner.config.stored.added_keys import with_defaults
-from runner.config.stored.kept_data import kept_files
+from runner.config.stored import kept_files, with_defaults
 from runner.display.live.reporter import Plan
 from runner.plugins.snapshot import Snapshot
 from runner.plugins.user_code import imported_user_files
@@ -95,7 +94,7 @@ def has_begun(source: ConfigSource, overrides: Sequence[str], run_dir: Path, lau
         given["plugins"] = snapshot_plugins(document).as_listed(folder.source.name)
     filled_in = compose(folder.config_file, expand=False).values if folder.config_file.exists() else record.config
     require_same_config([with_defaults(each, config) for each in (record.requested, filled_in)], given, run_dir)
-    runs = folder.folds(record) if folder.has_folds() else [folder]
+    runs = folder.members(record)
     if (launch.pause.at_step or 0) <= min(newest_state(each).get("stats", {}).get("global_step", 0) for each in runs):
         launch.pause.at_step = None  # the same line has paused there before
     return True

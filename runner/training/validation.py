@@ -3,8 +3,7 @@
 from collections.abc import Collection, Mapping
 from contextlib import ExitStack
 
-from runner.config.resolved import ResolvedTraining
-from runner.config.schema import NO_MONITOR
+from runner.config.schema import NO_MONITOR, ResolvedTraining
 from runner.engine.step_results import EvaluationListener
 from runner.pausing import PausedError
 from runner.rundir.tensor_file import Arrays

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from runner.config.compose import ConfigSource
-from runner.distributed.worker import serve
+from runner.distributed.chief import serve
 from runner.rundir.folder import RunFolder
 from runner.training.launch import Launch
 from runner.training.resume.origin import Request, read_origin

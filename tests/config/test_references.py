@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from runner.config import yaml_io
 from runner.config.compose import compose
 from runner.config.sections import check_config
-from runner.config.stored.document import document_from_json, document_to_json
+from runner.config.stored import document_from_json, document_to_json
 from runner.config.sweep import read_sweep
 from runner.errors import ConfigError
 from runner.rundir.migration import migrate

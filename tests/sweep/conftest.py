@@ -4,9 +4,9 @@ from multiprocessing import Pipe
 
 import pytest
 
-from runner.sweep.executor import pool
-from runner.sweep.executor.worker_process import serve
-from runner.sweep.executor.workers import Worker
+from runner.jobs import pool
+from runner.jobs.pool import Worker
+from runner.jobs.worker import serve
 
 
 @pytest.fixture(autouse=True)

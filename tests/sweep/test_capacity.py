@@ -10,24 +10,25 @@ from runner.display.console import progress_console
 from runner.display.live.reporter import Reporter
 from runner.errors import UsageError
 from runner.extras import install_command
-from runner.sweep.executor import pool, workers
-from runner.sweep.executor.base import WorkerDiedError, WorkerSettings
-from runner.sweep.executor.capacity import capacity_for, gpu_seats
+from runner.jobs import pool
+from runner.jobs import pool as workers
+from runner.jobs.capacity import capacity_for, gpu_slots
+from runner.jobs.executor import WorkerDiedError, WorkerSettings
 from runner.training.launch import Jobs
 from tests.helpers import cli
 from tests.sweeps import RATE, config
 
 
 @pytest.mark.parametrize(
-    ("each", "seats"), [(None, "3 5 7"), (1, "3 5 7"), (0.5, "3 5 7 3 5 7"), (2, "3,5"), (0.33, "3 5 7 " * 3), (0, "")]
+    ("each", "slots"), [(None, "3 5 7"), (1, "3 5 7"), (0.5, "3 5 7 3 5 7"), (2, "3,5"), (0.33, "3 5 7 " * 3), (0, "")]
 )
-def test_seats(each, seats):
-    assert gpu_seats(["3", "5", "7"], each) == (seats.split() or [""])
+def test_slots(each, slots):
+    assert gpu_slots(["3", "5", "7"], each) == (slots.split() or [""])
 
 
 def test_more_than_there_is_is_refused(monkeypatch):
     with pytest.raises(UsageError, match="has no GPU"):
-        gpu_seats([], 0.5)
+        gpu_slots([], 0.5)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
     grid = config({"parameters": {RATE: [0.1, 0.2, 0.3]}})
     assert "room for 2" in cli("sweep", grid, "--jobs", 3, "--gpus-per-job", 0.5).stderr

@@ -18,11 +18,11 @@ from scipy.special import expit
 from sklearn.metrics import f1_score
 
 import runner
+from runner import runs
 from runner.display.live.panel import LiveReporter
 from runner.inference.ensemble import load_trained
 from runner.rundir.folder import RunFolder
-from runner.sweep import runs
-from runner.sweep.folds.tasks import TrainFold
+from runner.runs.tasks import TrainFold
 from runner.training.launch import Launch
 from tests.helpers import assert_same_run, blobs, cli, cli_process, command, prepare, resume, timeless, train, write
 

@@ -11,13 +11,13 @@ import pytest
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from runner.config.compose import compose
-from runner.config.stored.document import document_to_json
+from runner.config.stored import document_to_json
 from runner.config.sweep import read_sweep
 from runner.display.plots.sweeps import draw_sweep
 from runner.rundir.sweep_folder import SweepFolder, SweepRecord, Trial
 from runner.sweep.coordinator import add_outcome
 from runner.sweep.study import Study
-from runner.sweep.tasks import Outcome
+from runner.sweep.tasks import RunResult
 from tests.cli.test_commands import modules_loaded_by
 from tests.helpers import cli
 from tests.sweeps import RATE, config, stats
@@ -50,7 +50,7 @@ def search(study, most=math.inf):
     with study.joined():
         while len(points) < most and (trial := study.take()):
             points.append(trial.parameters)
-            finish(study, trial, Outcome("completed", value=distance(trial.parameters)))
+            finish(study, trial, RunResult("completed", value=distance(trial.parameters)))
     return points
 
 
@@ -84,8 +84,8 @@ def test_a_trial_is_taken_over_only_once_its_coordinator_is_gone():
             assert (lost.number, second.take().number, second.take()) == (0, 1, None)
         assert [trial["status"] for trial in stats()["trials"]] == ["paused", "running"]
         taken = second.take()
-        finish(first, lost, Outcome("failed", "too late"))
-        finish(second, taken, Outcome("completed", value=1.0))
+        finish(first, lost, RunResult("failed", "too late"))
+        finish(second, taken, RunResult("completed", value=1.0))
     assert stats()["trials"][0]["status"] == "completed"
 
 
@@ -106,8 +106,8 @@ def test_a_kill_in_the_middle_of_a_write_costs_neither_the_study_nor_a_wait():
 
 def test_time_to_target_ranks_by_how_many_seeds_got_there_then_by_their_mean():
     study = opener({"seeds": [0, 1], "parameters": {RATE: [1, 2, 3, 4, 5]}}, objective="steps_to_target")()
-    missed, diverged = Outcome("completed"), Outcome("diverged")
-    at = {steps: Outcome("completed", value=steps) for steps in (10, 100, 200, 300)}
+    missed, diverged = RunResult("completed"), RunResult("diverged")
+    at = {steps: RunResult("completed", value=steps) for steps in (10, 100, 200, 300)}
     results = [(at[10], diverged), (at[200], at[300]), (at[100], at[200]), (missed, diverged), (diverged, diverged)]
     for outcomes in results:
         finish(study, study.take(), *outcomes)
@@ -122,8 +122,8 @@ def test_time_to_target_ranks_by_how_many_seeds_got_there_then_by_their_mean():
 
 def test_a_mean_is_not_taken_over_the_seeds_that_happened_not_to_diverge():
     trial = Trial(0, {}, "")
-    add_outcome(trial, Outcome("completed", value=0.1), 3, False)
-    add_outcome(trial, Outcome("diverged"), 3, False)
+    add_outcome(trial, RunResult("completed", value=0.1), 3, False)
+    add_outcome(trial, RunResult("diverged"), 3, False)
     assert (trial.status, trial.value) == ("diverged", None)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from runner.sweep.executor.workers import MAX_GROWTH
+from runner.jobs.pool import MAX_GROWTH
 from tests.helpers import ROOT, blobs, cli, train, write
 from tests.sweeps import RATE, TINY, config, run_sweep, runs_of, stats
 

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 import runner
-from runner.training.checkpoint_writer import CheckpointWriter
+from runner.training.checkpointer import CheckpointWriter
 from tests.helpers import SMALL, assert_same_run, cli, resume, train, write
 
 CONFIG = SMALL | {

@@ -9,8 +9,7 @@ from pathlib import Path
 from runner import secrets
 from runner.config import yaml_io
 from runner.config.document import Document, Environment, is_component_section, key_path, walk
-from runner.config.references.defaults import NoDefault
-from runner.config.references.lookup import Found, SettingFinder, find_variable, read_text, templates_in
+from runner.config.references.lookup import Found, NoDefault, SettingFinder, find_variable, read_text, templates_in
 from runner.config.references.templates import (
     Part,
     SettingReference,

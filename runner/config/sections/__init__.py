@@ -21,17 +21,22 @@ from runner.config.schema import (
     TrainingSettings,
     one_or_many,
 )
-from runner.config.sections.components import check_parameters, mapping_at, name_in
-from runner.config.sections.hooks import check_hooks
-from runner.config.sections.optimizers import check_optimizer, optimizer_paths
+from runner.config.sections.components import (
+    check_hooks,
+    check_optimizer,
+    check_parameters,
+    mapping_at,
+    name_in,
+    optimizer_paths,
+)
 from runner.errors import KeyPath, SettingError, bad_setting, suggest
 from runner.plugins.registry import DATA, HOOKS, MODELS, Registry
 from runner.plugins.signatures import read_signature
 from runner.plugins.snapshot import Snapshot
 
 __all__ = [
-    "DEFAULT_EPOCHS", "SECTIONS", "TOP_KEYS", "check_built_ins", "check_config", "check_cross_validation", "check_hooks",
-    "check_model", "check_structure",
+    "DEFAULT_EPOCHS", "SECTIONS", "TOP_KEYS", "check_built_ins", "check_config", "check_cross_validation",
+    "check_hooks", "check_model", "check_structure",
 ]  # fmt: skip
 
 DEFAULT_EPOCHS = 20

@@ -12,7 +12,7 @@ from runner.display.console import safe
 from runner.display.csv_output import write_csv
 from runner.display.terminal import curves, text_table
 from runner.display.terminal.text_table import TableRow, TextTable
-from runner.results.comparison import Comparison, Entry, Group
+from runner.results.comparison import ComparedRun, Comparison, Group
 
 _COLOURS = ("green", "magenta", "cyan", "yellow", "blue", "red")
 _CHART_HEIGHT = 12
@@ -67,7 +67,7 @@ def ranking_table(comparison: Comparison) -> TextTable:
     tested = sorted(comparison.test_metrics, key=lambda name: name == "loss")[:1]
     folder, rows = _common_folder(comparison), []
 
-    def cells(run: Entry) -> list[str]:
+    def cells(run: ComparedRun) -> list[str]:
         summary = run.summary
         scores = [formats.number((summary["test"] or {}).get(name)) for name in tested]
         spent = [f"{summary['step']:,}", formats.duration(summary["seconds"] or 0)]

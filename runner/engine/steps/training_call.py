@@ -7,8 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 import tensorflow as tf
 
 from runner.compat.dropout import hashed_dropout
-from runner.config.resolved import CompileMode
-from runner.config.schema import MAX_STEPS_PER_CALL, Compile, Config
+from runner.config.schema import MAX_STEPS_PER_CALL, Compile, CompileMode, Config
 from runner.data.splits import ArraySplit, RowOrder, Shard, StreamSplit
 from runner.engine.execution import compilation, devices
 from runner.engine.execution.failures import explained

@@ -1,27 +1,5 @@
-"""The built-in hooks, a file each. Importing the package registers them."""
+"""The built-in hooks. Importing the package registers them."""
 
-from runner.hooks.builtin import (
-    checkpoint,
-    early_stopping,
-    lr_decay,
-    mlflow,
-    profile,
-    recover_divergence,
-    stop_at_target,
-    tensorboard,
-    time_limit,
-    unfreeze,
-)
+from runner.hooks.builtin import checkpoint, lr_decay, mlflow, profile, stopping, tensorboard, unfreeze
 
-__all__ = [
-    "checkpoint",
-    "early_stopping",
-    "lr_decay",
-    "mlflow",
-    "profile",
-    "recover_divergence",
-    "stop_at_target",
-    "tensorboard",
-    "time_limit",
-    "unfreeze",
-]
+__all__ = ["checkpoint", "lr_decay", "mlflow", "profile", "stopping", "tensorboard", "unfreeze"]

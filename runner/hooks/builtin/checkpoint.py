@@ -1,7 +1,8 @@
-"""The checkpoint policy. The loop does the saving, since that must come after every other hook."""
+"""The settings of saving checkpoints, and of going back to one. The loop acts on them."""
 
 from runner.config.schema import Count, Positive
 from runner.hooks.base import Hook
+from runner.hooks.builtin.lr_decay import Factor
 from runner.hooks.context import Context
 from runner.plugins.registry import register_hook
 
@@ -16,3 +17,12 @@ class CheckpointPolicy(Hook):
 
     def trigger(self, context: Context) -> None:
         context.request_checkpoint()
+
+
+@register_hook("recover_divergence")
+class RecoverDivergence(Hook):
+    """On a non-finite loss or weight, go back to the last regular checkpoint and multiply the rate by `factor`."""
+
+    def __init__(self, factor: Factor = 0.5, retries: Count = 3) -> None:
+        self.factor = factor
+        self.retries = retries

@@ -5,9 +5,8 @@ from typing import Annotated
 from pydantic import Field
 
 from runner.config.schema import Count, NonNegative
-from runner.hooks.base import Gauge
-from runner.hooks.builtin.patience import PatienceHook
-from runner.hooks.cadence import Cadence
+from runner.hooks.base import Cadence, Gauge
+from runner.hooks.builtin.stopping import PatienceHook
 from runner.hooks.context import Context
 from runner.plugins.registry import register_hook
 

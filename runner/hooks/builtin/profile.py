@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from runner.config.schema import Count
-from runner.hooks.base import Hook
-from runner.hooks.cadence import Cadence
+from runner.hooks.base import Cadence, Hook
 from runner.hooks.context import Context
 from runner.plugins.registry import register_hook
 

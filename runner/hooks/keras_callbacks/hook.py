@@ -1,5 +1,6 @@
 """The hook that calls Keras callbacks."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
@@ -14,11 +15,11 @@ from runner.compat.optimizers import rate_variable
 from runner.config.schema import COMPILED, Mode
 from runner.hooks.base import Gauge, Hook, Values
 from runner.hooks.context import Context, MetricNames
-from runner.hooks.keras_callbacks.logs import as_number, to_logs
 from runner.hooks.keras_callbacks.state import CallbackState
 from runner.rundir.atomic import explaining_full_disk
 
 _KEEPERS = (keras.callbacks.EarlyStopping, keras.callbacks.ModelCheckpoint)
+_ENTRY = re.compile(r"(.+)\[([\d, ]+)\]")
 
 
 class KerasCallbacks(Hook):
@@ -209,3 +210,24 @@ class KerasCallbacks(Hook):
                 variable.assign(before)
         if after != shown and keep_changes:
             context.set_learning_rate(float(str(after)))  # its shortest spelling: 0.0005, not 0.000500000024
+
+
+def to_logs(metrics: Mapping[str, float]) -> dict[str, object]:
+    """Return the metrics as `fit` would give them: a metric with entries `name[i]` is an array again."""
+    logs: dict[str, object] = {}
+    arrays: dict[str, dict[tuple[int, ...], float]] = {}
+    for name, value in metrics.items():
+        if match := _ENTRY.fullmatch(name):
+            arrays.setdefault(match[1], {})[tuple(map(int, match[2].split(",")))] = value
+        else:
+            logs[name] = value
+    for name, entries in arrays.items():
+        shape = [last + 1 for last in max(entries)]
+        logs[name] = np.array([entries[index] for index in sorted(entries)], np.float32).reshape(shape)
+    return dict(sorted(logs.items(), key=lambda item: (item[0].startswith("val_"), item[0])))
+
+
+def as_number(value: object) -> float | None:
+    """Return a value that a callback has added to the logs as a float, or None if it isn't a single number."""
+    array = np.asarray(value)
+    return float(array) if array.ndim == 0 and array.dtype.kind in "biuf" else None

@@ -15,6 +15,7 @@ from runner.extras import has_extra
 from runner.hooks.mlflow.outbox import Outbox
 from runner.results.folds import FINISHED
 from runner.results.sweep_summary import is_sweep, summarize_folder
+from runner.rundir.folder import RunFolder
 
 _SILENT_SECONDS = 120  # that the end of a run waits for a sender which neither succeeds nor fails
 _EXIT_SECONDS = 5
@@ -83,8 +84,7 @@ def catch_up(folder: Path, warn: Note) -> None:
     outbox = Outbox(folder)
     if outbox.destination is None or not has_extra("mlflow"):
         return
-    patterns = ("folds/*", "trials/*", "trials/*/seed-*", "trials/*/folds/*", "trials/*/seed-*/folds/*")
-    inner = [Outbox(each) for pattern in patterns for each in sorted(folder.glob(pattern))]
+    inner = [Outbox(each.path) for each in RunFolder(folder).inner()]
     if inner:
         _add_results(outbox)
     if pending := [each for each in (outbox, *inner) if each.sent < each.size]:

@@ -1,21 +1,20 @@
 """Calling a run's hooks, and saving and restoring their states."""
 
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from runner.aliases import Array, JsonObject
+from runner.aliases import Array, JsonObject, Note
+from runner.errors import RunnerError
 from runner.hooks.base import Gauge, Hook
 from runner.hooks.proxies import layers_of
 from runner.hooks.tracker import Tracker
 from runner.rundir.media import MediaStore
 from runner.rundir.tensor_file import Arrays
-from runner.training.hooks import states
-from runner.training.hooks.context import HookContext
-from runner.training.hooks.media import MediaLog
+from runner.training.hooks.context import HookContext, MediaLog
 from runner.training.hooks.setup import FROM_PYTHON, Hooks, fetches_of, of_kind, runs_user_code
 from runner.training.run_log import RunLog
 from runner.training.setup import Experiment
@@ -23,6 +22,7 @@ from runner.training.state import TrainState
 
 Kind = TypeVar("Kind", bound=Hook)
 _GROUP = "hook-arrays"  # of a checkpoint's arrays
+_ARRAY = "__array__"  # the one key of a mapping that stands for an array
 
 
 class HookRunner:
@@ -80,7 +80,7 @@ class HookRunner:
         """Return each hook's state with its class and fetches as JSON data, and the arrays that the states refer to."""
         saved, arrays = {}, list[Array]()
         for label, hook in self._hooks.items():
-            state = states.pack(hook.state_dict(), arrays, label, self._log.warn_inexact)
+            state = pack(hook.state_dict(), arrays, label, self._log.warn_inexact)
             saved[label] = _identity(hook) | {"state": state}
         return saved, {_GROUP: arrays} if arrays else {}
 
@@ -91,7 +91,7 @@ class HookRunner:
             identity = _identity(hook)
             if label in saved and saved[label]["kind"] == identity["kind"]:
                 with self._acting_as(label):
-                    hook.load_state_dict(states.unpack(saved[label]["state"], arrays.get(_GROUP, [])))
+                    hook.load_state_dict(unpack(saved[label]["state"], arrays.get(_GROUP, [])))
                 if saved[label]["fetches"] == identity["fetches"]:
                     unchanged.append(hook)
         for label in saved:
@@ -137,3 +137,36 @@ def _identity(hook: Hook) -> JsonObject:
 def _global_generators() -> tuple[object, ...]:
     numpy_state = np.random.get_state(legacy=False)
     return random.getstate(), numpy_state["state"]["key"].tobytes(), numpy_state["state"]["pos"], numpy_state["gauss"]
+
+
+def pack(value: object, arrays: list[Array], label: str, warn_inexact: Note) -> object:
+    """Return a copy that JSON gives back unchanged, with its arrays moved to `arrays`.
+
+    Anything else is an error now, rather than a different run after a resume.
+    """
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        arrays.append(value.astype(value.dtype.newbyteorder("="), order="C"))  # a copy, since it is written later
+        return {_ARRAY: len(arrays) - 1}
+    if isinstance(value, np.generic):
+        if isinstance(value, np.float32 | np.float16):
+            warn_inexact(f"The hook {label} keeps a {value.dtype} in its state. Convert it with float().")
+        return value.item()
+    if isinstance(value, str | int | float | None):
+        return value
+    if isinstance(value, list | tuple):
+        return [pack(item, arrays, label, warn_inexact) for item in value]
+    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+        return {key: pack(item, arrays, label, warn_inexact) for key, item in value.items()}
+    found = "a dict whose keys aren't all text" if isinstance(value, dict) else f"a {type(value).__name__}"
+    raise RunnerError(
+        f"The state_dict of the hook {label} must be plain JSON data or arrays of numbers, but it holds {found}."
+    )
+
+
+def unpack(value: object, arrays: Sequence[Array]) -> Any:
+    """Undo `pack`."""
+    if isinstance(value, dict):
+        if list(value) == [_ARRAY]:
+            return np.array(arrays[value[_ARRAY]])
+        return {key: unpack(item, arrays) for key, item in value.items()}
+    return [unpack(item, arrays) for item in value] if isinstance(value, list) else value

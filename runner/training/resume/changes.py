@@ -7,7 +7,7 @@ from runner.aliases import JsonObject
 from runner.config.environment import digests_of, stamped
 from runner.config.references.templates import Template
 from runner.config.schema import Config
-from runner.config.stored.added_keys import with_defaults
+from runner.config.stored import with_defaults
 from runner.config.values import differences, flatten, optimizer_sections, show
 from runner.errors import UsageError, bad_setting, dotted
 from runner.rundir.provenance import now

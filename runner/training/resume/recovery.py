@@ -10,8 +10,7 @@ from runner.errors import RunnerError
 from runner.results.summary import newest_state
 from runner.rundir.folder import DamagedRecordError, RunFolder
 from runner.rundir.migration import migrate
-from runner.rundir.records import from_json
-from runner.rundir.run_record import RunRecord
+from runner.rundir.run_record import RunRecord, from_json
 from runner.training.launch import Launch
 from runner.training.resume import changes
 from runner.training.setup import Experiment

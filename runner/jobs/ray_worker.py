@@ -16,9 +16,10 @@ from typing import TypeAlias
 import ray
 
 from runner.errors import RunnerError, UsageError
+from runner.jobs.executor import Task, TaskContext, TrainingTask, WorkerDiedError, WorkerSettings
+from runner.jobs.worker import Done, Notice, PruneQuestion, picklable
+from runner.plugins import trust
 from runner.rundir.lock import STALE_SECONDS, is_held
-from runner.sweep.executor.base import Task, TaskContext, TrainingTask, WorkerDiedError, WorkerSettings
-from runner.sweep.executor.messages import Done, Notice, Report, picklable
 
 _PAUSE_SECONDS = 0.5  # between a task's questions whether to pause
 _ANSWER_SECONDS = 0.02
@@ -38,7 +39,7 @@ class Printed:
     line: str
 
 
-Post: TypeAlias = Started | Printed | Notice | Report
+Post: TypeAlias = Started | Printed | Notice | PruneQuestion
 
 
 class Mailbox:
@@ -58,7 +59,7 @@ class Mailbox:
         posts, self._posts = self._posts, []
         return posts
 
-    async def ask(self, job: int, report: Report) -> bool:
+    async def ask(self, job: int, report: PruneQuestion) -> bool:
         """Leave a report, and wait to hear whether its trial is pruned."""
         self._posts.append((job, report))
         while (job, report.validation) not in self._answers:
@@ -108,7 +109,7 @@ class _RayContext(TaskContext):
         self.post(Notice(message, is_warning=True))
 
     def should_prune(self, validation: int, value: float) -> bool:
-        return bool(ray.get(self._mailbox.ask.remote(self._number, Report(validation, value))))
+        return bool(ray.get(self._mailbox.ask.remote(self._number, PruneQuestion(validation, value))))
 
     def is_asked_to_pause(self) -> bool:
         return bool(ray.get(self._mailbox.is_paused.remote()))
@@ -135,6 +136,7 @@ def run(assignment: Assignment) -> Done | RunnerError:
     with _passing_on_pause(context), redirect_stdout(printed), redirect_stderr(printed):
         try:
             _enter(assignment.folder, task)
+            trust.leave_to_submitter()
             assignment.settings.apply()
             if isinstance(task, TrainingTask):
                 _wait_until_free(task.run_folder, context)

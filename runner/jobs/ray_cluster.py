@@ -14,11 +14,11 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from runner.display.live.reporter import Reporter
 from runner.errors import RunnerError, UsageError, first_lines
-from runner.sweep.executor import ray_worker
-from runner.sweep.executor.base import Executor, Job, Result, ShouldPrune, Task, WorkerDiedError, WorkerSettings
-from runner.sweep.executor.capacity import Capacity
-from runner.sweep.executor.messages import Done, Notice, Report
-from runner.sweep.executor.ray_worker import Assignment, Mailbox, Printed, Started
+from runner.jobs import ray_worker
+from runner.jobs.capacity import Capacity
+from runner.jobs.executor import Executor, Job, Result, ShouldPrune, Task, WorkerDiedError, WorkerSettings
+from runner.jobs.ray_worker import Assignment, Mailbox, Printed, Started
+from runner.jobs.worker import Done, Notice, PruneQuestion
 
 _POLL_SECONDS = 0.2
 _CONNECT_SECONDS = 10
@@ -110,7 +110,7 @@ class RayExecutor(Executor):
                 self._reporter.output(line)
             case Notice(text, is_warning):
                 (self._reporter.warn if is_warning else self._reporter.note)(text)
-            case Report(validation, value) if number in self._jobs:
+            case PruneQuestion(validation, value) if number in self._jobs:
                 self._ask("answer", number, validation, self._jobs[number][0].prunes(validation, value))
 
     def _ask(self, method: str, *arguments: object) -> list[tuple[int, ray_worker.Post]]:

@@ -17,12 +17,12 @@ from runner.config.values import optimizer_sections
 from runner.data.spec import LoadContext
 from runner.display.live.reporter import Plan
 from runner.hooks.base import Hook
+from runner.jobs.executor import TaskContext
 from runner.plugins.snapshot import Snapshot
 from runner.results.summary import postprocessing_fields
 from runner.rundir import provenance
 from runner.rundir.folder import RunFolder
 from runner.rundir.run_record import RunRecord
-from runner.sweep.executor.base import TaskContext
 from runner.training import start
 from runner.training.launch import Launch
 from runner.training.resume.origin import Origin, Request, read_origin

@@ -14,7 +14,6 @@ from runner.display.console import progress_console
 from runner.display.live.reporter import Reporter
 from runner.errors import RunnerError
 from runner.pausing import Pause
-from runner.plugins import trust
 
 MOST_DEATHS = 2  # the first may be no fault of the task: the machine ran out of memory, or someone killed it
 
@@ -40,7 +39,6 @@ class WorkerSettings:
     def apply(self) -> None:
         """Load TensorFlow into this process, with these settings."""
         secrets.adopt(self.variables)
-        trust.leave_to_submitter()
         if self.gpus is not None:
             os.environ["CUDA_VISIBLE_DEVICES"] = self.gpus
         if self.debug:

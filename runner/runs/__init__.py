@@ -1,4 +1,8 @@
-"""Starting or resuming a run of either kind: a single one, or a cross-validation."""
+"""Starting or resuming a run.
+
+A run has members, each an ordinary run with one model. A plain run is its own only member, and trains right here. The
+members of any other lie in its folder, and are trained as jobs.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +13,7 @@ from runner.errors import UsageError
 from runner.hooks.mlflow.delivery import catch_up
 from runner.hooks.mlflow.outbox import Outbox
 from runner.rundir.folder import RunFolder
-from runner.sweep import folds
+from runner.runs import folds
 from runner.training import start
 from runner.training.launch import Launch
 from runner.training.resume import resume as resuming
@@ -31,11 +35,13 @@ def train(source: ConfigSource, overrides: Sequence[str], run_dir: Path | None, 
 
 def resume(folder: RunFolder, request: Request, launch: Launch) -> RunFolder:
     """Continue or fork a run, and return the folder that was trained in."""
-    if not folder.has_folds():
-        _refuse_jobs(launch)
     written = Outbox(folder.path).size
-    trained = (folds.resume if folder.has_folds() else resuming.resume)(folder, request, launch)
-    if trained.has_folds() or (trained is folder and Outbox(folder.path).size == written):  # else its hook just has
+    if folder.has_folds():
+        trained = folds.resume(folder, request, launch)
+    else:
+        _refuse_jobs(launch)
+        trained = resuming.resume(folder, request, launch)
+    if Outbox(trained.path).size == (written if trained is folder else 0):  # else its own hook has just sent it
         catch_up(trained.path, launch.reporter.warn)
     return trained
 

@@ -1,4 +1,4 @@
-"""Starting, resuming and forking a cross-validation."""
+"""Starting, resuming and forking a run whose members are folds."""
 
 import shutil
 from collections.abc import Iterator
@@ -12,6 +12,9 @@ from runner.config.plugin_list import snapshot_plugins
 from runner.config.schema import TrainingSettings
 from runner.config.sections import check_structure
 from runner.errors import UsageError
+from runner.jobs.capacity import capacity_for
+from runner.jobs.executor import Executor, WorkerSettings
+from runner.jobs.inline import InlineExecutor
 from runner.plugins import trust
 from runner.results.folds import FINISHED
 from runner.results.summary import summarize
@@ -19,13 +22,9 @@ from runner.rundir import provenance
 from runner.rundir.code import code_in
 from runner.rundir.folder import DamagedRecordError, RunFolder
 from runner.rundir.run_record import RunRecord
-from runner.sweep.executor.base import Executor, WorkerSettings
-from runner.sweep.executor.capacity import capacity_for
-from runner.sweep.executor.inline import InlineExecutor
-from runner.sweep.folds import changes
-from runner.sweep.folds.coordinator import Coordinator
-from runner.sweep.folds.tasks import Checked, CheckNew, CheckResume, Shared, TrainFold
-from runner.sweep.pruning import was_pruned
+from runner.runs import changes
+from runner.runs.scheduler import Scheduler, was_pruned
+from runner.runs.tasks import Checked, CheckNew, CheckResume, Shared, TrainFold
 from runner.training.launch import Launch
 from runner.training.resume.origin import Origin, Request, read_origin
 from runner.training.resume.recovery import recover_record
@@ -90,7 +89,7 @@ def _fork(parent: RunFolder, folder: RunFolder, request: Request, launch: Launch
         created=provenance.now(),
         parent={"path": str(parent.path), "step": step, "weights_sha256": digest},
     )
-    numbers = _short_of_the_pause(list(range(1, len(parent.folds(record)) + 1)), origins, launch)
+    numbers = _short_of_the_pause(list(range(1, len(parent.members(record)) + 1)), origins, launch)
     _continue(parent, record, origins, numbers, request, launch, _copied(parent, folder, origins))
     return folder
 
@@ -117,7 +116,7 @@ def _origins(folder: RunFolder, record: RunRecord, request: Request, launch: Lau
             return fold.holds_run()
         return request.checkpoint not in (None, "last") or fold.checkpoints.exist()
 
-    numbered = enumerate(folder.folds(record), start=1)
+    numbered = enumerate(folder.members(record), start=1)
     return {number: read_origin(fold, request, launch) for number, fold in numbered if has_begun(fold)}
 
 
@@ -214,4 +213,4 @@ def _run(folder: RunFolder, checked: Checked, numbers: list[int], executor: Exec
         return TrainFold(folder, number, request, launch.pause.at_step, checked.digests, _shared(launch))
 
     launch.reporter.begin(replace(checked.plan, folder=folder.shown, jobs=executor.size), None)
-    Coordinator(folder, checked.record, executor, launch, task).run(numbers)
+    Scheduler(folder, checked.record, executor, launch, task).run(numbers)

@@ -5,8 +5,8 @@ from concurrent.futures import Future
 from typing import cast
 
 from runner.display.live.reporter import Position, Reporter
+from runner.jobs.executor import Executor, Job, Result, ShouldPrune, Task, TaskContext
 from runner.pausing import Pause
-from runner.sweep.executor.base import Executor, Job, Result, ShouldPrune, Task, TaskContext
 
 
 class InlineExecutor(Executor):

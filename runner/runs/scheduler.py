@@ -7,16 +7,21 @@ from concurrent.futures import Future
 
 from runner.aliases import JsonObject
 from runner.errors import RunnerError
+from runner.jobs.executor import MOST_DEATHS, Executor, WorkerDiedError
+from runner.jobs.worker import describe
 from runner.results.folds import FINISHED, combined_digest
 from runner.results.summary import Summary, summarize_if_begun
 from runner.rundir.atomic import strict_json
 from runner.rundir.folder import RunFolder
 from runner.rundir.run_record import RunRecord
-from runner.sweep.executor.base import MOST_DEATHS, Executor, WorkerDiedError
-from runner.sweep.executor.messages import describe
-from runner.sweep.folds.tasks import ScoreMean, TrainFold
-from runner.sweep.pruning import was_pruned
+from runner.runs.tasks import ScoreMean, TrainFold
+from runner.training.hooks.setup import FROM_PYTHON
 from runner.training.launch import Launch
+
+
+def was_pruned(stopped_by: str | None) -> bool:
+    """Return whether the hook of this label is the one by which a sweep stops a trial that is behind."""
+    return (stopped_by or "").startswith(f"{FROM_PYTHON}Pruning")
 
 
 def ends_the_run(fold: Summary | None) -> bool:
@@ -24,7 +29,7 @@ def ends_the_run(fold: Summary | None) -> bool:
     return fold is not None and (fold["status"] == "diverged" or was_pruned(fold["stopped_by"]))
 
 
-class Coordinator:
+class Scheduler:
     """Trains folds on `executor`. The caller holds the folder's lock, and catches signals."""
 
     def __init__(
@@ -33,7 +38,7 @@ class Coordinator:
         self.folder, self.record, self.executor, self.task = folder, record, executor, task
         self.reporter, self.pause = launch.reporter, launch.pause
         self.hooks = [(hook, copy.deepcopy(hook.state_dict())) for hook in launch.hooks]
-        self.summaries = dict(enumerate(map(_summary, folder.folds(record)), start=1))
+        self.summaries = dict(enumerate(map(_summary, folder.members(record)), start=1))
         self.running: dict[Future[None], int] = {}
         self.deaths: Counter[int] = Counter()
         self.error: Exception | None = None

@@ -7,8 +7,8 @@ from runner import machine
 from runner.display.live.reporter import Reporter
 from runner.errors import UsageError
 from runner.extras import require_extra
-from runner.sweep.executor.base import Executor, WorkerSettings
-from runner.sweep.executor.pool import ProcessPool
+from runner.jobs.executor import Executor, WorkerSettings
+from runner.jobs.pool import ProcessPool
 from runner.training.launch import Jobs
 
 
@@ -33,24 +33,24 @@ class ThisMachine(Capacity):
 
     def __init__(self, asked: Jobs) -> None:
         self._is_share_given = asked.gpus_each is not None
-        self._seats = gpu_seats(machine.gpu_ids(), asked.gpus_each)
+        self._slots = gpu_slots(machine.gpu_ids(), asked.gpus_each)
 
     def room(self, threads: int) -> int:
-        return len(self._seats) if any(self._seats) else max(1, machine.usable_cores() // threads)
+        return len(self._slots) if any(self._slots) else max(1, machine.usable_cores() // threads)
 
     def threads_each(self, jobs: int) -> int:
         return max(1, machine.usable_cores() // jobs)
 
     def executor(self, jobs: int, settings: WorkerSettings, reporter: Reporter) -> Executor:
-        if any(self._seats) and jobs > len(self._seats):
+        if any(self._slots) and jobs > len(self._slots):
             if self._is_share_given:
-                raise UsageError(f"--jobs {jobs}: the GPUs have room for {len(self._seats)} with this --gpus-per-job.")
-            reporter.warn(f"{jobs} jobs share {len(self._seats)} GPUs. If memory runs out, use fewer.")
+                raise UsageError(f"--jobs {jobs}: the GPUs have room for {len(self._slots)} with this --gpus-per-job.")
+            reporter.warn(f"{jobs} jobs share {len(self._slots)} GPUs. If memory runs out, use fewer.")
         if jobs > 1 and jobs * settings.threads > (cores := machine.usable_cores()):
             reporter.warn(
                 f"{jobs} jobs need {jobs * settings.threads} cores, and there are {cores}. Fewer may be faster."
             )
-        return ProcessPool(jobs, settings, reporter, list(itertools.islice(itertools.cycle(self._seats), jobs)))
+        return ProcessPool(jobs, settings, reporter, list(itertools.islice(itertools.cycle(self._slots), jobs)))
 
 
 def capacity_for(asked: Jobs) -> Capacity:
@@ -60,12 +60,12 @@ def capacity_for(asked: Jobs) -> Capacity:
     if asked.ray is None:
         return ThisMachine(asked)
     require_extra("ray", "--ray")
-    from runner.sweep.executor.ray_cluster import RayCluster
+    from runner.jobs.ray_cluster import RayCluster
 
     return RayCluster(asked.ray, asked.gpus_each)
 
 
-def gpu_seats(gpus: list[str], each: float | None) -> list[str]:
+def gpu_slots(gpus: list[str], each: float | None) -> list[str]:
     """Return CUDA_VISIBLE_DEVICES for each job that fits. Shares come in turns, so that few jobs spread out."""
     if each is None:
         return gpus

@@ -1,4 +1,4 @@
-"""The program of a worker process: it runs the tasks that its pool sends, one at a time."""
+"""The program of a worker process, which runs the tasks that its pool sends, and the messages that it sends back."""
 
 import gc
 import io
@@ -8,13 +8,64 @@ import signal
 import sys
 import threading
 import warnings
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import TypeAlias
 
 import psutil
 
+from runner.errors import RunnerError, UsageError, first_lines
+from runner.jobs.executor import Task, TaskContext, WorkerSettings
 from runner.pausing import SIGNALS
-from runner.sweep.executor.base import Task, TaskContext, WorkerSettings
-from runner.sweep.executor.messages import Done, Message, Notice, Report, picklable
+from runner.plugins import trust
+from runner.plugins.user_code import is_users_fault, user_frames, user_traceback
+from runner.rundir.atomic import DiskFullError, is_disk_full
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A line for the user."""
+
+    text: str
+    is_warning: bool
+
+
+@dataclass(frozen=True)
+class PruneQuestion:
+    """The objective's value at a validation. The worker waits to hear whether its trial is pruned."""
+
+    validation: int
+    value: float
+
+
+@dataclass(frozen=True)
+class Done:
+    """A task's result, and the state of the worker that ran it."""
+
+    result: object
+    memory: int  # resident bytes
+    is_exiting: bool  # after a signal
+
+
+Message: TypeAlias = Notice | PruneQuestion | Done | RunnerError
+
+
+def picklable(error: Exception) -> RunnerError:
+    """Return `error` as one of our own types, since neither a traceback nor a plugin's class can be sent."""
+    if is_disk_full(error):
+        return error if isinstance(error, DiskFullError) else DiskFullError(f"{describe(error)}.")
+    if isinstance(error, RunnerError):
+        return (UsageError if isinstance(error, UsageError) else RunnerError)(str(error))
+    return RunnerError(user_traceback(error) if is_users_fault(error) else describe(error))
+
+
+def describe(error: Exception) -> str:
+    """Return `error` on one line, with its place in the user's code."""
+    if isinstance(error, RunnerError):
+        return str(error)
+    where = "".join(f" ({Path(frame.filename).name}:{frame.lineno})" for frame in user_frames(error)[-1:])
+    return f"{type(error).__name__}: {first_lines(error)}{where}"
 
 
 class _PipeContext(TaskContext):
@@ -34,7 +85,7 @@ class _PipeContext(TaskContext):
         self.send(Notice(message, is_warning=True))
 
     def should_prune(self, validation: int, value: float) -> bool:
-        self.send(Report(validation, value))
+        self.send(PruneQuestion(validation, value))
         return bool(self._connection.recv())
 
 
@@ -42,6 +93,7 @@ def main(connection: Connection, output: Connection, settings: WorkerSettings) -
     """Set the process up, and run tasks from `connection`. All that it prints goes to `output`."""
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     _redirect_streams(output)
+    trust.leave_to_submitter()
     # Outside a run there is nothing to save, so a signal may simply end the process. They were blocked until here.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
