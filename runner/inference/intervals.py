@@ -56,4 +56,4 @@ def _fit(trained: Trained, name: str, coverage: float, warn: Note) -> Intervals:
     if (margin := 2 * math.sqrt(coverage * (1 - coverage) / values)) > _ROUGH:
         warn(f"The intervals rest on {rows:,} held-out rows, so their coverage may be off by {margin:.0%}.{more}")
     kept = [member.validation.error_scales.get(name) for member in trained.members]
-    return fit_intervals(parts, kept, trained.spec.targets[name], coverage)
+    return fit_intervals(parts, kept, [member.spec.targets[name] for member in trained.members], coverage)

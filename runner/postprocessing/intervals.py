@@ -29,15 +29,17 @@ class Intervals:
 
     target: Target
     units: Array  # the typical error of each of a row's values
-    trees: Sequence[Trees]  # of each model, since folds differ in their features
+    trees: Sequence[tuple[Trees, Target]]  # of each model, since folds differ in their features and standardisation
     quantiles: tuple[float, float]  # of the errors, each divided by its unit and its scale
 
     def around(self, predicted: Array, features: Sequence[Array]) -> Bounds:
         """Return the bounds for [rows, ...] predictions, given each model's [rows, features]."""
-        centres = self.target.standardised(predicted.astype(float).reshape(-1, *self.units.shape))
+        values = predicted.astype(float).reshape(-1, *self.units.shape)
+        centres = self.target.standardised(values)
         # A target whose positions vary in number has a row for each of them.
         features = [np.repeat(each, len(centres) // len(each), axis=0) for each in features]
-        logs = [_log_sizes(trees, centres, each) for trees, each in zip(self.trees, features, strict=True)]
+        models = zip(self.trees, features, strict=True)
+        logs = [_log_sizes(trees, target.standardised(values), each) for (trees, target), each in models]
         widths = self.units * np.exp(np.mean(logs, axis=0))
         ends = (self.target.in_units(centres + each * widths).reshape(predicted.shape) for each in self.quantiles)
         lower, upper = (each.astype(predicted.dtype) for each in ends)
@@ -50,14 +52,17 @@ def fewest_rows(coverage: float) -> int:
 
 
 def fit_intervals(
-    parts: Sequence[HeldOut], kept: Sequence[ErrorScale | None], target: Target, coverage: float
+    parts: Sequence[HeldOut], kept: Sequence[ErrorScale | None], targets: Sequence[Target], coverage: float
 ) -> Intervals:
     """Return intervals that hold this share of new values.
 
     Args:
         parts: The held-out rows of each model in a mean.
         kept: The error scale of each. Where there is none, it is learned from the rows' features.
+        targets: The target as each has learned it. The mean has the first one's.
+        coverage: The share.
     """
+    target = targets[0]
     errors = [_errors(part, target) for part in parts]
     units = _units(np.concatenate(errors), np.concatenate([part.weights for part in parts]) > 0)
     scales = [scale or fit_error_scale(part, target, units) for part, scale in zip(parts, kept, strict=True)]
@@ -66,7 +71,8 @@ def fit_intervals(
     tail = (1 - coverage) / 2
     # These quantiles are the ones that a further error falls below with just the given probability.
     lower, upper = np.quantile(scores, [tail, 1 - tail], method="weibull").tolist()
-    return Intervals(target, units, [scale.trees for scale in scales], (lower, upper))
+    trees = [(scale.trees, own if was else target) for scale, was, own in zip(scales, kept, targets, strict=True)]
+    return Intervals(target, units, trees, (lower, upper))
 
 
 def fit_error_scale(part: HeldOut, target: Target, units: Array | None = None) -> ErrorScale:

@@ -22,7 +22,7 @@ def rows(count, seed, spread=lambda x: 0.2 + 2 * (x[:, 1:2] > 0), shape=(1,), wi
 
 
 def bounds(parts, new, target=VALUE, coverage=0.9):
-    intervals = fit_intervals(parts, [None] * len(parts), target, coverage)
+    intervals = fit_intervals(parts, [None] * len(parts), [target] * len(parts), coverage)
     lower, upper = intervals.around(new.predicted, [new.features] * len(parts))
     assert ((lower <= new.predicted) & (new.predicted <= upper)).all()
     return (lower <= new.actual) & (new.actual <= upper), upper - lower
@@ -44,7 +44,7 @@ def test_the_intervals_of_folds_are_as_wide_as_those_of_one_model_with_the_same_
 
 def test_a_kept_error_scale_stands_in_for_the_features():
     part, new = rows(500, 0), rows(100, 1)
-    kept = fit_intervals([part.without_features()], [fit_error_scale(part, VALUE)], VALUE, 0.9)
+    kept = fit_intervals([part.without_features()], [fit_error_scale(part, VALUE)], [VALUE], 0.9)
     lower, upper = kept.around(new.predicted, [new.features])
     np.testing.assert_array_equal(upper - lower, bounds([part], new)[1])
 
