@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import runner
+from runner.rundir.migration import migrate
 from tests.helpers import SMALL, assert_resumes_exactly, assert_same_run, checkpoint, resume, train, write
 
 NOISY = SMALL | {"optimizer": {"learning_rate": 0.3}, "training": {"epochs": 30, "batch_size": 256}}
@@ -30,6 +31,13 @@ def test_patience_and_the_rate_survive_a_pause():
     assert stats["step"] > 22 and stats["monitor"] == "val_accuracy"
     assert [(each["old"], each["new"]) for each in stats["rate_changes"]][:2] == [(0.3, 0.15), (0.15, 0.075)]
     assert len(checkpoint(run).arrays["hook-arrays"]) >= 4, "the best weights are arrays, not JSON"
+
+
+def test_the_callbacks_of_a_checkpoint_of_format_2_get_their_state_back():
+    state = checkpoint(train(NOISY | {"callbacks": PATIENT}, pause_at_step=7)).state
+    former = {label: hook | {"kind": "KerasCallbacks"} for label, hook in state["hooks"].items() if "keras" in label}
+    upgraded = migrate(state | {"format_version": 2, "hooks": state["hooks"] | former}, "run")
+    assert former and upgraded["hooks"] == state["hooks"]
 
 
 def test_a_changed_setting_is_honoured_on_a_resume_and_lifts_the_stop():

@@ -45,6 +45,8 @@ def migrate(saved: JsonObject, shown: object) -> JsonObject:
         for hook in (saved.get("hooks") or {}).values():
             if hook["kind"] == "TensorBoard":
                 hook["state"].setdefault("step", sys.maxsize)
+            if hook["kind"] == "KerasCallbacks" and saved["config"]["model"]["name"] != "script":
+                hook["kind"] = "ConfiguredCallbacks"  # a state goes only to a hook of the same class
     saved["format_version"] = FORMAT_VERSION
     return saved
 
