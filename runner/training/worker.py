@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from runner.config.compose import ConfigSource
-from runner.distributed.chief import serve
 from runner.rundir.folder import RunFolder
 from runner.training.launch import Launch
 from runner.training.resume.origin import Request, read_origin
@@ -33,5 +32,7 @@ def follow_resume(folder: RunFolder, request: Request, launch: Launch) -> None:
 
 
 def _follow(experiment: Experiment, launch: Launch) -> None:
+    from runner.distributed.chief import serve
+
     with launch.pause.catching_signals():  # the heartbeat passes a signal on to the chief
         serve(launch.cluster, experiment.engine)
