@@ -50,7 +50,7 @@ class Workload:
         np.savez(data, x_train=x[: self.rows], y_train=y[: self.rows], x_val=x[held:], y_val=y[held:])
         training = {"batch_size": self.batch_size, "epochs": self.epochs}
         config = {
-            "data": {"name": "arrays", "path": str(data)},
+            "data": {"name": "arrays", "path": str(data), "group_copies": False},  # the peers' very rows
             "model": {"name": "sequential", "layers": self.layers[:-1]},  # it adds the output layer itself
             "training": training,
         }

@@ -10,8 +10,10 @@ import tensorflow as tf
 from tf2onnx import optimizer, tf_loader, tfonnx, utils
 from tf2onnx.graph import Graph, Node
 from tf2onnx.handler import tf_op
+from tf2onnx.onnx_opset.controlflow import Select
 
-_OPSET = 18
+_OPSET = 18  # the latest that tf2onnx writes
+_OPSET_WITH_PATTERNS = 20
 
 
 class UnknownOperationError(Exception):
@@ -36,6 +38,10 @@ def convert(function: tf.types.experimental.ConcreteFunction, input_names: Seque
                 initialized_tables=tables,
             )
             model = optimizer.optimize_graph(graph).make_model("")
+    if any(node.op_type == "RegexFullMatch" for node in model.graph.node):
+        # Of the operators that tf2onnx writes, none has changed its meaning between the two.
+        next(each for each in model.opset_import if not each.domain).version = _OPSET_WITH_PATTERNS
+        model.ir_version = onnx.helper.find_min_ir_version_for(model.opset_import)
     if unknown := dict.fromkeys(_unknown_operations(model.graph)):
         raise UnknownOperationError(", ".join(unknown))
     for each in (*model.graph.input, *model.graph.output):
@@ -63,6 +69,40 @@ def _without_log() -> Iterator[None]:
         yield
     finally:
         logger.setLevel(level)
+
+
+@tf_op("StaticRegexFullMatch")
+class _FullMatch:
+    """Both sides use RE2, so the pattern stays as it is."""
+
+    @classmethod
+    def version_9(cls, graph: Graph, node: Node, **_: object) -> None:
+        node.type = "RegexFullMatch"
+
+
+@tf_op("Cos")
+class _Cosine:
+    """A date's angles are float64, for which older releases of ONNX Runtime have a sine but no cosine."""
+
+    @classmethod
+    def version_7(cls, graph: Graph, node: Node, **_: object) -> None:
+        if graph.get_dtype(node.output[0]) == onnx.TensorProto.DOUBLE:
+            quarter = graph.make_const(utils.make_name("quarter"), np.array(np.pi / 2)).output[0]
+            node.type = "Sin"
+            graph.replace_inputs(node, graph.make_node("Add", [node.input[0], quarter]).output)
+
+
+@tf_op("SelectV2")
+class _Select:
+    """tf2onnx chooses between two values by multiplying, which spreads the NaN that stands for a missing cell."""
+
+    @classmethod
+    def version_9(cls, graph: Graph, node: Node, **options: object) -> None:
+        if graph.get_dtype(node.output[0]) == onnx.TensorProto.DOUBLE:
+            node.type = "Where"
+            node.attr.clear()
+        else:
+            Select.version_9(graph, node, **options)
 
 
 @tf_op(["Log1p", "Expm1", "Erfc"])

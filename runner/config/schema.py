@@ -61,6 +61,8 @@ class DataSettings:
     test_fraction: Fraction | None = None
     split_seed: Seed = 0
     target_transform: Annotated[Literal["log"] | None, any_case] = None
+    default_positive: Annotated[Literal["rarer", "last"], any_case] = "rarer"
+    group_copies: bool = True
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,17 @@ def _inputs_and_targets(data: Data, splits: Splits, config: Config) -> tuple[dic
         inputs = description.describe_inputs(train)
         requests = _requests(list(train.first_batches[0]["y"]), data, config)
         return inputs, {name: description.describe_target(train, name, each) for name, each in requests.items()}
-    return describe_inputs(train), _encode_targets(splits, train, _requests(list(train.arrays["y"]), data, config))
+    requests = _requests(list(train.arrays["y"]), data, config)
+    if chooses_positive(splits, config):
+        requests = {
+            name: replace(each, chooses_positive=True, class_rows=data.class_rows) for name, each in requests.items()
+        }
+    return describe_inputs(train), _encode_targets(splits, train, requests)
+
+
+def chooses_positive(splits: Splits, config: Config) -> bool:
+    """Whether two classes may be put in the other order. A stream's labels can't be changed."""
+    return config.data.default_positive == "rarer" and all(isinstance(each, ArraySplit) for each in splits.values())
 
 
 def _encode_targets(splits: Splits, train: ArraySplit, requests: dict[str, TargetRequest]) -> dict[str, Target]:

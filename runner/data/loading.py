@@ -23,17 +23,23 @@ from runner.errors import DataError
 from runner.plugins.signatures import read_signature
 
 _LOADED_TWICE_BYTES = 2**26
-_IMAGE_SIDE = "image_side"
+_WISHES = "wishes"  # a model's function's attribute, with fields of `LoadContext`
 
 
 def prefers_image_side(side: int) -> Callable[[Builder], Builder]:
     """Mark a model's function, so that a source scales large images down to this side and no further."""
 
     def mark(builder: Builder) -> Builder:
-        vars(builder)[_IMAGE_SIDE] = side
+        vars(builder).setdefault(_WISHES, {})["image_side"] = side
         return builder
 
     return mark
+
+
+def counts_terms(builder: Builder) -> Builder:
+    """Mark a model's function, so that a table makes vocabularies for its texts, and folds their case."""
+    vars(builder).setdefault(_WISHES, {})["counts_terms"] = True
+    return builder
 
 
 @contextlib.contextmanager
@@ -53,7 +59,7 @@ def load_source(config: Config, splitter: Splitter, context: LoadContext) -> Dat
     # A source that draws from the global generators then gives the same data on every resume.
     random.seed(config.data.split_seed)
     np.random.seed(config.data.split_seed)
-    context = replace(context, image_side=getattr(config.architecture.component.target, _IMAGE_SIDE, None))
+    context = replace(context, **getattr(config.architecture.component.target, _WISHES, {}))
     component = config.source.component
     parameters = read_signature(component.target).parameters
     supplied = {

@@ -6,13 +6,15 @@ import numpy as np
 
 from runner.aliases import Array
 from runner.config.schema import Config, DataSettings
-from runner.data.description import describe
+from runner.data.description import chooses_positive, describe
 from runner.data.fingerprint import Fingerprint
 from runner.data.loading import keeping_global_state, load_source, require_source_repeats, source_files
 from runner.data.quantiles import with_quantiles
 from runner.data.spec import UNNAMED, Data, DataSpec, LoadContext
-from runner.data.splits import SPLIT_NAMES, ArraySplit, Splits, StreamSplit, aligned, is_aligned
+from runner.data.splits import SPLIT_NAMES, ArraySplit, Indices, Splits, StreamSplit, aligned, is_aligned
+from runner.data.splits.copies import copies_in_arrays, copies_in_files
 from runner.data.splits.given import inexact_causes, make_splits, stream_notes, take_fingerprint
+from runner.data.splits.lazy_rows import LazyRows
 from runner.data.splits.splitter import Splitter
 from runner.data.targets import logarithm
 from runner.data.targets.encoding import with_statistics
@@ -29,7 +31,7 @@ class PreparedData:
     splits: Splits
     spec: DataSpec
     source: Data  # without its splits
-    settings: DataSettings  # the config's, with the task and the fractions that were really used
+    settings: DataSettings  # the config's, with the task, the positive class and the fractions that were really used
     fingerprint: Fingerprint = field(default_factory=Fingerprint)
     notes: list[str] = field(default_factory=list)
     inexact: list[str] = field(default_factory=list)  # why a resume may see other batches
@@ -59,7 +61,7 @@ def prepare_data(config: Config, context: LoadContext | None = None) -> Prepared
     if spec.output == "probabilities" and not any(target.activation for target in spec.targets.values()):
         raise bad_setting(("model", "output"), f"only a classifier gives probabilities, and the task is {spec.task}.")
     if not splitter.used:
-        splits = _hold_out(splits, spec, splitter)
+        splits = _hold_out(splits, spec, splitter, data.may_overlap)
     if data.standardised:
         spec = replace(spec, targets={UNNAMED: data.standardised})
     else:
@@ -73,6 +75,9 @@ def prepare_data(config: Config, context: LoadContext | None = None) -> Prepared
     settings = replace(
         config.data, task=spec.task, validation_fraction=fractions["validation"], test_fraction=fractions["test"]
     )
+    target, *others = spec.targets.values()
+    if target.is_binary and target.classes and not others and chooses_positive(splits, config):
+        settings = replace(settings, positive=settings.positive or str(target.classes[1]))
     return PreparedData(
         splits, spec, data, settings, fingerprint, notes, inexact, training.shuffle, splitter.suits_folds
     )
@@ -83,15 +88,27 @@ def precision_of(dtype_policy: str) -> str:
     return "float64" if dtype_policy == "float64" else "float32"
 
 
-def _hold_out(splits: Splits, spec: DataSpec, splitter: Splitter) -> Splits:
+def _hold_out(splits: Splits, spec: DataSpec, splitter: Splitter, may_overlap: bool) -> Splits:
     """Return the splits with those that the source doesn't bring cut from the training rows."""
     train = splits["train"]
     if isinstance(train, StreamSplit):
         splitter.fractions(splits, divisible=False)
         return splits
-    parts = splitter.divide(len(train), splits, strata=_strata(train, spec))
+    compared = [each for each in splits.values() if isinstance(each, ArraySplit)] if may_overlap else [train]
+    originals = _originals(compared) if splitter.settings.group_copies else None
+    parts = splitter.divide(len(train), splits, strata=_strata(train, spec), originals=originals)
     merged = splits | {name: train.subset(positions) for name, positions in parts.items()}
     return {name: merged[name] for name in SPLIT_NAMES if name in merged}
+
+
+def _originals(splits: list[ArraySplit]) -> Indices | None:
+    """Return the row that each of these splits' rows is a copy of."""
+    inputs = [[split.arrays["x"][name] for name in splits[0].arrays["x"]] for split in splits]
+    if any(isinstance(x, LazyRows) for x in inputs[0]):
+        return copies_in_files([file for (x, *_) in inputs for file in getattr(x, "files", ())])
+    targets = [y for split in splits for y in list(split.arrays["y"].values())[:1]]
+    is_alike = len({y.shape[1:] for y in targets}) == 1 and isinstance(targets[0], np.ndarray)
+    return copies_in_arrays(inputs, np.concatenate(targets) if is_alike and targets[0].ndim == 1 else None)
 
 
 def _strata(train: ArraySplit, spec: DataSpec) -> Array | None:

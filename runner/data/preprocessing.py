@@ -10,6 +10,7 @@ from runner.data.preprocessor import Preprocessor
 from runner.data.raw import Origin, take_rows
 from runner.data.spec import Data, RowLabels
 from runner.data.splits import SPLIT_NAMES, Indices
+from runner.data.splits.copies import copies_in_arrays
 from runner.data.splits.splitter import Splitter
 from runner.data.targets.encoding import infer_task
 from runner.errors import DataError
@@ -55,7 +56,17 @@ def _hold_out(splits: dict[str, Examples], data: Data, splitter: Splitter) -> di
     counts = {_row_count(part) for part in train if part is not None}
     if len(counts) > 1:
         raise DataError(f"The train split has parts with different numbers of rows: {sorted(counts)}.")
-    return splitter.divide(counts.pop(), splits, strata=_strata(train, data, splitter))
+    strata, arrays = _strata(train, data, splitter), _as_arrays(train[0])
+    originals = copies_in_arrays([arrays], strata) if arrays and splitter.settings.group_copies else None
+    return splitter.divide(counts.pop(), splits, strata=strata, originals=originals)
+
+
+def _as_arrays(x: object) -> list[Array]:
+    """Return raw inputs as arrays, or none if they hold objects whose equality only the preprocessor knows."""
+    parts = x.values() if isinstance(x, Mapping) else [x]
+    arrays = [np.fromiter(each, object) if isinstance(each, list | tuple) else np.asarray(each) for each in parts]
+    objects = (item for each in arrays if each.dtype == object for item in each.flat)
+    return arrays if all(item is None or np.isscalar(item) for item in objects) else []
 
 
 def _strata(train: Examples, data: Data, splitter: Splitter) -> Array | None:

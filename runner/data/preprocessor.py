@@ -64,6 +64,8 @@ class ServingInputs:
     # What `encode` calls, so that its tables and weights are saved too.
     layers: keras.Model | Sequence[keras.Model] | None = None
     from_plain: Callable[[dict[str, Array]], dict[str, Array]] = dict  # from values for `export` to values for these
+    # The inputs of `export`, if `encode` takes those too, and then needs only operations that ONNX has.
+    plain_signature: dict[str, tf.TensorSpec] | None = None
 
     @classmethod
     def of(cls, inputs: Tensors, encoded: Tensors | None = None) -> ServingInputs:

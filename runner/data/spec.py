@@ -63,6 +63,8 @@ class Data:
         origins: Where each given split's rows come from, for a report. Needed only under `LoadContext.keeps_raw`.
         raw: Each split's `x` before the preprocessor. It is filled in under `LoadContext.keeps_raw`.
         standardised: The target by which the source itself has standardised `y`, as when its examples overlap.
+        class_rows: How many rows each class has in all, if a fold's splits leave some out.
+        may_overlap: The given splits may share rows, which are then left out of `train`.
     """
 
     train: Split
@@ -85,6 +87,8 @@ class Data:
     origins: Mapping[str, Origin] = field(default_factory=dict)
     raw: Mapping[str, object] = field(default_factory=dict)
     standardised: Target | None = None
+    class_rows: Sequence[int] | None = None
+    may_overlap: bool = False
 
 
 def no_progress(text: str) -> None:
@@ -101,6 +105,7 @@ class LoadContext:
     keeps_raw: bool = False  # the data is loaded for `evaluate`, which needs the examples as the user knows them
     is_init: bool = False  # `runner init` is asking, and will choose a model for whatever the source finds
     image_side: int | None = None  # that of the images which the model works best on, if it says so
+    counts_terms: bool = False  # whether the model reads a text by a vocabulary that the source is to make
 
 
 @dataclass(frozen=True)

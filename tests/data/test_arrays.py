@@ -49,11 +49,11 @@ def test_positive_chooses_the_class_that_counts_as_one():
 
 
 def test_only_the_splits_that_the_source_lacks_are_cut_out():
-    own = {"x_val": X[:9], "y_val": Y[:9]}
+    own = {"x_val": X[:9] + 1, "y_val": Y[:9]}
     assert from_arrays().rows == {"train": 70, "validation": 15, "test": 15}
     assert from_arrays(**own).rows == {"train": 100, "validation": 9}
     assert from_arrays({"test_fraction": 0.1}, **own).rows == {"train": 90, "validation": 9, "test": 10}
-    assert from_arrays(x_test=X[:9], y_test=Y[:9]).rows == {"train": 85, "validation": 15, "test": 9}
+    assert from_arrays(x_test=X[:9] + 1, y_test=Y[:9]).rows == {"train": 85, "validation": 15, "test": 9}
 
 
 @given(st.lists(st.integers(0, 4), min_size=20, max_size=200), st.integers(0, 99))

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 
 import keras
 import numpy as np
+import onnx
 import polars as pl
 import pytest
 import tensorflow as tf
@@ -61,6 +62,20 @@ def test_values_are_in_their_units_and_need_onnxruntime_alone():
     subprocess.run([sys.executable, "-c", f"{lines}\n{alone}"], check=True)
     found = on_new_rows(export(run, "again.onnx")["session"])
     np.testing.assert_allclose(found["prediction"], run.predict(NEW)["prediction"], rtol=1e-4)
+
+
+def test_raw_values_mean_what_they_do_to_predict():
+    tiers = ["gold", "30", "Щёлк", None]
+    rows = pl.DataFrame(sales(80)).select("sold", "area", "price", tier=pl.Series(tiers * 20))
+    run = train({"data": {"target": "price", "missing": [-1]}, "model": "mlp"}, "training.epochs=1", data=rows)
+    new = rows.head(5).with_columns(
+        tier=pl.Series(["Gold ", "30.0", "ЩЁЛК", " n/a", "new"]), area=pl.Series([-1.0, 9] * 2 + [5])
+    )
+    found = run_on(export(run, "m.onnx")["session"], {name: as_input(new[name]) for name in ("sold", "area", "tier")})
+    expected = run.predict(new.with_columns(tier=pl.Series([*tiers, "other"])))["prediction"]
+    np.testing.assert_allclose(found["prediction"], expected, rtol=1e-4)
+    # ONNX Runtime 1.22, the lowest that is allowed, has no cosine in float64.
+    assert "Cos" not in {node.op_type for node in onnx.load("m.onnx").graph.node}
 
 
 @pytest.mark.parametrize("every", ["1h", "1mo"])

@@ -20,6 +20,7 @@ from runner.data.prepare import PreparedData, prepare_data
 from runner.data.spec import LoadContext
 from runner.data.splits import ArraySplit
 from runner.data.targets.logarithm import suits_logarithm
+from runner.data.targets.positive import named_positive
 from runner.display.live.reporter import Reporter
 from runner.errors import UsageError
 
@@ -134,7 +135,12 @@ def _data_lines(given: JsonObject, data: PreparedData) -> list[str]:
     """Return the `data` section: the given settings, then the preprocessor's own lines, which replace any of them."""
     own = data.source.preprocessor.starter_lines(given) if data.source.preprocessor else []
     settings = {key: value for key, value in given.items() if not any(line.startswith(f"{key}:") for line in own)}
-    settings["task"] = data.spec.task
+    settings["task"], classes = data.spec.task, next(iter(data.spec.targets.values())).classes or ()
+    if data.settings.positive and "positive" not in given and named_positive(classes) is None:
+        own = [
+            f"positive: {dump_inline(data.settings.positive)}  # what precision and recall are about",
+            *own,
+        ]
     if given["name"] == "image_folder":
         settings["size"] = list(data.spec.input_shape[:2])
         if "augment" not in given:

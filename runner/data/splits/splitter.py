@@ -1,13 +1,13 @@
 """Cutting the splits that a source doesn't bring out of its training rows."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from runner.aliases import Array
 from runner.config.schema import CrossValidation, DataSettings
-from runner.data.splits import Indices, folds, split_rows
+from runner.data.splits import SPLIT_NAMES, Indices, folds, split_rows
 from runner.errors import bad_setting
 
 DEFAULT_FRACTION = 0.15
@@ -32,6 +32,10 @@ class Splitter:
     def fold(self) -> int | None:
         """The fold to validate on, counted from 1. Where the config stands for all of them, the first."""
         return (self.cross_validation.fold or 1) if self.cross_validation else None
+
+    def cuts_any(self, brought: Collection[str]) -> bool:
+        """Whether any split is to be cut from the training rows."""
+        return bool(self.fold) or any(replace(self, notes=[]).fractions(brought).values())
 
     def fractions(self, brought: Collection[str], divisible: bool = True) -> dict[str, float]:
         """Return the share of the rows to hold out for the test and for validation, and remember it in `used`."""
@@ -58,13 +62,27 @@ class Splitter:
         strata: Array | None = None,
         groups: Array | None = None,
         order: Array | None = None,
+        originals: Indices | None = None,
     ) -> dict[str, Indices]:
         """Return each split's positions.
 
         `strata` stay in proportion, or `groups` stay together, or the rows that come last in `order` are held out.
+        `originals` has, for each of these rows and then for any of the `brought` splits, the row that it is a copy of.
         """
         fractions = self.fractions(brought)
         self.is_by_order = order is not None
+        if originals is None or not self.settings.group_copies:
+            return self._divide(rows, fractions, strata, groups, order)
+        own = originals[:rows]
+        if groups is None and order is None:
+            parts = self._divide_originals(own, fractions, strata)
+        else:
+            parts = self._divide(rows, fractions, strata, groups, order)
+        return self._without_copies(parts, own, originals[rows:])
+
+    def _divide(
+        self, rows: int, fractions: dict[str, float], strata: Array | None, groups: Array | None, order: Array | None
+    ) -> dict[str, Indices]:
         if groups is not None:
             units = np.unique(groups, return_inverse=True)[1]
             parts = _cut(np.random.default_rng(self.settings.split_seed).permutation(units.max() + 1)[units], fractions)
@@ -87,6 +105,29 @@ class Splitter:
             trains = numbers < self.fold if order is not None else numbers != self.fold
             parts |= {"validation": rest[numbers == self.fold], "train": rest[trains]}
         return parts
+
+    def _divide_originals(
+        self, originals: Indices, fractions: dict[str, float], strata: Array | None
+    ) -> dict[str, Indices]:
+        """Divide the originals, and let each copy follow its own."""
+        first = np.flatnonzero(originals == np.arange(len(originals)))
+        parts = self._divide(len(first), fractions, None if strata is None else strata[first], None, None)
+        if len(parts) > 1 and (copies := len(originals) - len(first)):
+            self.notes.append(f"Copies of other rows: {copies:,}. Each stays in the split of its original.")
+        return {name: np.flatnonzero(np.isin(originals, first[rows])) for name, rows in parts.items()}
+
+    def _without_copies(self, parts: dict[str, Indices], originals: Indices, brought: Indices) -> dict[str, Indices]:
+        """Leave out the rows that have a copy in a later split, where groups, times or files have put them apart."""
+        held_out, kept = brought, {}
+        for name in (name for name in reversed(SPLIT_NAMES) if name in parts):
+            is_copy = np.isin(originals[parts[name]], held_out)
+            if is_copy.all():
+                cause = f"every {name} row has a copy among the held-out rows, so the scores would say nothing"
+                raise bad_setting(("data", "group_copies"), f"{cause}. To train all the same, set it to false.")
+            if is_copy.any():
+                self.notes.append(f"Left out {is_copy.sum():,} of the {name} rows, which have a held-out copy.")
+            kept[name], held_out = parts[name][~is_copy], np.concatenate([held_out, originals[parts[name]]])
+        return {name: kept[name] for name in parts}
 
     def _require_room_for_folds(self, brought: Collection[str], divisible: bool) -> None:
         if not divisible:

@@ -1,6 +1,6 @@
 """Working out the task from the targets, and turning labels into what the losses take."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +9,7 @@ from runner.aliases import Array
 from runner.config.schema import Task
 from runner.data.spec import Classes, Target
 from runner.data.targets.logarithm import require_positive
+from runner.data.targets.positive import default_positive
 from runner.data.targets.soft_labels import as_distribution, hard_labels, has_fractions, is_distribution
 from runner.errors import DataError, bad_setting, suggest
 
@@ -24,6 +25,8 @@ class TargetRequest:
     task: Task | None
     classes: Classes | None
     positive: str | None
+    chooses_positive: bool = False  # without `positive`; else it is the second of two classes
+    class_rows: Sequence[int] | None = None
 
 
 def infer_task(y: Array, has_classes: bool) -> Task:
@@ -138,7 +141,8 @@ def _encode_classes(splits: dict[str, Array], request: TargetRequest) -> tuple[T
     else:
         classes = np.unique(train).tolist()
     stored = list(range(len(classes))) if are_indices else list(classes)
-    if request.positive is not None and _positive_index(classes, request.positive) == 0:
+    labels = list(splits.values())
+    if _is_first_positive(classes, request, lambda: [sum(int((y == each).sum()) for y in labels) for each in stored]):
         classes, stored = classes[::-1], stored[::-1]
     encoded = {name: _indices(y, stored, f"{request.subject} of the {name} split") for name, y in splits.items()}
     return describe_classes(classes, train.shape[1:], request.subject), encoded
@@ -150,7 +154,7 @@ def _encode_soft(splits: dict[str, Array], request: TargetRequest) -> tuple[Targ
     soft = {name: as_distribution(y, subjects[name]) for name, y in splits.items() if has_fractions(y)}
     *shape, count = next(iter(soft.values())).shape[1:]
     given = _listed(count if request.classes is None else request.classes)
-    is_reversed = request.positive is not None and _positive_index(given, request.positive) == 0
+    is_reversed = _is_first_positive(given, request, lambda: _class_weights(soft.values()))
     order = slice(None, None, -1 if is_reversed else 1)
     encoded = {}
     for name, y in splits.items():
@@ -168,6 +172,18 @@ def _soft_columns(y: Array, classes: list[object], subject: str) -> Array:
     if soft.shape[-1] != len(classes):
         raise DataError(f"{subject} has soft labels for {soft.shape[-1]} classes, but there are {len(classes)}.")
     return soft
+
+
+def _class_weights(soft: Iterable[Array]) -> list[float]:
+    return list(np.concatenate([y.reshape(-1, y.shape[-1]) for y in soft]).sum(axis=0))
+
+
+def _is_first_positive(classes: list[object], request: TargetRequest, count: Callable[[], Sequence[float]]) -> bool:
+    if request.positive is not None:
+        return _positive_index(classes, request.positive) == 0
+    return (
+        request.chooses_positive and len(classes) == 2 and not default_positive(classes, request.class_rows or count())
+    )
 
 
 def _positive_index(classes: list[object], positive: str) -> int:

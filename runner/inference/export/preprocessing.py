@@ -23,7 +23,9 @@ def check_preprocessing(preprocessor: Preprocessor[object], spec: DataSpec, warn
     if examples := preprocessor.export_examples():
         expected = named(preprocessor.transform(examples[0]))
         for name, values in named(_run(exported, examples[1], owner)).items():
-            _require_values(np.asarray(values), np.asarray(expected[name]), name, owner)
+            # A table's export blanks the characters that the model doesn't know. The file's own check covers that.
+            if not (preprocessor.is_built_in and name in spec.text_inputs):
+                _require_values(np.asarray(values), np.asarray(expected[name]), name, owner)
     elif not preprocessor.is_built_in:
         warn(f"Nothing shows that {owner}.export agrees with transform. Define export_examples to have it checked.")
 

@@ -89,10 +89,13 @@ class WholeModel(Subject):
     def front(self, is_served: bool) -> ServingInputs:
         if not has_forward_pass(self.model):
             raise UsageError(f"{type(self.model).__name__} has no `call`, so there is nothing to serve. Try --part.")
+        served = self.trained.serving_inputs()
         if is_served:
-            return self.trained.serving_inputs()
+            return served
+        if served.plain_signature:
+            return replace(served, signature=served.plain_signature, from_plain=dict)
         exported, spec = self.trained.exported_inputs(), self.trained.spec
-        if exported or not self._takes_bytes():
+        if exported or not self._takes_bytes(served):
             return ServingInputs.of(*exported or [spec.keras_inputs()])
         return ServingInputs(tf.TensorSpec((None, *spec.input_shape), tf.uint8, "x"), lambda x: tf.cast(x, tf.float32))
 
@@ -147,10 +150,9 @@ class WholeModel(Subject):
         rows = self.trained.training["batch_size"] if has_fixed_batch(self.model) else _MADE_UP_ROWS
         return (unnamed({name: _made_up(each, spec, rows) for name, each in spec.inputs.items()}),) * 2
 
-    def _takes_bytes(self) -> bool:
+    def _takes_bytes(self, served: ServingInputs) -> bool:
         """Whether the raw values are pixels from 0 to 255."""
-        served = getattr(self.trained.serving_inputs().signature, "dtype", None)
-        return bool(served == tf.uint8 and (self.trained.spec.scale or 0) >= 1 / 255)
+        return bool(getattr(served.signature, "dtype", None) == tf.uint8 and (self.trained.spec.scale or 0) >= 1 / 255)
 
     def _titled(self, predictions: Mapping[str, Prediction[Tensor]]) -> Results:
         results = {}

@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from runner.config.schema import Fraction, NonNegative
+from runner.data.loading import counts_terms
 from runner.data.quantiles import distributions, needs_quantiles
 from runner.data.spec import DataSpec, named
 from runner.data.targets.priors import prior_logits
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 @register_model("tabular")
 @needs_quantiles
+@counts_terms
 def tabular(
     spec: DataSpec, units: Widths = (128, 128, 128), dropout: Fraction = 0.15, sparsity: NonNegative = 0.005
 ) -> keras.Model:

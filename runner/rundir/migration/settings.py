@@ -4,6 +4,7 @@ import re
 
 from runner.aliases import JsonObject
 from runner.config.values import flatten
+from runner.rundir.migration.data import SETTINGS_BEFORE_FORMAT_3
 
 
 def former_settings(config: JsonObject, version: int) -> JsonObject:
@@ -15,6 +16,7 @@ def former_settings(config: JsonObject, version: int) -> JsonObject:
     if version < 2:
         settings |= {"training.batch_norm_on_single_row": True, "training.calibrate": False, "training.threshold": None}
     if version < 3:
+        settings |= SETTINGS_BEFORE_FORMAT_3
         settings |= _of_format_2({key: value for key, value in flatten(config).items() if value})
     return settings
 

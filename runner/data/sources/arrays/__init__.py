@@ -34,7 +34,7 @@ def arrays(path: Path) -> Data:
             raise DataError(f"{path} holds {name}, which would be left unused. Did you mean {match!r}?")
     unused = sorted(name for name in set(found) - set(_NAMES) if name.startswith(("x_", "y_")))
     warnings = [f"{path}: {', '.join(unused)} won't be used. The names are {', '.join(_NAMES)}."] if unused else []
-    return Data(**splits, files=files, warnings=warnings)
+    return Data(**splits, files=files, warnings=warnings, may_overlap=True)
 
 
 def read_arrays(path: Path) -> tuple[dict[str, Array], list[Path]]:

@@ -54,6 +54,7 @@ def image_folder(
         scale=pixel_max / 255,
         augment=augment,
         notes=notes,
+        may_overlap=True,
         preprocessor=ImagePreprocessor(decoding),
     )
 

@@ -4,55 +4,30 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import keras
 import numpy as np
-import tensorflow as tf
 from keras import ops
 
 from runner.aliases import Tensor
-from runner.data.preprocessor import ServingInputs
 from runner.data.sources.series.encoding import SeriesEncoder
 from runner.data.sources.table.features import Feature
-from runner.data.sources.table.layers import by_input_name, read_input, read_served, with_dates_as_text
+from runner.data.sources.table.layers import ExportedColumns, by_input_name
 from runner.data.sources.table.settings import Dialect
 
 if TYPE_CHECKING:
     from runner.data.sources.series.preprocessor import SeriesPreprocessor
 
 
-def encoding_layers(series: SeriesPreprocessor) -> tuple[dict[str, Tensor], Tensor]:
-    """Return an input for each column, and the encoded windows. A gap is NaN, and a date is seconds since 1970."""
-    encoder, options, features = series.encoder, series.table.options(Dialect()), input_features(series)
-    inputs = {
-        name: keras.Input(
-            input_shape(each, series), dtype="string" if each.kind == "category" else "float64", name=name
-        )
-        for name, each in features.items()
-    }
-    # In a model of its own, as for a table, so that no column's name clashes with an operation's.
-    inner = [keras.Input(x.shape[1:], dtype=x.dtype, name=f"Column{index}") for index, x in enumerate(inputs.values())]
-    arrays = {each.column: read_input(x, each, options) for each, x in zip(features.values(), inner, strict=True)}
-    past = ops.pad(_joined(encoder.past_blocks(arrays, ops)), [(0, 0), (0, encoder.window.horizon), (0, 0)])
-    known = encoder.known_blocks(arrays, _ticks(arrays[series.roles.time.name], encoder), ops)
-    encoding = keras.Model(inner, _joined([past, *known]), name="Encoding")
-    return inputs, encoding(list(inputs.values()))
+def exported_columns(series: SeriesPreprocessor) -> ExportedColumns:
+    """Return the front of an export, with a window of each column. A gap is NaN."""
+    encoder, features = series.encoder, input_features(series)
 
+    def encode(arrays: dict[str, Tensor]) -> Tensor:
+        past = ops.pad(_joined(encoder.past_blocks(arrays, ops)), [(0, 0), (0, encoder.window.horizon), (0, 0)])
+        known = encoder.known_blocks(arrays, _ticks(arrays[series.roles.time.name], encoder), ops)
+        return _joined([past, *known])
 
-def serving_inputs(series: SeriesPreprocessor) -> ServingInputs:
-    """Return the front of a SavedModel, which takes numbers as float64, and categories and a date as text."""
-    layers, features = keras.Model(*encoding_layers(series)), input_features(series)
-    options = series.table.options(Dialect())
-    signature = {
-        name: tf.TensorSpec(
-            [None, *input_shape(each, series)], tf.float64 if each.kind == "number" else tf.string, name
-        )
-        for name, each in features.items()
-    }
-
-    def encode(raw: dict[str, Tensor]) -> Tensor:
-        return layers({name: read_served(raw[name], each, options) for name, each in features.items()})
-
-    return ServingInputs(signature, encode, layers, lambda values: with_dates_as_text(values, features))
+    shapes = {name: input_shape(each, series) for name, each in features.items()}
+    return ExportedColumns(features, series.table.options(Dialect()), encode, shapes)
 
 
 def input_features(series: SeriesPreprocessor) -> dict[str, Feature]:

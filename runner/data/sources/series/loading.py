@@ -18,10 +18,9 @@ from runner.data.sources.series.times.timeline import Timeline, describe_gaps, r
 from runner.data.sources.table.cells.columns import Columns
 from runner.data.sources.table.files.reader import source_files
 from runner.data.sources.table.labels import Labels
-from runner.data.sources.table.loading import open_training_file, preprocessor_for
+from runner.data.sources.table.loading import open_training_file, preprocessor_for, rules_of
 from runner.data.sources.table.options import Report, quote
 from runner.data.sources.table.preprocessor import TablePreprocessor
-from runner.data.sources.table.settings import Rules
 from runner.data.spec import Data, LoadContext, RowLabels, Target
 from runner.data.splits.splitter import Splitter
 from runner.data.targets.encoding import with_statistics
@@ -37,7 +36,7 @@ def load_series(request: SeriesRequest, splitter: Splitter, context: LoadContext
     fields = (context.stored or {}).get(SeriesPreprocessor.name)
     stored = SeriesPreprocessor.from_json(fields) if fields else None
     kept = None if context.refit else stored
-    rules = stored.table.rules if stored else Rules()
+    rules = stored.table.rules if stored else rules_of(context)
     columns = open_training_file(request.table, rules, kept.table if kept else None, context)
     if kept:
         kept.require_columns(columns.table)

@@ -11,7 +11,8 @@ from runner.aliases import Array
 from runner.data.sources.series.examples import Examples, Grid
 from runner.data.sources.series.layers import input_features, input_shape
 from runner.data.sources.series.times.timeline import Timeline
-from runner.data.sources.table.examples import as_exported, made_up
+from runner.data.sources.table.examples import as_exported, as_read, made_up
+from runner.data.sources.table.settings import Dialect
 
 if TYPE_CHECKING:
     from runner.data.sources.series.preprocessor import SeriesPreprocessor
@@ -25,13 +26,15 @@ def made_up_windows(series: SeriesPreprocessor) -> tuple[Examples, dict[str, Arr
     """Return some windows, and the same as values for an export's inputs."""
     window = series.encoder.window
     rows = window.lookback + _WINDOWS + window.horizon
-    grid = Grid.of(_timeline(series, rows), _values(series, rows), window.lookback, window.horizon)
+    table, timeline, cells = series.table, _timeline(series, rows), _values(series, rows)
+    values = as_read(cells, table.encoder.features, table.options(Dialect()))
+    grid, raw = (Grid.of(timeline, each, window.lookback, window.horizon) for each in (values, cells))
     ends = np.append(window.lookback + np.arange(_WINDOWS - 1), max(window.least_history, window.lookback // 2, 1))
     examples, inputs = Examples(grid, window.lookback + ends), {}
     for name, feature in input_features(series).items():
         if shape := input_shape(feature, series):
             steps = examples.steps(-window.lookback, shape[0] - window.lookback)
-            inputs[name] = as_exported(grid.values[feature.column])[steps]
+            inputs[name] = as_exported(raw.values[feature.column], table.conventions)[steps]
         else:
             inputs[name] = grid.times[examples.starts - 1]
     return examples, inputs

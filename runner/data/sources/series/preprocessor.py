@@ -29,6 +29,7 @@ from runner.data.splits import Indices
 from runner.errors import DataError
 
 if TYPE_CHECKING:
+    from runner.data.sources.table.layers import ExportedColumns
     from runner.display.plots.canvas import Drawing
 
 
@@ -93,15 +94,10 @@ class SeriesPreprocessor(Preprocessor[Examples]):
         return targets.with_columns(self.table.inputs(columns))
 
     def export(self, spec: DataSpec) -> tuple[Tensors, Tensors]:
-        from runner.data.sources.series.layers import encoding_layers
-
-        return encoding_layers(self)
+        return self._exported().layers()
 
     def serving_inputs(self, spec: DataSpec) -> ServingInputs:
-        """Take the time as text, and tidy categories as the reader does."""
-        from runner.data.sources.series.layers import serving_inputs
-
-        return serving_inputs(self)
+        return self._exported().served()
 
     def export_examples(self) -> tuple[Examples, Arrays]:
         from runner.data.sources.series.made_up import made_up_windows
@@ -109,9 +105,12 @@ class SeriesPreprocessor(Preprocessor[Examples]):
         return made_up_windows(self)
 
     def column_names(self) -> Mapping[str, str]:
-        from runner.data.sources.series.layers import input_features
+        return {name: feature.column for name, feature in self._exported().features.items()}
 
-        return {name: feature.column for name, feature in input_features(self).items()}
+    def _exported(self) -> ExportedColumns:
+        from runner.data.sources.series.layers import exported_columns
+
+        return exported_columns(self)
 
     def input_columns(self, x: Examples) -> Mapping[str, Column]:
         return reporting.input_columns(x, self.encoder)

@@ -60,7 +60,7 @@ class Roles:
 
     def read_targets(self, columns: Columns) -> pl.DataFrame:
         """Return the targets' columns, with null where one has no value."""
-        return pl.DataFrame({name: columns.read(columns.table.find(name) or name, "number") for name in self.targets})
+        return pl.DataFrame({name: columns.read_target(columns.table.find(name) or name) for name in self.targets})
 
 
 def select_inputs(columns: Columns, rows: Indices, roles: Roles, request: SeriesRequest) -> Selection:

@@ -24,5 +24,5 @@ def starter_lines(series: SeriesPreprocessor, given: JsonObject) -> list[str]:
         lines.append(f"id: {dump_inline(roles.ids if len(roles.ids) > 1 else roles.ids[0])}")
     if series.table.encoder.features:
         lines.append(f"known: {dump_inline(roles.known)}  # columns whose future is known, such as holidays or prices")
-    kinds = {roles.time.name: roles.time.kind} | {each.column: each.kind for each in series.table.encoder.features}
+    kinds = {roles.time.name: roles.time.kind} | series.table.kinds
     return [*lines, *column_lines(series.table, kinds, "number or category; the time is a date or a number", given)]

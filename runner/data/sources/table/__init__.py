@@ -7,7 +7,7 @@ imported only for a run that uses a table.
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from runner.config.schema import any_case, one_or_many
 from runner.data.sources.table.settings import Decimal, Delimiter, Dialect, Encoding, Kind, Limits, Lines, Missing
@@ -28,7 +28,7 @@ def table(
     columns: Mapping[str, Annotated[Kind, any_case]] | None = None,
     label_map: Mapping[str, str] | None = None,
     group_by: str | None = None,
-    order_by: str | None = None,
+    order_by: Literal[False] | str | None = None,
     header: bool | None = None,
     delimiter: Delimiter | None = None,
     decimal: Decimal | None = None,
@@ -39,6 +39,7 @@ def table(
     missing: Missing | None = None,
     limits: Limits | None = None,
     category_map: Mapping[str, Mapping[str, str]] | None = None,
+    case_sensitive: Annotated[Sequence[str], one_or_many] = (),
 ) -> Data:
     """A CSV, TSV, Parquet, JSON Lines or xlsx file, with a column to predict."""
     from runner.data.sources.table.loading import load_table
@@ -52,6 +53,7 @@ def table(
         kinds=columns or {},
         label_map=label_map or {},
         category_map=category_map or {},
+        case_sensitive=case_sensitive,
         group_by=group_by,
         order_by=order_by,
         dialect=Dialect(header, delimiter, decimal, day_first, sheet, encoding, skip_rows, missing, limits),

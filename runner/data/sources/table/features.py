@@ -7,6 +7,7 @@ import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from types import ModuleType
 from typing import Annotated, Any, TypeAlias
 
@@ -15,8 +16,9 @@ import polars as pl
 import pydantic
 
 from runner.aliases import Array
-from runner.data.sources.table.cells.categories import renamed, truth_spellings
+from runner.data.sources.table.cells.categories import other_cases, renamed, respelled, truth_spellings
 from runner.data.sources.table.cells.dates import DAY
+from runner.data.sources.table.cells.spelling import Spelling
 from runner.data.sources.table.cells.text import by_distinct
 from runner.data.sources.table.settings import Kind, Rules
 from runner.data.splits import aligned
@@ -92,12 +94,14 @@ class Feature:
     signs: tuple[str, ...] = ()  # marks such as `-` that are categories here, and not missing cells
     aliases: dict[str, str] = field(default_factory=dict)  # other spellings of categories, such as 1 for True
     seen: Seen | None = None  # None in a run of format 1
+    folds_case: bool = False  # whether a category is the same in capitals
+    currency_of: str | None = None  # the column of amounts whose currencies this one holds
 
     def fit(self, values: pl.Series, rules: Rules) -> "Feature":
         """Return this feature fitted to the training split's values."""
         missing = values.null_count() / len(values)
         if self.kind == "category":
-            values = renamed(values, self.aliases)
+            values = self.merged(values)
             counts = _counts(values)
             truths = truth_spellings([each for each in counts if each]) if rules.truth_values else {}
             if truths:
@@ -114,21 +118,31 @@ class Feature:
         seen = Seen(missing, low=float(known.min()), high=float(known.max()))
         return replace(self, scaler=Scaler.fit(numbers), cycles=cycles, seen=seen)
 
-    def spellings(self) -> dict[str, int]:
-        """Return the position of the category that each known spelling stands for."""
-        positions = {category: position for position, category in enumerate(self.categories)}
-        aliases = {"NA": MISSING_CATEGORY} | self.aliases
-        return {alias: positions[category] for alias, category in aliases.items() if category in positions} | positions
+    def merged(self, values: pl.Series) -> pl.Series:
+        """Return a column of categories with one spelling for each."""
+        values = respelled(values, self.aliases, self.folds_case)
+        return renamed(values, other_cases(values)) if self.folds_case else values
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        """The position of the category that each known spelling stands for, by its key."""
+        fold, aliases = Spelling(self.folds_case).fold, {"NA": MISSING_CATEGORY} | self.aliases
+        positions = {fold(category): position for position, category in enumerate(self.categories)}
+        others = {fold(alias): positions[fold(usual)] for alias, usual in aliases.items() if fold(usual) in positions}
+        return others | positions
 
     def to_array(self, values: pl.Series) -> Array:
         """Return what `apply` takes: floats with NaN for missing, or positions with -1 for an unknown category."""
         if self.kind != "category":
             return values.to_numpy()
-        spellings = self.spellings()
+        spelling, positions = Spelling(self.folds_case), self.positions
         if len(values) <= _FEW_ROWS:
-            return np.array([spellings.get(each or MISSING_CATEGORY, -1) for each in values.to_list()], np.int16)
-        found = by_distinct(values, lambda each: each.replace_strict(spellings, default=-1, return_dtype=pl.Int16))
-        return found.fill_null(spellings.get(MISSING_CATEGORY, -1)).to_numpy()
+            keys = (spelling.fold(each or MISSING_CATEGORY) for each in values.to_list())
+            return np.array([positions.get(key, -1) for key in keys], np.int16)
+        found = by_distinct(
+            values, lambda each: spelling.fold_all(each).replace_strict(positions, default=-1, return_dtype=pl.Int16)
+        )
+        return found.fill_null(positions.get(MISSING_CATEGORY, -1)).to_numpy()
 
     def apply(self, values: Values, ops: ModuleType) -> list[Values]:
         """Return the column's inputs, in blocks of the shape [rows, inputs]."""

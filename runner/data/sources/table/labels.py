@@ -9,11 +9,23 @@ import polars as pl
 
 from runner.aliases import Array
 from runner.config.schema import Task
-from runner.data.sources.table.cells.categories import distinct, look_alikes, renamed, truth_spellings, without_na
+from runner.data.sources.table.cells.categories import (
+    distinct,
+    look_alikes,
+    other_cases,
+    renamed,
+    respelled,
+    truth_spellings,
+    without_na,
+)
 from runner.data.sources.table.cells.columns import Columns
+from runner.data.sources.table.cells.currencies import read_currencies
+from runner.data.sources.table.cells.spelling import Spelling
 from runner.data.sources.table.cells.text import by_distinct, sample
 from runner.data.sources.table.files.raw_table import RawTable, is_compound
 from runner.data.sources.table.options import quote
+from runner.data.sources.table.request import TableRequest
+from runner.data.sources.table.spellings import folds_case
 from runner.errors import DataError, bad_setting, closest
 
 _MOST_NUMBERED_CLASSES = 20
@@ -30,32 +42,39 @@ class Labels:
     keeps_na: bool = False  # "NA" is a class
     signs: tuple[str, ...] = ()  # marks such as `-` that are classes
     aliases: dict[str, str] = field(default_factory=dict)  # other spellings of classes, such as 1 for True
+    classes: dict[str, str] = field(default_factory=dict)  # by their keys, if a label is the same in capitals
 
     @classmethod
     def infer(
-        cls, columns: Columns, names: list[str], task: Task | dict[str, Task] | None, label_map: Mapping[str, str]
+        cls, columns: Columns, names: list[str], task: Task | dict[str, Task] | None, request: TableRequest
     ) -> "Labels":
         """Work out the task, unless it is given, and the spellings of the classes."""
         if compound := next((name for name in names if is_compound(columns.table.cells[name])), None):
             raise bad_setting(("data", "target"), f"each cell of {compound!r} holds a list or a record, not one value.")
-        task = task or _infer_task(columns, names, label_map)
+        task = task or _infer_task(columns, names, request.label_map)
         if isinstance(task, dict) or (task == "classification" and len(names) > 1):
             raise bad_setting(("data", "task"), "a table has one class column, or several of 0 and 1, or of numbers.")
-        labels = cls(names, task, label_map)
-        if task not in ("classification", "multilabel"):
-            if label_map:
-                raise bad_setting(("data", "label_map"), f"renames classes, but the task is {task}.")
-            return labels
+        labels = cls(names, task, request.label_map)
         if task == "classification":
-            labels = replace(labels, signs=_signs(columns, names[0], label_map))
-        spelled = without_na(labels.spelled(columns, names[0]))
+            return labels._with_classes(columns, request)
+        if task == "multilabel":
+            return replace(labels, keeps_na="NA" in distinct(without_na(labels.spelled(columns, names[0]), False)))
+        if request.label_map:
+            raise bad_setting(("data", "label_map"), f"renames classes, but the task is {task}.")
+        return labels
+
+    def _with_classes(self, columns: Columns, request: TableRequest) -> "Labels":
+        labels = replace(self, signs=_signs(columns, self.names[0], self.label_map))
+        spelled = labels.spelled(columns, self.names[0])
+        is_folded = folds_case(spelled, columns, request)
+        spelled = without_na(spelled, is_folded)
+        spelled = renamed(spelled, other_cases(spelled)) if is_folded else spelled
         classes = distinct(spelled)
-        aliases = _aliases(classes, columns) if task == "classification" and columns.options.rules.truth_values else {}
-        if task == "classification" and not aliases and (alike := look_alikes(classes.to_list())):
-            usual, other = sorted(alike, key=lambda label: -int((spelled == label).sum()))
-            fix = f"If they are one, set data.label_map to {json.dumps({other: usual}, ensure_ascii=False)[:200]}"
-            columns.options.report.warn(f"{quote(usual)} and {quote(other)} count as two classes. {fix}")
-        return replace(labels, keeps_na="NA" in classes, aliases=aliases)
+        aliases = _aliases(classes, columns) if columns.options.rules.truth_values else {}
+        if is_folded and not aliases:
+            _refuse_look_alikes(spelled, self.label_map)
+        by_key = dict(zip(Spelling().fold_all(classes), classes, strict=True)) if is_folded else {}
+        return replace(labels, keeps_na="NA" in classes, aliases=aliases, classes=by_key)
 
     def read(self, columns: Columns) -> tuple[Columns, pl.DataFrame]:
         """Return the rows that have a target, and a column for each target."""
@@ -72,11 +91,12 @@ class Labels:
 
     def spelled(self, columns: Columns, name: str) -> pl.Series:
         """Return a column's labels, renamed and with one spelling for each class."""
-        return renamed(renamed(columns.read(name, "category", self.signs), self.label_map), self.aliases)
+        labels = renamed(columns.read(name, "category", self.signs), self.label_map)
+        return renamed(respelled(labels, self.classes, folds_case=True), self.aliases)
 
     def _read_one(self, columns: Columns, name: str) -> pl.Series:
         if self.task in ("regression", "custom"):
-            return columns.read(name, "number")
+            return columns.read_target(name)
         labels = self.spelled(columns, name)
         labels = labels if self.keeps_na else renamed(labels, {"NA": None})
         if self.task == "classification":
@@ -113,6 +133,16 @@ def target_array(targets: pl.DataFrame, classes: list[str] | None, table: RawTab
         cause = f"{table.place(row)}: the label {quote(labels[row])} is not in the training data"
         raise DataError(f"{cause}. If it is another spelling, set data.label_map to {example}")
     return indices.to_numpy().astype(np.int64)
+
+
+def _refuse_look_alikes(labels: pl.Series, label_map: Mapping[str, str]) -> None:
+    """Stop at two classes that may be one, such as "yes" and "yes.", unless `label_map` has spoken of them."""
+    found = [label for label in distinct(labels) if label_map.get(label) != label]
+    if alike := look_alikes(found, folds_case=True):
+        usual, other = sorted(alike, key=lambda label: -int((labels == label).sum()))
+        one, two = (json.dumps({other: name}, ensure_ascii=False)[:200] for name in (usual, other))
+        cause = f"The target {quote(labels.name)} has the labels {quote(usual)} and {quote(other)}"
+        raise DataError(f"{cause}. If they are one class, set data.label_map to {one}; if two, to {two}")
 
 
 def _as_truth(labels: pl.Series) -> pl.Series:
@@ -157,6 +187,8 @@ def _aliases(classes: pl.Series, columns: Columns) -> dict[str, str]:
     numbers = columns.notation.read(classes, "number", True)
     if numbers.has_nulls() or classes.str.contains(r"^0\d|\.\d*0$|\d{16}").any():  # codes: 007 isn't 7, nor 1.10 1.1
         return {}
+    if columns.options.rules.reads_currencies and read_currencies(classes).drop_nulls().n_unique() > 1:
+        return {}  # 10 USD isn't 10 JPY
     shortest: dict[float, str] = {}
     pairs = sorted(zip(classes, numbers, strict=True), key=lambda each: len(each[0]))
     return {label: same for label, number in pairs if (same := shortest.setdefault(number, label)) != label}

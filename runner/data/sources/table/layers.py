@@ -3,30 +3,32 @@
 import keyword
 import math
 import re
-from collections.abc import Iterable, Sequence
+import string
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 
 import keras
 import numpy as np
 import polars as pl
 import tensorflow as tf
+from keras import ops
 
 from runner.aliases import Array, Tensor
 from runner.data.preprocessor import ServingInputs, Tensors
 from runner.data.sources.table.cells.categories import in_any_case
+from runner.data.sources.table.cells.currencies import CODE_OF
 from runner.data.sources.table.cells.dates import read_dates
 from runner.data.sources.table.cells.marks import numeric_marks
 from runner.data.sources.table.cells.prose import MISSING_TEXT
+from runner.data.sources.table.cells.spelling import Spelling
 from runner.data.sources.table.cells.text import MISSING, MISSING_AMONG_NUMBERS
-from runner.data.sources.table.features import MISSING_CATEGORY, Encoder, Feature
+from runner.data.sources.table.features import MISSING_CATEGORY, Feature
+from runner.data.sources.table.files.raw_table import column_key
+from runner.data.sources.table.iso_dates import as_iso, iso_seconds
+from runner.data.sources.table.keys import keys_by_characters, keys_by_patterns, matches
 from runner.data.sources.table.options import ReadOptions
+from runner.data.sources.table.settings import Clock
 from runner.data.sources.table.texts import TextFeature
-from runner.data.spec import with_texts
-
-# A date and a time of day, then what is dropped: a fraction of a second, and a zone.
-_ISO_DATE = (
-    r"(\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])"
-    r"([T ]([01]\d|2[0-3]):[0-5]\d(:[0-5]\d([.,]\d+)?)? ?(Z|UTC|[A-Z]{2,4}T)?([-+]\d\d(:?\d\d)?)?)?)?"
-)
 
 
 def by_input_name(columns: Iterable[Feature]) -> dict[str, Feature]:
@@ -40,129 +42,133 @@ def by_input_name(columns: Iterable[Feature]) -> dict[str, Feature]:
     return features
 
 
-def input_features(encoder: Encoder, texts: Sequence[TextFeature]) -> dict[str, Feature]:
-    """Return the column behind each of an export's inputs. The texts come last."""
-    return by_input_name([*encoder.features, *(Feature(each.column, "text") for each in texts)])
+@dataclass(frozen=True)
+class ExportedColumns:
+    """The front of each kind of export: an input for each column, read as the reader reads its cells."""
 
+    features: Mapping[str, Feature]  # by the input's name
+    options: ReadOptions
+    encode: Callable[[dict[str, Tensor]], Tensors]  # from what `Feature.apply` takes, by column, to the model's inputs
+    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # of a row that has several values, by name
+    texts: Mapping[str, TextFeature] = field(default_factory=dict)  # by column
 
-def encoding_layers(
-    encoder: Encoder, texts: Sequence[TextFeature], options: ReadOptions
-) -> tuple[dict[str, Tensor], Tensors]:
-    """Return an input for each column, and the encoded rows. Dates are seconds since 1970, and NaN is missing."""
-    features = input_features(encoder, texts)
-    inputs = {
-        name: keras.Input((), dtype="string" if feature.kind in ("category", "text") else "float64", name=name)
-        for name, feature in features.items()
-    }
-    # In a model of its own, with names in capitals, or a column called `sign` would clash with that operation.
-    inner = [keras.Input((), dtype=each.dtype, name=f"Column{index}") for index, each in enumerate(inputs.values())]
-    arrays = {
-        feature.column: read_input(values, feature, options)
-        for feature, values in zip(features.values(), inner, strict=True)
-    }
-    blocks = [keras.ops.cast(block, "float32") for block in encoder.apply(arrays, keras.ops)]
-    vectors = keras.ops.concatenate(blocks, axis=-1) if blocks else None
-    encoding = keras.Model(inner, with_texts(vectors, [arrays[each.column] for each in texts]), name="Encoding")
-    return inputs, encoding(list(inputs.values()))
+    def layers(self, *, takes_keys: bool = False) -> tuple[dict[str, Tensor], Tensors]:
+        """Return the inputs, and the encoded rows. Dates are seconds since 1970, and NaN is missing."""
+        inputs = self._inputs()
+        # In a model of its own, with names in capitals, or a column called `sign` would clash with that operation.
+        inner = {
+            name: keras.Input(x.shape[1:], dtype=x.dtype, name=f"Column{index}")
+            for index, (name, x) in enumerate(inputs.items())
+        }
+        raw = inner if takes_keys else inner | self._keys(inner, Spelling(True)) | self._keys(inner, Spelling(False))
+        arrays = {feature.column: self._read(raw[name], feature) for name, feature in self.features.items()}
+        encoding = keras.Model(list(inner.values()), self.encode(arrays), name="Encoding")
+        return inputs, encoding(list(inputs.values()))
 
+    def served(self) -> ServingInputs:
+        """Return the front of a SavedModel, which takes dates as text, and of an ONNX file, which takes seconds."""
+        layers = keras.Model(*self.layers(takes_keys=True))
+        dates = {name: each for name, each in self.features.items() if each.kind == "date"}
+        plain = {name: tf.TensorSpec(each.shape, each.dtype, name) for name, each in self._inputs().items()}
+        signature = plain | {name: tf.TensorSpec(plain[name].shape, tf.string, name) for name in dates}
 
-def read_input(values: Tensor, feature: Feature, options: ReadOptions) -> Tensor:
-    """Return an input's raw values as `Feature.apply` takes them."""
-    readers = {"category": _positions, "text": _unmarked_text, "number": _unmarked, "date": _unmarked}
-    return readers[feature.kind](values, feature, options)
+        def encode(raw: dict[str, Tensor]) -> Tensors:
+            keys = {
+                name: keys_by_patterns(raw[name], list(self._positions(each)), Spelling(each.folds_case))
+                for name, each in self.features.items()
+                if each.kind == "category"
+            }
+            times = {name: self._seconds(raw[name], dates[name]) for name in dates if raw[name].dtype == tf.string}
+            return layers(raw | keys | times)
 
+        def from_plain(values: dict[str, Array]) -> dict[str, Array]:
+            return values | {name: as_iso(values[name], self._clock(each)) for name, each in dates.items()}
 
-def _missing_words(feature: Feature, options: ReadOptions) -> list[str]:
-    usual = [mark for mark in (MISSING_TEXT if feature.kind == "text" else MISSING) if mark not in feature.signs]
-    return [*usual, *(mark.strip() for mark in options.marks_of(feature.column))]
+        return ServingInputs(signature, encode, layers, from_plain, plain)
 
+    def _inputs(self) -> dict[str, Tensor]:
+        dtypes = {"category": "string", "text": "string", "number": "float64", "date": "float64"}
+        return {
+            name: keras.Input(self.shapes.get(name, ()), dtype=dtypes[each.kind], name=name)
+            for name, each in self.features.items()
+        }
 
-def _positions(text: Tensor, feature: Feature, options: ReadOptions) -> Tensor:
-    spellings = feature.spellings()
-    if MISSING_CATEGORY in spellings:
-        marks = _missing_words(feature, options)
-        spellings = dict.fromkeys([*marks, *in_any_case(marks), "NaN"], spellings[MISSING_CATEGORY]) | spellings
-    found = keras.layers.StringLookup(vocabulary=list(spellings))(text)  # 0 for a category that it doesn't know
-    return keras.ops.take(np.array([-1, *spellings.values()]), found)
+    def _read(self, values: Tensor, feature: Feature) -> Tensor:
+        if feature.kind == "category":
+            return self._look_up(values, feature)
+        return self._text(values, feature) if feature.kind == "text" else self._unmarked(values, feature)
 
+    def _keys(self, inputs: dict[str, Tensor], spelling: Spelling) -> dict[str, Tensor]:
+        """Return the keys for the categories of one spelling. That takes many layers, so all columns share them."""
+        features = {
+            name: each
+            for name, each in self.features.items()
+            if each.kind == "category" and each.folds_case == spelling.folds_case
+        }
+        if not features:
+            return {}
+        widths = [math.prod(inputs[name].shape[1:]) for name in features]
+        cells = [ops.reshape(inputs[name], (-1, width)) for name, width in zip(features, widths, strict=True)]
+        known = [key for each in features.values() for key in self._positions(each)]
+        keys = keys_by_characters(ops.reshape(ops.concatenate(cells, axis=1), (-1,)), known, spelling)
+        keys, ends = ops.reshape(keys, (-1, sum(widths))), np.cumsum(widths).tolist()
+        return {
+            name: ops.reshape(keys[:, end - width : end], (-1, *inputs[name].shape[1:]))
+            for name, width, end in zip(features, widths, ends, strict=True)
+        }
 
-def _unmarked_text(text: Tensor, feature: Feature, options: ReadOptions) -> Tensor:
-    """Return the texts, empty where they are only a mark such as N/A."""
-    marks = _missing_words(feature, options)
-    found = keras.layers.StringLookup(vocabulary=list(dict.fromkeys([*marks, *in_any_case(marks), "NaN"])))(text)
-    return keras.ops.where(found > 0, keras.ops.zeros_like(text), text)
+    def _positions(self, feature: Feature) -> dict[str, int]:
+        """Return the position for the key of each text that means something in a column of categories."""
+        spelling, positions = Spelling(feature.folds_case), feature.positions
+        missing = positions.get(MISSING_CATEGORY, -1)
+        if feature.currency_of:  # those that the training split lacks are known too, but have no input
+            codes = filter(None, self.options.conventions.currencies[column_key(feature.currency_of)])
+            positions = dict.fromkeys(map(spelling.key, codes), -1) | positions
+            names = {spelling.key(name): spelling.key(code) for name, code in CODE_OF.items()}
+            positions |= {name: positions[code] for name, code in names.items() if code in positions}
+        marks = self._marks(feature, [mark for mark in MISSING if mark not in feature.signs])
+        reachable = {key: position for key, position in positions.items() if spelling.key(key) == key}
+        return reachable | dict.fromkeys(map(spelling.key, ["", *marks, *in_any_case(marks), "NaN"]), missing)
 
+    def _look_up(self, keys: Tensor, feature: Feature) -> Tensor:
+        positions = self._positions(feature)
+        found = keras.layers.StringLookup(vocabulary=list(positions))(keys)  # 0 for a key that it doesn't know
+        if feature.currency_of:  # `predict` refuses another currency. An index out of range stops every runtime
+            found = ops.where(found > 0, found, len(positions) + 1)
+        return ops.take(np.array([-1, *positions.values()]), found)
 
-def _unmarked(values: Tensor, feature: Feature, options: ReadOptions) -> Tensor:
-    """Return the values with NaN in place of infinity and of the user's marks, such as -999."""
-    marks = options.marks_of(feature.column)
-    if feature.kind == "number":
-        numbers = numeric_marks(marks)
-    else:
-        numbers = read_dates(pl.Series(marks, dtype=pl.String), True, 1950, options.rules).drop_nulls().to_list()
-    zeros = keras.ops.zeros_like(keras.ops.nan_to_num(values))
-    is_missing = keras.ops.isinf(values)
-    for number in filter(math.isfinite, numbers):
-        is_missing = keras.ops.logical_or(is_missing, keras.ops.equal(values, zeros + number))
-    return keras.ops.where(is_missing, zeros / zeros, values)  # NaN as a constant wouldn't be valid JSON
+    def _text(self, text: Tensor, feature: Feature) -> Tensor:
+        """Return the texts as the model takes them, and empty where they are only a mark such as N/A."""
+        spelling, column = Spelling(), self.texts[feature.column]
+        marks = list(dict.fromkeys(map(spelling.fold, self._marks(feature, MISSING_TEXT))))
+        terms = [term for each in column.vocabularies for term in each.terms] if column.folds_case else []
+        known = [*marks, *terms, string.punctuation]
+        folded = keys_by_characters(text, known, spelling, string.whitespace, drops_zeros=False)
+        is_mark = keras.layers.StringLookup(vocabulary=marks)(folded) > 0
+        return ops.where(is_mark, ops.zeros_like(text), folded if column.folds_case else text)
 
+    def _unmarked(self, values: Tensor, feature: Feature) -> Tensor:
+        """Return the values with NaN in place of infinity and of the user's marks, such as -999."""
+        marks, rules = self.options.marks_of(feature.column), self.options.rules
+        if feature.kind == "number":
+            numbers = numeric_marks(marks)
+        else:
+            numbers = read_dates(pl.Series(marks, dtype=pl.String), True, 1950, rules).drop_nulls().to_list()
+        zeros = ops.zeros_like(ops.nan_to_num(values))
+        is_missing = ops.isinf(values)
+        for number in filter(math.isfinite, numbers):
+            is_missing = ops.logical_or(is_missing, ops.equal(values, zeros + number))
+        if clock := self._clock(feature):
+            values += zeros + clock.offset
+        return ops.where(is_missing, zeros / zeros, values)  # NaN as a constant wouldn't be valid JSON
 
-def serving_inputs(encoder: Encoder, texts: Sequence[TextFeature], options: ReadOptions) -> ServingInputs:
-    """Return the front of a SavedModel, which takes numbers as float64, and categories and dates as text."""
-    layers, features = keras.Model(*encoding_layers(encoder, texts, options)), input_features(encoder, texts)
-    signature = {
-        name: tf.TensorSpec([None], tf.float64 if feature.kind == "number" else tf.string, name)
-        for name, feature in features.items()
-    }
+    def _seconds(self, text: Tensor, feature: Feature) -> Tensor:
+        marks = map(Spelling().key, self._marks(feature, MISSING_AMONG_NUMBERS))
+        is_missing = matches(text, "|".join(map(Spelling().pattern, marks)))
+        return iso_seconds(tf.where(is_missing, "", tf.strings.strip(text)), self._clock(feature))
 
-    def encode(raw: dict[str, Tensor]) -> Tensors:
-        return layers({name: read_served(raw[name], feature, options) for name, feature in features.items()})
+    def _marks(self, feature: Feature, usual: Iterable[str]) -> list[str]:
+        return [*usual, *(mark.strip() for mark in self.options.marks_of(feature.column))]
 
-    return ServingInputs(signature, encode, layers, lambda values: with_dates_as_text(values, features))
-
-
-def with_dates_as_text(values: dict[str, Array], features: dict[str, Feature]) -> dict[str, Array]:
-    """Turn values for the encoding layers into those for a SavedModel."""
-
-    def written(seconds: Array) -> Array:
-        moments = np.nan_to_num(seconds).astype("int64").astype("datetime64[s]")
-        return np.where(np.isnan(seconds), "", np.char.replace(moments.astype(str), "T", " ")).astype(object)
-
-    return {name: written(each) if features[name].kind == "date" else each for name, each in values.items()}
-
-
-def read_served(values: Tensor, feature: Feature, options: ReadOptions) -> Tensor:
-    """Return what a SavedModel is given for a column as the input of the encoding layers."""
-    if feature.kind == "number":
-        return values
-    if feature.kind == "text":
-        return tf.strings.strip(values)
-    words = [*_missing_words(feature, options), *(MISSING_AMONG_NUMBERS if feature.kind == "date" else ())]
-    text = tidy_text(values, words)
-    return iso_seconds(text) if feature.kind == "date" else text
-
-
-def tidy_text(text: Tensor, missing: list[str]) -> Tensor:
-    """Tidy text as the reader does: no spaces around it, 1.0 as 1, and empty where it is missing."""
-    text = tf.strings.regex_replace(tf.strings.strip(text), r"^(-?\d+)\.0+$", r"\1")
-    is_missing = tf.strings.lower(text, "utf-8")[..., None] == [mark.lower() for mark in missing]
-    return tf.where(tf.reduce_any(is_missing, axis=-1), MISSING_CATEGORY, text)
-
-
-def iso_seconds(text: Tensor) -> Tensor:
-    """Turn 2024-03-09 or 2024-03-09 14:30:05 into seconds since 1970. Empty text gives NaN, and other text an error."""
-    text = tf.strings.strip(text)
-    is_valid = tf.reduce_all(tf.strings.regex_full_match(text, _ISO_DATE))
-    with tf.control_dependencies([tf.Assert(is_valid, ["A date must be written as 2024-03-09 14:30:05"])]):
-        clock = tf.strings.regex_replace(text, r"^(.{10}(.{6}(:\d\d)?)?).*$", r"\1")
-    defaults, lengths = tf.fill(tf.shape(text), "1970-01-01 00:00:00"), tf.strings.length(clock)
-    padded = tf.strings.join([clock, tf.strings.substr(defaults, lengths, tf.fill(tf.shape(text), 19))])
-    year, month, day, hour, minute, second = (
-        tf.strings.to_number(tf.strings.substr(padded, start, length), tf.int64)
-        for start, length in ((0, 4), (5, 2), (8, 2), (11, 2), (14, 2), (17, 2))
-    )
-    # Counted from March, a year has its leap day last, and its months follow a line.
-    year, month = year - tf.cast(month < 3, tf.int64), (month + 9) % 12
-    days = 365 * year + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 + day - 719_469
-    seconds = tf.cast(((days * 24 + hour) * 60 + minute) * 60 + second, tf.float64)
-    return tf.where(text == "", tf.constant(float("nan"), tf.float64), seconds)
+    def _clock(self, feature: Feature) -> Clock | None:
+        return self.options.conventions.clocks.get(column_key(feature.column))

@@ -1,17 +1,21 @@
 """From table files to splits of typed columns. The preprocessor is fitted afterwards, on the training split alone."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from runner.aliases import Array
+from runner.data.raw import Origin
+from runner.data.sources.table.cells.categories import other_cases, renamed
 from runner.data.sources.table.cells.columns import Columns
-from runner.data.sources.table.checks.leaks import warn_of_leaks
-from runner.data.sources.table.checks.overlap import warn_of_overlap
+from runner.data.sources.table.checks.copies import copies_in
+from runner.data.sources.table.checks.leaks import find_leaks
 from runner.data.sources.table.checks.series import find_time_column
 from runner.data.sources.table.features import Encoder
-from runner.data.sources.table.files.raw_table import RawTable
+from runner.data.sources.table.files.raw_table import RawTable, column_key
 from runner.data.sources.table.files.reader import read_table, source_files
 from runner.data.sources.table.labels import Labels, sorted_classes, target_array
 from runner.data.sources.table.options import ReadOptions, quote
@@ -20,13 +24,15 @@ from runner.data.sources.table.reporting import origin_of
 from runner.data.sources.table.request import TableRequest, named_column
 from runner.data.sources.table.selection import Selection, select_columns
 from runner.data.sources.table.settings import FORMAT_1_RULES, NO_LIMITS, Conventions, Rules
-from runner.data.sources.table.spellings import with_spellings
+from runner.data.sources.table.spellings import folds_case, with_spellings
 from runner.data.spec import Data, LoadContext, RowLabels
 from runner.data.splits import Indices
 from runner.data.splits.splitter import Splitter
 from runner.errors import DataError, bad_setting
 
 Examples = tuple[pl.DataFrame, Array]  # the input columns, and each row's class index or values
+
+_JUDGED_ROWS = 20_000
 
 
 def load_table(request: TableRequest, splitter: Splitter, context: LoadContext) -> Data:
@@ -36,27 +42,30 @@ def load_table(request: TableRequest, splitter: Splitter, context: LoadContext) 
     """
     stored = _stored_preprocessor(context)
     kept = None if context.refit else stored
-    columns = open_training_file(request, stored.rules if stored else _rules(context), kept, context)
+    columns = open_training_file(request, stored.rules if stored else rules_of(context), kept, context)
     if kept:
         kept.require(columns.table, kept.labels.names)
     labels = kept.labels if kept else _infer_labels(columns, request, splitter)
     columns, targets = labels.read(columns)
-    preprocessor, x = (kept, kept.inputs(columns)) if kept else _infer_inputs(columns, request, labels, context)
-    columns.report_infinite()
     classes = sorted_classes(targets.to_series(), labels.names[0]) if labels.task == "classification" else None
     y = target_array(targets, classes, columns.table)
-    parts = _divide(columns, request, splitter, y if classes else None)
-    splits: dict[str, Examples] = {name: (x[rows], y[rows]) for name, rows in parts.items()}
-    origin = origin_of(columns, request.group_by) if context.keeps_raw else None
-    origins = {name: origin.subset(rows) for name, rows in parts.items()} if origin else {}
+    preprocessor, x = (kept, kept.inputs(columns)) if kept else _infer_inputs(columns, request, labels, y, context)
+    columns.report_infinite()
+    brought, origins = dict[str, Examples](), dict[str, Origin]()
     for name, source in list(request.sources.items())[1:]:
         options = preprocessor.options(replace(columns.options.dialect, sheet=None), context.progress)
         options = replace(options, report=columns.options.report)
         further_x, further_y, origins[name] = preprocessor.examples(source, options, classes)
-        splits[name] = further_x, further_y
-    if not kept:
-        is_random = len(parts) > 1 and not request.group_by and not request.order_by
-        preprocessor = _run_checks(preprocessor, (x, y), splits, is_random, columns.options)
+        brought[name] = further_x, further_y
+    if not kept and splitter.cuts_any(request.sources):
+        preprocessor = replace(preprocessor, time_column=_time_column(preprocessor, (x, y), columns, request))
+    files = [(x, y), *brought.values()]
+    originals = copies_in([x for x, _ in files], preprocessor.encoder.features, np.concatenate([y for _, y in files]))
+    order_by = preprocessor.time_column or request.order_by
+    parts = _divide(columns, replace(request, order_by=order_by), splitter, y if classes else None, originals)
+    splits: dict[str, Examples] = {name: (x[rows], y[rows]) for name, rows in parts.items()} | brought
+    origin = origin_of(columns, request.group_by) if context.keeps_raw else None
+    origins |= {name: origin.subset(rows) for name, rows in parts.items()} if origin else {}
     return Data(
         train=splits["train"],
         validation=splits.get("validation"),
@@ -71,6 +80,7 @@ def load_table(request: TableRequest, splitter: Splitter, context: LoadContext) 
         is_fitted=kept is not None,
         row_labels=RowLabels(f"file's {columns.table.unit}s", columns.table.lines.to_numpy()[parts["train"]]),
         origins=origins if origin else {},
+        class_rows=np.bincount(y).tolist() if classes else None,
     )
 
 
@@ -79,9 +89,9 @@ def _stored_preprocessor(context: LoadContext) -> TablePreprocessor | None:
     return TablePreprocessor.from_json(fields) if fields else None
 
 
-def _rules(context: LoadContext) -> Rules:
-    """Return today's rules, but for a sweep of format 1, which exists and yet has stored no preprocessor."""
-    return FORMAT_1_RULES if context.stored == {} else Rules()
+def rules_of(context: LoadContext) -> Rules:
+    """Return the rules where no preprocessor is stored: today's, but for any that are stored on their own."""
+    return FORMAT_1_RULES if context.stored == {} else Rules(**(context.stored or {}).get("rules", {}))
 
 
 def open_training_file(
@@ -100,6 +110,8 @@ def open_training_file(
     expected = [*request.targets, *request.kinds]
     options = ReadOptions(dialect, rules, expected, conventions=conventions, progress=context.progress)
     table = read_table(request.sources["train"], options)
+    for name in request.case_sensitive:
+        named_column(table, name, ("data", "case_sensitive"))
     for name in dialect.missing if isinstance(dialect.missing, dict) else ():
         named_column(table, name, ("data", "missing", name))
     return Columns.of(table, options)
@@ -107,16 +119,51 @@ def open_training_file(
 
 def _infer_labels(columns: Columns, request: TableRequest, splitter: Splitter) -> Labels:
     names = [named_column(columns.table, name, ("data", "target")) for name in request.targets]
-    return Labels.infer(columns, names, splitter.settings.task, request.label_map)
+    return Labels.infer(columns, names, splitter.settings.task, request)
 
 
 def _infer_inputs(
-    columns: Columns, request: TableRequest, labels: Labels, context: LoadContext
+    columns: Columns, request: TableRequest, labels: Labels, y: Array, context: LoadContext
 ) -> tuple[TablePreprocessor, pl.DataFrame]:
     """Choose the input columns. Return them, and a preprocessor that reads them and is yet to be fitted."""
     selection = _select(columns, request, labels.names, context.is_init)
+    selection = _checked_for_leaks(selection, columns, request, labels, y, context.is_init)
     columns.options.report.notes += [*selection.summary(), *selection.advice()]
+    counts_terms = context.counts_terms or context.is_init  # `init` sizes the training by the terms
+    is_folded = counts_terms and columns.options.rules.folds_case
+    for each in selection.texts if request.case_sensitive else ():
+        if request.is_case_sensitive(columns.table, each.column):
+            raise bad_setting(("data", "case_sensitive"), f"is for categories, and {quote(each.column)} is text.")
+    selection.texts = [replace(each, counts_terms=counts_terms, folds_case=is_folded) for each in selection.texts]
     return preprocessor_for(columns, request, labels, selection), pl.DataFrame(selection.values)
+
+
+def _checked_for_leaks(
+    selection: Selection, columns: Columns, request: TableRequest, labels: Labels, y: Array, is_init: bool
+) -> Selection:
+    """Point out the columns that give the target away. `init` leaves them out, unless no other input is left.
+
+    One that `data.columns` names is known when the user predicts, and so is no leak.
+    """
+    x, report = pl.DataFrame(selection.values), columns.options.report
+    rows = np.sort(np.random.default_rng(0).choice(len(y), min(len(y), _JUDGED_ROWS), replace=False))
+    if (originals := copies_in([x[rows]], selection.features, y[rows])) is not None:
+        rows = rows[np.unique(originals)]
+    kinds = {each.column: each.kind for each in selection.features}
+    kinds |= {each.column: "text" for each in selection.texts}
+    sources = {each.column: each.currency_of for each in selection.features if each.currency_of}
+    declared = set(map(columns.table.find, request.kinds))
+    found = find_leaks(kinds, x, y, labels.names, labels.task in ("classification", "multilabel"), rows)
+    leaks = {column: cause for name, cause in found.items() if (column := sources.get(name, name)) not in declared}
+    rest = selection.without(dict.fromkeys(leaks, "gives the target away"))
+    is_left_out = is_init and bool(rest.values)
+    for name, cause in leaks.items():
+        if is_left_out:
+            fix = f"It is left out. If it is known when you predict, keep it with data.columns.{name}={kinds[name]}"
+        else:
+            fix = "List it in data.ignore or, if it is known when you predict, in data.columns"
+        report.warn(f"The column {quote(name)} {cause}. {fix}.")
+    return rest if is_left_out else selection
 
 
 def preprocessor_for(
@@ -129,8 +176,9 @@ def preprocessor_for(
         decimal=table.dialect.decimal if has_point is None else "." if has_point else ",",
         day_first=columns.notation.found("date") if table.dialect.day_first is None else table.dialect.day_first,
     )
+    used = set(map(column_key, [*selection.values, *labels.names]))
     return TablePreprocessor(
-        encoder=Encoder(with_spellings(selection, columns, request.category_map)),
+        encoder=Encoder(with_spellings(selection.features, selection.values, columns, request)),
         texts=selection.texts,
         labels=labels,
         columns=table.cells.columns,
@@ -142,6 +190,8 @@ def preprocessor_for(
             first_years=tuple(columns.first_years.items()),
             dotted_day_first=request.dialect.day_first is not False and columns.notation.dotted_day_first,
             skipped_rows=table.skipped_rows,
+            clocks={key: clock for key, clock in columns.clocks.items() if key in used},
+            currencies={key: found for key, found in columns.currencies.items() if key in used},
         ),
     )
 
@@ -164,19 +214,36 @@ def _select(columns: Columns, request: TableRequest, targets: list[str], finds_t
     return selection
 
 
-def _divide(columns: Columns, request: TableRequest, splitter: Splitter, strata: Array | None) -> dict[str, Indices]:
-    table, brought = columns.table, list(request.sources)
+def _time_column(table: TablePreprocessor, whole: Examples, columns: Columns, request: TableRequest) -> str | None:
+    """Return the column by which the rows are a time series, unless the config says how to split them."""
+    if request.group_by or request.order_by is not None or not table.rules.orders_series:
+        return None
+    time = find_time_column(table.encoder.features, *whole, table.labels.task in ("classification", "multilabel"))
+    if time:
+        cause = f"The rows are a time series by {quote(time)}, so the latest are held out"
+        columns.options.report.note(f"{cause}. data.order_by=false splits them at random.")
+    return time
+
+
+def _divide(
+    columns: Columns, request: TableRequest, splitter: Splitter, strata: Array | None, originals: Indices | None
+) -> dict[str, Indices]:
+    table = columns.table
+    divide = partial(splitter.divide, len(table), list(request.sources), originals=originals)
     if request.group_by and request.order_by:
         raise bad_setting(("data", "order_by"), "give group_by or order_by, not both.")
     if request.group_by:
-        name = named_column(table, request.group_by, ("data", "group_by"))
-        groups = columns.read(name, "category", columns.signs(name))
-        return splitter.divide(len(table), brought, groups=_ranks(groups, table, "group_by"))
+        return divide(groups=_ranks(_groups(columns, request, request.group_by), table, "group_by"))
     if request.order_by:
         name = named_column(table, request.order_by, ("data", "order_by"))
-        order = columns.read(name, columns.infer(name))
-        return splitter.divide(len(table), brought, order=_ranks(order, table, "order_by"))
-    return splitter.divide(len(table), brought, strata=strata)
+        return divide(order=_ranks(columns.read(name, columns.infer(name)), table, "order_by"))
+    return divide(strata=strata)
+
+
+def _groups(columns: Columns, request: TableRequest, name: str) -> pl.Series:
+    name = named_column(columns.table, name, ("data", "group_by"))
+    groups = columns.read(name, "category", columns.signs(name))
+    return renamed(groups, other_cases(groups)) if folds_case(groups, columns, request) else groups
 
 
 def _ranks(values: pl.Series, table: RawTable, setting: str) -> Array:
@@ -184,20 +251,3 @@ def _ranks(values: pl.Series, table: RawTable, setting: str) -> Array:
         place = table.place(values.is_null().arg_true()[0])
         raise DataError(f"{place}: the column {values.name!r} is empty, but {setting} needs it in every row.")
     return (values.cast(pl.String) if values.dtype == pl.Enum else values).rank("dense").to_numpy()
-
-
-def _run_checks(
-    preprocessor: TablePreprocessor, whole: Examples, splits: dict[str, Examples], is_random: bool, options: ReadOptions
-) -> TablePreprocessor:
-    """Warn of what would make the scores mislead. Return the preprocessor with the time column, if one was found."""
-    features, labels = preprocessor.encoder.features, preprocessor.labels
-    is_class = labels.task in ("classification", "multilabel")
-    warn_of_leaks(preprocessor.kinds, *splits["train"], labels.names, is_class, options.report)
-    warn_of_overlap(splits, options.report)
-    time = find_time_column(features, *whole, is_class) if is_random else None
-    if time:
-        options.report.warn(
-            f"The rows are a time series by {quote(time)}. Split at random, the model is scored on times that it has "
-            f"seen around, and looks better than it is. data.order_by={time} holds out the latest rows."
-        )
-    return replace(preprocessor, time_column=time)

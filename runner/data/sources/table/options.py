@@ -44,6 +44,10 @@ class ReadOptions:
     def limits(self) -> Limits:
         return self.dialect.limits or self.trained.limits or Limits()
 
+    @property
+    def is_training_file(self) -> bool:
+        return self.trained.header is None
+
     def missing_marks(self) -> dict[str | None, list[str]]:
         """Return the user's marks of a missing cell by column, with those for every column under None."""
         marks: dict[str | None, list[str]] = {}

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import polars as pl
 
-from runner.aliases import Array, JsonObject, Note
+from runner.aliases import Array, JsonObject, Note, Tensor
 from runner.config.checking import Checker
 from runner.config.compose import compose
 from runner.data.frames import as_frame
@@ -15,8 +15,8 @@ from runner.data.preprocessor import Arrays, NewData, Preprocessor, ReadRequest,
 from runner.data.raw import Column, Origin
 from runner.data.sources.table.cells.columns import Columns
 from runner.data.sources.table.checks.drift import Drift
-from runner.data.sources.table.examples import ROWS, as_exported, made_up, made_up_text
-from runner.data.sources.table.features import Encoder
+from runner.data.sources.table.examples import ROWS, as_exported, as_read, made_up, made_up_text
+from runner.data.sources.table.features import Encoder, Feature
 from runner.data.sources.table.files.raw_table import RawTable, as_text
 from runner.data.sources.table.files.reader import Source, read_blocks, read_table
 from runner.data.sources.table.labels import Labels, target_array
@@ -29,6 +29,9 @@ from runner.data.spec import DataSpec, no_progress, with_texts
 from runner.data.splits import Indices
 from runner.errors import DataError, UsageError, closest, suggest
 from runner.plugins.signatures import read_signature
+
+if TYPE_CHECKING:
+    from runner.data.sources.table.layers import ExportedColumns
 
 
 @dataclass(frozen=True)
@@ -45,14 +48,14 @@ class TablePreprocessor(Preprocessor[pl.DataFrame]):
     left_out: dict[str, str]
     rules: Rules = FORMAT_1_RULES  # a run of that format stores none
     conventions: Conventions = field(default_factory=Conventions)
-    time_column: str | None = None  # that of a time series which was split at random
+    time_column: str | None = None  # by which the rows were found to be a time series
     group_by: str | None = None
     texts: list[TextFeature] = field(default_factory=list)  # in the order of `DataSpec.text_inputs`
 
     @property
     def kinds(self) -> dict[str, Kind]:
-        """The kind of each input column."""
-        kinds = {each.column: each.kind for each in self.encoder.features}
+        """The kind of each of the file's columns that is an input."""
+        kinds = {each.column: each.kind for each in self.encoder.features if not each.currency_of}
         return kinds | {each.column: "text" for each in self.texts}
 
     def fit(self, x: pl.DataFrame) -> Self:
@@ -105,28 +108,39 @@ class TablePreprocessor(Preprocessor[pl.DataFrame]):
             yield NewData(x, y, kept_columns(columns.table, request.keep), report.notes, report.warnings, origin)
 
     def export(self, spec: DataSpec) -> tuple[Tensors, Tensors]:
-        from runner.data.sources.table.layers import encoding_layers
-
-        return encoding_layers(self.encoder, self.texts, self.options(Dialect()))
+        return self._exported().layers()
 
     def serving_inputs(self, spec: DataSpec) -> ServingInputs:
-        """Take dates as text, and tidy categories as the reader does."""
-        from runner.data.sources.table.layers import serving_inputs
-
-        return serving_inputs(self.encoder, self.texts, self.options(Dialect()))
+        return self._exported().served()
 
     def export_examples(self) -> tuple[pl.DataFrame, Arrays]:
-        columns = [made_up(feature, ROWS, index) for index, feature in enumerate(self.encoder.features)]
-        x = pl.DataFrame([*columns, *(made_up_text(text, ROWS) for text in self.texts)])
-        return x, {name: as_exported(x[column]) for name, column in self.column_names().items()}
+        features = self.encoder.features
+        cells = pl.DataFrame(
+            [*(made_up(each, ROWS, index) for index, each in enumerate(features)), *map(made_up_text, self.texts)]
+        )
+        exported = {name: as_exported(cells[column], self.conventions) for name, column in self.column_names().items()}
+        return as_read(cells, features, self.options(Dialect())), exported
 
     def column_names(self) -> Mapping[str, str]:
-        from runner.data.sources.table.layers import input_features
+        return {name: feature.column for name, feature in self._exported().features.items()}
 
-        return {name: feature.column for name, feature in input_features(self.encoder, self.texts).items()}
+    def _exported(self) -> "ExportedColumns":
+        from keras import ops
+
+        from runner.data.sources.table.layers import ExportedColumns, by_input_name
+
+        def encode(arrays: dict[str, Tensor]) -> Tensors:
+            blocks = [ops.cast(block, "float32") for block in self.encoder.apply(arrays, ops)]
+            return with_texts(ops.concatenate(blocks, axis=-1) if blocks else None, [arrays[name] for name in texts])
+
+        texts = {each.column: each for each in self.texts}
+        features = by_input_name([*self.encoder.features, *(Feature(name, "text") for name in texts)])
+        return ExportedColumns(features, self.options(Dialect()), encode, texts=texts)
 
     def input_columns(self, x: pl.DataFrame) -> Mapping[str, Column]:
-        return {name: as_column(x[name], kind) for name, kind in self.kinds.items()}
+        kinds = {each.column: each.kind for each in self.encoder.features} | self.kinds
+        x = x.with_columns(each.merged(x[each.column]) for each in self.encoder.features if each.folds_case)
+        return {name: as_column(x[name], kind) for name, kind in kinds.items()}
 
     def permute(self, x: pl.DataFrame, column: str, order: Indices) -> pl.DataFrame:
         return x.with_columns(x[column].gather(order))
@@ -157,9 +171,13 @@ class TablePreprocessor(Preprocessor[pl.DataFrame]):
         """Return the input columns, typed, under the names that they had in training."""
         signs, find = {each.column: each.signs for each in self.encoder.features}, columns.table.find
         self.require(columns.table, list(self.kinds))
-        return pl.DataFrame(
-            {name: columns.read(find(name) or name, kind, signs.get(name, ())) for name, kind in self.kinds.items()}
-        )
+        x = {name: columns.read(find(name) or name, kind, signs.get(name, ())) for name, kind in self.kinds.items()}
+        amounts = {each.column: each.currency_of for each in self.encoder.features if each.currency_of}
+        for name in x.keys() - amounts.values():
+            if len(found := columns.currencies_of(name)) > 1:  # in a series, whose training period had only one
+                cause = f"{columns.table.path}: {name!r} is in {found[0]} in the training rows, and then in {found[1]}"
+                raise DataError(f"{cause}. Convert it to one currency.")
+        return pl.DataFrame(x | {name: columns.read_currency(x[column]) for name, column in amounts.items()})
 
     def require(self, table: RawTable, names: list[str]) -> None:
         """Refuse a table that lacks one of these columns."""

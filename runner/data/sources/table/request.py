@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from runner.data.sources.table.files.raw_table import RawTable
 from runner.data.sources.table.files.reader import Source
@@ -19,9 +20,14 @@ class TableRequest:
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     label_map: Mapping[str, str] = field(default_factory=dict)
     group_by: str | None = None
-    order_by: str | None = None
+    order_by: str | Literal[False] | None = None  # False: at random, even if the rows are a time series
     dialect: Dialect = field(default_factory=Dialect)
     category_map: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    case_sensitive: Sequence[str] = ()
+
+    def is_case_sensitive(self, table: RawTable, column: str) -> bool:
+        """Whether `case_sensitive` names this one of the table's columns."""
+        return column in map(table.find, self.case_sensitive)
 
 
 def named_column(table: RawTable, name: str, setting: KeyPath) -> str:

@@ -42,6 +42,22 @@ class Selection:
     values: dict[str, pl.Series] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)  # with the reason
 
+    def add_currency(self, columns: Columns, amounts: pl.Series) -> None:
+        """Make an input of the currency in which each of a column's amounts is written."""
+        name = f"{amounts.name}_currency"
+        while columns.table.find(name):
+            name += "_of_amount"
+        self.features.append(Feature(name, "category", folds_case=True, currency_of=amounts.name))
+        self.values[name] = columns.read_currency(amounts)
+
+    def without(self, reasons: Mapping[str, str]) -> "Selection":
+        """Return the selection with these of the file's columns left out."""
+        features = [each for each in self.features if (each.currency_of or each.column) not in reasons]
+        texts = [each for each in self.texts if each.column not in reasons]
+        kept = {each.column for each in features} | {each.column for each in texts}
+        values = {name: each for name, each in self.values.items() if name in kept}
+        return Selection(features, texts, values, self.left_out | dict(reasons))
+
     def summary(self) -> list[str]:
         """Return a line for each kind of column, and one for those that are left out."""
         lists = {title: [each.column for each in self.features if each.kind == kind] for kind, title in _TITLES.items()}
@@ -70,12 +86,13 @@ def select_columns(
         kind = declared.get(name) or columns.infer(name)
         signs = columns.signs(name) if kind == "category" else ()
         values = columns.read(name, kind, signs)
-        values = without_na(values) if kind == "category" else values
+        values = without_na(values, columns.options.rules.folds_case) if kind == "category" else values
         if kind == "text" or (finds_text and name not in declared and kind == "category" and is_free_text(values)):
             selection.texts.append(TextFeature(name))
             selection.values[name] = values if kind == "text" else columns.read(name, "text")
             continue
-        identity = _identity(columns, name, kind, values)
+        has_currencies = kind == "number" and len(columns.currencies_of(name)) > 1
+        identity = None if has_currencies else _identity(columns, name, kind, values)
         if identity and name in declared:
             report.warn(f"The input {quote(name)} looks {identity}. If it is one, move it to data.ignore.")
         elif identity:
@@ -86,7 +103,9 @@ def select_columns(
             continue
         selection.features.append(Feature(name, kind, signs=signs))
         selection.values[name] = values
-        if name not in declared:
+        if has_currencies:
+            selection.add_currency(columns, values)
+        elif name not in declared:
             _note_doubts(columns, name, kind, values)
     return selection
 

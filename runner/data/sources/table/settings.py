@@ -1,6 +1,6 @@
 """The settings that say how a table is read. They are stored in the run, so their fields keep their names."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, with_config
@@ -83,6 +83,11 @@ class Rules:
     truth_values: bool = True  # True, yes and 1 are one category
     signs_as_categories: bool = True  # `-` beside `+` is a category, and not a missing cell
     strict_layout: bool = True  # second headers, headerless text and saved indices are noticed; `#3` is no comment
+    folds_case: bool = True  # Gold and gold are one category, class or group, and one word in every script
+    reads_zones: bool = True  # else a time's offset from UTC is dropped
+    reads_currencies: bool = True  # else an amount's currency is dropped
+    orders_series: bool = True  # a table that is a time series is split by time, and not at random
+    mends_utf_8: bool = True  # else one stray byte makes the whole file Windows-1252
     default_encoding: str | None = None  # of a file that fits no known encoding; None refuses it
 
 
@@ -94,8 +99,21 @@ FORMAT_1_RULES = Rules(
     truth_values=False,
     signs_as_categories=False,
     strict_layout=False,
+    folds_case=False,
+    reads_zones=False,
+    reads_currencies=False,
+    orders_series=False,
+    mends_utf_8=False,
     default_encoding="Windows-1252",
 )
+
+
+@dataclass(frozen=True)
+class Clock:
+    """The zone that a column's times are converted to, which is the commonest one in the training file."""
+
+    offset: float  # from UTC, in seconds
+    is_only_one: bool  # but for summer time, so that a time without a zone is in this one
 
 
 @dataclass(frozen=True)
@@ -105,3 +123,5 @@ class Conventions:
     first_years: tuple[tuple[str, int], ...] = ()  # by column, the start of the century of its two-digit years
     dotted_day_first: bool = True  # 03.04.2024 is in April
     skipped_rows: tuple[str, ...] = ()  # digests of the rows that `skip_rows` skipped
+    clocks: dict[str, Clock] = field(default_factory=dict)  # of the columns whose times have a zone, by their keys
+    currencies: dict[str, list[str | None]] = field(default_factory=dict)  # likewise. None: an amount without one

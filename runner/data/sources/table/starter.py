@@ -43,7 +43,7 @@ def starter_lines(table: TablePreprocessor, given: JsonObject) -> list[str]:
     lines = column_lines(table, table.kinds, "number, category, date or text", given)
     if table.time_column:
         lines.append(f"order_by: {dump_inline(table.time_column)}  # a time series: the latest rows are held out")
-    elif not given.get("group_by") and not given.get("order_by"):
+    elif not given.get("group_by") and given.get("order_by") is None:
         lines.append("# For splits that don't leak, add group_by: COLUMN or order_by: COLUMN.")
     return lines
 

@@ -1,4 +1,4 @@
-"""Columns of free text. A model gets them as they are, and their vocabularies tell it which terms to count."""
+"""Columns of free text. A model that counts terms gets them folded, with vocabularies; any other, as they are."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from runner.aliases import Array
+from runner.data.sources.table.cells.spelling import Spelling
 
 Unit = Literal["word", "character"]
 
@@ -73,16 +74,23 @@ class TextFeature:
     column: str
     vocabularies: tuple[Vocabulary, ...] = ()
     missing: float = 0.0  # the share of the rows
+    counts_terms: bool = True  # else the model has its own tokenizer, and no word of the texts need be stored
+    folds_case: bool = False  # in every script. The model's own layers do it only for A to Z
 
     def fit(self, values: pl.Series) -> TextFeature:
         """Return this feature fitted to the training split's texts."""
-        fitted = (each.fit(values) for each in (Vocabulary("word", 2), Vocabulary("character", _longest_run(values))))
-        vocabularies = tuple(each for each in fitted if each.terms)
+        empty = (Vocabulary("word", 2), Vocabulary("character", _longest_run(values))) if self.counts_terms else ()
+        folded = self.folded(values)
+        vocabularies = tuple(fitted for each in empty if (fitted := each.fit(folded)).terms)
         return replace(self, vocabularies=vocabularies, missing=values.null_count() / len(values))
+
+    def folded(self, values: pl.Series) -> pl.Series:
+        """Return the texts in the form in which their terms are counted."""
+        return Spelling().fold_all(values) if self.folds_case else values
 
     def to_array(self, values: pl.Series) -> Array:
         """Return the texts, empty where missing. In NumPy's older type, each would take the room of the longest."""
-        return values.fill_null("").to_numpy().astype(np.dtypes.StringDType())
+        return self.folded(values).fill_null("").to_numpy().astype(np.dtypes.StringDType())
 
 
 def sample_texts(values: pl.Series, characters: int) -> list[str]:

@@ -102,10 +102,6 @@ def test_a_bare_number_among_percentages_is_one_too_with_a_warning():
     assert "without a % sign" in report.warnings[0]
 
 
-def test_two_currencies_in_a_column_get_a_warning():
-    assert "amounts in EUR and in USD" in read_column("a,b\n1 EUR,x\n2 USD,x\n", "a")[1].warnings[0]
-
-
 def test_infinite_cells_are_missing_with_a_count():
     data = load(numbered("ratio,y", lambda i: f"{'inf' if i % 20 == 3 else i % 7 / 3},{i % 2}"))
     assert data.source.warnings == ["table: 3 cells are infinite in 'ratio', and read as missing."]

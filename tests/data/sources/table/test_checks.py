@@ -53,8 +53,23 @@ def test_a_column_that_gives_the_target_away_is_named(target, leak):
 
 def test_columns_that_add_up_to_the_target_are_named():
     frame = ordinary().with_columns(part=pl.col("b") * 3, rest=pl.col("value") - pl.col("b") * 3).drop("b")
-    [warning] = warnings(frame, "value")
-    assert "'part' and 'rest' give 'value' away" in warning
+    for warning, name in zip(warnings(frame, "value"), ("part", "rest"), strict=True):
+        assert f"'{name}' gives 'value' away: that is a weighted sum of 'part' and 'rest'" in warning
+
+
+@pytest.mark.parametrize(
+    ("columns", "settings", "kept"),
+    [
+        (["a", "value"], [], ["a"]),
+        (["a", "value"], ["data.columns.value=number"], ["a", "value"]),
+        (["value"], [], ["value"]),
+    ],
+)
+def test_init_leaves_out_a_leak_unless_it_is_asked_for_or_alone(columns, settings, kept):
+    result = cli("init", save("t.csv", ordinary().select(*columns, "y").write_csv()), "--target", "y", *settings)
+    data = yaml.safe_load(Path("config.yaml").read_text())["data"]
+    assert list(data["columns"]) == list(prepare(**data).source.preprocessor.kinds) == kept
+    assert ("keep it with data.columns.value=number" in result.stderr) == ("value" not in kept)
 
 
 @pytest.mark.parametrize("name", ["", "Unnamed: 0", "__index_level_0__", "RowNumber", "row_no", "S.No", "PassengerId"])
@@ -74,39 +89,24 @@ def test_an_id_that_stays_an_input_gets_a_warning_and_an_ignored_one_none():
     assert "The input 'n' grows with every row" in warnings(ordinary().with_columns(n=pl.int_range(ROWS) * 3))[0]
 
 
-def test_rows_in_both_training_and_test_data_are_counted():
-    frame = ordinary().drop("value")
-    pl.concat([ordinary(1).drop("value").head(80), frame.head(20)]).write_csv("test.csv")
-    [warning] = warnings(frame, test_path="test.csv", validation_fraction=0)
-    assert warning.startswith("20 of the 100 test rows are also in the training data")
-    assert "test rows are also in the training data" in warnings(pl.concat([frame, frame.head(60)]))[0]
-
-
-def test_equal_rows_are_no_surprise_where_columns_have_few_values():
-    assert warnings(ordinary().select("kind", pl.col("a").round(), "y")) == []
-
-
-def test_classes_that_differ_only_in_case_point_to_label_map():
-    frame = ordinary().with_columns(y=pl.Series(["Keep", "keep", "drop", "keep"] * 75))
-    assert 'set data.label_map to {"Keep": "keep"}' in warnings(frame)[0]
-
-
 def series():
     days = [date(2020, 1, 1) + timedelta(day) for day in range(ROWS)]
     return ordinary().with_columns(day=pl.Series(days), value=pl.col("b").cum_sum()).drop("y")
 
 
-def test_a_time_series_is_noticed_in_any_order_unless_it_is_split_by_time():
+def test_a_time_series_in_any_order_is_split_by_time_unless_the_config_says_otherwise():
+    def last_training_day(frame, **settings):
+        return frame["day"].gather(load(frame, "value", **settings).source.row_labels.labels - 1).max()
+
     for frame in (series(), series().reverse(), series().sample(fraction=1, shuffle=True, seed=0)):
-        [warning] = warnings(frame, "value")
-        assert "a time series by 'day'" in warning
-    assert warnings(series(), "value", order_by="day") == []
+        assert last_training_day(frame) == series()["day"][209]
+    assert last_training_day(series(), order_by=False) > series()["day"][290]
 
 
 def test_init_writes_order_by_and_a_telling_name():
     Path("house prices/data").mkdir(parents=True)
     result = cli("init", save("house prices/data/train.csv", series().write_csv()), "--target", "value")
-    assert "warning: The rows are a time series" in result.stderr
+    assert "The rows are a time series" in result.stderr
     config = yaml.safe_load(Path("config.yaml").read_text())
     assert (config["name"], config["data"]["order_by"]) == ("house-prices-value", "day")
     assert "warning" not in cli("train", "config.yaml", "--dry-run").stderr

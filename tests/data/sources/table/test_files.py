@@ -106,10 +106,9 @@ def test_a_folder_of_parquet_parts_is_one_table_with_the_columns_in_its_names():
 TOWNS = numbered("town,y", lambda i: f"{['Köln', 'Nîmes'][i % 2]},{i % 3}")
 
 
-def test_a_stray_byte_in_utf_8_is_shown_and_the_encoding_can_be_set():
+def test_a_stray_byte_in_utf_8_costs_only_its_own_character():
     content = TOWNS.encode() + b"Caf\xe9,1\n"
-    assert read_column(content, "town")[1].notes == ["table is read as Windows-1252; data.encoding chooses another."]
-    towns, report = read_column(content, "town", encoding="utf-8")
+    towns, report = read_column(content, "town")
     assert (towns[0], towns[-1]) == ("Köln", "Caf\ufffd")
     assert "table:62: the byte 0xE9" in report.warnings[0]
 

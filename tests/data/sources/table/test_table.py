@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 import runner
-from tests.helpers import assert_resumes_exactly, cli, prepare, resume, train, write
+from tests.helpers import assert_resumes_exactly, cli, prepare, resume, train
 from tests.tables import VARIANTS, as_csv, load, numbered, sales, save
 
 ROWS = sales()
@@ -182,23 +182,16 @@ def test_a_changed_table_is_named_and_a_moved_one_accepted():
     assert resume(run, "data.path=moved.csv").status == "completed"
 
 
-def test_categories_that_differ_only_in_case_stay_apart_with_a_note():
-    write("t.csv", "colour,y\n" + "".join(f"{['red', 'Red', 'blue'][i % 3]},{i % 2}\n" for i in range(30)))
-    data = prepare(name="table", path="t.csv", target="y")
-    assert data.spec.input_shape == (3,)
-    assert any("'red' and 'Red' count as two categories" in note for note in data.notes)
-
-
 def test_category_map_makes_one_category_of_several_spellings():
     def towns(other):
         return numbered("town,y", lambda i: f"{['Bern', 'Oslo', 'Bern', other][i % 4]},{i % 7 % 2}")
 
-    assert 'set data.category_map to {"town": {"bern": "Bern"}}' in " ".join(load(towns("bern")).notes)
-    merged = load(towns("bern"), category_map={"Town": {"bern": "Bern"}})
+    assert 'set data.category_map to {"town": {"Bern.": "Bern"}}' in " ".join(load(towns("Bern.")).notes)
+    merged = load(towns("Bern."), category_map={"Town": {"Bern.": "Bern"}})
     assert "category_map" not in " ".join(merged.notes)
     np.testing.assert_equal(merged.splits["train"].arrays, load(towns("Bern")).splits["train"].arrays)
     with pytest.raises(runner.ConfigError, match=r"data\.category_map\.y: 'y' is not an input of categories"):
-        load(towns("bern"), category_map={"y": {"0": "1"}})
+        load(towns("Bern."), category_map={"y": {"0": "1"}})
 
 
 @pytest.mark.filterwarnings("error")

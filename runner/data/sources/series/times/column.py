@@ -12,9 +12,10 @@ from runner.data.sources.table.cells.dates import DAY, read_dates
 from runner.data.sources.table.cells.marks import without_marks
 from runner.data.sources.table.cells.notation import text_cells
 from runner.data.sources.table.cells.text import by_distinct
-from runner.data.sources.table.files.raw_table import as_text
+from runner.data.sources.table.files.raw_table import as_text, column_key
 from runner.data.sources.table.options import quote
 from runner.data.sources.table.settings import Rules
+from runner.data.splits import Indices
 from runner.errors import DataError
 
 _YEAR = r"((?:1[6-9]|2[01])\d\d)"
@@ -50,14 +51,27 @@ class TimeColumn:
         is_date = numbers.is_between(16_000_101, 22_000_000).all() or numbers.is_between(1e8, 1e10).all()
         return cls(name, "date" if is_date else "number")
 
-    def read(self, columns: Columns) -> Array:
-        """Return each row's time, as seconds since 1970 or as the number that it is."""
+    def read(self, columns: Columns, series: Indices) -> Array:
+        """Return each row's time, as seconds since 1970 or as the number that it is.
+
+        A calendar follows the local clock, so times count as written, unless that would mix up a series' order.
+        """
         name = columns.table.find(self.name) or self.name
-        times = (_with_periods_as_days(columns, name) if self.kind == "date" else columns).read(name, self.kind)
+        columns = _with_periods_as_days(columns, name) if self.kind == "date" else columns
+        options = replace(columns.options, rules=replace(columns.options.rules, reads_zones=False))
+        times = replace(columns, options=options).read(name, self.kind)
         if times.has_nulls():
             place = columns.table.place(times.is_null().arg_true()[0])
             raise DataError(f"{place}: the column {quote(name)} is empty, but every row needs a time.")
-        return times.to_numpy()
+        if self.kind == "number" or not columns.options.rules.reads_zones:
+            return times.to_numpy()
+        offsets = columns.utc_offsets(columns.table.cells[name], times).to_numpy()
+        if not _changes_zones(times.to_numpy() - offsets, offsets, series):
+            return times.to_numpy()
+        if not columns.options.is_training_file and column_key(name) not in columns.clocks:
+            cause = f"{columns.table.path}: the times in {quote(name)} change between offsets from UTC"
+            raise DataError(f"{cause}, unlike in training. Write them in the zone of the training file.")
+        return columns.read(name, "date").to_numpy()
 
     def parse(self, text: str) -> float | None:
         """Return a time that a setting gives, or None if it is none or could be read in two ways."""
@@ -84,6 +98,16 @@ class TimeColumn:
     def show(self, time: float) -> str:
         """Return one time for a message."""
         return str(self.written(np.array([time], float))[0])
+
+
+def _changes_zones(instants: Array, offsets: Array, series: Indices) -> bool:
+    """Whether a series' offset from UTC changes by more, or more often, than summer time explains."""
+    rows = np.flatnonzero(~np.isnan(offsets))
+    rows = rows[np.lexsort((instants[rows], series[rows]))]
+    steps = np.diff(offsets[rows]) * (np.diff(series[rows]) == 0)
+    changes = rows[1:][steps != 0]
+    is_soon = (np.diff(instants[changes]) < 20 * DAY) & (np.diff(series[changes]) == 0)
+    return bool((np.abs(steps) > 3600).any() or is_soon.any())
 
 
 def _first_days(text: pl.Series) -> pl.Series:

@@ -70,8 +70,8 @@ class Timeline:
 def read_timeline(columns: Columns, roles: Roles, frequency: Frequency | None) -> Timeline:
     """Sort a table's rows onto even steps, and refuse those that don't fit. `frequency` is that of a trained run."""
     table, time = columns.table, roles.time
-    times = time.read(columns)
     ids, series = _read_ids(columns, roles.ids)
+    times = time.read(columns, series)
     rows = np.lexsort((times, series))
     rows = without_repeats(columns, roles, rows, (np.diff(series[rows]) == 0) & (np.diff(times[rows]) == 0), times)
     times, series = times[rows], series[rows]

@@ -1,12 +1,13 @@
 """Categories: which spellings are one, and which mean that the cell is missing."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 
 import polars as pl
 
+from runner.data.sources.table.cells.spelling import WITH_ZEROS, Spelling
 from runner.data.sources.table.cells.text import MISSING, as_enum, by_distinct, tidy
-from runner.data.sources.table.files.raw_table import column_key
 
 
 def in_any_case(words: Iterable[str]) -> list[str]:
@@ -36,7 +37,7 @@ def _read_many(text: pl.Series, signs: Collection[str]) -> pl.Series:
     def read(spellings: pl.Series) -> pl.Series:
         tidied = tidy(spellings)
         present = tidied.set(tidied.str.to_lowercase().is_in(marks).fill_null(False), None)
-        return as_enum(present.str.replace(r"^(-?[0-9]+)\.0+$", "${1}"))  # a spreadsheet may have made 1.0 of 1
+        return as_enum(present.str.replace(WITH_ZEROS, "${1}"))
 
     return by_distinct(text, read)
 
@@ -44,6 +45,15 @@ def _read_many(text: pl.Series, signs: Collection[str]) -> pl.Series:
 def renamed(values: pl.Series, names: Mapping[str, str | None]) -> pl.Series:
     """Return categories with some of them under other names, or missing."""
     return by_distinct(values, lambda each: as_enum(each.replace(dict(names)))) if names else values
+
+
+def respelled(values: pl.Series, names: Mapping[str, str], folds_case: bool) -> pl.Series:
+    """As `renamed`, but under `folds_case` a name is found in capitals too."""
+    if not names or not folds_case:
+        return renamed(values, names)
+    spelling = Spelling()
+    by_key = {spelling.fold(name): usual for name, usual in names.items()}
+    return by_distinct(values, lambda each: as_enum(spelling.fold_all(each).replace_strict(by_key, default=each)))
 
 
 def distinct(values: pl.Series) -> pl.Series:
@@ -60,18 +70,36 @@ def meaningful_signs(text: pl.Series) -> tuple[str, ...]:
     return _SIGNS[:2] if others.is_in(["+", "++"]).any() else ()
 
 
-def without_na(values: pl.Series) -> pl.Series:
-    """Take "NA" for missing, unless it stands among other two-letter codes."""
+def without_na(values: pl.Series, folds_case: bool) -> pl.Series:
+    """Take "NA" for missing, unless it stands among other two-letter codes, or is one with "Na"."""
     found = distinct(values)
-    is_missing = "NA" in found and found.str.contains(r"^[A-Z]{2}$").sum() == 1
+    is_missing = "NA" in found and found.str.contains("^([A-Z]{2}|(?i:na))$" if folds_case else "^[A-Z]{2}$").sum() == 1
     return renamed(values, {"NA": None}) if is_missing else values
 
 
-def look_alikes(categories: list[str]) -> tuple[str, str] | None:
-    """Return two categories that differ only in case, spacing or a final point. `M` and `m` may still be two."""
-    first: dict[str, str] = {}
+def other_cases(values: pl.Series) -> dict[str, str]:
+    """Map each category that differs only in case from a commoner one to that."""
+    found = distinct(values)
+    keys = Spelling().fold_all(found)
+    if keys.is_unique().all():
+        return {}
+    rows = values.drop_nulls().to_physical().unique_counts()
+    ranked = pl.DataFrame({"name": found, "key": keys, "rows": rows}).sort("rows", descending=True, maintain_order=True)
+    pairs = ranked.select("name", usual=pl.first("name").over("key"))
+    return dict(pairs.filter(pl.col("name") != pl.col("usual")).iter_rows())
+
+
+def differ_only_in_case(values: pl.Series) -> bool:
+    """Whether case is all that tells the categories apart, as with the genotypes AA, Aa and aa."""
+    found = distinct(values)
+    return 1 < len(found) <= _MOST_COMPARED and Spelling().fold_all(found).n_unique() == 1
+
+
+def look_alikes(categories: list[str], folds_case: bool) -> tuple[str, str] | None:
+    """Return two categories that differ only in spacing or a final point, and so may be one."""
+    first, fold = dict[str, str](), Spelling(folds_case).fold
     for category in categories[:_MOST_COMPARED]:
-        key = column_key(category).rstrip(".") + "-" * category.endswith("-")  # the grade A- is not A
+        key = re.sub(r"[\s_-]+(?=.)", "", fold(category)).rstrip(".")  # the grade A- is not A
         if any(map(str.isalpha, category)) and first.setdefault(key, category) != category:
             return first[key], category
     return None

@@ -8,27 +8,30 @@ import numpy as np
 import polars as pl
 
 from runner.data.sources.table.cells.categories import meaningful_signs, read_categories
+from runner.data.sources.table.cells.currencies import read_currencies
 from runner.data.sources.table.cells.dates import choose_first_year, dates_from_numbers
 from runner.data.sources.table.cells.marks import numeric_marks, without_marks
 from runner.data.sources.table.cells.notation import Notation, Parsed, text_cells
 from runner.data.sources.table.cells.numbers import (
     CLOCK,
-    CURRENCY,
     DIGIT,
     has_percent_sign,
     is_plain,
     read_other_spellings,
 )
 from runner.data.sources.table.cells.prose import read_text
-from runner.data.sources.table.cells.text import by_distinct, is_missing_value, sample, tidy
+from runner.data.sources.table.cells.text import as_enum, by_distinct, is_missing_value, sample, tidy
 from runner.data.sources.table.cells.typed import typed_floats
+from runner.data.sources.table.cells.zones import read_zones, typed_offsets, utc_offsets, written_offset
 from runner.data.sources.table.files.raw_table import MIXED, RawTable, as_text, column_key
 from runner.data.sources.table.options import ReadOptions, quote
-from runner.data.sources.table.settings import Kind
+from runner.data.sources.table.settings import Clock, Kind
 from runner.errors import DataError
 
 _FEW_WORDS = 5
 _FEW_TIMES = 20
+_SUMMER_TIME = 3600
+_BEYOND_A_NUMBER = r"[^-+0-9.,eE%() ]"
 _GLANCE = 100  # cells: if none is of a kind, the column isn't
 _PARSED: tuple[Parsed, ...] = ("number", "date")
 
@@ -41,11 +44,14 @@ class Columns:
     options: ReadOptions
     notation: Notation
     first_years: dict[str, int] = field(default_factory=dict)  # of the columns with two-digit years, by their keys
+    clocks: dict[str, Clock] = field(default_factory=dict)  # as in `Conventions`
+    currencies: dict[str, list[str | None]] = field(default_factory=dict)
     infinite: dict[tuple[str, int], int] = field(default_factory=dict)  # cells, by column and block
 
     @classmethod
     def of(cls, table: RawTable, options: ReadOptions) -> "Columns":
-        return cls(table, options, Notation(options), dict(options.conventions.first_years))
+        known = options.conventions
+        return cls(table, options, Notation(options), dict(known.first_years), dict(known.clocks), {**known.currencies})
 
     def on(self, table: RawTable) -> "Columns":
         """Return the columns of other rows of the same file."""
@@ -102,7 +108,33 @@ class Columns:
             self.infinite[name, self.table.lines[-1]] = int(values.is_infinite().sum())
         if kind == "number" and (numbers := numeric_marks(self.options.marks_of(name))):
             is_missing |= values.is_in(numbers)
-        return (values.set(is_missing, None) if is_missing.any() else values).alias(name)
+        values = (values.set(is_missing, None) if is_missing.any() else values).alias(name)
+        if kind == "date" and self.options.rules.reads_zones:
+            return self._on_one_clock(cells, values)
+        if kind == "number" and self.options.rules.reads_currencies:
+            self._check_currencies(values)
+        return values
+
+    def read_target(self, name: str) -> pl.Series:
+        """Return a column of numbers to predict. Amounts in several currencies have no common scale for an error."""
+        values = self.read(name, "number")
+        if len(found := self.currencies_of(name)) > 1:
+            currencies = self.read_currency(values)
+            row = (currencies.cast(pl.String) != currencies.drop_nulls()[0]).arg_true()[0]
+            cause = f"{self.table.place(row)}: the target {quote(name)} has amounts in {' and in '.join(found[:3])}"
+            raise DataError(f"{cause}. Convert them to one currency.")
+        return values
+
+    def currencies_of(self, name: str) -> list[str]:
+        """Return the currencies of a column that has been read as numbers."""
+        return list(filter(None, self.currencies.get(column_key(name), ())))
+
+    def read_currency(self, amounts: pl.Series) -> pl.Series:
+        """Return the currency of each of a column's `amounts`, as categories."""
+        text = text_cells(self.table.cells[amounts.name])
+        if text is None or not (text.str.contains(_BEYOND_A_NUMBER) & amounts.is_not_null()).any():
+            return pl.Series(amounts.name, dtype=pl.Enum([])).clear(len(amounts))
+        return as_enum(read_currencies(text).set(amounts.is_null(), None))
 
     def report_infinite(self) -> None:
         """Say how many cells of each column were infinite."""
@@ -143,15 +175,11 @@ class Columns:
         return self.first_years.get(key, 1950)
 
     def _on_one_scale(self, text: pl.Series, values: pl.Series) -> pl.Series:
-        """Warn of several currencies. Read 30 among percentages as 30%, but 0.3 as it is, with a warning."""
+        """Read 30 among percentages as 30%, but 0.3 as it is, with a warning."""
         few = sample(text)
         if is_plain(few) or not self.options.rules.percent_as_fraction:
             return values
         column = f"{self.table.path.name}: the column {quote(text.name)}"
-        currencies = few.filter(few.str.contains(r"\d")).str.extract(CURRENCY, 0).drop_nulls().str.to_uppercase()
-        if currencies.n_unique() > 1:
-            first, second = currencies.unique(maintain_order=True).head(2)
-            self.options.report.warn(f"{column} has amounts in {first} and in {second}, which are not converted.")
         if not has_percent_sign(few).any():
             return values
         has_sign, counts = has_percent_sign(text), (values.is_finite() & (values != 0)).fill_null(False)
@@ -163,17 +191,75 @@ class Columns:
         )
         return values.zip_with(has_sign, values / 100)
 
+    def _check_currencies(self, amounts: pl.Series) -> None:
+        """Note the training file's currencies, and refuse any other, of whose worth the run knows nothing."""
+        key, currencies = column_key(amounts.name), self.read_currency(amounts)
+        if not currencies.count() and len(self.currencies_of(amounts.name)) < 2:
+            return
+        found = currencies.filter(amounts.is_not_null()).unique(maintain_order=True).to_list()
+        if self.options.is_training_file:
+            self.currencies[key] = list(dict.fromkeys([*self.currencies.get(key, ()), *found]))
+            return
+        # Where training had bare numbers, they may be in any one currency.
+        known = self.currencies.setdefault(key, currencies.drop_nulls().head(1).to_list())
+        named = self.currencies_of(amounts.name)
+        for currency in found:
+            if currency not in known and (currency or len(named) > 1):
+                row = (currencies.cast(pl.String).eq_missing(currency) & amounts.is_not_null()).arg_true()[0]
+                cause = f"is in {currency}" if currency else "has no currency"
+                fix = f"the run reads this column in {' or '.join(named)}. Write it so, converted if need be"
+                raise DataError(f"{self._cell(amounts.name, row)} {cause}, but {fix}.")
+
+    def _on_one_clock(self, cells: pl.Series, times: pl.Series) -> pl.Series:
+        """Convert times to one zone. If those in training had none, nothing says which, and they stay as written."""
+        key = column_key(cells.name)
+        if key not in self.clocks and not self.options.is_training_file:
+            return times
+        offsets = self.utc_offsets(cells, times)
+        if key not in self.clocks:
+            if not offsets.count():
+                return times
+            known = offsets.drop_nulls()
+            self.clocks[key] = Clock(known.mode().sort()[0], bool(np.ptp(known.to_numpy()) <= _SUMMER_TIME))
+        clock, lacks_zone = self.clocks[key], offsets.is_null() & times.is_not_null()
+        if lacks_zone.any() and not clock.is_only_one:
+            cause = (
+                f"{self._cell(cells.name, lacks_zone.arg_true()[0])} has no zone, and the column's times have several"
+            )
+            raise DataError(f"{cause}. Write its offset from UTC after the time, as in {written_offset(clock.offset)}.")
+        return times + (clock.offset - offsets).fill_null(0)
+
+    def utc_offsets(self, cells: pl.Series, times: pl.Series) -> pl.Series:
+        """Return each time's offset from UTC, or null. A zone that isn't known will do only where it stands alone."""
+        if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
+            return typed_offsets(cells)
+        text = text_cells(cells)
+        zones = None if text is None else read_zones(text).set(times.is_null(), None)
+        if zones is None or not zones.count():
+            return times.clear(len(times))
+        offsets = utc_offsets(zones, times)
+        is_unknown = zones.is_not_null() & offsets.is_null()
+        if is_unknown.any() and (zones.drop_nulls().n_unique() > 1 or column_key(cells.name) in self.clocks):
+            cause = f"{self._cell(cells.name, is_unknown.arg_true()[0])} has a zone that is unknown or ambiguous"
+            raise DataError(f"{cause}. Write its offset from UTC instead, as in +05:30.")
+        return offsets
+
+    def _cell(self, name: str, row: int) -> str:
+        """Return a cell with its place, for a message."""
+        cell = as_text(self.table.cells[name].slice(row, 1)).str.strip_chars()[0]
+        return f"{self.table.place(row)}: {quote(cell)} in the column {quote(name)}"
+
     def _unreadable(self, cells: pl.Series, values: pl.Series, kind: Parsed) -> DataError:
         row, name = values.is_null().arg_true()[0], cells.name
         cell = as_text(cells.slice(row, 1)).str.strip_chars()
-        subject = f"{self.table.place(row)}: {quote(cell[0])} in the column {quote(name)}"
+        subject = self._cell(name, row)
         if text_cells(cells) is not None and not len(self.notation.words(cell, kind)):
             return DataError(f"{subject} is not written like the column's other {kind}s. Correct or empty the cell.")
         mark = quote(cell[0]) if len(cell[0]) < 30 else "..."
         fixes = [f"If it stands for a missing value, set data.missing=[{mark}]."]
         if row < 2 or cell[0] == name:  # a second header, or that of a file which was appended
             fixes.append(f"If the row holds no data, set data.skip_rows=[{self.table.lines[row]}].")
-        other = "" if self.options.trained.header is not None else f", or set data.columns.{name}=category"
+        other = f", or set data.columns.{name}=category" if self.options.is_training_file else ""
         return DataError(f"{subject} is not a {kind}. {' '.join(fixes)} Otherwise correct the cell{other}.")
 
 

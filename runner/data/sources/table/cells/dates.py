@@ -1,13 +1,11 @@
-"""Dates as people write them, as seconds since 1970.
-
-The time is taken as written, to the second, and a zone is dropped: the local hour is what tells a model something.
-"""
+"""Dates as people write them, as seconds since 1970 on the clock that they show. `zones` reads what follows that."""
 
 import re
 
 import polars as pl
 
 from runner.data.sources.table.cells.text import by_distinct, is_missing_value, tidy
+from runner.data.sources.table.cells.zones import ZONE_NAME
 from runner.data.sources.table.settings import Rules
 
 DAY = 86_400
@@ -30,8 +28,6 @@ _PARTS = ("year", "month", "day", "name", "first", "second", "mark")
 _TIME_START = r"[Tt\s,]+\d\d?:\d\d"
 _TIME = r"^(?:t|,? ?)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)? ?(?P<half>[ap])?\.?m?\.?"
 _OFFSET = r" ?(?:z|utc|gmt)?(?:[-+]\d\d(?::?\d\d)?)?$"
-# CET, AEST, MESZ, Europe/Paris, or one of those in brackets after an offset.
-_ZONE_NAME = r"(?: \(?(?:[a-z]{1,4}t|mes?z|msk|utc|wib|[a-z]+/[a-z_/-]+)\)?|\[[a-z_/-]+\])([-+]\d\d?(:?\d\d)?)?$"
 _EXCEL_DAY_OF_1970 = 25_569
 
 
@@ -145,7 +141,7 @@ def _midnights(days: pl.Series, day_first: bool, first_year: int, rules: Rules) 
 def _times_of_day(times: pl.Series, rules: Rules) -> pl.Series:
     times = _lower(times)
     if rules.more_notations:
-        times = times.str.replace(_ZONE_NAME, "")
+        times = times.str.replace(ZONE_NAME, "")
     hour, minute, second = (pl.col(part).cast(pl.Int32, strict=False) for part in ("hour", "minute", "second"))
     hour = pl.when(pl.col("half").is_null()).then(hour).otherwise(hour % 12 + 12 * (pl.col("half") == "p"))
     second = second.fill_null(0)

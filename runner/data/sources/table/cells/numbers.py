@@ -2,15 +2,10 @@
 
 import polars as pl
 
+from runner.data.sources.table.cells.currencies import CURRENCY
 from runner.data.sources.table.cells.text import by_distinct, is_missing_value, tidy
 from runner.data.sources.table.settings import Rules
 
-# A list, since any three capitals would make a number of a product code such as ABC 123.
-_CURRENCY_CODES = (
-    "USD|EUR|GBP|JPY|CNY|RMB|CHF|CAD|AUD|NZD|HKD|SGD|INR|KRW|TWD|THB|IDR|MYR|PHP|VND|PKR|BDT|SEK|NOK|DKK|ISK|PLN|CZK|"
-    "HUF|RON|BGN|RSD|RUB|UAH|KZT|TRY|ILS|AED|SAR|QAR|EGP|MAD|NGN|KES|GHS|ZAR|BRL|MXN|ARS|CLP|COP|PEN"
-)
-CURRENCY = rf"(?i:{_CURRENCY_CODES}|euros?)|(?:US|R|A|C|NZ|HK)\$|\p{{Sc}}|kr\.?|zł|Kč|Ft|Fr\.|Rs\.?"
 DIGIT = "[0-9\uff10-\uff19]"
 CLOCK = r"^(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?$"
 

@@ -1,1 +1,1 @@
-"""Signs that a score will mislead, or that new rows don't suit a model. Each gives warnings, never an error."""
+"""Finding what would make a score mislead, and new rows that don't suit a model."""

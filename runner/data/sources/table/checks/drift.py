@@ -87,7 +87,8 @@ class Drift:
 
 def _is_foreign(feature: TextFeature, texts: list[str]) -> bool:
     """Whether a vocabulary that knew much of the training texts knows far less of these."""
-    return any(each.known > 0.3 and each.known_in(texts) < each.known / 3 for each in feature.vocabularies)
+    folded = feature.folded(pl.Series(texts, dtype=pl.String)).to_list()
+    return any(each.known > 0.3 and each.known_in(folded) < each.known / 3 for each in feature.vocabularies)
 
 
 def _range(feature: Feature) -> tuple[float, float]:

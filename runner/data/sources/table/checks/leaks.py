@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 
 from runner.aliases import Array
-from runner.data.sources.table.options import Report, quote
+from runner.data.sources.table.options import quote
 from runner.data.sources.table.settings import Kind
+from runner.data.splits import Indices
 
 _MOST_ROWS = 5000
 _LEAST_ROWS = 30
@@ -16,29 +17,29 @@ _UNEXPLAINED_CLASSES = 0.03  # at most this share of what chance leaves unexplai
 _UNEXPLAINED_VALUES = 0.005
 _UNEXPLAINED_BY_A_SUM = 1e-6
 _MOST_SUMMED_COLUMNS = 200
-_FIX = "If that isn't known when you predict, the scores will mislead: list it in data.ignore."
 
 
-def warn_of_leaks(
-    kinds: Mapping[str, Kind], x: pl.DataFrame, y: Array, targets: list[str], is_class: bool, report: Report
-) -> None:
-    """Warn of each column that alone tells a target almost without error, and of columns that add up to one."""
-    if len(y) < _LEAST_ROWS:
-        return
-    rows = np.random.default_rng(0).choice(len(y), min(len(y), _MOST_ROWS), replace=False)  # also shuffles ties
-    x = x[rows]
+def find_leaks(
+    kinds: Mapping[str, Kind], x: pl.DataFrame, y: Array, targets: list[str], is_class: bool, rows: Indices
+) -> dict[str, str]:
+    """Return each column that alone tells a target almost without error, or adds up to one, with what it does.
+
+    `rows` are those to judge by. Copies must not be among them, since any column would tell one from another.
+    """
+    if len(rows) < _LEAST_ROWS:
+        return {}
+    rows = np.random.default_rng(0).choice(rows, min(len(rows), _MOST_ROWS), replace=False)  # also shuffles ties
+    x, leaks = x[rows], dict[str, str]()
     for target, values in zip(targets, y[rows].reshape(len(rows), -1).T, strict=True):
         # Ranks, so that a few huge values don't decide.
         scores = values if is_class else pl.Series(values).rank().to_numpy()
-        leaks = [name for name, kind in kinds.items() if _tells(x[name], kind, scores, is_class)]
-        for name in leaks:
-            report.warn(
-                f"The column {quote(name)} gives {quote(target)} away: it alone predicts almost every row. {_FIX}"
-            )
+        telling = (name for name, kind in kinds.items() if _tells(x[name], kind, scores, is_class))
+        leaks |= dict.fromkeys(telling, f"gives {quote(target)} away: it alone predicts almost every row")
         numbers = [x[name] for name, kind in kinds.items() if kind == "number" and name not in leaks]
         if not is_class and (terms := _terms_of_sum(numbers[:_MOST_SUMMED_COLUMNS], values)):
             names = " and ".join(map(quote, terms))
-            report.warn(f"The columns {names} give {quote(target)} away: it is a weighted sum of them. {_FIX}")
+            leaks |= dict.fromkeys(terms, f"gives {quote(target)} away: that is a weighted sum of {names}")
+    return leaks
 
 
 def _tells(column: pl.Series, kind: Kind, y: Array, is_class: bool) -> bool:

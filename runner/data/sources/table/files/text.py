@@ -120,12 +120,24 @@ def _choose_encoding(path: Path, options: ReadOptions) -> str | None:
         encoding = detect_encoding(_sample(content))
     if encoding == UTF_8:
         return None
+    if encoding in (None, WINDOWS_1252) and options.rules.mends_utf_8 and _is_mostly_utf_8(path):
+        return "utf-8"
     if encoding in (None, WINDOWS_1252):  # the content can't tell these from the encoding that a run was trained on
         encoding = options.trained.encoding or encoding or options.rules.default_encoding
     if encoding is None:
         raise DataError(f"{path} is not {FORMATS} in {KNOWN_ENCODINGS}. For another encoding, set data.encoding.")
     options.report.note(f"{path.name} is read as {encoding}; data.encoding chooses another.")
     return encoding
+
+
+def _is_mostly_utf_8(path: Path) -> bool:
+    """Whether more of its accents are valid UTF-8 than not. Another encoding would then garble more than it mends."""
+    decoder, valid, broken = codecs.getincrementaldecoder("utf-8")("replace"), 0, 0
+    with open_unpacked(path) as (content, _):
+        while text := decoder.decode(content.read(BLOCK_BYTES)):
+            broken += text.count("\ufffd")
+            valid += len(text) - len(text.encode("ascii", "ignore")) - text.count("\ufffd")
+    return valid > broken
 
 
 def _sample(content: IO[bytes]) -> bytes:
