@@ -108,7 +108,8 @@ def test_calibration_is_that_of_the_whole_model():
     skewed = "training.class_weights={0: 20}"
     once, whole = (trained(skewed, "training.calibrate=true", f"model.marked={each}") for each in ("true", "false"))
     assert once.stats["test"] == pytest.approx(whole.stats["test"], rel=1e-3)
-    assert once.stats["test"]["loss"] != pytest.approx(trained(skewed).stats["test"]["loss"], rel=1e-2)
+    uncalibrated = trained(skewed, "training.undo_class_weights=false")
+    assert once.stats["test"]["loss"] != pytest.approx(uncalibrated.stats["test"]["loss"], rel=1e-2)
 
 
 def test_a_regression_gets_the_intervals_of_the_whole_model():
