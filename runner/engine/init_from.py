@@ -34,7 +34,7 @@ Layers = dict[str, dict[str, Weight]]  # a layer's path, then the name of each o
 _PATH = ("training", "init_from")
 _OTHER_MEANINGS = (
     "encodes other columns or categories, or has them in another order",
-    "has other classes, or has them in another order",
+    "has other classes, or has them in another order (data.positive sets that of two)",
 )
 
 

@@ -20,6 +20,8 @@ Values = Callable[[Indices], Iterable[Array]]
 
 _LEAST_ORIGINALS = 10
 _MOST_COPIES = 10  # on average. More of each are the combinations of a few categories
+_SPREAD = 10  # possible values for each that occurs
+_FEW_TARGETS = 20
 _SAMPLE_ROWS = 20_000
 _MOST_COLUMNS = 256
 _NO_CHANCE = 0.01  # rows. Below it any equal row is a copy, even if the sample holds none
@@ -41,16 +43,18 @@ def find_copies(hashes: Array, values: Values, y: Array | None = None) -> Indice
     distinct = _sample(np.flatnonzero(originals == np.arange(len(hashes))))
     if len(distinct) < _LEAST_ORIGINALS:
         return None
-    if any(map(_is_measured, values(distinct))):
+    telling = [each[np.isfinite(each)] for each in values(distinct) if _tells_rows_apart(each)]
+    if any((each % 1).any() for each in telling):
         return originals
-    y = np.zeros(len(hashes), int) if y is None else np.asarray(y)
-    with_targets = first_equal(hashes * _MIX + hash_rows([y]))
-    if y.dtype.kind == "f" and y.ndim == 1 and (y % 1).any():  # a measured target is as good as another input
-        return _beyond_chance(with_targets, lambda rows: [*values(rows), y[rows]])
-    # Equal inputs with other labels are several observations of one thing.
-    is_copy = originals != np.arange(len(hashes))
-    agree = (with_targets != np.arange(len(hashes))).sum() >= 0.9 * is_copy.sum()
-    return _beyond_chance(originals, values) if agree else None
+    y = np.zeros(len(hashes), int) if y is None else np.asarray(y).reshape(len(y), -1)[:, 0]
+    is_repeat = originals != np.arange(len(y))
+    if (y == y[originals])[is_repeat].mean() >= 0.9:
+        is_spread = any(np.ptp(each) > _SPREAD * len(each) for each in telling)  # as amounts are, and codes are not
+        if (found := originals if is_spread else _beyond_chance(originals, values)) is not None:
+            return found
+    if y.dtype.kind != "f" or len(np.unique(y[:_SAMPLE_ROWS])) <= _FEW_TARGETS:
+        return None  # equal inputs with other labels are several observations of one thing
+    return _beyond_chance(first_equal(hashes * _MIX + hash_rows([y])), lambda rows: [*values(rows), y[rows]])
 
 
 def copies_in_arrays(inputs: Sequence[Sequence[Array]], y: Array | None) -> Indices | None:
@@ -85,8 +89,11 @@ def copies_in_files(files: Sequence[Path]) -> Indices | None:
 
 def first_equal(keys: Array) -> Indices:
     """Return for each key the position of the first that equals it."""
-    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    return first[inverse]
+    order = np.argsort(keys)  # np.unique would sort stably, which takes twice as long
+    in_order, first = keys[order], np.empty_like(order)
+    is_new = np.r_[True, in_order[1:] != in_order[:-1]]
+    first[order] = np.minimum.reduceat(order, np.flatnonzero(is_new))[is_new.cumsum() - 1]
+    return first
 
 
 def hash_rows(arrays: Sequence[Array]) -> Array:
@@ -109,12 +116,9 @@ def hash_texts(texts: Array) -> Array:
     return np.fromiter(map(hash, texts.tolist()), np.int64, len(texts)) % 2**53 / 2**53
 
 
-def _is_measured(values: Array) -> bool:
-    """Whether a column is so fine that it alone tells nearly all different rows apart."""
-    if values.dtype.kind != "f":
-        return False
-    known = values[np.isfinite(values)]
-    return bool((known % 1).any() and len(np.unique(known)) >= 0.9 * len(values))
+def _tells_rows_apart(values: Array) -> bool:
+    """Whether a measurement is so fine that nearly all different rows differ in it."""
+    return values.dtype.kind == "f" and len(np.unique(values[np.isfinite(values)])) >= 0.9 * len(values)
 
 
 def _beyond_chance(originals: Indices, values: Values) -> Indices | None:

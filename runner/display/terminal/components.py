@@ -11,7 +11,7 @@ from runner.plugins.signatures import REQUIRED
 
 _TITLES = {"data": "Data", "loss": "Losses"}
 _FOOTNOTES = {
-    "data": "All take task, positive, validation_fraction, test_fraction and split_seed.",
+    "data": "All take task, positive, validation_fraction, test_fraction, split_seed and group_copies.",
     "model": "All take output: logits or probabilities.",
     "hook": "A hook that acts at each epoch's end also takes every_steps or every_epochs.",
     "callback": "Any Keras callback, such as EarlyStopping or CSVLogger.",

@@ -54,7 +54,7 @@ def test_a_sweep_hands_its_rules_to_its_later_trials():
     folder = SweepFolder(Path("sweep"))
     record = folder.read_record()
     assert record.checked.pop("preprocessing")["table"]["rules"]["percent_as_fraction"]
-    folder.write_record(record)  # as format 1 wrote it
+    folder.write_record(replace(record, format_version=1))
     assert cli("resume", "sweep", "sweep.trials=2").exit_code == 0
     first, second = (json.loads(Path(run, "run.json").read_text()) for run in ("sweep/trials/000", "sweep/trials/001"))
     left_out = [each["data_spec"]["preprocessing"]["table"]["left_out"] for each in (first, second)]

@@ -100,7 +100,8 @@ class Columns:
             return read_categories(as_text(cells), signs)
         if kind == "text":
             return read_text(as_text(cells))
-        values = self._read_floats(cells, kind)
+        plain = self._read_plain(cells) if kind == "number" else None
+        values = self._read_floats(cells, kind) if plain is None else plain
         if values.has_nulls():
             raise self._unreadable(cells, values, kind)
         is_missing = ~values.is_finite()
@@ -111,7 +112,7 @@ class Columns:
         values = (values.set(is_missing, None) if is_missing.any() else values).alias(name)
         if kind == "date" and self.options.rules.reads_zones:
             return self._on_one_clock(cells, values)
-        if kind == "number" and self.options.rules.reads_currencies:
+        if kind == "number" and self.options.rules.reads_currencies and (plain is None or self.currencies_of(name)):
             self._check_currencies(values)
         return values
 
@@ -148,6 +149,15 @@ class Columns:
     def _sample(self, name: str) -> pl.Series:
         cells = without_marks(sample(self.table.cells[name]), self.options.marks_of(name))
         return tidy(as_text(cells)).drop_nulls()
+
+    def _read_plain(self, cells: pl.Series) -> pl.Series | None:
+        """Return numbers as `_read_floats` does, if a program wrote them all. Such a column needs no further look."""
+        if cells.dtype != pl.String or not is_plain(cells.head(_GLANCE)):
+            return None
+        if not self.notation.decide(self.table, cells, "number"):
+            return None
+        values = cells.cast(pl.Float64, strict=False)
+        return values.fill_null(np.nan) if values.null_count() == cells.null_count() else None
 
     def _read_floats(self, cells: pl.Series, kind: Parsed) -> pl.Series:
         """Return NaN where a cell is missing, and null where it is not of this kind."""
