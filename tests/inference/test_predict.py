@@ -24,7 +24,7 @@ def test_rows_without_a_target_in_another_order_and_with_a_new_category(home):
     rows = [{key: row[key] for key in reversed(row) if key not in ("grade", "price")} for row in NEW]
     rows[3] |= {"town": "=cmd()"}
     found = predict(home / "grade", save("new.csv", as_csv(rows)), "--keep", "id", "--keep", "Town")
-    assert list(found[0]) == ["id", "town", "prediction", "probability_-low", "probability_high"]
+    assert list(found[0]) == ["id", "town", "prediction", "probability_high", "probability_-low"]
     assert [row["id"] for row in found] == [str(row["id"]) for row in NEW]
     assert found[3]["town"] == "'=cmd()"
     expected = [row["grade"].replace("low", "'-low") for row in NEW]

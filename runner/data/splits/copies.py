@@ -64,7 +64,7 @@ def copies_in_arrays(inputs: Sequence[Sequence[Array]], y: Array | None) -> Indi
     def values(rows: Indices) -> Iterable[Array]:
         parts = np.split(rows, np.searchsorted(rows, ends[:-1]))
         for arrays in zip(*inputs, strict=True):
-            width = arrays[0][0].size
+            width = arrays[0][:1].size
             chosen = np.arange(0, width, width // _MOST_COLUMNS + 1)
             blocks = [
                 np.asarray(array).reshape(len(array), -1)[np.ix_(part - end + len(array), chosen)]

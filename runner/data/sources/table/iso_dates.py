@@ -13,7 +13,7 @@ _ZONES = [name.upper() for name in HOURS_BY_NAME]
 _DATE = rf"^({_CLOCK})(?:[.,]\d+)? ?(NAMES)?(?:([-+])(\d\d)(?::?(\d\d))?)?$"
 
 
-def iso_seconds(text: Tensor, clock: Clock | None) -> Tensor:
+def iso_seconds(text: Tensor, clock: Clock | None = None) -> Tensor:
     """Turn 2024-03-09 or 2024-03-09 14:30:05 into seconds since 1970. Empty text gives NaN, and other text an error.
 
     With a `clock` that is the instant, and without one the time as written.
