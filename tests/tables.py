@@ -11,10 +11,10 @@ import numpy as np
 import polars as pl
 import xlsxwriter
 
-from runner.data.sources.table.cells.columns import Columns
-from runner.data.sources.table.files.reader import read_table
-from runner.data.sources.table.options import ReadOptions
-from runner.data.sources.table.settings import Dialect, Rules
+from runner.tables.columns import Columns
+from runner.tables.files.reader import read_table
+from runner.tables.options import ReadOptions
+from runner.tables.settings import Dialect, Rules
 from tests.helpers import prepare
 
 

@@ -13,8 +13,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import runner
-from runner.data.frames import as_frame
 from runner.inference import loaded
+from runner.tables.frames import as_frame
 from tests.helpers import assert_same_run, blobs, cli, resume, train, train_on
 from tests.tables import as_csv, sales, save
 

@@ -9,8 +9,8 @@ import polars as pl
 
 from runner.config.compose import assign
 from runner.config.document import KEPT_DATA, Document, Place, walk
-from runner.data.frames import as_frame
 from runner.plugins.names import name_key
+from runner.tables.frames import as_frame
 
 
 @contextmanager

@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
+import numpy as np
 import pydantic
 
 from runner.aliases import Array, JsonObject, Note, Tensor
 from runner.config.schema import Named, Output, Task
-from runner.data.targets.arithmetic import constant_like, elementwise
 
 if TYPE_CHECKING:
     from runner.data.preprocessor import Preprocessor
@@ -281,3 +281,22 @@ def with_texts(features: Tensor | None, texts: Sequence[Tensor]) -> Any:
 def for_target(setting: object, name: str) -> Any:
     """Return a target's value of a setting that is given once for all, or in a mapping by target."""
     return setting.get(name) if isinstance(setting, Mapping) else setting
+
+
+def dtype_of(values: Tensor) -> str:
+    """Return the name of the values' type."""
+    return str(getattr(values.dtype, "name", values.dtype))
+
+
+def constant_like(values: Tensor, numbers: Sequence[float]) -> Array:
+    """Return numbers to compute with `values`: in a tensor's own type, which Keras can store, or else in float64."""
+    return np.array(numbers, float if isinstance(values, np.ndarray) else dtype_of(values))
+
+
+def elementwise(name: Literal["exp", "log"], values: Tensor) -> Tensor:
+    """Apply NumPy's function of this name to an array, in float64, or Keras's to a tensor."""
+    if isinstance(values, np.ndarray):
+        return getattr(np, name)(values, dtype=float)
+    import keras
+
+    return getattr(keras.ops, name)(values)

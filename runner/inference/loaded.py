@@ -10,7 +10,6 @@ import polars as pl
 
 from runner.aliases import JsonObject
 from runner.config.paths import expand_home
-from runner.data.frames import as_frame, is_pandas, to_pandas
 from runner.display.console import progress_console
 from runner.display.live.reporter import Reporter
 from runner.inference.ensemble import load_trained
@@ -19,6 +18,7 @@ from runner.inference.inputs import Rows, read_blocks
 from runner.inference.predict import NoRowError, Predictor
 from runner.inference.trained import class_names, titled
 from runner.rundir.folder import RunFolder
+from runner.tables.frames import as_frame, is_pandas, to_pandas
 
 
 class LoadedRun:

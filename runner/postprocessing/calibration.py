@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from runner.aliases import Array, Tensor
-from runner.data.spec import Target
-from runner.data.targets.arithmetic import constant_like, dtype_of
+from runner.data.spec import Target, constant_like, dtype_of
 from runner.postprocessing.held_out import HeldOut
 
 # The prior. Moving a parameter adds _PULL × log(1 + distance) to the rows' total loss, so it stays put unless they

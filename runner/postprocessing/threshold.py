@@ -8,7 +8,7 @@ import numpy as np
 
 from runner.aliases import Array, Tensor
 from runner.config.schema import ThresholdMetric
-from runner.data.targets.arithmetic import constant_like
+from runner.data.spec import constant_like
 from runner.postprocessing.calibration import Calibration
 from runner.postprocessing.held_out import HeldOut
 

@@ -12,9 +12,9 @@ import pytest
 import tensorflow as tf
 
 from runner.data.preprocessor import ReadRequest
-from runner.data.sources.table.files import text
 from runner.inference.trained import Trained
 from runner.rundir.folder import RunFolder
+from runner.tables.files import text
 from tests.helpers import cli, train
 from tests.tables import numbered, save, workbook
 

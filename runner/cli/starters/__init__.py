@@ -19,8 +19,8 @@ from runner.config.yaml_io import dump_inline
 from runner.data.prepare import PreparedData, prepare_data
 from runner.data.spec import LoadContext
 from runner.data.splits import ArraySplit
+from runner.data.targets.encoding import named_positive
 from runner.data.targets.logarithm import suits_logarithm
-from runner.data.targets.positive import named_positive
 from runner.display.live.reporter import Reporter
 from runner.errors import UsageError
 

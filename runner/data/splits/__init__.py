@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from runner.aliases import Array, Tensor
+from runner.aliases import Indices as Indices
 from runner.data.splits.mapped_files import MappedFile
 
 if TYPE_CHECKING:
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 # Inputs, targets and weights by name, as arrays or tensors: {"x": {name: ...}, "y": {name: ...}, "w": {name: ...}}.
 Batch = dict[str, dict[str, Any]]
-Indices = NDArray[np.intp]
 
 SPLIT_NAMES = ("train", "validation", "test")
 PROBE_SEED = 1  # of a stream that is tried, validated or tested on, so that it gives the same examples each time

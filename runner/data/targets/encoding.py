@@ -1,20 +1,27 @@
 """Working out the task from the targets, and turning labels into what the losses take."""
 
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from runner.aliases import Array
-from runner.config.schema import Task
-from runner.data.spec import Classes, Target
+from runner.config.schema import Task, TrainingSettings
+from runner.data.spec import Classes, Target, for_target
 from runner.data.targets.logarithm import require_positive
-from runner.data.targets.positive import default_positive
 from runner.data.targets.soft_labels import as_distribution, hard_labels, has_fractions, is_distribution
 from runner.errors import DataError, bad_setting, suggest
 
 _FEW_VALUES = 20
 _ROWS_PER_CLASS = 5
+_YES = {"true", "t", "yes", "y", "positive", "pos", "+", "ja", "oui", "si", "sí", "sim", "да", "wahr", "vrai"}
+_NO = {"false", "f", "no", "n", "negative", "neg", "-", "nein", "non", "não", "нет", "falsch", "faux"}
+_FOR_VALUES = {
+    *("mae", "mse", "rmse", "mape", "msle", "r2", "r2score", "huber", "logcosh", "logcosherror"),
+    *("meanabsoluteerror", "meansquarederror", "rootmeansquarederror"),
+    *("meanabsolutepercentageerror", "meansquaredlogarithmicerror"),
+}
 
 
 @dataclass(frozen=True)
@@ -216,3 +223,46 @@ def _require_numbers(y: Array, task: Task, subject: str) -> None:
         raise DataError(
             f"{subject} must be a matrix of 0 and 1, or of probabilities, for multilabel, with a column for each label."
         )
+
+
+def default_positive(classes: Sequence[object], rows: Sequence[float]) -> int:
+    """Return the index of the class that reads as true or yes, else of the rarer one, else of the second."""
+    by_name = named_positive(classes)
+    return int(rows[1] <= rows[0]) if by_name is None else by_name
+
+
+def named_positive(classes: Sequence[object]) -> int | None:
+    """Return the index of the class that reads as true or yes, or whose opposite reads as false or no."""
+    first, second = (str(label).strip().casefold() for label in classes)
+    difference = _truth(second, first) - _truth(first, second)
+    return int(difference > 0) if difference else None
+
+
+def _truth(name: str, other: str) -> int:
+    if re.fullmatch(r"\+?1(\.0*)?", name):  # beside 2, it only numbers a class
+        return int(not re.fullmatch(r"[2-9][\d.]*|1[\d]+", other))
+    if len(name) == 1 and name.isalpha() and other not in _YES | _NO:  # the f beside m
+        return 0
+    is_negated = re.fullmatch(rf"(no|not|non)[\s_-]?{re.escape(other)}|0(\.0*)?", name)
+    return -1 if is_negated or name in _NO else int(name in _YES)
+
+
+def require_task_fits_metrics(targets: Mapping[str, Target], training: TrainingSettings) -> None:
+    """Refuse a metric such as rmse for ratings from 1 to 5 as classes, where it would compare logits with indices."""
+    for name, target in targets.items():
+        names = (each for each in _names(for_target(training.metrics, name)) if _is_for_values(each))
+        # Whoever has chosen a loss knows that these are classes, where `mse` is the Brier score.
+        metric = next((each for each in names if not (training.loss and each.lower() == "mse")), None)
+        if metric and target.is_multiclass:
+            cause = f"{metric} is for numbers, but the target is taken as {target.outputs} classes"
+            fix = "Set data.task=regression, or choose a metric for classes, such as accuracy"
+            raise bad_setting(("training", "metrics"), f"{cause}. {fix}.")
+
+
+def _names(metrics: object) -> Iterator[str]:
+    for metric in metrics if isinstance(metrics, list | tuple) else [metrics]:
+        yield str(metric.get("name") if isinstance(metric, Mapping) else metric)
+
+
+def _is_for_values(name: str) -> bool:
+    return name.lower().replace("_", "") in _FOR_VALUES

@@ -4,9 +4,9 @@ import numpy as np
 from keras import initializers, layers, ops
 
 from runner.aliases import Tensor
+from runner.data.columns.text import Vocabulary
 from runner.data.preprocessor import load_preprocessor
 from runner.data.sources.table.preprocessor import TablePreprocessor
-from runner.data.sources.table.texts import Vocabulary
 from runner.data.spec import FEATURES, DataSpec
 from runner.errors import DataError
 

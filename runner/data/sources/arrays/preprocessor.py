@@ -6,12 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from runner.aliases import Array
+from runner.aliases import Array, Indices
 from runner.data.preprocessor import Arrays, NewData, Preprocessor, ReadRequest
 from runner.data.raw import Column
 from runner.data.sources.arrays import read_arrays, read_npy
 from runner.data.spec import UNNAMED, DataSpec, Input, named, unnamed
-from runner.data.splits import Indices
 from runner.errors import DataError, first_lines
 
 

@@ -17,7 +17,7 @@ from runner.aliases import Array
 from runner.data.raw import Origin
 from runner.data.sources.images.depth import Levels, deep_kind, deep_values, in_eight_bits, levels_for, value_range
 from runner.data.splits.lazy_rows import LazyRows
-from runner.errors import DataError
+from runner.errors import DataError, suggest
 
 if TYPE_CHECKING:
     from PIL.Image import Image as PillowImage
@@ -27,6 +27,7 @@ SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", "
 MAX_PIXELS = 200_000_000
 _THREADS = min(8, os.cpu_count() or 1)  # Pillow decodes without the interpreter's lock
 _EXIF_ORIENTATION = 0x0112
+ByClass = dict[str, list[Path]]
 
 
 @dataclass(frozen=True)
@@ -158,3 +159,34 @@ def _opened(file: Path, max_pixels: int) -> Iterator[ImageFile]:
     except (OSError, ValueError, SyntaxError) as error:
         cause = "it is not in any known format" if isinstance(error, UnidentifiedImageError) else str(error).rstrip(".")
         raise DataError(f"The image {file} is broken: {cause}. Replace or remove it.") from error
+
+
+def by_class(folder: Path, notes: list[str]) -> ByClass:
+    """Return the images in each subfolder, and add a note on any other files."""
+    listed = {each.name: list_files(each) for each in subfolders(folder)}
+    images = {name: files for name, (files, _) in listed.items() if files}
+    if not images:
+        raise DataError(f"{folder} has no folder with images. Put each class's images into a folder named after it.")
+    strays = sum(others for _, others in listed.values()) + sum(
+        f.is_file() and not is_hidden(f) for f in folder.iterdir()
+    )
+    if strays:
+        notes.append(f"{folder.name}: skipped {strays:,} stray file{'s' * (strays > 1)}.")
+    return images
+
+
+def labelled(
+    images: ByClass, classes: Sequence[object], shape: Sequence[int], decoding: Decoding
+) -> tuple[ImageFiles, Array]:
+    """Return the images, and each one's index among the classes."""
+    names = list(map(str, classes))
+    for name, files in images.items():
+        if name not in names:
+            raise DataError(f"{files[0]} is of the class {name!r}, which training doesn't have. {suggest(name, names)}")
+    labels = np.repeat([names.index(name) for name in images], [len(files) for files in images.values()])
+    return ImageFiles([file for files in images.values() for file in files], shape, decoding), labels
+
+
+def subfolders(folder: Path) -> list[Path]:
+    """Return a folder's visible subfolders, in order."""
+    return sorted(each for each in folder.iterdir() if each.is_dir() and not is_hidden(each))

@@ -4,9 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from runner.config.schema import Count, Positive
-from runner.data.sources.images.class_folders import by_class, labelled, subfolders
 from runner.data.sources.images.datasets import Augment
-from runner.data.sources.images.files import MAX_PIXELS, Decoding, survey
+from runner.data.sources.images.files import MAX_PIXELS, Decoding, by_class, labelled, subfolders, survey
 from runner.data.sources.images.preprocessor import ImagePreprocessor
 from runner.data.spec import Data, LoadContext, RowLabels
 from runner.errors import bad_setting

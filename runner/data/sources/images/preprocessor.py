@@ -10,8 +10,7 @@ import numpy as np
 from runner.aliases import Array
 from runner.data.preprocessor import Arrays, NewData, Preprocessor, ReadRequest, ServingInputs
 from runner.data.sources.arrays.preprocessor import given_arrays, holds_arrays, read_new_arrays
-from runner.data.sources.images.class_folders import by_class, labelled
-from runner.data.sources.images.files import SUFFIXES, Decoding, ImageFiles, list_files, survey
+from runner.data.sources.images.files import SUFFIXES, Decoding, ImageFiles, by_class, labelled, list_files, survey
 from runner.data.spec import DataSpec
 from runner.errors import DataError, UsageError
 

@@ -1,8 +1,7 @@
 """Time series in a table: each example is a window of the past, and its target is the steps that follow.
 
-`times` gives each row a step and splits them, `seasons` chooses the window, `examples` lists the windows, and
-`encoding` makes the model's inputs. Files and cells are read by the `table` source's code. Only the signature is here,
-so that Polars is imported only if needed.
+`timeline` gives each row a step, `periods` splits them, `seasons` chooses the window, `examples` lists the windows, and
+`encoding` makes the model's inputs. Only the signature is here, so that Polars is imported only if needed.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,10 +9,10 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from runner.config.schema import Count, any_case, one_or_many
-from runner.data.sources.table.settings import Decimal, Delimiter, Dialect, Encoding, Limits, Lines, Missing
 from runner.data.spec import Data, LoadContext
 from runner.data.splits.splitter import Splitter
 from runner.plugins.registry import register_data
+from runner.tables.settings import Decimal, Delimiter, Dialect, Encoding, Limits, Lines, Missing
 
 Names = Annotated[Sequence[str], one_or_many]
 Steps = Annotated[Literal["auto"] | Count, any_case]
@@ -47,9 +46,9 @@ def series(
     limits: Limits | None = None,
 ) -> Data:
     """A table with a time column: one series or many, to forecast `horizon` steps ahead."""
+    from runner.data.columns.request import TableRequest
     from runner.data.sources.series.loading import load_series
     from runner.data.sources.series.roles import SeriesRequest
-    from runner.data.sources.table.request import TableRequest
 
     table = TableRequest(
         sources={"train": path},

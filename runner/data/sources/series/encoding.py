@@ -9,13 +9,12 @@ from types import ModuleType
 
 import numpy as np
 
-from runner.aliases import Array
-from runner.data.sources.series.examples import Examples, Grid
+from runner.aliases import Array, Indices
+from runner.data.columns.encoding import Feature, Values
+from runner.data.sources.series.examples import Grid, SeriesExamples
+from runner.data.sources.series.frequency import Frequency
 from runner.data.sources.series.layout import Window
-from runner.data.sources.series.times.frequency import Frequency
-from runner.data.sources.table.features import Feature, Values
 from runner.data.spec import Target
-from runner.data.splits import Indices
 from runner.data.splits.lazy_rows import Windows
 
 Blocks = list[Values]  # each of the shape [..., steps, channels], to be set side by side
@@ -44,7 +43,7 @@ class SeriesEncoder:
         waves = self.frequency.calendar(ticks, self.cycles, ops)
         return [*_apply(self.known, arrays, ops), *(ops.expand_dims(wave, -1) for wave in waves)]
 
-    def encode(self, examples: Examples) -> Windows | Array:
+    def encode(self, examples: SeriesExamples) -> Windows | Array:
         """Return the model's inputs: [windows, lookback + horizon, channels]."""
         windows = self._windows(examples.grid, examples.starts)
         if not examples.swapped:
@@ -54,7 +53,7 @@ class SeriesEncoder:
         inputs[..., own] = np.asarray(self._windows(examples.grid, others))[..., own]
         return inputs
 
-    def labels(self, examples: Examples) -> tuple[Windows, Windows]:
+    def labels(self, examples: SeriesExamples) -> tuple[Windows, Windows]:
         """Return the standardised targets and their weights, which are 0 in a gap: [windows, horizon, targets]."""
         arrays = self._arrays(examples.grid, slice(None))
         values, weights = (each.astype(np.float32) for each in self.past_blocks(arrays, np)[:2])

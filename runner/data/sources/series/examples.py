@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from runner.aliases import Array
+from runner.aliases import Array, Indices
 from runner.data.sources.series.layout import Window
-from runner.data.sources.series.times.timeline import Timeline
-from runner.data.splits import Indices
+from runner.data.sources.series.timeline import Timeline
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class Grid:
 
 
 @dataclass(frozen=True)
-class Examples:
+class SeriesExamples:
     """Some windows of a grid."""
 
     grid: Grid
@@ -54,7 +53,7 @@ class Examples:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __getitem__(self, rows: Indices) -> "Examples":
+    def __getitem__(self, rows: Indices) -> "SeriesExamples":
         return replace(
             self, starts=self.starts[rows], swapped=self.swapped and (self.swapped[0], self.swapped[1][rows])
         )
@@ -64,7 +63,7 @@ class Examples:
         return self.starts[:, None] + np.arange(first, end)
 
 
-def list_windows(grid: Grid, targets: list[str], window: Window, since: float, is_training: bool) -> Examples:
+def list_windows(grid: Grid, targets: list[str], window: Window, since: float, is_training: bool) -> SeriesExamples:
     """Return the windows that forecast times from `since` on, and that have a value on both sides of their start.
 
     Training also takes those whose horizon runs over the end. Elsewhere that is only a series' first, if it has no
@@ -77,4 +76,4 @@ def list_windows(grid: Grid, targets: list[str], window: Window, since: float, i
     is_valid = (starts >= first[own] + window.least_history) & (starts <= last[own]) & (low < middle) & (middle < high)
     starts, own = starts[is_valid], own[is_valid]
     is_whole, is_first = starts + window.horizon - 1 <= last[own], np.diff(own, prepend=-1) > 0
-    return Examples(grid, starts if is_training else starts[is_whole | is_first])
+    return SeriesExamples(grid, starts if is_training else starts[is_whole | is_first])

@@ -5,20 +5,20 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from runner.aliases import Indices
 from runner.data.sources.series.encoding import SeriesEncoder
-from runner.data.sources.series.examples import Examples, Grid
-from runner.data.sources.table.cells.dates import DAY
-from runner.data.sources.table.files.raw_table import RawTable
-from runner.data.sources.table.options import Report, quote
+from runner.data.sources.series.examples import Grid, SeriesExamples
 from runner.data.sources.table.preprocessor import kept_columns
-from runner.data.splits import Indices
 from runner.errors import DataError
+from runner.tables.cells.dates import DAY
+from runner.tables.options import Report, quote
+from runner.tables.raw_table import RawTable
 
 
-def last_windows(grid: Grid, encoder: SeriesEncoder, table: RawTable, report: Report) -> Examples:
+def last_windows(grid: Grid, encoder: SeriesEncoder, table: RawTable, report: Report) -> SeriesExamples:
     """Return for each series the window that starts after its last row with a target."""
     _, first, last = grid.observed(encoder.targets)
-    examples, window, timeline = Examples(grid, last + 1), encoder.window, grid.timeline
+    examples, window, timeline = SeriesExamples(grid, last + 1), encoder.window, grid.timeline
     if len(empty := np.setdiff1d(grid.series, grid.series[last])):
         report.warn(f"{table.path.name}: no forecast for {_some(grid, empty)}, since no row has a target.")
     if (is_short := last - first + 1 < window.least_history).any():
@@ -35,7 +35,7 @@ def last_windows(grid: Grid, encoder: SeriesEncoder, table: RawTable, report: Re
     return examples
 
 
-def forecast_rows(examples: Examples, horizon: int, table: RawTable, keep: Sequence[str]) -> dict[str, pl.Series]:
+def forecast_rows(examples: SeriesExamples, horizon: int, table: RawTable, keep: Sequence[str]) -> dict[str, pl.Series]:
     """Return the ID and the time of each step to forecast, and the `keep` columns of any row that it has."""
     grid, steps = examples.grid, examples.steps(0, horizon).ravel()
     timeline, rows = grid.timeline, pl.Series(grid.rows[steps]).replace(-1, None)
@@ -46,7 +46,7 @@ def forecast_rows(examples: Examples, horizon: int, table: RawTable, keep: Seque
     return own | {name: cells for name, cells in kept.items() if name not in map(table.find, own)}
 
 
-def _require_future(examples: Examples, encoder: SeriesEncoder, table: RawTable) -> None:
+def _require_future(examples: SeriesExamples, encoder: SeriesEncoder, table: RawTable) -> None:
     """Refuse a horizon that lacks a row, or a known value that training never lacked."""
     grid, steps = examples.grid, examples.steps(0, encoder.window.horizon).ravel()
     timeline = grid.timeline

@@ -6,25 +6,25 @@ import numpy as np
 import polars as pl
 
 from runner.aliases import Array
+from runner.data.columns.labels import Labels
 from runner.data.sources.series.encoding import SeriesEncoder
-from runner.data.sources.series.examples import Examples, Grid, list_windows
+from runner.data.sources.series.examples import Grid, SeriesExamples, list_windows
 from runner.data.sources.series.layout import Layout, Window
+from runner.data.sources.series.periods import Period, cut_periods
 from runner.data.sources.series.preprocessor import SeriesPreprocessor
 from runner.data.sources.series.reporting import origin_of
 from runner.data.sources.series.roles import Roles, SeriesRequest, select_inputs
 from runner.data.sources.series.seasons import choose_window
-from runner.data.sources.series.times.periods import Period, cut_periods
-from runner.data.sources.series.times.timeline import Timeline, describe_gaps, read_timeline
-from runner.data.sources.table.cells.columns import Columns
-from runner.data.sources.table.files.reader import source_files
-from runner.data.sources.table.labels import Labels
+from runner.data.sources.series.timeline import Timeline, describe_gaps, read_timeline
 from runner.data.sources.table.loading import open_training_file, preprocessor_for, rules_of
-from runner.data.sources.table.options import Report, quote
 from runner.data.sources.table.preprocessor import TablePreprocessor
 from runner.data.spec import Data, LoadContext, RowLabels, Target
 from runner.data.splits.splitter import Splitter
 from runner.data.targets.encoding import with_statistics
 from runner.errors import DataError, bad_setting
+from runner.tables.columns import Columns
+from runner.tables.files.reader import source_files
+from runner.tables.options import Report, quote
 
 _MOST_VALIDATION_WINDOWS = 10_000  # they overlap, so more would cost time in each epoch and tell no more
 
@@ -119,7 +119,9 @@ def _fit_target(values: pl.DataFrame, window: Window) -> Target:
     )
 
 
-def _examples(name: str, period: Period, timeline: Timeline, values: pl.DataFrame, encoder: SeriesEncoder) -> Examples:
+def _examples(
+    name: str, period: Period, timeline: Timeline, values: pl.DataFrame, encoder: SeriesEncoder
+) -> SeriesExamples:
     """Return a split's windows, on a grid from which all later rows are absent."""
     window = encoder.window
     grid = Grid.of(timeline[timeline.times <= period[1]], values, window.lookback, window.horizon)
@@ -144,7 +146,7 @@ def _warn_of_short_periods(periods: dict[str, Period], observed: Timeline, horiz
             )
 
 
-def _layout(encoder: SeriesEncoder, train: Examples) -> Layout:
+def _layout(encoder: SeriesEncoder, train: SeriesExamples) -> Layout:
     window, channels = encoder.window, encoder.channels(train.grid)
     past = sum(channels.count(each.column) for each in encoder.past)
     lowest: Array = np.nanmin(train.grid.targets(encoder.targets), axis=0)

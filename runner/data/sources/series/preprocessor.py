@@ -9,32 +9,31 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from runner.aliases import JsonObject
-from runner.data.frames import as_frame
+from runner.aliases import Indices, JsonObject
 from runner.data.preprocessor import Arrays, NewData, Preprocessor, ReadRequest, ServingInputs, Tensors
 from runner.data.raw import Column
 from runner.data.sources.series import reporting
 from runner.data.sources.series.encoding import SeriesEncoder
-from runner.data.sources.series.examples import Examples, Grid, list_windows
+from runner.data.sources.series.examples import Grid, SeriesExamples, list_windows
 from runner.data.sources.series.future import forecast_rows, last_windows
 from runner.data.sources.series.roles import Roles
 from runner.data.sources.series.starter import starter_lines
-from runner.data.sources.series.times.timeline import describe_gaps, read_timeline
-from runner.data.sources.table.cells.columns import Columns
-from runner.data.sources.table.files.raw_table import RawTable
-from runner.data.sources.table.files.reader import Source
+from runner.data.sources.series.timeline import describe_gaps, read_timeline
 from runner.data.sources.table.preprocessor import TablePreprocessor, dialect_of
 from runner.data.spec import DataSpec
-from runner.data.splits import Indices
 from runner.errors import DataError
+from runner.tables.columns import Columns
+from runner.tables.files.reader import Source
+from runner.tables.frames import as_frame
+from runner.tables.raw_table import RawTable
 
 if TYPE_CHECKING:
-    from runner.data.sources.table.layers import ExportedColumns
+    from runner.data.columns.export import ExportedColumns
     from runner.display.plots.canvas import Drawing
 
 
 @dataclass(frozen=True)
-class SeriesPreprocessor(Preprocessor[Examples]):
+class SeriesPreprocessor(Preprocessor[SeriesExamples]):
     """Encodes windows of a series, and reads further files just as the training file was read."""
 
     name = "series"
@@ -49,16 +48,16 @@ class SeriesPreprocessor(Preprocessor[Examples]):
         """True, though the source does the fitting: it needs the result to list the windows."""
         return True
 
-    def transform(self, x: Examples) -> Arrays:
+    def transform(self, x: SeriesExamples) -> Arrays:
         return self.encoder.encode(x)  # type: ignore[return-value]  # a split takes lazy rows as it does an array
 
-    def read(self, request: ReadRequest) -> NewData[Examples]:
+    def read(self, request: ReadRequest) -> NewData[SeriesExamples]:
         return self._read(request.path, request)
 
-    def read_rows(self, rows: object, request: ReadRequest) -> NewData[Examples]:
+    def read_rows(self, rows: object, request: ReadRequest) -> NewData[SeriesExamples]:
         return self._read(as_frame(rows, self.table.columns), request)
 
-    def _read(self, source: Source, request: ReadRequest) -> NewData[Examples]:
+    def _read(self, source: Source, request: ReadRequest) -> NewData[SeriesExamples]:
         """Return the last window of each series or, to be scored, every window."""
         options = self.table.options(dialect_of(request.overrides), request.progress)
         columns = next(self.table.open(source, options, is_whole=True))
@@ -99,8 +98,8 @@ class SeriesPreprocessor(Preprocessor[Examples]):
     def serving_inputs(self, spec: DataSpec) -> ServingInputs:
         return self._exported().served()
 
-    def export_examples(self) -> tuple[Examples, Arrays]:
-        from runner.data.sources.series.made_up import made_up_windows
+    def export_examples(self) -> tuple[SeriesExamples, Arrays]:
+        from runner.data.sources.series.export import made_up_windows
 
         return made_up_windows(self)
 
@@ -108,20 +107,20 @@ class SeriesPreprocessor(Preprocessor[Examples]):
         return {name: feature.column for name, feature in self._exported().features.items()}
 
     def _exported(self) -> ExportedColumns:
-        from runner.data.sources.series.layers import exported_columns
+        from runner.data.sources.series.export import exported_columns
 
         return exported_columns(self)
 
-    def input_columns(self, x: Examples) -> Mapping[str, Column]:
+    def input_columns(self, x: SeriesExamples) -> Mapping[str, Column]:
         return reporting.input_columns(x, self.encoder)
 
-    def permute(self, x: Examples, column: str, order: Indices) -> Examples:
+    def permute(self, x: SeriesExamples, column: str, order: Indices) -> SeriesExamples:
         return replace(x, swapped=(column, x.starts[order]))
 
-    def baselines(self, x: Examples) -> Mapping[str, Arrays]:
+    def baselines(self, x: SeriesExamples) -> Mapping[str, Arrays]:
         return {"seasonal_naive": reporting.seasonal_naive(x, self.encoder)}
 
-    def plots(self, x: Examples, actual: Arrays, predicted: Arrays) -> Mapping[str, Drawing]:
+    def plots(self, x: SeriesExamples, actual: Arrays, predicted: Arrays) -> Mapping[str, Drawing]:
         return reporting.plots(x, np.asarray(predicted), self.encoder)
 
     def input_layout(self) -> object:

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from runner.aliases import Array
+from runner.aliases import Array, Indices
 from runner.data.raw import Cells, Column, Origin
 from runner.data.sources.series.encoding import SeriesEncoder
-from runner.data.sources.series.examples import Examples
+from runner.data.sources.series.examples import SeriesExamples
 from runner.data.sources.series.layout import Window
-from runner.data.splits import Indices
 
 if TYPE_CHECKING:
     from runner.display.plots.canvas import Drawing
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
 _PLOTTED = 6
 
 
-def origin_of(examples: Examples, window: Window) -> Origin:
+def origin_of(examples: SeriesExamples, window: Window) -> Origin:
     """Return where each window starts. Those that overlap have much the same errors, and so form a group."""
     grid, starts = examples.grid, examples.starts
 
@@ -31,7 +30,7 @@ def origin_of(examples: Examples, window: Window) -> Origin:
     return Origin("forecast from", places, cells, (starts - starts[0]) // max(window.horizon, window.season))
 
 
-def seasonal_naive(examples: Examples, encoder: SeriesEncoder) -> Array:
+def seasonal_naive(examples: SeriesExamples, encoder: SeriesEncoder) -> Array:
     """Return for each step the latest value at the same point of the season: [windows, horizon, targets].
 
     Where the lookback has none, its last value stands in, or else the training period's mean.
@@ -55,7 +54,7 @@ def _latest(values: Array, starts: Indices, offsets: Indices, stride: int, lookb
     return found
 
 
-def input_columns(examples: Examples, encoder: SeriesEncoder) -> dict[str, Column]:
+def input_columns(examples: SeriesExamples, encoder: SeriesEncoder) -> dict[str, Column]:
     """Return each column's channels over the steps at which the model sees it."""
     inputs, channels = np.asarray(encoder.encode(examples)), np.array(encoder.channels(examples.grid))
     past = inputs[:, : encoder.window.lookback]
@@ -65,7 +64,7 @@ def input_columns(examples: Examples, encoder: SeriesEncoder) -> dict[str, Colum
     return {name: Column("number", values) for name, values in columns.items()}
 
 
-def plots(examples: Examples, predicted: Array, encoder: SeriesEncoder) -> dict[str, Drawing]:
+def plots(examples: SeriesExamples, predicted: Array, encoder: SeriesEncoder) -> dict[str, Drawing]:
     """Return a figure of some forecasts, and one of the error by the distance ahead."""
     from runner.display.plots.forecasts import draw_errors_ahead, draw_forecasts
 
@@ -76,7 +75,7 @@ def plots(examples: Examples, predicted: Array, encoder: SeriesEncoder) -> dict[
     return {"Forecasts": lambda: draw_forecasts(shown), "Error by steps ahead": lambda: draw_errors_ahead(errors)}
 
 
-def sample_forecasts(examples: Examples, forecasts: dict[str, Array], encoder: SeriesEncoder) -> list[Forecast]:
+def sample_forecasts(examples: SeriesExamples, forecasts: dict[str, Array], encoder: SeriesEncoder) -> list[Forecast]:
     """Return a few windows, evenly spread, which take the targets in turn."""
     from runner.display.plots.forecasts import Forecast
 

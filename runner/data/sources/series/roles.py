@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from runner.data.sources.series.times.column import TimeColumn
-from runner.data.sources.table.cells.columns import Columns
-from runner.data.sources.table.options import quote
-from runner.data.sources.table.request import TableRequest, named_column
-from runner.data.sources.table.selection import Selection, select_columns
-from runner.data.sources.table.settings import Kind
-from runner.data.splits import Indices
+from runner.aliases import Indices
+from runner.data.columns.request import TableRequest, named_column
+from runner.data.columns.selection import InputColumns, select_columns
+from runner.data.sources.series.time_column import TimeColumn
 from runner.errors import bad_setting
+from runner.tables.columns import Columns
+from runner.tables.options import quote
+from runner.tables.settings import Kind
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Roles:
         return pl.DataFrame({name: columns.read_target(columns.table.find(name) or name) for name in self.targets})
 
 
-def select_inputs(columns: Columns, rows: Indices, roles: Roles, request: SeriesRequest) -> Selection:
+def select_inputs(columns: Columns, rows: Indices, roles: Roles, request: SeriesRequest) -> InputColumns:
     """Choose the further columns to learn from, by these rows alone."""
     columns = columns.on(columns.table.where(pl.Series(np.isin(np.arange(len(columns.table)), rows))))
     declared = {name: columns.infer(name) for name in roles.known} | _declared(columns, request)

@@ -7,9 +7,9 @@ import polars as pl
 
 from runner.aliases import Array
 from runner.data.sources.series.examples import Grid
+from runner.data.sources.series.frequency import YEAR, Frequency
 from runner.data.sources.series.layout import Window
-from runner.data.sources.series.times.frequency import YEAR, Frequency
-from runner.data.sources.series.times.timeline import Timeline
+from runner.data.sources.series.timeline import Timeline
 from runner.errors import bad_setting
 
 _LONGEST_SEASON = 1500  # a day of minutes; a longer cycle is left to the calendar's inputs

@@ -1,8 +1,6 @@
-"""Tables: reading them as people save them, and turning their columns into a model's inputs.
+"""A table with a column to predict.
 
-`files` gets the cells out of a file, `cells` gives them a meaning, `selection` and `labels` choose the inputs and the
-targets, `features` encodes them, and `checks` says what looks wrong. Only the signature is here, so that Polars is
-imported only for a run that uses a table.
+Only the signature is here, so that Polars is imported only for a run that uses a table.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,10 +8,10 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from runner.config.schema import any_case, one_or_many
-from runner.data.sources.table.settings import Decimal, Delimiter, Dialect, Encoding, Kind, Limits, Lines, Missing
 from runner.data.spec import Data, LoadContext
 from runner.data.splits.splitter import Splitter
 from runner.plugins.registry import register_data
+from runner.tables.settings import Decimal, Delimiter, Dialect, Encoding, Kind, Limits, Lines, Missing
 
 
 @register_data("table")
@@ -42,8 +40,8 @@ def table(
     case_sensitive: Annotated[Sequence[str], one_or_many] = (),
 ) -> Data:
     """A CSV, TSV, Parquet, JSON Lines or xlsx file, with a column to predict."""
+    from runner.data.columns.request import TableRequest
     from runner.data.sources.table.loading import load_table
-    from runner.data.sources.table.request import TableRequest
 
     paths = {"train": path, "validation": validation_path, "test": test_path}
     request = TableRequest(

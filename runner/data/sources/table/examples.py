@@ -8,14 +8,14 @@ import numpy as np
 import polars as pl
 
 from runner.aliases import Array
-from runner.data.sources.table.cells.categories import read_categories
-from runner.data.sources.table.cells.marks import without_marks
-from runner.data.sources.table.cells.prose import read_text
-from runner.data.sources.table.features import MISSING_CATEGORY, Feature
-from runner.data.sources.table.files.raw_table import column_key
-from runner.data.sources.table.options import ReadOptions
-from runner.data.sources.table.settings import Conventions
-from runner.data.sources.table.texts import TextFeature
+from runner.data.columns.encoding import MISSING_CATEGORY, Feature
+from runner.data.columns.text import TextFeature
+from runner.tables.cells.categories import read_categories
+from runner.tables.cells.prose import read_text
+from runner.tables.cells.text import without_marks
+from runner.tables.options import ReadOptions
+from runner.tables.raw_table import column_key
+from runner.tables.settings import Conventions
 
 ROWS = 32
 

@@ -7,28 +7,27 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from runner.aliases import Array
+from runner.aliases import Array, Indices
+from runner.data.columns.encoding import Encoder
+from runner.data.columns.labels import Labels, sorted_classes, target_array
+from runner.data.columns.request import TableRequest, named_column
+from runner.data.columns.selection import InputColumns, select_columns
 from runner.data.raw import Origin
-from runner.data.sources.table.cells.categories import other_cases, renamed
-from runner.data.sources.table.cells.columns import Columns
 from runner.data.sources.table.checks.copies import copies_in
 from runner.data.sources.table.checks.leaks import find_leaks
 from runner.data.sources.table.checks.series import find_time_column
-from runner.data.sources.table.features import Encoder
-from runner.data.sources.table.files.raw_table import RawTable, column_key
-from runner.data.sources.table.files.reader import read_table, source_files
-from runner.data.sources.table.labels import Labels, sorted_classes, target_array
-from runner.data.sources.table.options import ReadOptions, quote
 from runner.data.sources.table.preprocessor import TablePreprocessor
 from runner.data.sources.table.reporting import origin_of
-from runner.data.sources.table.request import TableRequest, named_column
-from runner.data.sources.table.selection import Selection, select_columns
-from runner.data.sources.table.settings import FORMAT_1_RULES, NO_LIMITS, Conventions, Rules
 from runner.data.sources.table.spellings import folds_case, with_spellings
 from runner.data.spec import Data, LoadContext, RowLabels
-from runner.data.splits import Indices
 from runner.data.splits.splitter import Splitter
 from runner.errors import DataError, bad_setting
+from runner.tables.cells.categories import other_cases, renamed
+from runner.tables.columns import Columns
+from runner.tables.files.reader import read_table, source_files
+from runner.tables.options import ReadOptions, quote
+from runner.tables.raw_table import RawTable, column_key
+from runner.tables.settings import FORMAT_1_RULES, NO_LIMITS, Conventions, Rules
 
 Examples = tuple[pl.DataFrame, Array]  # the input columns, and each row's class index or values
 
@@ -139,8 +138,8 @@ def _infer_inputs(
 
 
 def _checked_for_leaks(
-    selection: Selection, columns: Columns, request: TableRequest, labels: Labels, y: Array, is_init: bool
-) -> Selection:
+    selection: InputColumns, columns: Columns, request: TableRequest, labels: Labels, y: Array, is_init: bool
+) -> InputColumns:
     """Point out the columns that give the target away. `init` leaves them out, unless no other input is left.
 
     One that `data.columns` names is known when the user predicts, and so is no leak.
@@ -167,7 +166,7 @@ def _checked_for_leaks(
 
 
 def preprocessor_for(
-    columns: Columns, request: TableRequest, labels: Labels, selection: Selection
+    columns: Columns, request: TableRequest, labels: Labels, selection: InputColumns
 ) -> TablePreprocessor:
     """Return a preprocessor that reads further files as these columns were read. It is yet to be fitted."""
     table, has_point = columns.table, columns.notation.found("number")
@@ -196,7 +195,7 @@ def preprocessor_for(
     )
 
 
-def _select(columns: Columns, request: TableRequest, targets: list[str], finds_text: bool) -> Selection:
+def _select(columns: Columns, request: TableRequest, targets: list[str], finds_text: bool) -> InputColumns:
     table = columns.table
     declared = {named_column(table, name, ("data", "columns", name)): kind for name, kind in request.kinds.items()}
     ignored = [named_column(table, name, ("data", "ignore", index)) for index, name in enumerate(request.ignore)]

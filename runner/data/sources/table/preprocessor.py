@@ -7,31 +7,30 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import polars as pl
 
-from runner.aliases import Array, JsonObject, Note, Tensor
+from runner.aliases import Array, Indices, JsonObject, Note, Tensor
 from runner.config.checking import Checker
 from runner.config.compose import compose
-from runner.data.frames import as_frame
+from runner.data.columns.encoding import Encoder, Feature
+from runner.data.columns.labels import Labels, target_array
+from runner.data.columns.text import TextFeature
 from runner.data.preprocessor import Arrays, NewData, Preprocessor, ReadRequest, ServingInputs, Tensors
 from runner.data.raw import Column, Origin
-from runner.data.sources.table.cells.columns import Columns
 from runner.data.sources.table.checks.drift import Drift
 from runner.data.sources.table.examples import ROWS, as_exported, as_read, made_up, made_up_text
-from runner.data.sources.table.features import Encoder, Feature
-from runner.data.sources.table.files.raw_table import RawTable, as_text
-from runner.data.sources.table.files.reader import Source, read_blocks, read_table
-from runner.data.sources.table.labels import Labels, target_array
-from runner.data.sources.table.options import ReadOptions, Report
 from runner.data.sources.table.reporting import as_column, origin_of
-from runner.data.sources.table.settings import FORMAT_1_RULES, Conventions, Dialect, Kind, Rules
 from runner.data.sources.table.starter import starter_lines
-from runner.data.sources.table.texts import TextFeature
 from runner.data.spec import DataSpec, no_progress, with_texts
-from runner.data.splits import Indices
 from runner.errors import DataError, UsageError, closest, suggest
 from runner.plugins.signatures import read_signature
+from runner.tables.columns import Columns
+from runner.tables.files.reader import Source, read_blocks, read_table
+from runner.tables.frames import as_frame
+from runner.tables.options import ReadOptions, Report
+from runner.tables.raw_table import RawTable, as_text
+from runner.tables.settings import FORMAT_1_RULES, Conventions, Dialect, Kind, Rules
 
 if TYPE_CHECKING:
-    from runner.data.sources.table.layers import ExportedColumns
+    from runner.data.columns.export import ExportedColumns
 
 
 @dataclass(frozen=True)
@@ -127,7 +126,7 @@ class TablePreprocessor(Preprocessor[pl.DataFrame]):
     def _exported(self) -> "ExportedColumns":
         from keras import ops
 
-        from runner.data.sources.table.layers import ExportedColumns, by_input_name
+        from runner.data.columns.export import ExportedColumns, by_input_name
 
         def encode(arrays: dict[str, Tensor]) -> Tensors:
             blocks = [ops.cast(block, "float32") for block in self.encoder.apply(arrays, ops)]

@@ -2,10 +2,10 @@
 
 import polars as pl
 
+from runner.aliases import Indices
 from runner.data.raw import Cells, Column, ColumnKind, Origin
-from runner.data.sources.table.cells.columns import Columns
-from runner.data.sources.table.files.raw_table import as_text
-from runner.data.splits import Indices
+from runner.tables.columns import Columns
+from runner.tables.raw_table import as_text
 
 
 def origin_of(columns: Columns, group_by: str | None) -> Origin:

@@ -6,7 +6,10 @@ from dataclasses import replace
 
 import polars as pl
 
-from runner.data.sources.table.cells.categories import (
+from runner.data.columns.encoding import Feature
+from runner.data.columns.request import TableRequest, named_column
+from runner.errors import bad_setting
+from runner.tables.cells.categories import (
     differ_only_in_case,
     distinct,
     look_alikes,
@@ -14,12 +17,9 @@ from runner.data.sources.table.cells.categories import (
     renamed,
     truth_spellings,
 )
-from runner.data.sources.table.cells.columns import Columns
-from runner.data.sources.table.cells.spelling import Spelling
-from runner.data.sources.table.features import Feature
-from runner.data.sources.table.options import quote
-from runner.data.sources.table.request import TableRequest, named_column
-from runner.errors import bad_setting
+from runner.tables.cells.spelling import Spelling
+from runner.tables.columns import Columns
+from runner.tables.options import quote
 
 
 def with_spellings(

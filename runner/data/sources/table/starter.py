@@ -10,12 +10,12 @@ from runner.aliases import JsonObject
 from runner.config.checking import Checker
 from runner.config.compose import compose
 from runner.config.yaml_io import dump_inline
-from runner.data.sources.table.files.reader import read_blocks
-from runner.data.sources.table.files.typed import parquet_parts
-from runner.data.sources.table.options import ReadOptions
-from runner.data.sources.table.settings import Dialect
 from runner.errors import UsageError
 from runner.plugins.signatures import read_signature
+from runner.tables.files.reader import read_blocks
+from runner.tables.files.typed import parquet_parts
+from runner.tables.options import ReadOptions
+from runner.tables.settings import Dialect
 
 if TYPE_CHECKING:
     from runner.data.sources.table.preprocessor import TablePreprocessor

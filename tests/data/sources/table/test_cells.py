@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 
 import runner
-from runner.data.sources.table.files import text
-from runner.data.sources.table.settings import FORMAT_1_RULES
+from runner.tables.files import text
+from runner.tables.settings import FORMAT_1_RULES
 from tests.tables import load, numbered, read_column, seconds, workbook
 
 

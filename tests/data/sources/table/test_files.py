@@ -7,10 +7,10 @@ import polars as pl
 import pytest
 
 import runner
-from runner.data.sources.table.files import text
-from runner.data.sources.table.files.reader import read_table
-from runner.data.sources.table.options import ReadOptions
-from runner.data.sources.table.settings import FORMAT_1_RULES, Dialect
+from runner.tables.files import text
+from runner.tables.files.reader import read_table
+from runner.tables.options import ReadOptions
+from runner.tables.settings import FORMAT_1_RULES, Dialect
 from tests.helpers import cli
 from tests.tables import load, numbered, read_column, save, workbook
 

@@ -19,8 +19,8 @@ UNDER_A_CAP = """
     import resource, sys
     from pathlib import Path
     import fastexcel, polars, psutil
-    from runner.data.sources.table.files.reader import read_table
-    from runner.data.sources.table.options import ReadOptions
+    from runner.tables.files.reader import read_table
+    from runner.tables.options import ReadOptions
     from runner.errors import DataError
 
     read_table(Path("plain.csv"), ReadOptions())  # starts the threads, whose stacks count towards the cap

@@ -10,11 +10,11 @@ import polars as pl
 import pytest
 import tensorflow as tf
 
+from runner.data.columns.keys import keys_by_characters, keys_by_patterns
 from runner.data.preprocessor import ReadRequest
-from runner.data.sources.table.cells.spelling import Spelling
-from runner.data.sources.table.keys import keys_by_characters, keys_by_patterns
 from runner.data.spec import named
 from runner.errors import UsageError
+from runner.tables.cells.spelling import Spelling
 from tests.exports import export
 from tests.helpers import prepare, train
 from tests.tables import load, read_column, save

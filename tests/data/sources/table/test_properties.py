@@ -14,14 +14,14 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import runner
-from runner.data.sources.table.cells.columns import Columns
-from runner.data.sources.table.cells.dates import read_dates
-from runner.data.sources.table.cells.numbers import read_numbers
-from runner.data.sources.table.files import text
-from runner.data.sources.table.files.csv_rows import csv_reader, split_rows
-from runner.data.sources.table.files.reader import read_table
-from runner.data.sources.table.options import ReadOptions
-from runner.data.sources.table.settings import Dialect, Rules
+from runner.tables.cells.dates import read_dates
+from runner.tables.cells.numbers import read_numbers
+from runner.tables.columns import Columns
+from runner.tables.files import text
+from runner.tables.files.csv_rows import csv_reader, split_rows
+from runner.tables.files.reader import read_table
+from runner.tables.options import ReadOptions
+from runner.tables.settings import Dialect, Rules
 from tests.tables import as_csv, as_parquet, as_xlsx, german, sales, save, seconds
 
 

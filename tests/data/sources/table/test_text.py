@@ -8,9 +8,9 @@ import pytest
 import tensorflow as tf
 import yaml
 
-from runner.data.sources.table.cells.prose import is_free_text
-from runner.data.sources.table.texts import Vocabulary
+from runner.data.columns.text import Vocabulary
 from runner.models.tabular.text import count_terms
+from runner.tables.cells.prose import is_free_text
 from tests.exports import export
 from tests.helpers import assert_resumes_exactly, cli, train
 

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from runner.aliases import Array
-from runner.data.sources.table.cells.spelling import Spelling
-from runner.data.sources.table.cells.text import by_distinct
-from runner.data.sources.table.features import Feature
-from runner.data.splits import Indices
+from runner.aliases import Array, Indices
+from runner.data.columns.encoding import Feature
 from runner.data.splits.copies import find_copies
+from runner.tables.cells.spelling import Spelling
+from runner.tables.cells.text import by_distinct
 
 
 def copies_in(tables: Sequence[pl.DataFrame], features: Sequence[Feature], y: Array) -> Indices | None:

@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from runner.data.sources.table.features import Feature, Seen
-from runner.data.sources.table.options import Report, quote
-from runner.data.sources.table.texts import TextFeature, sample_texts
+from runner.data.columns.encoding import Feature, Seen
+from runner.data.columns.text import TextFeature, sample_texts
+from runner.tables.options import Report, quote
 
 _LEAST_ROWS = 10  # to speak of a column as a whole
 _SIGMAS_WITHOUT_A_RANGE = 4.0

@@ -5,10 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from runner.aliases import Array
-from runner.data.sources.table.options import quote
-from runner.data.sources.table.settings import Kind
-from runner.data.splits import Indices
+from runner.aliases import Array, Indices
+from runner.tables.options import quote
+from runner.tables.settings import Kind
 
 _MOST_ROWS = 5000
 _LEAST_ROWS = 30

@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from runner.aliases import Array
-from runner.data.sources.table.cells.dates import BIRTH_DATE
-from runner.data.sources.table.features import Feature
+from runner.data.columns.encoding import Feature
+from runner.tables.cells.dates import BIRTH_DATE
 
 _LEAST_TIMES = 20
 _MOST_ROWS = 200_000  # from the start of the file

@@ -1,0 +1,43 @@
+"""What a config asks of a table, and finding the columns that it names."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from runner.errors import KeyPath, bad_setting, suggest
+from runner.tables.files.reader import Source
+from runner.tables.raw_table import RawTable
+from runner.tables.settings import Dialect, Kind
+
+
+@dataclass(frozen=True)
+class TableRequest:
+    """The settings of the `table` source."""
+
+    sources: dict[str, Source]  # by split, with "train" first
+    targets: list[str]
+    ignore: Sequence[str] = ()
+    kinds: Mapping[str, Kind] = field(default_factory=dict)
+    label_map: Mapping[str, str] = field(default_factory=dict)
+    group_by: str | None = None
+    order_by: str | Literal[False] | None = None  # False: at random, even if the rows are a time series
+    dialect: Dialect = field(default_factory=Dialect)
+    category_map: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    case_sensitive: Sequence[str] = ()
+
+    def is_case_sensitive(self, table: RawTable, column: str) -> bool:
+        """Whether `case_sensitive` names this one of the table's columns."""
+        return column in map(table.find, self.case_sensitive)
+
+
+def named_column(table: RawTable, name: str, setting: KeyPath) -> str:
+    """Return the table's column that a setting names, or refuse the setting."""
+    found = table.find(name)
+    if found is None:
+        advice = suggest(name, table.cells.columns)
+        if table.cells.width == 1:
+            advice = "It was read as one column: set data.delimiter."
+        elif not table.dialect.header:
+            advice += " If its first row is a header after all, set data.header=true."
+        raise bad_setting(setting, f"{table.path.name} has no column {name!r}. {advice}")
+    return found
