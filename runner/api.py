@@ -25,7 +25,7 @@ from runner.display.live.reporter import PlainReporter
 from runner.display.terminal.summary import print_summary
 from runner.distributed.cluster import Cluster
 from runner.hooks.base import Hook
-from runner.inference.ensemble import load_trained
+from runner.inference.blend import load_predictor
 from runner.pausing import Pause
 from runner.plugins.trust import remember
 from runner.results.summary import Summary, summarize
@@ -80,7 +80,7 @@ class Run:
 
     def load_model(self, checkpoint: str | int = "best") -> keras.Model:
         """Return the model with the weights of `best`, `best-train`, `last` or a step. This runs the run's plugins."""
-        return load_trained(self._folder, checkpoint).load_model()
+        return load_predictor(self._folder, checkpoint).load_model()
 
     def predict(
         self, rows: object, interval: float | None = None, *, checkpoint: str | int = "best", overrides: Overrides = ()

@@ -19,7 +19,7 @@ from runner.extras import require_extra
 
 if TYPE_CHECKING:
     from runner.display.live.reporter import Reporter
-    from runner.inference.trained import Trained
+    from runner.inference.predictor import Predictor
 
 Checkpoint = Annotated[
     str, typer.Option(metavar="C", help="Which checkpoint: best, best-train, last or a step number.")
@@ -60,8 +60,8 @@ def evaluate_command(
         check_files(None, html, [run], [path] if path else [])
         admit(run, trust)
         extras = Extras(intervals or bool(html) or not as_json, baselines, importance, diagnostics=bool(html))
-        with _opened(run, checkpoint, with_optimizer=True) as (trained, reporter):
-            evaluation = evaluate(trained, path, split, settings, reporter, extras)
+        with _opened(run, checkpoint, with_optimizer=True) as (predictor, reporter):
+            evaluation = evaluate(predictor, path, split, settings, reporter, extras)
             reporter.tell(evaluation.caveats if as_json else (), ())
         if as_json:
             print(strict_json(evaluation.to_json(intervals, baselines), indent=2))
@@ -96,7 +96,7 @@ def predict_command(
         from runner.display.console import results_stream
         from runner.display.live.reporter import PlainReporter
         from runner.inference.inputs import read_blocks
-        from runner.inference.predict import Predictor
+        from runner.inference.predict import BlockPredictor
         from runner.inference.prediction_files import require_known_format, write_csv, write_predictions
         from runner.rundir.ownership import require_replaceable
 
@@ -105,17 +105,17 @@ def predict_command(
             require_known_format(output)
         admit(run, trust)
         results = results_stream()
-        with _opened(run, checkpoint) as (trained, reporter):
+        with _opened(run, checkpoint) as (predictor, reporter):
             # A live view would draw over predictions that go to the terminal.
             shown = reporter if output or not results.isatty() else PlainReporter(reporter.console)
-            blocks = read_blocks(source, trained, keep or (), overrides or (), shown)
+            blocks = read_blocks(source, predictor, keep or (), overrides or (), shown)
             blocks = itertools.chain([next(blocks)], blocks)  # bad input is reported before anything is written
-            predictor = Predictor(trained, interval, shown.warn)
+            block_predictor = BlockPredictor(predictor, interval, shown.warn)
             if output:
                 reporter.stage("Predicting")
-                reporter.note(f"Wrote {write_predictions(predictor, blocks, output):,} predictions to {output}.")
+                reporter.note(f"Wrote {write_predictions(block_predictor, blocks, output):,} predictions to {output}.")
             else:
-                write_csv(predictor.frames(blocks), results)
+                write_csv(block_predictor.frames(blocks), results)
 
 
 def export_command(
@@ -138,15 +138,15 @@ def export_command(
         require_replaceable(output, [run])
         admit(run, trust)
         _check_export_name(output)
-        with _opened(run, checkpoint) as (trained, reporter):
+        with _opened(run, checkpoint) as (predictor, reporter):
             reporter.stage("Exporting")
-            trained.model  # noqa: B018  (loads TensorFlow quietly, before the import below would)
+            predictor.model  # noqa: B018  (loads TensorFlow quietly, before the import below would)
             from runner.inference.export import export
 
-            exported = export(trained, output, reporter.warn, part)
+            exported = export(predictor, output, reporter.warn, part)
             if cause := exported.agreement.unchecked:
                 reporter.warn(f"{output} loads, but its values can't be compared with the run's: {cause}.")
-        say(results_console(), exported.describe(output, trained.describe_checkpoint()))
+        say(results_console(), exported.describe(output, predictor.describe_checkpoint()))
 
 
 def _check_export_name(output: Path) -> None:
@@ -165,12 +165,12 @@ def _check_export_name(output: Path) -> None:
 
 
 @contextmanager
-def _opened(run: Path, checkpoint: str, with_optimizer: bool = False) -> Iterator[tuple[Trained, Reporter]]:
+def _opened(run: Path, checkpoint: str, with_optimizer: bool = False) -> Iterator[tuple[Predictor, Reporter]]:
     from runner.display.console import progress_console
     from runner.display.live.panel import make_reporter
-    from runner.inference.ensemble import load_trained
+    from runner.inference.blend import load_predictor
     from runner.rundir.folder import RunFolder
 
     # What a plugin prints is no part of the result.
     with redirect_stdout(sys.stderr), closing(make_reporter(progress_console(), quiet=False)) as reporter:
-        yield load_trained(RunFolder(run), checkpoint, with_optimizer), reporter
+        yield load_predictor(RunFolder(run), checkpoint, with_optimizer), reporter

@@ -14,7 +14,7 @@ from runner.data.splits.arrays import array_split
 from runner.data.targets.encoding import encode_like
 from runner.display.live.reporter import Reporter
 from runner.errors import DataError, UsageError
-from runner.inference.trained import Trained
+from runner.inference.predictor import Predictor
 
 
 @dataclass(frozen=True)
@@ -37,44 +37,44 @@ class NewInput:
 
 
 def read_labelled(
-    source: Path | Rows, trained: Trained, overrides: Sequence[str], reporter: Reporter
+    source: Path | Rows, predictor: Predictor, overrides: Sequence[str], reporter: Reporter
 ) -> tuple[NewData[object], ArraySplit]:
     """Read all of the input with its targets. Return it as it was read, and transformed."""
-    request = _request(source, trained, True, (), overrides, reporter)
-    preprocessor = trained.preprocessor
+    request = _request(source, predictor, True, (), overrides, reporter)
+    preprocessor = predictor.preprocessor
     new = preprocessor.read_rows(source.values, request) if isinstance(source, Rows) else preprocessor.read(request)
-    return new, _transformed(new, request, trained, reporter).split
+    return new, _transformed(new, request, predictor, reporter).split
 
 
 def read_blocks(
-    source: Path | Rows, trained: Trained, keep: Sequence[str], overrides: Sequence[str], reporter: Reporter
+    source: Path | Rows, predictor: Predictor, keep: Sequence[str], overrides: Sequence[str], reporter: Reporter
 ) -> Iterator[NewInput]:
     """Read and transform the inputs, a block at a time."""
-    request, reader = _request(source, trained, False, keep, overrides, reporter), trained.preprocessor
+    request, reader = _request(source, predictor, False, keep, overrides, reporter), predictor.preprocessor
     for new in [reader.read_rows(source.values, request)] if isinstance(source, Rows) else reader.read_blocks(request):
-        yield _transformed(new, request, trained, reporter)
+        yield _transformed(new, request, predictor, reporter)
 
 
 def _request(
     source: Path | Rows,
-    trained: Trained,
+    predictor: Predictor,
     with_targets: bool,
     keep: Sequence[str],
     overrides: Sequence[str],
     reporter: Reporter,
 ) -> ReadRequest:
     """Return the request, if the run's preprocessor can honour it."""
-    request = ReadRequest(Path(str(source)), trained.spec, with_targets, keep, overrides, reporter.progress)
+    request = ReadRequest(Path(str(source)), predictor.spec, with_targets, keep, overrides, reporter.progress)
     if isinstance(source, Path) and not source.exists():
         raise DataError(f"There is no {request.path}.")
-    if (request.keep or request.overrides) and not trained.preprocessor.takes_options:
+    if (request.keep or request.overrides) and not predictor.preprocessor.takes_options:
         option = "--keep" if request.keep else request.overrides[0]
         raise UsageError(f"{option} is for tables, and this run was not trained on one.")
     return request
 
 
-def _transformed(new: NewData[object], request: ReadRequest, trained: Trained, reporter: Reporter) -> NewInput:
-    spec, preprocessor, path = trained.spec, trained.preprocessor, request.path
+def _transformed(new: NewData[object], request: ReadRequest, predictor: Predictor, reporter: Reporter) -> NewInput:
+    spec, preprocessor, path = predictor.spec, predictor.preprocessor, request.path
     reporter.tell(new.notes, new.warnings)
     if request.with_targets and new.y is None and any(target.outputs for target in spec.targets.values()):
         raise DataError(f"The preprocessor {preprocessor.name!r} read no targets from {path}, so it can't be scored.")
@@ -83,6 +83,6 @@ def _transformed(new: NewData[object], request: ReadRequest, trained: Trained, r
         str(path) if preprocessor.is_built_in else f"The y that {type(preprocessor).__name__}.read gave for {path}"
     )
     y = {name: encode_like(spec.targets[name], np.asarray(values), subject) for name, values in targets.items()}
-    examples = trained.transform(new.x), unnamed(y) if y else None, new.weights
-    split = array_split(examples, "new", precision_of(trained.training["dtype_policy"]))
+    examples = predictor.transform(new.x), unnamed(y) if y else None, new.weights
+    split = array_split(examples, "new", precision_of(predictor.training["dtype_policy"]))
     return NewInput(split, new.kept, new.rows_each)

@@ -12,11 +12,11 @@ from runner.aliases import JsonObject
 from runner.config.paths import expand_home
 from runner.display.console import progress_console
 from runner.display.live.reporter import Reporter
-from runner.inference.ensemble import load_trained
+from runner.inference.blend import load_predictor
 from runner.inference.evaluate import Extras, evaluate
 from runner.inference.inputs import Rows, read_blocks
-from runner.inference.predict import NoRowError, Predictor
-from runner.inference.trained import class_names, titled
+from runner.inference.predict import BlockPredictor, NoRowError
+from runner.inference.predictor import class_names, titled
 from runner.rundir.folder import RunFolder
 from runner.tables.frames import as_frame, is_pandas, to_pandas
 
@@ -28,9 +28,9 @@ class LoadedRun:
         runs = [folder, *folder.inner()]
         self._watched = [path for run in runs for path in (run.record_file, run.checkpoints.folder)]
         self._stamps = _stamps(self._watched)
-        self._trained = load_trained(folder, checkpoint, with_optimizer=True)
+        self._predictor = load_predictor(folder, checkpoint, with_optimizer=True)
         self._reporter = Reporter(progress_console())
-        self._predictors: dict[float | None, Predictor] = {}
+        self._block_predictors: dict[float | None, BlockPredictor] = {}
 
     def is_current(self) -> bool:
         """Whether the run has not trained on since the model was loaded."""
@@ -38,15 +38,15 @@ class LoadedRun:
 
     def predict(self, rows: object, interval: float | None, overrides: Sequence[str]) -> object:
         """Return what `runner predict` would write: as a frame or, if it doesn't fit one, as a dict of arrays."""
-        if interval not in self._predictors:
-            self._predictors[interval] = Predictor(self._trained, interval, self._reporter.warn)
-        predictor = self._predictors[interval]
-        blocks = list(read_blocks(_source(rows), self._trained, (), overrides, self._reporter))
+        if interval not in self._block_predictors:
+            self._block_predictors[interval] = BlockPredictor(self._predictor, interval, self._reporter.warn)
+        block_predictor = self._block_predictors[interval]
+        blocks = list(read_blocks(_source(rows), self._predictor, (), overrides, self._reporter))
         try:
-            frame = pl.concat(predictor.frames(blocks))
+            frame = pl.concat(block_predictor.frames(blocks))
         except NoRowError:
-            return predictor.arrays(blocks)
-        targets = self._trained.spec.targets.items()
+            return block_predictor.arrays(blocks)
+        targets = self._predictor.spec.targets.items()
         frame = frame.with_columns(
             _typed_labels(frame[titled(name, "prediction")], tuple(class_names(target)))
             for name, target in targets
@@ -63,7 +63,7 @@ class LoadedRun:
     def evaluate(self, rows: object, split: str | None, overrides: Sequence[str], extras: Extras) -> JsonObject:
         """Return what `runner evaluate --json` would print."""
         source = None if rows is None else _source(rows)
-        evaluation = evaluate(self._trained, source, split, overrides, self._reporter, extras)
+        evaluation = evaluate(self._predictor, source, split, overrides, self._reporter, extras)
         return evaluation.to_json(extras.intervals, extras.baselines)
 
 

@@ -11,21 +11,21 @@ from runner.aliases import Array, Note
 from runner.data.spec import Target
 from runner.errors import UsageError
 from runner.inference.inputs import NewInput
-from runner.inference.trained import Prediction, Trained, class_names, titled
+from runner.inference.predictor import Prediction, Predictor, class_names, titled
 
 _UNKNOWN = Target("custom", (), 0)
 _NUMBERS = {"value": "prediction", "lower": "lower", "upper": "upper"}  # a prediction's fields, and their titles
 
 
-class Predictor:
+class BlockPredictor:
     """Predicts blocks of input with a trained model and, if `interval` is a share such as 0.9, bounds them."""
 
-    def __init__(self, trained: Trained, interval: float | None, warn: Note) -> None:
-        self._trained, self._intervals = trained, None
+    def __init__(self, predictor: Predictor, interval: float | None, warn: Note) -> None:
+        self._predictor, self._intervals = predictor, None
         if interval is not None:
             from runner.inference.intervals import IntervalPredictor  # which loads scikit-learn
 
-            self._intervals = IntervalPredictor(trained, interval, warn)
+            self._intervals = IntervalPredictor(predictor, interval, warn)
 
     def frames(self, blocks: Iterable[NewInput]) -> Iterator[pl.DataFrame]:
         """Yield a frame for each batch: the kept columns, then each target's prediction and probabilities."""
@@ -58,13 +58,13 @@ class Predictor:
 
     def _batches(self, block: NewInput) -> Iterator[dict[str, Prediction[Array]]]:
         """Yield each batch's predictions. If the block has a row for each step of a sequence, so have they."""
-        for batch, predictions in self._trained.predict(block.split):
+        for batch, predictions in self._predictor.predict(block.split):
             if self._intervals:
                 predictions = self._intervals.added_to(predictions, batch["x"])
             yield {name: _steps_as_rows(each) for name, each in predictions.items()} if block.rows_each else predictions
 
     def _target(self, name: str) -> Target:
-        return self._trained.spec.targets.get(name, _UNKNOWN)
+        return self._predictor.spec.targets.get(name, _UNKNOWN)
 
 
 class NoRowError(UsageError):

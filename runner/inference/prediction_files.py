@@ -13,7 +13,7 @@ from runner.aliases import Array
 from runner.display.csv_output import FORMULA, HARMLESS, CsvWriter, inert
 from runner.errors import UsageError
 from runner.inference.inputs import NewInput
-from runner.inference.predict import Predictor
+from runner.inference.predict import BlockPredictor
 from runner.rundir.atomic import replacing
 
 
@@ -23,18 +23,18 @@ def require_known_format(output: Path) -> None:
         raise UsageError(f"--output {output}: the name must end in .csv, .tsv, .parquet or .npz.")
 
 
-def write_predictions(predictor: Predictor, blocks: Iterable[NewInput], output: Path) -> int:
+def write_predictions(block_predictor: BlockPredictor, blocks: Iterable[NewInput], output: Path) -> int:
     """Write the file, which appears only once it is complete. Return the number of rows."""
     suffix = output.suffix.lower()
     with replacing(output) as partial, partial.open("wb") as file:
         if suffix == ".npz":
-            return _write_npz(predictor.arrays(blocks), file)
+            return _write_npz(block_predictor.arrays(blocks), file)
         if suffix == ".parquet":
-            frame = pl.concat(predictor.frames(blocks))
+            frame = pl.concat(block_predictor.frames(blocks))
             frame.write_parquet(file)
             return frame.height
         with io.TextIOWrapper(file, "utf-8", newline="") as text:
-            return write_csv(predictor.frames(blocks), text, "\t" if suffix == ".tsv" else ",")
+            return write_csv(block_predictor.frames(blocks), text, "\t" if suffix == ".tsv" else ",")
 
 
 def write_csv(frames: Iterable[pl.DataFrame], stream: IO[str], delimiter: str = ",") -> int:

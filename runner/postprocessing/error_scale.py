@@ -9,7 +9,7 @@ from runner.aliases import Array
 DEPTH = 3
 
 
-class Trees(NamedTuple):
+class ErrorTrees(NamedTuple):
     """Boosted trees that give the expected size of an error, as a multiple of the mean one."""
 
     columns: Array  # [trees, nodes]: the feature that each node asks about
@@ -37,7 +37,7 @@ class ErrorScale(NamedTuple):
 
     positions: Array  # of the errors that were learned from, among all the held-out values in a row
     expected: Array  # the size of each, by trees that had not seen it
-    trees: Trees
+    trees: ErrorTrees
 
     @property
     def arrays(self) -> list[Array]:
@@ -47,4 +47,4 @@ class ErrorScale(NamedTuple):
     @classmethod
     def from_arrays(cls, positions: Array, expected: Array, *trees: Array) -> Self:
         """Rebuild it from its `arrays`."""
-        return cls(positions, expected, Trees(*trees))
+        return cls(positions, expected, ErrorTrees(*trees))

@@ -5,7 +5,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 
 from runner.aliases import Array
 from runner.compat.sklearn import tree_tables
-from runner.postprocessing.error_scale import DEPTH, Trees
+from runner.postprocessing.error_scale import DEPTH, ErrorTrees
 from runner.postprocessing.threads import one_thread
 
 _BLOCKS = 4
@@ -15,7 +15,7 @@ _FEWEST_ROWS = 40  # with fewer, the scale is the same everywhere
 _FLOOR = 0.02  # of the mean error; the gamma loss needs errors above 0
 
 
-def fit_trees(features: Array, errors: Array, rows: Array, *, overlap: bool) -> tuple[Trees, Array]:
+def fit_trees(features: Array, errors: Array, rows: Array, *, overlap: bool) -> tuple[ErrorTrees, Array]:
     """Return trees for the errors' size, and their value for each error when fitted without its block of rows.
 
     As many trees are kept as help on the blocks that are left out, so where all errors are alike there are none.
@@ -29,7 +29,7 @@ def fit_trees(features: Array, errors: Array, rows: Array, *, overlap: bool) -> 
     """
     distinct, ranks = np.unique(rows, return_inverse=True)
     if len(distinct) < _FEWEST_ROWS or not errors.any() or not np.isfinite(errors).all():
-        return Trees.none(), np.ones(len(errors))
+        return ErrorTrees.none(), np.ones(len(errors))
     sizes = np.maximum(np.abs(errors) / np.abs(errors).mean(), _FLOOR)
     columns = _telling_columns(features, sizes)
     features, blocks = features[:, columns], ranks * _BLOCKS // len(distinct) if overlap else ranks % _BLOCKS
@@ -40,9 +40,9 @@ def fit_trees(features: Array, errors: Array, rows: Array, *, overlap: bool) -> 
             scales[1:, is_out] = list(fitted.staged_predict(features[is_out]))
         trees = int((sizes / scales + np.log(scales)).mean(axis=1).argmin())  # by the gamma deviance
         if not trees:
-            return Trees.none(), scales[0]
+            return ErrorTrees.none(), scales[0]
         chosen, *tables = tree_tables(_boosted(trees, features, sizes))
-    return Trees(columns[chosen], *tables), scales[trees]
+    return ErrorTrees(columns[chosen], *tables), scales[trees]
 
 
 def _boosted(trees: int, features: Array, sizes: Array) -> HistGradientBoostingRegressor:

@@ -9,7 +9,7 @@ import numpy as np
 
 from runner.aliases import Array
 from runner.data.spec import Target
-from runner.postprocessing.error_scale import ErrorScale, Trees
+from runner.postprocessing.error_scale import ErrorScale, ErrorTrees
 from runner.postprocessing.held_out import HeldOut
 
 _MOST_ERRORS = 20_000  # that are fitted to, or scaled at a time, where a target has many values in each row
@@ -29,18 +29,20 @@ class Intervals:
 
     target: Target
     units: Array  # the typical error of each of a row's values
-    trees: Sequence[tuple[Trees, Target]]  # of each model, since folds differ in their features and standardisation
+    trees: Sequence[
+        tuple[ErrorTrees, Target]
+    ]  # of each model, since folds differ in their features and standardisation
     quantiles: tuple[float, float]  # of the errors, each divided by its unit and its scale
 
-    def around(self, predicted: Array, features: Sequence[Array]) -> Bounds:
-        """Return the bounds for [rows, ...] predictions, given each model's [rows, features]."""
+    def around(self, predicted: Array, features: Sequence[Array], weights: Sequence[float] | None = None) -> Bounds:
+        """Return the bounds for [rows, ...] predictions, given each model's [rows, features] and weight."""
         values = predicted.astype(float).reshape(-1, *self.units.shape)
         centres = self.target.standardised(values)
         # A target whose positions vary in number has a row for each of them.
         features = [np.repeat(each, len(centres) // len(each), axis=0) for each in features]
         models = zip(self.trees, features, strict=True)
         logs = [_log_sizes(trees, target.standardised(values), each) for (trees, target), each in models]
-        widths = self.units * np.exp(np.mean(logs, axis=0))
+        widths = self.units * np.exp(np.average(logs, 0, weights))
         ends = (self.target.in_units(centres + each * widths).reshape(predicted.shape) for each in self.quantiles)
         lower, upper = (each.astype(predicted.dtype) for each in ends)
         return Bounds(np.minimum(lower, predicted), np.maximum(upper, predicted))
@@ -114,7 +116,7 @@ def _described(positions: Array, centres: Array, features: Array) -> Array:
     return np.column_stack([features[rows], centres.ravel()[positions], *places]).astype(np.float32)
 
 
-def _log_sizes(trees: Trees, centres: Array, features: Array) -> Array:
+def _log_sizes(trees: ErrorTrees, centres: Array, features: Array) -> Array:
     parts = _in_parts(centres.size, _most_errors(features.shape[1]))
     return np.concatenate([trees.log_size(_described(at, centres, features)) for at in parts]).reshape(centres.shape)
 

@@ -168,11 +168,11 @@ class ScoreMean:
     trains: ClassVar[bool] = False
 
     def __call__(self, context: TaskContext) -> JsonObject:
-        from runner.inference.ensemble import Ensemble
+        from runner.inference.blend import load_predictor
         from runner.inference.evaluate import evaluate
 
         context.tells_of_data = False
-        ensemble = Ensemble(self.folder, "best", with_optimizer=True)
-        test = evaluate(ensemble, None, "test", (), context).metrics if "test" in ensemble.record.rows else None
-        rows = sum((each.record.postprocessing or {}).get("rows", 0) for each in ensemble.members)
-        return {"test": test} | postprocessing_fields(ensemble.postprocessing.to_json() | {"rows": rows})
+        predictor = load_predictor(self.folder, "best", with_optimizer=True)
+        test = evaluate(predictor, None, "test", (), context).metrics if "test" in predictor.record.rows else None
+        rows = sum((each.record.postprocessing or {}).get("rows", 0) for each in predictor.members)
+        return {"test": test} | postprocessing_fields(predictor.postprocessing.to_json() | {"rows": rows})

@@ -12,7 +12,7 @@ import pytest
 import tensorflow as tf
 
 from runner.data.preprocessor import ReadRequest
-from runner.inference.trained import Trained
+from runner.inference.single import SingleModel
 from runner.rundir.folder import RunFolder
 from runner.tables.files import text
 from tests.helpers import cli, train
@@ -108,7 +108,7 @@ def test_input_that_is_unlike_the_training_data_gets_a_warning(run, columns, war
 
 
 def test_a_frame_is_read_like_a_file_and_keeps_its_empty_rows(run):
-    trained = Trained(RunFolder(run), "best")
+    trained = SingleModel(RunFolder(run), "best")
     table, request = trained.preprocessor, ReadRequest(Path(save("new", CLEAN)), trained.spec, False)
     frame = pl.read_csv("new")
     [block] = table.read_source(pl.concat([frame, frame.clear(1)]), request, is_whole=True)
@@ -124,7 +124,7 @@ def test_blocks_give_what_the_whole_file_gives_even_if_only_the_last_shows_the_d
     save("new.csv", numbered("id,sold,listed on,town,area,visits,grade", sale, 200) + "Total,,,,1,2,\n")
     whole = cli("predict", home / "price", "new.csv", "--keep", "id")
     monkeypatch.setattr(text, "BLOCK_BYTES", 2048)
-    trained = Trained(RunFolder(home / "price"), "best")
+    trained = SingleModel(RunFolder(home / "price"), "best")
     assert len(list(trained.preprocessor.read_blocks(ReadRequest(Path("new.csv"), trained.spec, False)))) > 3
     blocks = cli("predict", home / "price", "new.csv", "--keep", "id")
     expected, found = (pl.read_csv(each.stdout.encode()) for each in (whole, blocks))

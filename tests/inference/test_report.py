@@ -15,7 +15,7 @@ import pytest
 
 import runner
 from runner.inference.evaluate.compiled import implied_task
-from runner.inference.evaluate.outcomes import Outcome, Sampler
+from runner.inference.evaluate.outcomes import Outcome, OutcomeSampler
 from tests.helpers import ROOT, blobs, cli, train, train_on
 from tests.tables import numbered, save
 
@@ -183,7 +183,7 @@ def test_a_preprocessors_own_baseline_needs_no_flag():
 
 
 def test_outputs_too_large_to_keep_are_sampled_evenly():
-    sampler = Sampler([""], most_values=10_000)
+    sampler = OutcomeSampler([""], most_values=10_000)
     for rows in np.split(np.arange(5000), 50):
         sampler.add({"": Outcome(rows, rows, np.zeros((100, 10)))})
     sample = sampler.sample()

@@ -6,7 +6,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 
 from runner.compat.sklearn import tree_tables
 from runner.data.spec import Target
-from runner.postprocessing.error_scale import DEPTH, Trees
+from runner.postprocessing.error_scale import DEPTH, ErrorTrees
 from runner.postprocessing.held_out import HeldOut
 from runner.postprocessing.intervals import fewest_rows, fit_error_scale, fit_intervals
 
@@ -53,7 +53,7 @@ def test_trees_as_arrays_predict_as_scikit_learn_does():
     part, new = rows(300, 0), rows(200, 1).features
     model = HistGradientBoostingRegressor("gamma", max_iter=8, max_depth=DEPTH, min_samples_leaf=40)
     model.fit(part.features, np.abs(part.actual - part.predicted)[:, 0])
-    np.testing.assert_allclose(np.exp(Trees(*tree_tables(model)).log_size(new)), model.predict(new), rtol=1e-12)
+    np.testing.assert_allclose(np.exp(ErrorTrees(*tree_tables(model)).log_size(new)), model.predict(new), rtol=1e-12)
 
 
 def test_few_rows_cover_the_share_on_average():

@@ -20,7 +20,7 @@ from sklearn.metrics import f1_score
 import runner
 from runner import runs
 from runner.display.live.panel import LiveReporter
-from runner.inference.ensemble import load_trained
+from runner.inference.blend import load_predictor
 from runner.rundir.folder import RunFolder
 from runner.runs.tasks import TrainFold
 from runner.training.launch import Launch
@@ -129,7 +129,7 @@ def test_each_fold_is_calibrated_and_the_threshold_is_the_best_out_of_fold():
     assert np.allclose(found["probability_1"], mean, atol=1e-6)
     assert (found["prediction"].to_numpy() == (mean > threshold)).all()
     assert run.stats["test"]["f1"] == pytest.approx(f1_score(y[400:], mean > threshold))
-    rows = load_trained(RunFolder(run.path), "best").held_out[""]
+    rows = load_predictor(RunFolder(run.path), "best").held_out[""]
     shares, actual = expit(rows.predicted[:, 0]), rows.actual[:, 0]
     assert len(rows) == run.stats["held_out_rows"] == 400
     assert f1_score(actual, shares > threshold) == max(f1_score(actual, shares >= each) for each in shares)

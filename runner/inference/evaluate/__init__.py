@@ -8,14 +8,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from runner.data.splits import StreamSplit
 from runner.display.live.reporter import Reporter
 from runner.errors import UsageError, suggest
-from runner.inference.ensemble import Ensemble
-from runner.inference.evaluate import folds
-from runner.inference.evaluate.examples import Examples, Extras, OwnData, Part
+from runner.inference.evaluate.examples import Extras, LabelledSplit, OwnData, Part
 from runner.inference.inputs import Rows, read_labelled
-from runner.inference.trained import Trained
+from runner.inference.predictor import Predictor
 from runner.results.evaluation import Evaluation
 
 __all__ = ["Extras", "evaluate"]
@@ -24,7 +21,7 @@ _NO_EXTRAS = Extras()
 
 
 def evaluate(
-    trained: Trained,
+    predictor: Predictor,
     source: Path | Rows | None,
     split: str | None,
     overrides: Sequence[str],
@@ -34,7 +31,7 @@ def evaluate(
     """Score a model.
 
     Args:
-        trained: The model.
+        predictor: The model.
         source: New labelled data.
         split: Without `source`, one of the run's own splits. By default the last that it has.
         overrides: KEY=VALUE settings that say how `source` is written, or where the run's data has moved.
@@ -43,33 +40,24 @@ def evaluate(
     """
     if source and split:
         raise UsageError("Give either INPUT or --split, not both.")
-    name = str(source) if source else _split_name(split, trained.record.rows)
-    moved = OwnData((), reporter).paths_among(trained, overrides) if source else overrides
+    name = str(source) if source else _split_name(split, predictor.record.rows)
+    moved = OwnData((), reporter).paths_among(predictor, overrides) if source else overrides
     own = OwnData(moved, reporter)
-    for member in trained.members if moved else ():
+    for member in predictor.members if moved else ():
         own.splits(member)  # before a calibration looks for the data in its old place
     if source:
         dialect = [each for each in overrides if each not in moved]
-        parts = [Part(trained, Examples.of_new(*read_labelled(source, trained, dialect, reporter)))]
+        parts = [Part(predictor, LabelledSplit.of_new(*read_labelled(source, predictor, dialect, reporter)))]
     else:
-        parts = _own_parts(trained, name, own)
-    own.config(trained)  # loads TensorFlow quietly, before the import below would
+        parts = own.parts(predictor, name)
+    own.config(predictor)  # loads TensorFlow quietly, before the import below would
     from runner.inference.evaluate.assessment import Assessment
 
-    evaluation = Assessment(trained, parts, own, extras, reporter).evaluation(name)
+    evaluation = Assessment(predictor, parts, own, extras, reporter).evaluation(name)
     if extras and not source and name == "validation":
         caveat = "These rows also steered the training, so the scores may be a little better than on new rows."
         return replace(evaluation, caveats=[caveat, *evaluation.caveats])
     return evaluation
-
-
-def _own_parts(trained: Trained, split: str, own: OwnData) -> list[Part]:
-    if isinstance(trained, Ensemble):
-        return folds.parts_of(trained, split, own)
-    examples = own.splits(trained)[split]
-    if isinstance(examples.split, StreamSplit) and examples.split.endless:
-        raise UsageError("The train split never ends, so it can't be scored.")
-    return [Part(trained, examples)]
 
 
 def _split_name(asked: str | None, splits: Collection[str]) -> str:

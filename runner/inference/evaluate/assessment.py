@@ -18,9 +18,9 @@ from runner.inference.evaluate.compiled import CompiledScorer, implied_task
 from runner.inference.evaluate.diagnostics import diagnose, own_plots
 from runner.inference.evaluate.examples import Extras, OwnData, Part
 from runner.inference.evaluate.importance import column_names, rank_columns
-from runner.inference.evaluate.outcomes import Entries, Sample, Sampler, outcomes_of
+from runner.inference.evaluate.outcomes import Entries, OutcomeSampler, Sample, outcomes_of
 from runner.inference.evaluate.scorer import Scorer
-from runner.inference.trained import Trained
+from runner.inference.predictor import Predictor
 from runner.models.building import has_forward_pass, overrides, own_session
 from runner.postprocessing.threshold import Threshold
 from runner.results.evaluation import Baseline, Breakdown, Evaluation, Importance, Interval
@@ -30,10 +30,10 @@ class Assessment:
     """Finds all that is reported of a model on the examples of some parts."""
 
     def __init__(
-        self, trained: Trained, parts: Sequence[Part], own: OwnData, extras: Extras, reporter: Reporter
+        self, predictor: Predictor, parts: Sequence[Part], own: OwnData, extras: Extras, reporter: Reporter
     ) -> None:
-        self._trained, self._parts, self._own, self._extras, self._reporter = trained, parts, own, extras, reporter
-        self._config = own.config(trained)
+        self._predictor, self._parts, self._own, self._extras, self._reporter = predictor, parts, own, extras, reporter
+        self._config = own.config(predictor)
         self._is_compiled = self._config.training.loss == COMPILED
         self._caveats: list[str] = []
 
@@ -45,9 +45,9 @@ class Assessment:
             self._require_extras()
             breakdowns, targets, sample = self._by_task()
             metrics, counts = self._metrics(), [part.examples.count for part in self._parts]
-            has_baselines = extras.baselines or (extras.intervals and self._trained.preprocessor.defines("baselines"))
+            has_baselines = extras.baselines or (extras.intervals and self._predictor.preprocessor.defines("baselines"))
             return Evaluation(
-                self._trained.record.name,
+                self._predictor.record.name,
                 data,
                 self._describe_weights(),
                 None if None in counts else sum(filter(None, counts)),
@@ -62,10 +62,9 @@ class Assessment:
             )
 
     def _describe_weights(self) -> str:
-        folds = len(self._trained.members)
-        if self._parts[0].trained is not self._trained:
-            return f"out of fold, in {folds} folds"
-        return f"{'at' if folds == 1 else 'as'} {self._trained.describe_checkpoint()}"
+        if self._parts[0].predictor is not self._predictor:
+            return f"out of fold, in {len(self._parts)} folds"
+        return f"{'at' if self._predictor in self._predictor.members else 'as'} {self._predictor.describe_checkpoint()}"
 
     def _require_extras(self) -> None:
         """Refuse what can't be found, before any time is spent."""
@@ -74,20 +73,20 @@ class Assessment:
         if self._extras.baselines:
             from runner.inference.evaluate.baselines import require_baselines_apply
 
-            require_baselines_apply(self._trained)
-            self._own.splits(self._trained.members[-1])["train"].arrays  # noqa: B018  (refuses a stream)
+            require_baselines_apply(self._predictor)
+            self._own.splits(self._predictor.members[-1])["train"].arrays  # noqa: B018  (refuses a stream)
         if (self._extras.baselines or self._extras.importance) and (self._scorer.is_empty or not self._predictions[1]):
             need = "--baselines and --importance need a loss that follows from each row's target and prediction"
             raise UsageError(f"{need}, and this run's scores come from its model's own code.")
 
     @cached_property
     def _known(self) -> dict[str, Target]:
-        return {name: target for name, target in self._trained.spec.targets.items() if target.task != "custom"}
+        return {name: target for name, target in self._predictor.spec.targets.items() if target.task != "custom"}
 
     @property
     def _is_opaque(self) -> bool:
         """Whether the model's scores come from its own code."""
-        model = self._trained.members[0].model
+        model = self._predictor.members[0].model
         return any(overrides(model, each) for each in ("test_step", "compute_loss")) or not has_forward_pass(model)
 
     @cached_property
@@ -96,7 +95,7 @@ class Assessment:
         needs_sample = self._extras or len(self._parts) > 1
         if not self._known and (not needs_sample or self._is_opaque or self._scorer.is_empty):
             return [], None
-        entries, sampler = defaultdict[str, list[Entries]](list), Sampler(self._trained.spec.targets)
+        entries, sampler = defaultdict[str, list[Entries]](list), OutcomeSampler(self._predictor.spec.targets)
         for outcomes in outcomes_of(self._parts):
             if needs_sample:
                 sampler.add(outcomes)
@@ -109,7 +108,7 @@ class Assessment:
         breakdowns, sample = self._predictions
         if self._is_compiled and sample and not self._known:
             ((name, outcome),) = sample.outcomes.items()
-            if implied := implied_task(self._trained.members[0].model, outcome):
+            if implied := implied_task(self._predictor.members[0].model, outcome):
                 target, outcome = implied
                 breakdown = break_down(name, target, [outcome.by_position(target)])
                 return [breakdown], {name: target}, replace(sample, outcomes={name: outcome})
@@ -117,13 +116,13 @@ class Assessment:
 
     @cached_property
     def _scorer(self) -> Scorer:
-        thresholds = self._trained.postprocessing.thresholds
+        thresholds = self._predictor.postprocessing.thresholds
         if self._is_compiled:
-            return CompiledScorer(self._config, self._trained.spec, self._trained.members[0].model, thresholds)
+            return CompiledScorer(self._config, self._predictor.spec, self._predictor.members[0].model, thresholds)
         return self._deciding_at(thresholds)
 
     def _deciding_at(self, thresholds: Mapping[str, Threshold]) -> Scorer:
-        heads = (head for head in make_heads(self._config, self._trained.spec) if head.loss or head.metrics)
+        heads = (head for head in make_heads(self._config, self._predictor.spec) if head.loss or head.metrics)
         return Scorer(self._config, [replace(head, threshold=thresholds.get(head.name)) for head in heads])
 
     @cached_property
@@ -153,7 +152,7 @@ class Assessment:
             scores = {} if self._scorer.is_empty else self._scorer.scores(sample.outcomes)
             if "loss" in scores:
                 return scores | {"loss": scores["loss"] + self._penalty}
-        found = [part.trained.score(self._config, part.examples.split, self._reporter.note) for part in self._parts]
+        found = [part.predictor.score(self._config, part.examples.split, self._reporter.note) for part in self._parts]
         if len(found) == 1:
             return found[0]
         rows = [len(part.examples.arrays) for part in self._parts]
@@ -173,34 +172,35 @@ class Assessment:
     @cached_property
     def _penalty(self) -> float:
         """What the weights' regularizers add to the loss."""
-        members = self._trained.members
-        weights = (each for member in members for each in member.model.trainable_weights)
-        return sum(float(each.regularizer(each)) for each in weights if each.regularizer) / len(members)
+        shares = self._predictor.weights
+        pairs = zip(self._predictor.members, shares, strict=True)
+        weights = ((each, share) for member, share in pairs for each in member.model.trainable_weights)
+        return sum(share * float(each.regularizer(each)) for each, share in weights if each.regularizer) / sum(shares)
 
     def _baselines(self, metrics: Mapping[str, float]) -> list[Baseline]:
         from runner.inference.evaluate.baselines import Fitted, predict_baselines
 
         @cache
-        def fit(trained: Trained) -> Fitted:
-            *others, last = trained.members  # the last fold has all the rows, also under `order_by`
+        def fit(predictor: Predictor) -> Fitted:
+            last = predictor.members[-1]  # which has all the rows, also under `order_by`
             splits = self._own.splits(last)
             self._reporter.stage("Fitting the baselines")
-            return Fitted(last, splits, self._reporter.progress, refits=bool(others))
+            return Fitted(last, splits, self._reporter.progress, refits="validation" in predictor.learned_splits)
 
         sample, bootstrap = self._predictions[1], self._bootstrap
         if sample is None or bootstrap is None:
             return []
-        rivals, caveats = predict_baselines(self._parts, sample, fit if self._extras.baselines else None)
+        answers, caveats = predict_baselines(self._parts, sample, fit if self._extras.baselines else None)
         self._caveats += caveats
         if self._penalty:
             loss = f"{bootstrap.scores['loss']:.4g}"
             self._caveats.append(f"The model's loss is compared without its weights' penalty: {loss}.")
         baselines, comparable = [], bootstrap.intervals(metrics, self._penalty)
-        for name, rival in rivals.items():
-            thresholds = self._trained.postprocessing.thresholds | rival.thresholds
-            scorer = self._deciding_at(thresholds) if rival.thresholds else self._scorer
-            scores = scorer.scores(rival.outcomes)
-            verdicts = bootstrap.verdicts(scorer, rival.outcomes, {key: scores[key] for key in comparable})
+        for name, baseline in answers.items():
+            thresholds = self._predictor.postprocessing.thresholds | baseline.thresholds
+            scorer = self._deciding_at(thresholds) if baseline.thresholds else self._scorer
+            scores = scorer.scores(baseline.outcomes)
+            verdicts = bootstrap.verdicts(scorer, baseline.outcomes, {key: scores[key] for key in comparable})
             baselines.append(Baseline(name, scores, verdicts))
         return baselines
 

@@ -8,7 +8,7 @@ from runner.aliases import Array
 from runner.data.spec import Target
 from runner.data.targets.encoding import with_statistics
 from runner.inference.evaluate.outcomes import Entries
-from runner.inference.trained import class_names, titled
+from runner.inference.predictor import class_names, titled
 from runner.results.evaluation import Breakdown
 
 _PERCENTILES = (50, 90, 99, 100)

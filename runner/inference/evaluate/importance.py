@@ -9,7 +9,7 @@ from runner.aliases import Note
 from runner.data.spec import named
 from runner.data.splits import ArraySplit
 from runner.errors import UsageError
-from runner.inference.evaluate.examples import Examples, Part, sampled
+from runner.inference.evaluate.examples import LabelledSplit, Part, sampled
 from runner.inference.evaluate.outcomes import joined, outcomes_of
 from runner.inference.evaluate.scorer import Scorer
 from runner.results.evaluation import Importance
@@ -22,10 +22,10 @@ _MOST_OUTPUTS = 2**24
 
 def column_names(part: Part) -> list[str]:
     """Return the columns that can be ranked, or refuse data that has none."""
-    preprocessor = part.trained.preprocessor
+    preprocessor = part.predictor.preprocessor
     if columns := preprocessor.input_columns(part.examples.raw(np.arange(1))):
         return list(columns)
-    cause = f"this run's examples, of the shape {part.trained.spec.input_shape}, have none"
+    cause = f"this run's examples, of the shape {part.predictor.spec.input_shape}, have none"
     if not preprocessor.is_built_in:
         cause = f"the preprocessor {preprocessor.name!r} names none: it defines no input_columns(x)"
     raise UsageError(f"--importance ranks the columns of a table or a matrix, or named inputs, and {cause}.")
@@ -37,7 +37,7 @@ def rank_columns(parts: Sequence[Part], scorer: Scorer, progress: Note) -> Impor
     if total < 2:
         raise UsageError("--importance shuffles a column among the rows, so it needs at least two.")
     most = int(np.clip(_PREDICTIONS // (len(names) * _FEWEST_SHUFFLES), _FEWEST_ROWS, _MOST_ROWS))
-    most = min(most, _MOST_OUTPUTS // sum(max(1, each.outputs) for each in parts[0].trained.spec.targets.values()))
+    most = min(most, _MOST_OUTPUTS // sum(max(1, each.outputs) for each in parts[0].predictor.spec.targets.values()))
     chosen = [_Shuffler(part, max(2, most // len(parts))) for part in parts]
     rows = sum(each.rows for each in chosen)
     shuffles = int(np.clip(_PREDICTIONS // (len(names) * rows), _FEWEST_SHUFFLES, _MOST_SHUFFLES))
@@ -70,8 +70,8 @@ class _Shuffler:
 
     def shuffled(self, column: str | None, seed: int) -> Part:
         """Return the sample with one column, if any, in a random order."""
-        trained, order = self._part.trained, np.random.default_rng(seed).permutation(self.rows)
-        x = self._x if column is None else trained.preprocessor.permute(self._x, column, order)
-        arrays = self._batch | {"x": named(trained.transform(x))}
+        predictor, order = self._part.predictor, np.random.default_rng(seed).permutation(self.rows)
+        x = self._x if column is None else predictor.preprocessor.permute(self._x, column, order)
+        arrays = self._batch | {"x": named(predictor.transform(x))}
         split = ArraySplit(arrays, np.arange(self.rows), self._part.examples.arrays.floats)
-        return replace(self._part, examples=Examples(split))
+        return replace(self._part, examples=LabelledSplit(split))

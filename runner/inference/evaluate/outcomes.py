@@ -97,8 +97,8 @@ class Sample:
 def outcomes_of(parts: Sequence[Part]) -> Iterator[Outcomes]:
     """Predict for the parts' examples, and yield each batch's outcomes."""
     for part in parts:
-        targets = part.trained.spec.targets
-        for batch, predictions in part.trained.predict(part.examples.split):
+        targets = part.predictor.spec.targets
+        for batch, predictions in part.predictor.predict(part.examples.split):
             yield {
                 name: Outcome(
                     _in_units(targets[name], np.asarray(batch["y"][name])),
@@ -122,7 +122,7 @@ def _in_units(target: Target, y: Array) -> Array:
     return np.asarray(target.in_units(y.astype(float).reshape(-1, target.outputs))).reshape(y.shape)
 
 
-class Sampler:
+class OutcomeSampler:
     """Keeps every batch that it is given, and halves the share of the rows whenever they take too much memory."""
 
     def __init__(self, targets: Collection[str], most_values: int = _MOST_VALUES) -> None:

@@ -1,6 +1,6 @@
 """Writing a trained model as a file that runs without this package.
 
-A `Subject` is what the file is to compute, and a `Format` writes, loads and shows how to use one kind of file. No file
+A `Servable` is what the file is to compute, and a `Format` writes, loads and shows how to use one kind of file. No file
 is kept before `agreement` has loaded it and compared it with the run.
 """
 
@@ -15,8 +15,8 @@ from runner.inference.export.formats import format_for
 from runner.inference.export.formats.base import ExportError, Format
 from runner.inference.export.parts import failing_layer, part_of
 from runner.inference.export.preprocessing import check_preprocessing
-from runner.inference.export.subject import Subject, WholeModel, without_cudnn
-from runner.inference.trained import Trained
+from runner.inference.export.servable import Servable, WholeModel, without_cudnn
+from runner.inference.predictor import Predictor
 from runner.rundir.atomic import replacing
 
 
@@ -40,27 +40,27 @@ class Exported:
         return "\n".join([*lines, "To use it in Python:", "", self.usage])
 
 
-def export(trained: Trained, output: Path, warn: Note, part: str | None = None) -> Exported:
+def export(predictor: Predictor, output: Path, warn: Note, part: str | None = None) -> Exported:
     """Write the model, or the layer called `part`, in the format that the file's name asks for."""
     form = format_for(output)
-    whole = WholeModel(trained, trained.in_float32() if form.needs_float32 else trained)
+    whole = WholeModel(predictor, predictor.in_float32() if form.needs_float32 else predictor)
     with without_cudnn(whole.model):
-        subject = whole if part is None else part_of(whole, part)
-        if isinstance(subject, WholeModel):
-            check_preprocessing(trained.preprocessor, trained.spec, warn)
-        form.require_suitable(subject)
+        servable = whole if part is None else part_of(whole, part)
+        if isinstance(servable, WholeModel):
+            check_preprocessing(predictor.preprocessor, predictor.spec, warn)
+        form.require_suitable(servable)
         with replacing(output) as partial:
-            agreement = _write(form, subject, whole, partial)
-        inputs = form.inputs(subject)
+            agreement = _write(form, servable, whole, partial)
+        inputs = form.inputs(servable)
         described = {name: _describe(each) for name, each in inputs.specs.items()}
-        return Exported(described, agreement, form.usage(subject, inputs, output))
+        return Exported(described, agreement, form.usage(servable, inputs, output))
 
 
-def _write(form: Format, subject: Subject, whole: WholeModel, path: Path) -> Agreement:
+def _write(form: Format, servable: Servable, whole: WholeModel, path: Path) -> Agreement:
     try:
-        return write_checked(form, subject, path)
+        return write_checked(form, servable, path)
     except ExportError as error:
-        culprit = failing_layer(form, whole, subject.model, path.parent)
+        culprit = failing_layer(form, whole, servable.model, path.parent)
         where = f" The cause is in the layer {culprit.name!r} ({type(culprit).__name__})." if culprit else ""
         raise ExportError(f"No file was written: {error}.{where} {form.way_out(culprit)}") from error
 

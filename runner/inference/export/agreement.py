@@ -12,8 +12,8 @@ from runner.aliases import Array
 from runner.data.spec import UNNAMED
 from runner.errors import RunnerError, UsageError, first_lines
 from runner.inference.export.formats.base import ExportError, Format
-from runner.inference.export.subject import Subject
-from runner.inference.trained import titled
+from runner.inference.export.servable import Servable
+from runner.inference.predictor import titled
 
 # What a model raises on inputs that it can't take.
 MODEL_ERRORS = (ArithmeticError, LookupError, NotImplementedError, TypeError, ValueError, tf.errors.OpError)
@@ -32,17 +32,17 @@ class Agreement:
     unchecked: str | None = None  # why no values were compared, if none were
 
 
-def write_checked(form: Format, subject: Subject, path: Path) -> Agreement:
+def write_checked(form: Format, servable: Servable, path: Path) -> Agreement:
     """Write the file, and raise `ExportError` unless it loads and gives what the run does."""
     with _explained(f"the model can't be written as {form.name}"):
-        form.write(subject, path)
+        form.write(servable, path)
     with _explained(f"{form.runtime} can't load it"):
-        run = form.load(subject, path)
-    examples = form.inputs(subject).examples
+        run = form.load(servable, path)
+    examples = form.inputs(servable).examples
     if examples is None:
         return Agreement(unchecked="there are no examples of its inputs")
     try:
-        expected, again = subject.expected(), subject.expected()
+        expected, again = servable.expected(), servable.expected()
     except (UsageError, *MODEL_ERRORS):
         return Agreement(unchecked="the model doesn't take made-up inputs")
     with _explained(f"{form.runtime} can't run it"):
@@ -50,9 +50,9 @@ def write_checked(form: Format, subject: Subject, path: Path) -> Agreement:
     for name, values in found.items():
         if values.shape != expected[name].shape:
             raise ExportError(f"its {name} has the shape {values.shape}, and the run's {expected[name].shape}")
-    if _first_mismatch(subject, again, expected):
+    if _first_mismatch(servable, again, expected):
         return Agreement(unchecked="the model gives other values at each call")
-    if mismatch := _first_mismatch(subject, found, expected):
+    if mismatch := _first_mismatch(servable, found, expected):
         raise ExportError(f"in {form.runtime}, {mismatch}")
     gaps = [_gap(values, expected[name]) for name, values in found.items() if values.dtype.kind == "f"]
     return Agreement(len(next(iter(examples.values()))), max((float(each.max(initial=0)) for each in gaps), default=0))
@@ -68,31 +68,31 @@ def _explained(failure: str) -> Iterator[None]:
         raise ExportError(f"{failure}: {first_lines(error)[:300].rstrip('.')}") from error
 
 
-def _first_mismatch(subject: Subject, found: dict[str, Array], expected: dict[str, Array]) -> str | None:
+def _first_mismatch(servable: Servable, found: dict[str, Array], expected: dict[str, Array]) -> str | None:
     """Describe the first value that differs by more than rounding explains."""
-    tolerance = _HALF_PRECISION_TOLERANCE if subject.is_half_precision else _TOLERANCE
+    tolerance = _HALF_PRECISION_TOLERANCE if servable.is_half_precision else _TOLERANCE
     for name, values in found.items():
-        wanted, target = expected[name], _target_of(name, subject)
+        wanted, target = expected[name], _target_of(name, servable)
         if values.dtype.kind == "f":
             size = np.abs(np.nan_to_num(wanted.astype(float), posinf=0, neginf=0))
-            differs = _gap(values, wanted) > tolerance * _scale(subject, target, size) + _ROUNDING * size
+            differs = _gap(values, wanted) > tolerance * _scale(servable, target, size) + _ROUNDING * size
         else:
             values, wanted = _as_text(values), _as_text(wanted)
             differs = values != wanted
             if (probabilities := expected.get(titled(target, "probabilities"))) is not None:
-                differs &= ~_is_close_call(subject, target, probabilities, tolerance)
+                differs &= ~_is_close_call(servable, target, probabilities, tolerance)
         if differs.any():
             at = tuple(np.argwhere(differs)[0].tolist())
             return f"its {name} at {list(at)} is {values[at]}, where the run gives {wanted[at]}"
     return None
 
 
-def _target_of(result: str, subject: Subject) -> str:
-    return next((name for name in subject.targets if result == titled(name, "prediction")), UNNAMED)
+def _target_of(result: str, servable: Servable) -> str:
+    return next((name for name in servable.targets if result == titled(name, "prediction")), UNNAMED)
 
 
-def _scale(subject: Subject, name: str, size: Array) -> Array | float:
-    target = subject.targets.get(name)
+def _scale(servable: Servable, name: str, size: Array) -> Array | float:
+    target = servable.targets.get(name)
     if target is None or target.task == "custom":
         return float(size.max(initial=0))
     if target.log_mean:
@@ -100,9 +100,9 @@ def _scale(subject: Subject, name: str, size: Array) -> Array | float:
     return max(target.std) if target.std else max(1.0, float(size.max(initial=0)))
 
 
-def _is_close_call(subject: Subject, name: str, probabilities: Array, tolerance: float) -> Array:
+def _is_close_call(servable: Servable, name: str, probabilities: Array, tolerance: float) -> Array:
     """Return where rounding may rightly change the label."""
-    target, threshold = subject.targets[name], subject.trained.postprocessing.thresholds.get(name, 0.5)
+    target, threshold = servable.targets[name], servable.predictor.postprocessing.thresholds.get(name, 0.5)
     if target.is_multiclass:
         probabilities = probabilities / threshold / (probabilities / threshold).sum(-1, keepdims=True)
         return np.asarray(np.diff(np.sort(probabilities)[..., -2:])[..., 0] < 2 * tolerance)

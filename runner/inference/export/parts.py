@@ -1,4 +1,4 @@
-"""One layer or sub-model as the subject of an export: for --part, and to find the layer that a format fails on."""
+"""One layer or sub-model to export alone: for --part, and to find the layer that a format fails on."""
 
 import tempfile
 from contextlib import suppress
@@ -15,7 +15,7 @@ from runner.data.spec import UNNAMED, Target, named, unnamed
 from runner.errors import UsageError, suggest
 from runner.inference.export.agreement import MODEL_ERRORS, write_checked
 from runner.inference.export.formats.base import ExportError, Format
-from runner.inference.export.subject import Results, Subject, WholeModel, by_name
+from runner.inference.export.servable import Results, Servable, WholeModel, by_name
 
 _ROWS, _ANY_SIZE = 4, 16  # of made-up inputs
 _MOST_SUSPECTS = 30  # each takes up to a few seconds
@@ -25,17 +25,17 @@ class FirstPart(WholeModel):
     """A layer that the model's inputs go straight into. It keeps the preprocessing, without which it is of no use."""
 
     def __init__(self, whole: WholeModel, layer: keras.Layer) -> None:
-        super().__init__(whole.original, whole.trained)
+        super().__init__(whole.original, whole.predictor)
         self._whole, self.model = whole, layer
 
-    def front(self, is_served: bool) -> ServingInputs:
-        return self._whole.front(is_served)
+    def serving_inputs(self, is_served: bool) -> ServingInputs:
+        return self._whole.serving_inputs(is_served)
 
     def results(self, inputs: Tensors) -> Results:
         return by_name(self._outputs(inputs))
 
     def as_keras(self) -> keras.Model:
-        inputs, encoded = self.trained.exported_inputs() or (self.trained.spec.keras_inputs(),) * 2
+        inputs, encoded = self.predictor.exported_inputs() or (self.predictor.spec.keras_inputs(),) * 2
         return keras.Model(inputs, self._outputs(encoded))
 
     def from_keras(self, outputs: Tensors) -> Results:
@@ -53,17 +53,17 @@ class FirstPart(WholeModel):
         return {}
 
     def _outputs(self, inputs: Tensors) -> Tensors:
-        return self.model(unnamed(self.trained.spec.scale_inputs(named(inputs))))
+        return self.model(unnamed(self.predictor.spec.scale_inputs(named(inputs))))
 
 
-class InnerPart(Subject):
+class InnerPart(Servable):
     """Any other layer. It takes tensors like `given`, its first argument."""
 
     def __init__(self, whole: WholeModel, layer: keras.Layer, given: Tensors) -> None:
-        self.trained, self.model, self._is_list = whole.trained, layer, isinstance(given, list)
+        self.predictor, self.model, self._is_list = whole.predictor, layer, isinstance(given, list)
         self._given = named(tuple(given) if self._is_list else given)
 
-    def front(self, is_served: bool) -> ServingInputs:
+    def serving_inputs(self, is_served: bool) -> ServingInputs:
         return ServingInputs.of(self._keras_inputs())
 
     def results(self, inputs: Tensors) -> Results:
@@ -94,10 +94,10 @@ class InnerPart(Subject):
         return self.model(list(unnamed(inputs)) if self._is_list else unnamed(inputs))
 
 
-def part_of(whole: WholeModel, name: str) -> Subject:
+def part_of(whole: WholeModel, name: str) -> Servable:
     """Return the layer that has this name, or that a model holds in an attribute of this name."""
-    if len(whole.trained.members) > 1:
-        first = whole.trained.members[0].folder.shown
+    if len(whole.predictor.members) > 1:
+        first = whole.predictor.members[0].folder.shown
         raise UsageError(
             f"--part {name}: each fold has its own, and they have no mean. Export it from one, as {first}."
         )
@@ -107,7 +107,7 @@ def part_of(whole: WholeModel, name: str) -> Subject:
     given = _first_arguments(whole).get(layer)
     if given is None:
         return InnerPart(whole, layer, _made_up_inputs(layer, name))
-    inputs = tf.nest.flatten(unnamed(whole.trained.spec.scale_inputs(_example_batch(whole))))
+    inputs = tf.nest.flatten(unnamed(whole.predictor.spec.scale_inputs(_example_batch(whole))))
     is_first = len(inputs) == len(flat := tf.nest.flatten(given)) and all(map(_is_same, inputs, flat))
     return FirstPart(whole, layer) if is_first else InnerPart(whole, layer, given)
 
@@ -171,7 +171,7 @@ def _first_arguments(whole: WholeModel) -> dict[keras.Layer, Tensors]:
 
     with suppress(UsageError, *MODEL_ERRORS), before_each_call(record):
         if whole.examples:
-            whole.trained.outputs(_example_batch(whole))
+            whole.predictor.outputs(_example_batch(whole))
     return called
 
 

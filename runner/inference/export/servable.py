@@ -15,32 +15,33 @@ from runner.compat.layers import all_layers
 from runner.compat.patching import patched
 from runner.data.prepare import precision_of
 from runner.data.preprocessor import ServingInputs, Tensors
-from runner.data.spec import UNNAMED, DataSpec, Input, Target, named, unnamed
+from runner.data.spec import DataSpec, Input, Target, named, unnamed
 from runner.data.splits import ArraySplit
 from runner.data.splits.arrays import array_split
 from runner.engine.objective.objective import output_for
 from runner.errors import UsageError
-from runner.inference.trained import Prediction, Trained, class_names, decide_one, titled
+from runner.inference.predictor import Prediction, Predictor, class_names, decide_one, titled
 from runner.models.building import has_fixed_batch, has_forward_pass
+from runner.models.pretrained import ExportNeeds, export_needs
 
 Results = dict[str, Tensor]  # a file's outputs, by name
 
 _MADE_UP_ROWS = 8
 
 
-class Subject(ABC):
+class Servable(ABC):
     """A model or one of its layers, with whatever comes before and after it."""
 
     model: keras.Layer
-    trained: Trained
+    predictor: Predictor
 
     @abstractmethod
-    def front(self, is_served: bool) -> ServingInputs:
+    def serving_inputs(self, is_served: bool) -> ServingInputs:
         """Return the inputs, and how they become the model's. A SavedModel's may take more than the others."""
 
     @abstractmethod
     def results(self, inputs: Tensors) -> Results:
-        """Return the outputs for what the `front` has encoded."""
+        """Return the outputs for what the `serving_inputs` have encoded."""
 
     @abstractmethod
     def as_keras(self) -> keras.Model:
@@ -53,7 +54,7 @@ class Subject(ABC):
     @property
     @abstractmethod
     def examples(self) -> dict[str, Array] | None:
-        """A few rows for each input of the plain `front`, if any are known."""
+        """A few rows for each of the plain `serving_inputs`, if any are known."""
 
     @abstractmethod
     def expected(self) -> dict[str, Array]:
@@ -62,12 +63,12 @@ class Subject(ABC):
     @property
     def is_half_precision(self) -> bool:
         """Whether the run computes with 16 bits, so that its own results are rough."""
-        return "16" in self.trained.record.config["training"]["dtype_policy"]
+        return "16" in self.predictor.record.config["training"]["dtype_policy"]
 
     @property
-    def uses_keras_hub(self) -> bool:
-        """Whether it has layers of keras-hub, whose classes and operations must be imported to load it."""
-        return any(type(layer).__module__.startswith("keras_hub.") for layer in all_layers(self.model))
+    def needs(self) -> ExportNeeds:
+        """What its layers need, beyond Keras and TensorFlow."""
+        return export_needs(all_layers(self.model), bool(self.predictor.spec.text_inputs))
 
     @property
     def targets(self) -> dict[str, Target]:
@@ -80,43 +81,43 @@ class Subject(ABC):
         return {}
 
 
-class WholeModel(Subject):
-    """From raw values to predictions. `trained` is what is written, and `original` what it must agree with."""
+class WholeModel(Servable):
+    """From raw values to predictions. `predictor` is what is written, and `original` what it must agree with."""
 
-    def __init__(self, original: Trained, trained: Trained) -> None:
-        self.original, self.trained, self.model = original, trained, trained.model
+    def __init__(self, original: Predictor, predictor: Predictor) -> None:
+        self.original, self.predictor, self.model = original, predictor, predictor.model
 
-    def front(self, is_served: bool) -> ServingInputs:
+    def serving_inputs(self, is_served: bool) -> ServingInputs:
         if not has_forward_pass(self.model):
             raise UsageError(f"{type(self.model).__name__} has no `call`, so there is nothing to serve. Try --part.")
-        served = self.trained.serving_inputs()
+        served = self.predictor.serving_inputs()
         if is_served:
             return served
         if served.plain_signature:
             return replace(served, signature=served.plain_signature, from_plain=dict)
-        exported, spec = self.trained.exported_inputs(), self.trained.spec
+        exported, spec = self.predictor.exported_inputs(), self.predictor.spec
         if exported or not self._takes_bytes(served):
             return ServingInputs.of(*exported or [spec.keras_inputs()])
         return ServingInputs(tf.TensorSpec((None, *spec.input_shape), tf.uint8, "x"), lambda x: tf.cast(x, tf.float32))
 
     def results(self, inputs: Tensors) -> Results:
-        return self._titled(self.trained.decide(self.trained.outputs(named(inputs))))
+        return self._titled(self.predictor.decide(self.predictor.outputs(named(inputs))))
 
     def as_keras(self) -> keras.Model:
-        return with_raw_inputs(self.trained)
+        return self.predictor.with_raw_inputs()
 
     def from_keras(self, outputs: Tensors) -> Results:
-        trained = self.trained
-        if trained.keeps_outputs(outputs):
-            return self._titled(trained.decide(outputs))
+        predictor = self.predictor
+        if predictor.keeps_outputs(outputs):
+            return self._titled(predictor.decide(outputs))
         results: Results = {}
-        for name, target in trained.spec.targets.items():
-            if name in trained.postprocessing.thresholds:
+        for name, target in predictor.spec.targets.items():
+            if name in predictor.postprocessing.thresholds:
                 results[titled(name, "probabilities")] = outputs[titled(name, "probabilities")]
             else:
                 output = tf.cast(output_for(name, outputs, self.model), tf.float64)
                 in_units = replace(target, std=None)
-                results |= self._titled({name: decide_one(in_units, output, trained.spec.output == "logits", 0.5)})
+                results |= self._titled({name: decide_one(in_units, output, predictor.spec.output == "logits", 0.5)})
         return results
 
     @property
@@ -135,24 +136,26 @@ class WholeModel(Subject):
 
     @property
     def targets(self) -> dict[str, Target]:
-        return self.trained.spec.targets
+        return self.predictor.spec.targets
 
     @property
     def column_names(self) -> Mapping[str, str]:
-        return self.trained.preprocessor.column_names()
+        return self.predictor.preprocessor.column_names()
 
     @cached_property
     def _examples(self) -> tuple[object, object] | None:
-        """Raw inputs, and the same for the `front`."""
-        preprocessor, spec = self.trained.preprocessor, self.trained.spec
+        """Raw inputs, and the same for the `serving_inputs`."""
+        preprocessor, spec = self.predictor.preprocessor, self.predictor.spec
         if preprocessor.defines("export_examples") or not preprocessor.is_built_in:
             return preprocessor.export_examples()
-        rows = self.trained.training["batch_size"] if has_fixed_batch(self.model) else _MADE_UP_ROWS
+        rows = self.predictor.training["batch_size"] if has_fixed_batch(self.model) else _MADE_UP_ROWS
         return (unnamed({name: _made_up(each, spec, rows) for name, each in spec.inputs.items()}),) * 2
 
     def _takes_bytes(self, served: ServingInputs) -> bool:
         """Whether the raw values are pixels from 0 to 255."""
-        return bool(getattr(served.signature, "dtype", None) == tf.uint8 and (self.trained.spec.scale or 0) >= 1 / 255)
+        return bool(
+            getattr(served.signature, "dtype", None) == tf.uint8 and (self.predictor.spec.scale or 0) >= 1 / 255
+        )
 
     def _titled(self, predictions: Mapping[str, Prediction[Tensor]]) -> Results:
         results = {}
@@ -179,38 +182,6 @@ def without_cudnn(model: keras.Model) -> Iterator[None]:
             if hasattr(layer, "use_cudnn"):
                 stack.enter_context(patched(layer, "use_cudnn", False))
         yield
-
-
-def with_raw_inputs(trained: Trained) -> keras.Model:
-    """Return a model that takes raw values and gives what `_keras_results` does: the model itself, if it does."""
-    spec = trained.spec
-    exported = trained.exported_inputs()
-    is_encoded = any(target.std for target in spec.targets.values())
-    if not exported and spec.scale is None and not is_encoded and not trained.postprocessing:
-        return trained.model
-    inputs, encoded = exported or (spec.keras_inputs(),) * 2
-    outputs = trained.model(unnamed(spec.scale_inputs(named(encoded))))
-    return keras.Model(inputs, _keras_results(trained, outputs) if is_encoded or trained.postprocessing else outputs)
-
-
-def _keras_results(trained: Trained, outputs: Tensors) -> Tensors:
-    """Return the outputs calibrated, or in the target's units.
-
-    One logit can't be both the true probability and a choice at another threshold, so then there is an output for each.
-    """
-    spec, thresholds = trained.spec, trained.postprocessing.thresholds
-    floats = precision_of(trained.training["dtype_policy"])
-    results = dict(outputs) if isinstance(outputs, Mapping) and UNNAMED not in spec.targets else {}
-    outputs = trained.calibrated(outputs)
-    for name, target in spec.targets.items():
-        output = output_for(name, outputs, trained.model)
-        if name in thresholds:
-            decided = decide_one(target, keras.ops.cast(output, floats), spec.output == "logits", thresholds[name])
-            results.pop(name, None)
-            results |= {titled(name, "prediction"): decided.value, titled(name, "probabilities"): decided.probabilities}
-        else:
-            results[name] = target.in_units(keras.ops.cast(output, floats)) if target.std else output
-    return unnamed(results)
 
 
 def labels_of(target: Target) -> list[int] | list[str]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -86,6 +88,30 @@ def pretrained(
     x = keras.layers.Dropout(dropout)(x) if dropout else x
     model = with_output_layer(spec, inputs, dense_layers(x, units, "silu", dropout, False, l2), l2)
     return mark_front(model, [*encoded, *others.values()])
+
+
+@dataclass(frozen=True)
+class ExportNeeds:
+    """What a backbone asks of an exported file and of its users. The exports know no more of backbones than this."""
+
+    packages: tuple[str, ...] = ()  # whose classes Keras knows after the `keras_imports`
+    keras_imports: str = ""  # lines of Python
+    saved_model_imports: str = ""
+    saved_model_refusal: str | None = None
+
+
+def export_needs(layers: Sequence[keras.Layer], takes_text: bool) -> ExportNeeds:
+    """Return what these layers need, which is nothing unless some are keras-hub's."""
+    if not any(type(layer).__module__.startswith("keras_hub.") for layer in layers):
+        return ExportNeeds()
+    cause = "A SavedModel can't hold the model's own tokenizer, and another would split some texts otherwise"
+    refusal = f"{cause}. Export NAME.keras, or train with model.tokenizer=keras_hub."
+    return ExportNeeds(
+        ("keras_hub.",),
+        "import runner.models.pretrained.tokens\n",
+        "import tensorflow_text\n" if takes_text else "",
+        refusal if any(getattr(layer, "runs_python", False) for layer in layers) else None,
+    )
 
 
 def _refuse(kind: str, **settings: object) -> None:

@@ -31,7 +31,7 @@ class TooLargeError(Exception):
 
 
 @dataclass(frozen=True)
-class Rows:
+class WeightedRows:
     """Encoded examples of one target."""
 
     x: Matrix
@@ -43,16 +43,16 @@ class Rows:
         """The weights, unless all are the same. With any, the trees take ten times as long to find their bins."""
         return self.weights if np.ptp(self.weights) else None
 
-    def where(self, kept: Array) -> "Rows":
+    def where(self, kept: Array) -> "WeightedRows":
         """Return the rows at which `kept` is true."""
-        return self if kept.all() else Rows(self.x[kept], self.y[kept], self.weights[kept])
+        return self if kept.all() else WeightedRows(self.x[kept], self.y[kept], self.weights[kept])
 
-    def joined(self, other: "Rows") -> "Rows":
+    def joined(self, other: "WeightedRows") -> "WeightedRows":
         """Return these rows and the others."""
         x = sparse.vstack([self.x, other.x], "csr") if sparse.issparse(self.x) else np.vstack([self.x, other.x])
-        return Rows(x, np.concatenate([self.y, other.y]), np.concatenate([self.weights, other.weights]))
+        return WeightedRows(x, np.concatenate([self.y, other.y]), np.concatenate([self.weights, other.weights]))
 
-    def column(self, index: int) -> "Rows":
+    def column(self, index: int) -> "WeightedRows":
         """Return the rows with one of their outputs as the target."""
         return replace(self, y=self.y[:, index])
 
@@ -60,7 +60,7 @@ class Rows:
 class Linear:
     """Ridge or logistic regression, with the penalty that does best on the validation rows."""
 
-    def values(self, train: Rows, validation: Rows, refit: Rows | None) -> Predict:
+    def values(self, train: WeightedRows, validation: WeightedRows, refit: WeightedRows | None) -> Predict:
         """Fit all of a regression's outputs."""
 
         def error(model: Ridge) -> float:
@@ -72,7 +72,7 @@ class Linear:
             best.fit(refit.x, refit.y, sample_weight=refit.weights)
         return lambda x: best.predict(x).reshape(x.shape[0], -1)
 
-    def classes(self, train: Rows, validation: Rows, refit: Rows | None) -> Predict:
+    def classes(self, train: WeightedRows, validation: WeightedRows, refit: WeightedRows | None) -> Predict:
         """Fit the probabilities of the classes in `train`, which include all in `validation`."""
 
         def error(model: LogisticRegression) -> float:
@@ -89,7 +89,9 @@ class Linear:
         return predict
 
 
-def _best_of(model: Ridge, settings: list[dict[str, float]], train: Rows, error: Callable[[Ridge], float]) -> Ridge:
+def _best_of(
+    model: Ridge, settings: list[dict[str, float]], train: WeightedRows, error: Callable[[Ridge], float]
+) -> Ridge:
     """Fit with each of the settings until the error has turned upwards, and return the best fit."""
     fits: list[tuple[float, Ridge]] = []
     for each in settings:
@@ -122,7 +124,7 @@ class Trees:
             "random_state": 0,
         }
 
-    def values(self, train: Rows, validation: Rows, refit: Rows | None) -> Predict:
+    def values(self, train: WeightedRows, validation: WeightedRows, refit: WeightedRows | None) -> Predict:
         """Fit each of a regression's outputs."""
         fits = [
             self._fit(
@@ -136,13 +138,18 @@ class Trees:
         ]
         return lambda x: np.stack([predict(x) for predict in fits], axis=1)
 
-    def classes(self, train: Rows, validation: Rows, refit: Rows | None) -> Predict:
+    def classes(self, train: WeightedRows, validation: WeightedRows, refit: WeightedRows | None) -> Predict:
         """Fit the probabilities of the classes in `train`, which include all in `validation`."""
         model = HistGradientBoostingClassifier(**self._settings)
         return self._fit(model, "staged_predict_proba", train, validation, refit)
 
     def _fit(
-        self, model: HistGradientBoostingRegressor, stages: str, train: Rows, validation: Rows, refit: Rows | None
+        self,
+        model: HistGradientBoostingRegressor,
+        stages: str,
+        train: WeightedRows,
+        validation: WeightedRows,
+        refit: WeightedRows | None,
     ) -> Predict:
         held_out = {"X_val": validation.x, "y_val": validation.y, "sample_weight_val": validation.weights}
         with one_thread():
@@ -161,7 +168,9 @@ class Trees:
         return predict
 
 
-def fit_target(estimator: Linear | Trees, target: Target, train: Rows, validation: Rows, refits: bool) -> Predict:
+def fit_target(
+    estimator: Linear | Trees, target: Target, train: WeightedRows, validation: WeightedRows, refits: bool
+) -> Predict:
     """Fit a baseline to a target of any task but a custom one. If it `refits`, its last fit is to all the rows."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # the validation rows judge each fit as it is
@@ -178,7 +187,9 @@ def fit_target(estimator: Linear | Trees, target: Target, train: Rows, validatio
         return lambda x: predict(x) * std + mean
 
 
-def _fit_classes(estimator: Linear | Trees, classes: int, train: Rows, validation: Rows, refits: bool) -> Predict:
+def _fit_classes(
+    estimator: Linear | Trees, classes: int, train: WeightedRows, validation: WeightedRows, refits: bool
+) -> Predict:
     """Fit a classifier that also has a little probability for the classes that its training rows lack."""
     seen = np.unique(train.y).astype(int)
     known = validation.where(np.isin(validation.y, seen))

@@ -18,10 +18,17 @@ from runner.data.splits import ArraySplit, Indices, split_rows
 from runner.data.targets.soft_labels import hard_labels
 from runner.engine.objective.class_weights import in_class_order
 from runner.errors import UsageError
-from runner.inference.evaluate.baselines.estimators import Linear, Predict, Rows, TooLargeError, Trees, fit_target
+from runner.inference.evaluate.baselines.estimators import (
+    Linear,
+    Predict,
+    TooLargeError,
+    Trees,
+    WeightedRows,
+    fit_target,
+)
 from runner.inference.evaluate.baselines.features import Columns, Features, Matrix, row_cost
-from runner.inference.evaluate.examples import Examples, Part, Splits, sampled
-from runner.inference.trained import Trained
+from runner.inference.evaluate.examples import LabelledSplit, Part, Splits, sampled
+from runner.inference.predictor import Predictor
 from runner.postprocessing.held_out import HeldOut
 
 _MOST_ROWS = 500_000
@@ -39,15 +46,15 @@ class Fitted:
     """The baselines of one run. `caveats` says what was left out or cut short.
 
     Args:
-        trained: The run, or a fold.
+        predictor: The run, or a fold.
         splits: Its examples.
         progress: Shows what is being fitted.
         refits: Whether to fit once more after the tuning, to the validation rows too, which a mean of folds has seen.
     """
 
-    def __init__(self, trained: Trained, splits: Splits, progress: Note, refits: bool = False) -> None:
-        self._trained, self._targets = trained, trained.spec.targets
-        self._embeds = any(isinstance(layer, keras.layers.Embedding) for layer in all_layers(trained.model))
+    def __init__(self, predictor: Predictor, splits: Splits, progress: Note, refits: bool = False) -> None:
+        self._predictor, self._targets = predictor, predictor.spec.targets
+        self._embeds = any(isinstance(layer, keras.layers.Embedding) for layer in all_layers(predictor.model))
         self._fits: dict[str, dict[str, Predict]] = {}
         self.caveats: list[str] = []
         self.held_out: dict[str, dict[str, HeldOut]] = {}  # by baseline and target, where a threshold is to be chosen
@@ -69,15 +76,15 @@ class Fitted:
                 self.caveats.append(f"The trees are left out, as they would take too long: {error}.")
 
     def predict(self, part: Part, positions: Indices) -> Predictions:
-        """Return the predictions for some examples. Of a mean's inputs, these baselines know the last fold's."""
-        ours = functools.partial(part.trained.inputs_of, len(part.trained.members))
+        """Return the predictions for some examples. Of a blend's inputs, these baselines know the last member's."""
+        ours = functools.partial(part.predictor.inputs_of, part.predictor.members[-1])
         matrices = self._features.encode(self._columns(part.examples, positions, ours)) if self._fits else {}
         return {
             kind: {name: _in_units(self._targets[name], predict(matrices[kind])) for name, predict in fits.items()}
             for kind, fits in self._fits.items()
         }
 
-    def _choose_rows(self, splits: Splits) -> list[tuple[Examples, Indices]]:
+    def _choose_rows(self, splits: Splits) -> list[tuple[LabelledSplit, Indices]]:
         """Return the rows to fit to and those to tune on: all that the run had, or as many as time allows."""
         train, validation = splits["train"], splits.get("validation")
         total = len(train.arrays)
@@ -98,12 +105,12 @@ class Fitted:
             tuning = validation, sampled(len(validation.arrays), max(_GLANCE, most // 4))
         return [(train, rows), tuning]
 
-    def _columns(self, examples: Examples, positions: Indices, ours: Callable[[Inputs], Inputs] = dict) -> Columns:
+    def _columns(self, examples: LabelledSplit, positions: Indices, ours: Callable[[Inputs], Inputs] = dict) -> Columns:
         """Return the user's own columns, or else the model's inputs. Ids that the model looks up aren't quantities."""
-        columns = self._trained.preprocessor.input_columns(examples.raw(positions))
+        columns = self._predictor.preprocessor.input_columns(examples.raw(positions))
         if columns is None:
             columns = {name: Column.of(x) for name, x in ours(examples.arrays.take(positions)["x"]).items()}
-        are_ids = self._embeds and self._trained.spec.scale is None
+        are_ids = self._embeds and self._predictor.spec.scale is None
         return {
             name: _as_ids(each) if are_ids and each.values.dtype.kind in "iu" else each
             for name, each in columns.items()
@@ -114,7 +121,7 @@ class Fitted:
         self._fits[kind] = {}
         for name, target in self._targets.items():
             train, validation = (self._rows(name, *each) for each in splits)
-            needs_threshold = target.is_binary and isinstance(self._trained.training.get("threshold"), str)
+            needs_threshold = target.is_binary and isinstance(self._predictor.training.get("threshold"), str)
             predict = fit_target(estimator, target, train, validation, refits)
             if needs_threshold:
                 unseen = fit_target(estimator, target, train, validation, refits=False) if refits else predict
@@ -131,7 +138,7 @@ class Fitted:
         values = sum(math.prod(filter(None, each.shape)) for each in others)
         return Trees(shape, sum(classes) + values, len(classes) + values, self._features.categorical)
 
-    def _rows(self, name: str, x: Matrix, split: ArraySplit, by_class: bool = True) -> Rows:
+    def _rows(self, name: str, x: Matrix, split: ArraySplit, by_class: bool = True) -> WeightedRows:
         """Return a target's examples with the weights that the run gave them, and without those that had none."""
         target, batch = self._targets[name], replace(split, arrays=split.arrays | {"x": {}}).take(slice(None))
         y = hard_labels(target, batch["y"][name])
@@ -141,8 +148,8 @@ class Fitted:
         if not weights.any():
             raise UsageError("--baselines needs rows in which every target has a weight above 0, and finds none.")
         if by_class and target.task == "classification":
-            weights *= _class_weights(self._trained.training, target, y)
-        return Rows(x, y, weights / weights[weights > 0].mean()).where(weights > 0)
+            weights *= _class_weights(self._predictor.training, target, y)
+        return WeightedRows(x, y, weights / weights[weights > 0].mean()).where(weights > 0)
 
 
 def _stacked(columns: list[Columns]) -> Columns:
@@ -171,6 +178,6 @@ def _in_units(target: Target, predicted: Array) -> Array:
     return np.asarray(target.in_units(predicted.reshape(-1, target.outputs))).reshape(predicted.shape)
 
 
-def _held_out(predict: Predict, rows: Rows) -> HeldOut:
+def _held_out(predict: Predict, rows: WeightedRows) -> HeldOut:
     logits = logit(predict(rows.x)[:, 1:])
     return HeldOut(logits, rows.y[:, None], rows.weights[:, None], np.empty((len(logits), 0)))

@@ -29,7 +29,7 @@ def diagnose(targets: Mapping[str, Target], sample: Sample, parts: Sequence[Part
 def own_plots(sample: Sample, parts: Sequence[Part]) -> Mapping[str, Drawing]:
     """Return the preprocessor's figures of the last part."""
     *_, (part, positions) = sample.by_part(parts)
-    preprocessor = part.trained.preprocessor
+    preprocessor = part.predictor.preprocessor
     if not preprocessor.defines("plots") or not isinstance(part.examples.split, ArraySplit):
         return {}  # without gathering the raw inputs, which may be all of a folder's pictures
     outcomes = {name: each.take(slice(-len(positions), None)) for name, each in sample.outcomes.items()}

@@ -7,7 +7,7 @@ from runner.aliases import Array
 from runner.data.spec import Target
 from runner.inference.evaluate.examples import sampled
 from runner.inference.evaluate.outcomes import Entries
-from runner.inference.trained import class_names
+from runner.inference.predictor import class_names
 from runner.results.evaluation import ClassCurves, Curve, Residuals
 
 _MOST_CURVES = 6

@@ -8,9 +8,9 @@ from runner.aliases import Array
 from runner.data.spec import UNNAMED, Target
 from runner.data.splits import ArraySplit, Indices
 from runner.display import formats
-from runner.inference.evaluate.examples import Examples, Part
+from runner.inference.evaluate.examples import LabelledSplit, Part
 from runner.inference.evaluate.outcomes import Entries, Sample
-from runner.inference.trained import class_names
+from runner.inference.predictor import class_names
 from runner.results.evaluation import WorstRows
 
 _MOST_ROWS = 20
@@ -69,7 +69,7 @@ def _finding(target: Target, entries: Entries, row: int, entry: int, per_row: in
     return found | {"actual": names[actual], "predicted": names[predicted], "probability of actual": share}
 
 
-def _pictures(examples: Examples, positions: Indices) -> list[Array]:
+def _pictures(examples: LabelledSplit, positions: Indices) -> list[Array]:
     """Return the examples' inputs as bytes, if they have the shape of pictures."""
     x = examples.split.take(positions)["x"].get(UNNAMED) if isinstance(examples.split, ArraySplit) else None
     if (

@@ -14,7 +14,7 @@ from runner.aliases import Array
 from runner.data.preprocessor import ServingInputs, Tensors
 from runner.data.spec import named
 from runner.errors import RunnerError
-from runner.inference.export.subject import Results, Subject
+from runner.inference.export.servable import Results, Servable
 
 Runtime = Callable[[dict[str, Array]], Results]  # a loaded file, from inputs to outputs by their names
 
@@ -54,42 +54,42 @@ class Format(ABC):
     needs_float32: ClassVar[bool] = False  # whether its runtime lacks kernels for 16 bits
 
     def __init__(self) -> None:
-        self._fronts: dict[Subject, ServingInputs] = {}
+        self._serving_inputs: dict[Servable, ServingInputs] = {}
 
-    def require_suitable(self, subject: Subject) -> None:  # noqa: B027
+    def require_suitable(self, servable: Servable) -> None:  # noqa: B027
         """Refuse a kind of data that the format can't take."""
 
     @abstractmethod
-    def write(self, subject: Subject, path: Path) -> None:
+    def write(self, servable: Servable, path: Path) -> None:
         """Write the file."""
 
     @abstractmethod
-    def load(self, subject: Subject, path: Path) -> Runtime:
+    def load(self, servable: Servable, path: Path) -> Runtime:
         """Load the file as its users will."""
 
     @abstractmethod
-    def usage(self, subject: Subject, inputs: Inputs, path: Path) -> str:
+    def usage(self, servable: Servable, inputs: Inputs, path: Path) -> str:
         """Return lines of Python that load the file and print its outputs for one row."""
 
     def way_out(self, culprit: keras.Layer | None) -> str:
         """Return what to do about an `ExportError`."""
         return "A SavedModel takes any operation: give a folder's name in place of the file's."
 
-    def input_name(self, subject: Subject, name: str) -> str:
-        """Return what the file calls one of the inputs of the front."""
+    def input_name(self, servable: Servable, name: str) -> str:
+        """Return what the file calls one of the `serving_inputs`."""
         return name or "x"
 
-    def front(self, subject: Subject) -> ServingInputs:
-        """Return the subject's front for this format. It is made once, since that builds layers and their tables."""
-        if subject not in self._fronts:
-            self._fronts[subject] = subject.front(self.is_served)
-        return self._fronts[subject]
+    def serving_inputs(self, servable: Servable) -> ServingInputs:
+        """Return the inputs for this format. They are made once, since that builds layers and their tables."""
+        if servable not in self._serving_inputs:
+            self._serving_inputs[servable] = servable.serving_inputs(self.is_served)
+        return self._serving_inputs[servable]
 
-    def inputs(self, subject: Subject) -> Inputs:
-        """Return the file's inputs, with the subject's examples where those fit them."""
-        front = self.front(subject)
-        specs, examples = named(front.signature), subject.examples and front.from_plain(subject.examples)
-        names = {name: self.input_name(subject, name) for name in specs}
+    def inputs(self, servable: Servable) -> Inputs:
+        """Return the file's inputs, with the examples where those fit them."""
+        serving = self.serving_inputs(servable)
+        specs, examples = named(serving.signature), servable.examples and serving.from_plain(servable.examples)
+        names = {name: self.input_name(servable, name) for name in specs}
         fitted = None
         if examples and examples.keys() == specs.keys():
             typed = {name: _typed(examples[name], spec) for name, spec in specs.items()}
@@ -98,15 +98,15 @@ class Format(ABC):
             {names[name]: spec for name, spec in specs.items()}, fitted if len(fitted or ()) == len(specs) else None
         )
 
-    def function(self, subject: Subject) -> Callable[[Tensors], Results]:
-        """Return all that the file computes, for tensors of the front's signature."""
-        front = self.front(subject)
-        return lambda raw: subject.results(front.encode(raw))
+    def function(self, servable: Servable) -> Callable[[Tensors], Results]:
+        """Return all that the file computes, for tensors like its `serving_inputs`."""
+        serving = self.serving_inputs(servable)
+        return lambda raw: servable.results(serving.encode(raw))
 
-    def archive(self, subject: Subject) -> keras.export.ExportArchive:
+    def archive(self, servable: Servable) -> keras.export.ExportArchive:
         """Return a SavedModel in the making, with all the weights and tables that `function` uses."""
         archive = keras.export.ExportArchive()
-        for layer in filter(None, [subject.model, *keras.tree.flatten(self.front(subject).layers)]):
+        for layer in filter(None, [servable.model, *keras.tree.flatten(self.serving_inputs(servable).layers)]):
             archive.track(layer)
         return archive
 

@@ -13,7 +13,7 @@ from runner.data.preprocessor import ServingInputs, Tensors
 from runner.data.spec import UNNAMED, named, unnamed
 from runner.errors import UsageError
 from runner.inference.export.formats.base import Format, Inputs, Runtime, tensorflow_constant
-from runner.inference.export.subject import Results, Subject, WholeModel
+from runner.inference.export.servable import Results, Servable, WholeModel
 from runner.models.building import has_forward_pass
 
 
@@ -22,29 +22,31 @@ class KerasFile(Format):
 
     name, suffix, runtime = "a .keras file", ".keras", "Keras"
 
-    def require_suitable(self, subject: Subject) -> None:
-        if layer := _mask_carrier(subject.model):
+    def require_suitable(self, servable: Servable) -> None:
+        if layer := _mask_carrier(servable.model):
             cause = f"Keras would load the layer {layer.name!r} so that it drops its mask, and padding would count"
             raise UsageError(f"{cause}. Export NAME.onnx, or a SavedModel: a folder's name.")
 
-    def write(self, subject: Subject, path: Path) -> None:
-        subject.as_keras().save(path)
+    def write(self, servable: Servable, path: Path) -> None:
+        servable.as_keras().save(path)
 
-    def load(self, subject: Subject, path: Path) -> Runtime:
-        model = keras.saving.load_model(path, _own_classes(subject), compile=False, safe_mode=not _has_lambda(subject))
+    def load(self, servable: Servable, path: Path) -> Runtime:
+        model = keras.saving.load_model(
+            path, _own_classes(servable), compile=False, safe_mode=not _has_lambda(servable)
+        )
 
         def run(inputs: dict[str, Array]) -> Results:
-            return subject.from_keras(model(self._nested(subject, tf.nest.map_structure(tf.constant, inputs))))
+            return servable.from_keras(model(self._nested(servable, tf.nest.map_structure(tf.constant, inputs))))
 
         return run
 
-    def usage(self, subject: Subject, inputs: Inputs, path: Path) -> str:
-        own, arguments = _own_classes(subject), [repr(str(path))]
+    def usage(self, servable: Servable, inputs: Inputs, path: Path) -> str:
+        own, arguments = _own_classes(servable), [repr(str(path))]
         imports = [f"# Import your own classes too: {', '.join(own)}.\n"] if own else []
-        imports += ["import runner.models.pretrained.tokens\n"] if subject.uses_keras_hub else []
+        imports += [servable.needs.keras_imports]
         arguments += [f"custom_objects={{{', '.join(f'{name!r}: {name}' for name in own)}}}"] if own else []
-        arguments += ["safe_mode=False"] if _has_lambda(subject) else []
-        nested = self._nested(subject, {name: f"inputs[{name!r}]" for name in inputs.specs})
+        arguments += ["safe_mode=False"] if _has_lambda(servable) else []
+        nested = self._nested(servable, {name: f"inputs[{name!r}]" for name in inputs.specs})
         given = "inputs" if isinstance(nested, dict) else "[*inputs.values()]" if isinstance(nested, tuple) else nested
         return (
             f"import keras\nimport tensorflow as tf\n{''.join(imports)}\n"
@@ -59,19 +61,19 @@ class KerasFile(Format):
             return f"Keras stores a Lambda without the names that it uses. Make it a subclass of keras.Layer, {other}"
         return f"Give your classes a get_config with all their settings, as plain values, {other}"
 
-    def front(self, subject: Subject) -> ServingInputs:
-        if isinstance(subject, WholeModel) and not has_forward_pass(subject.trained.model):
-            return ServingInputs.of(subject.trained.spec.keras_inputs())  # such a model can still be stored
-        return super().front(subject)
+    def serving_inputs(self, servable: Servable) -> ServingInputs:
+        if isinstance(servable, WholeModel) and not has_forward_pass(servable.predictor.model):
+            return ServingInputs.of(servable.predictor.spec.keras_inputs())  # such a model can still be stored
+        return super().serving_inputs(servable)
 
-    def _nested(self, subject: Subject, inputs: Mapping[str, object]) -> Tensors:
+    def _nested(self, servable: Servable, inputs: Mapping[str, object]) -> Tensors:
         """Return inputs, given by the file's names, in the form that the model takes."""
-        return inputs["x"] if UNNAMED in named(self.front(subject).signature) else unnamed(dict(inputs))
+        return inputs["x"] if UNNAMED in named(self.serving_inputs(servable).signature) else unnamed(dict(inputs))
 
 
-def _own_classes(subject: Subject) -> dict[str, type]:
-    classes = {type(layer) for layer in all_layers(subject.model)}
-    known = ("keras.", "keras_hub.", "runner.")
+def _own_classes(servable: Servable) -> dict[str, type]:
+    classes = {type(layer) for layer in all_layers(servable.model)}
+    known = ("keras.", "runner.", *servable.needs.packages)
     return {each.__name__: each for each in sorted(classes, key=repr) if not each.__module__.startswith(known)}
 
 
@@ -88,6 +90,6 @@ def _mask_carrier(model: keras.Layer) -> keras.Layer | None:
     return next(carriers, None) if len(users) > 1 else None
 
 
-def _has_lambda(subject: Subject) -> bool:
+def _has_lambda(servable: Servable) -> bool:
     """Whether the file holds Python's bytecode, which Keras loads only when it is told to."""
-    return any(isinstance(layer, keras.layers.Lambda) for layer in all_layers(subject.model))
+    return any(isinstance(layer, keras.layers.Lambda) for layer in all_layers(servable.model))

@@ -15,7 +15,7 @@ from runner.compat.tensorflow import without_native_output
 from runner.data.spec import UNNAMED, named
 from runner.errors import UsageError
 from runner.inference.export.formats.base import ExportError, Format, Inputs, Runtime, numpy_constant
-from runner.inference.export.subject import Results, Subject
+from runner.inference.export.servable import Results, Servable
 
 
 class LiteRt(Format):
@@ -24,23 +24,23 @@ class LiteRt(Format):
     name, suffix, runtime = "a .tflite file", ".tflite", "LiteRT"
     needs_float32 = True
 
-    def require_suitable(self, subject: Subject) -> None:
-        if subject.column_names:
-            other = "a SavedModel" if subject.trained.spec.text_inputs else "NAME.onnx"
+    def require_suitable(self, servable: Servable) -> None:
+        if servable.column_names:
+            other = "a SavedModel" if servable.predictor.spec.text_inputs else "NAME.onnx"
             raise UsageError(f"A .tflite file is for images and arrays, and this run takes columns. Export {other}.")
 
-    def inputs(self, subject: Subject) -> Inputs:
+    def inputs(self, servable: Servable) -> Inputs:
         """Give a recurrent model one row at a time, since LiteRT's loops need fixed sizes."""
-        inputs = super().inputs(subject)
-        if not any(isinstance(layer, keras.layers.RNN) for layer in all_layers(subject.model)):
+        inputs = super().inputs(servable)
+        if not any(isinstance(layer, keras.layers.RNN) for layer in all_layers(servable.model)):
             return inputs
         specs = {name: tf.TensorSpec([1, *each.shape[1:]], each.dtype, name) for name, each in inputs.specs.items()}
         return Inputs(specs, inputs.examples)
 
-    def write(self, subject: Subject, path: Path) -> None:
-        specs, function = self.inputs(subject).specs, self.function(subject)
-        is_single = UNNAMED in named(self.front(subject).signature)
-        archive = self.archive(subject)
+    def write(self, servable: Servable, path: Path) -> None:
+        specs, function = self.inputs(servable).specs, self.function(servable)
+        is_single = UNNAMED in named(self.serving_inputs(servable).signature)
+        archive = self.archive(servable)
         archive.add_endpoint("serve", lambda raw: function(raw["x"] if is_single else raw), [specs])
         try:
             with tempfile.TemporaryDirectory(dir=path.parent) as folder, without_native_output():
@@ -52,11 +52,11 @@ class LiteRt(Format):
             raise
         path.write_bytes(content)
 
-    def load(self, subject: Subject, path: Path) -> Runtime:
+    def load(self, servable: Servable, path: Path) -> Runtime:
         with warnings.catch_warnings(), without_native_output():
             warnings.simplefilter("ignore")  # that the interpreter is also published on its own
             serve = tf.lite.Interpreter(model_content=path.read_bytes()).get_signature_runner()
-        rows = next(iter(self.inputs(subject).specs.values())).shape[0]
+        rows = next(iter(self.inputs(servable).specs.values())).shape[0]
 
         def run(inputs: dict[str, Array]) -> Results:
             count = len(next(iter(inputs.values())))
@@ -67,7 +67,7 @@ class LiteRt(Format):
 
         return run
 
-    def usage(self, subject: Subject, inputs: Inputs, path: Path) -> str:
+    def usage(self, servable: Servable, inputs: Inputs, path: Path) -> str:
         return (
             "import numpy as np\n"
             "import tensorflow as tf  # or: from ai_edge_litert.interpreter import Interpreter\n\n"

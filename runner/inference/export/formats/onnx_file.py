@@ -9,8 +9,8 @@ from runner.aliases import Array
 from runner.data.spec import UNNAMED, named
 from runner.errors import UsageError
 from runner.inference.export.formats.base import ExportError, Format, Inputs, Runtime, numpy_constant
-from runner.inference.export.subject import Results, Subject, labels_of
-from runner.inference.trained import titled
+from runner.inference.export.servable import Results, Servable, labels_of
+from runner.inference.predictor import titled
 from runner.version import __version__
 
 _ERRORS_ONLY_BY_RAISING = 4  # a level of ONNX Runtime's log
@@ -22,24 +22,24 @@ class OnnxFile(Format):
     name, suffix, runtime = "ONNX", ".onnx", "ONNX Runtime"
     needs_float32 = True
 
-    def require_suitable(self, subject: Subject) -> None:
-        if subject.column_names and (count := len(subject.trained.spec.text_inputs)):
-            columns = ", ".join(map(repr, list(subject.column_names.values())[-count:]))
+    def require_suitable(self, servable: Servable) -> None:
+        if servable.column_names and (count := len(servable.predictor.spec.text_inputs)):
+            columns = ", ".join(map(repr, list(servable.column_names.values())[-count:]))
             cause = (
                 f"ONNX's standard operators can't split free text as training did, and the run takes it in {columns}"
             )
             raise UsageError(f"{cause}. Export NAME.keras, or a SavedModel: a folder's name.")
 
-    def input_name(self, subject: Subject, name: str) -> str:
+    def input_name(self, servable: Servable, name: str) -> str:
         """Return the column's own name. A graph has one set of names, so that of an output is changed."""
-        name = subject.column_names.get(name) or super().input_name(subject, name)
-        outputs = [titled(target, title) for target in subject.targets for title in ("prediction", "probabilities")]
+        name = servable.column_names.get(name) or super().input_name(servable, name)
+        outputs = [titled(target, title) for target in servable.targets for title in ("prediction", "probabilities")]
         return f"input_{name}" if name in (outputs or ["output"]) else name
 
-    def write(self, subject: Subject, path: Path) -> None:
+    def write(self, servable: Servable, path: Path) -> None:
         from runner.compat.tf2onnx import UnknownOperationError, convert
 
-        function, signature = self.function(subject), named(self.front(subject).signature)
+        function, signature = self.function(servable), named(self.serving_inputs(servable).signature)
 
         def serve(*tensors: tf.Tensor) -> Results:
             raw = dict(zip(signature, tensors, strict=True))
@@ -47,17 +47,17 @@ class OnnxFile(Format):
 
         try:
             model = convert(
-                tf.function(serve).get_concrete_function(*signature.values()), [*self.inputs(subject).specs]
+                tf.function(serve).get_concrete_function(*signature.values()), [*self.inputs(servable).specs]
             )
         except UnknownOperationError as error:
             raise ExportError(f"ONNX has no operator for TensorFlow's {error}") from error
         model.producer_name, model.producer_version = "tf-runner", __version__
-        for name, target in subject.targets.items():
+        for name, target in servable.targets.items():
             if target.activation:
                 model.metadata_props.add(key=titled(name, "classes"), value=json.dumps(labels_of(target)))
         path.write_bytes(model.SerializeToString())
 
-    def load(self, subject: Subject, path: Path) -> Runtime:
+    def load(self, servable: Servable, path: Path) -> Runtime:
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
@@ -69,7 +69,7 @@ class OnnxFile(Format):
 
         return run
 
-    def usage(self, subject: Subject, inputs: Inputs, path: Path) -> str:
+    def usage(self, servable: Servable, inputs: Inputs, path: Path) -> str:
         return (
             "import numpy as np\nimport onnxruntime\n\n"
             f"session = onnxruntime.InferenceSession({str(path)!r})\n"

@@ -5,10 +5,9 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
-from runner.compat.layers import all_layers
 from runner.errors import UsageError
 from runner.inference.export.formats.base import Format, Inputs, Runtime, tensorflow_constant
-from runner.inference.export.subject import Subject
+from runner.inference.export.servable import Servable
 
 
 class SavedModel(Format):
@@ -17,25 +16,22 @@ class SavedModel(Format):
     name, suffix, runtime = "a SavedModel", "", "TensorFlow"
     is_served = True
 
-    def require_suitable(self, subject: Subject) -> None:
-        if any(getattr(layer, "runs_python", False) for layer in all_layers(subject.model)):
-            cause = "A SavedModel can't hold the model's own tokenizer, and another would split some texts otherwise"
-            raise UsageError(f"{cause}. Export NAME.keras, or train with model.tokenizer=keras_hub.")
+    def require_suitable(self, servable: Servable) -> None:
+        if refusal := servable.needs.saved_model_refusal:
+            raise UsageError(refusal)
 
-    def write(self, subject: Subject, path: Path) -> None:
-        archive = self.archive(subject)
-        archive.add_endpoint("serve", self.function(subject), [self.front(subject).signature])
+    def write(self, servable: Servable, path: Path) -> None:
+        archive = self.archive(servable)
+        archive.add_endpoint("serve", self.function(servable), [self.serving_inputs(servable).signature])
         archive.write_out(str(path), verbose=False)
 
-    def load(self, subject: Subject, path: Path) -> Runtime:
+    def load(self, servable: Servable, path: Path) -> Runtime:
         model = tf.saved_model.load(str(path))
         return lambda inputs: model.signatures["serving_default"](**tf.nest.map_structure(tf.constant, inputs))
 
-    def usage(self, subject: Subject, inputs: Inputs, path: Path) -> str:
-        has_tokenizer = subject.uses_keras_hub and subject.trained.spec.text_inputs
-        imports = "import tensorflow as tf\n" + ("import tensorflow_text\n" if has_tokenizer else "")
+    def usage(self, servable: Servable, inputs: Inputs, path: Path) -> str:
         return (
-            f"{imports}\n"
+            f"import tensorflow as tf\n{servable.needs.saved_model_imports}\n"
             f"model = tf.saved_model.load({str(path)!r})\n"
             f"{inputs.as_code(tensorflow_constant)}\n"
             "print(model.signatures['serving_default'](**inputs))"
