@@ -31,7 +31,7 @@ def command(
     with reporting_errors():
         from runner.display.console import progress_console, results_console
         from runner.display.live.panel import make_reporter
-        from runner.display.terminal.range_test import print_range_test
+        from runner.display.terminal.sweep import print_range_test
         from runner.rundir.atomic import strict_json
         from runner.sweep.find_lr import find_rate
 

@@ -8,8 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from runner.distributed import rendezvous
-from runner.distributed.cluster import Cluster, WorkerError
-from runner.distributed.cluster_spec import ClusterSpec, find_cluster_spec
+from runner.distributed.cluster import Cluster, ClusterSpec, WorkerError, find_cluster_spec
 from runner.distributed.multi_worker import MultiWorkerCluster
 from runner.errors import RunnerError, UsageError
 from runner.pausing import Pause

@@ -8,8 +8,7 @@ from typing import Literal
 
 from runner.aliases import Array
 from runner.config.values import differences, show
-from runner.distributed.cluster import ChiefFinished, Cluster, WorkerError, WorkerMismatchError
-from runner.distributed.cluster_spec import ClusterSpec
+from runner.distributed.cluster import ChiefFinished, Cluster, ClusterSpec, WorkerError, WorkerMismatchError
 from runner.distributed.connection import Message, PeerConnection
 from runner.engine.peers import Value
 from runner.errors import RunnerError, UsageError

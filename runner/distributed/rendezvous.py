@@ -5,8 +5,7 @@ import socket
 import time
 from collections.abc import Callable
 
-from runner.distributed.cluster import WorkerError, WorkerMismatchError
-from runner.distributed.cluster_spec import Address, ClusterSpec
+from runner.distributed.cluster import Address, ClusterSpec, WorkerError, WorkerMismatchError
 from runner.distributed.connection import Message, PeerConnection
 from runner.distributed.multi_worker import MultiWorkerCluster
 

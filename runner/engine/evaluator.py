@@ -14,7 +14,6 @@ from runner.compat.optimizers import counters
 from runner.config.schema import COMPILED, MAX_STEPS_PER_CALL, CompileMode, Config
 from runner.data.spec import DataSpec
 from runner.data.splits import ArraySplit, Shard, StreamSplit
-from runner.engine.call_length import CallLength
 from runner.engine.execution import compilation
 from runner.engine.execution.failures import explaining_failures
 from runner.engine.execution.memory import bytes_per_row
@@ -27,7 +26,7 @@ from runner.engine.objective.objective import Objective
 from runner.engine.optimizers.from_config import make_optimizers
 from runner.engine.peers import Peers
 from runner.engine.replicas.replicas import gather_arrays
-from runner.engine.step_results import EvaluationListener, Means
+from runner.engine.step_results import CallLength, EvaluationListener, Means
 from runner.engine.steps.compiled import CompiledSteps
 from runner.engine.steps.steps import Steps
 from runner.engine.steps.traced_step import TracedStep

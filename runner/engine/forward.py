@@ -16,8 +16,7 @@ from runner.engine.objective.objective import output_for
 from runner.models.building import has_fixed_batch
 from runner.models.front import BATCH_ROWS, front_of
 from runner.postprocessing.calibration import as_logits
-from runner.postprocessing.features import features_of
-from runner.postprocessing.held_out import HeldOut
+from runner.postprocessing.held_out import HeldOut, features_of
 
 _BATCH_FACTOR = 8  # without a backward pass, more rows fit
 _VECTOR_ROWS = 8192  # a vector is so quick to compute that the calls would otherwise take most of the time

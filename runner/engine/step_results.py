@@ -1,4 +1,4 @@
-"""What the steps of a compiled call measured."""
+"""A compiled call of several steps: what it gives, and how many steps to ask of it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +13,7 @@ from runner.hooks.running_mean import RunningMean
 Means = dict[str, RunningMean]
 Rates = Sequence[float] | Sequence[Sequence[float]]  # for each step its rate, or one for each named optimizer
 Place = Literal["inputs", "targets", "sample weights", "output", "added loss", "loss"]
+CALL_SECONDS = 0.2  # signals and the display wait for a call to end
 
 
 @dataclass(frozen=True)
@@ -64,3 +65,18 @@ class Diagnosis:
     place: Place | None = None  # None if the step computed nothing but finite values before its update
     layer: str | None = None
     bad_positions: list[int] = field(default_factory=list)  # in the batch
+
+
+class CallLength:
+    """Keeps a call to about `CALL_SECONDS`.
+
+    Results never depend on a call's length, so this may go by the clock.
+    """
+
+    def __init__(self, most: int) -> None:
+        self.most = most
+        self.steps = 1
+
+    def update(self, steps: int, seconds: float) -> None:
+        """Choose the next length from the time that a call of `steps` took."""
+        self.steps = max(1, min(self.most, int(CALL_SECONDS * steps / max(seconds, 1e-9))))

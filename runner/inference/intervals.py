@@ -7,7 +7,7 @@ from dataclasses import replace
 from runner.aliases import Array, Note, Tensor
 from runner.errors import UsageError
 from runner.inference.predictor import Prediction, Predictor
-from runner.postprocessing.features import features_of
+from runner.postprocessing.held_out import features_of
 from runner.postprocessing.intervals import Intervals, fewest_rows, fit_intervals
 
 _ROUGH = 0.04  # a margin of the true coverage beyond this gets a warning

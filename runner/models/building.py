@@ -22,6 +22,7 @@ from runner.plugins.user_code import is_users_fault
 
 _NAME = ("model", "name")
 _SAMPLE_ROWS = 2
+_PENALTY = "training_penalty"
 
 
 def build_model(
@@ -136,3 +137,18 @@ def _call_once(model: keras.Model, spec: DataSpec, rows: int) -> None:
             raise
         cause = f"the model can't take inputs of the shape {spec.input_shape}: {first_lines(error)}"
         raise bad_setting(_NAME, cause) from error
+
+
+def penalise_in_training(layer: keras.layers.Dense, l1: float) -> None:
+    """Add `l1 × Σ|w|` over the layer's kernel to the training loss alone. A saved model doesn't keep it.
+
+    A Keras regularizer also adds to `val_loss` and the test's loss, which then can't be set beside another model's.
+    """
+    if l1:
+        vars(layer)[_PENALTY] = keras.regularizers.L1(l1)
+
+
+def training_penalties(model: keras.Model) -> list[Tensor]:
+    """Return the current value of each such penalty in the model."""
+    layers = (layer for layer in all_layers(model) if _PENALTY in vars(layer) and layer.trainable)
+    return [vars(layer)[_PENALTY](layer.kernel) for layer in layers]

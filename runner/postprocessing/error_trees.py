@@ -1,18 +1,21 @@
 """Learning from held-out rows how large a regression's error is likely to be, given the inputs."""
 
+from contextlib import AbstractContextManager
+
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
+from threadpoolctl import ThreadpoolController
 
 from runner.aliases import Array
 from runner.compat.sklearn import tree_tables
 from runner.postprocessing.error_scale import DEPTH, ErrorTrees
-from runner.postprocessing.threads import one_thread
 
 _BLOCKS = 4
 _MOST_TREES = 60
 _MOST_FEATURES = 48
 _FEWEST_ROWS = 40  # with fewer, the scale is the same everywhere
 _FLOOR = 0.02  # of the mean error; the gamma loss needs errors above 0
+_THREADS = ThreadpoolController()  # after the import of the trees, whose OpenMP library it has to find
 
 
 def fit_trees(features: Array, errors: Array, rows: Array, *, overlap: bool) -> tuple[ErrorTrees, Array]:
@@ -57,3 +60,9 @@ def _telling_columns(features: Array, sizes: Array) -> Array:
     logs, centred = np.log(sizes) - np.log(sizes).mean(), features - features.mean(axis=0)
     strengths = [np.abs(logs @ each) / (each.std(axis=0) + 1e-12) for each in (centred, np.abs(centred))]
     return np.sort(np.argsort(-np.maximum(*strengths), kind="stable")[:_MOST_FEATURES])
+
+
+def one_thread() -> AbstractContextManager[object]:
+    """Return the block in which to fit or use trees. Several threads wait for each other: for minutes, if busy."""
+    limit: AbstractContextManager[object] = _THREADS.limit(limits=1, user_api="openmp")
+    return limit

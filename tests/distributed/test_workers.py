@@ -15,7 +15,7 @@ import pytest
 
 import runner
 from runner.data.splits import ArraySplit, Shard
-from runner.distributed.cluster_spec import ClusterSpec, find_cluster_spec
+from runner.distributed.cluster import ClusterSpec, find_cluster_spec
 from runner.distributed.connection import PeerConnection
 from runner.distributed.multi_worker import MultiWorkerCluster
 from runner.distributed.rendezvous import _free_address

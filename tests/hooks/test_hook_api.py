@@ -31,7 +31,7 @@ def compiled_calls(monkeypatch):
         return readings
 
     monkeypatch.setattr(ArrayFeed, "run", run)
-    monkeypatch.setattr("runner.engine.call_length.CALL_SECONDS", 1e9)
+    monkeypatch.setattr("runner.engine.step_results.CALL_SECONDS", 1e9)
     return lengths
 
 

@@ -64,7 +64,7 @@ def test_kerass_callbacks_act_as_under_fit_and_keep_many_steps_per_call(monkeypa
 
     lengths, original = [], Engine.train
     monkeypatch.setattr(Engine, "train", train)
-    monkeypatch.setattr("runner.engine.call_length.CALL_SECONDS", 1e9)
+    monkeypatch.setattr("runner.engine.step_results.CALL_SECONDS", 1e9)
     ours, theirs = side_by_side(plain, usual, epochs=30)
     assert (len(ours.epoch) < 30, len(set(ours.history["learning_rate"])) > 2, max(lengths)) == (True, True, 3)
     assert float(ours.model.optimizer.learning_rate) == pytest.approx(float(theirs.model.optimizer.learning_rate))

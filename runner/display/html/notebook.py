@@ -29,7 +29,7 @@ class Bar:
 
 
 @dataclass(frozen=True)
-class Chart:
+class LiveChart:
     """Curves in a box of 100 by 100. They are redrawn every second, for which matplotlib is too slow."""
 
     title: str
@@ -38,7 +38,7 @@ class Chart:
     high: str
 
     @classmethod
-    def of(cls, title: str, series: dict[str, curves.Points]) -> "Chart":
+    def of(cls, title: str, series: dict[str, curves.Points]) -> "LiveChart":
         """Scale curves, given by their labels, into the box. At least one must have a point."""
         steps, values = zip(*(point for points in series.values() for point in points), strict=True)
         scale = math.log if curves.wants_log(values) else float
@@ -62,7 +62,7 @@ def training_view(plan: Plan, position: Position | None, history: Sequence[Row])
     for name in dict.fromkeys(name.removeprefix("val_") for name in formats.metrics_of(history[-1] if history else {})):
         found = {"train": curves.points(history, name), "validation": curves.points(history, f"val_{name}")}
         if series := {f"{label} {formats.number(points[-1][1])}": points for label, points in found.items() if points}:
-            charts.append(Chart.of(name, series))
+            charts.append(LiveChart.of(name, series))
     return _piece(bars=[bar], charts=charts[:_MOST_CHARTS])
 
 
@@ -77,7 +77,7 @@ def folds_view(plan: Plan, folds: Sequence[Summary | None]) -> str:
         done, total = (1, 1) if fold["status"] in FINISHED else (fold["step"], plan.total_steps)
         bars.append(Bar(done, total, fold_line(number, fold)))
         series[str(number)] = curves.points(fold["history"], metric)
-    return _piece(bars=bars, charts=[Chart.of(metric, series)] if any(series.values()) else [])
+    return _piece(bars=bars, charts=[LiveChart.of(metric, series)] if any(series.values()) else [])
 
 
 def run_card(summary: Summary) -> str:

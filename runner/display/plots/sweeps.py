@@ -11,8 +11,7 @@ from runner.aliases import JsonObject
 from runner.display import formats
 from runner.display.plots import canvas
 from runner.display.terminal import sweep
-from runner.display.terminal.range_test import loss_ceiling
-from runner.display.terminal.sweep import TrialRow
+from runner.display.terminal.sweep import TrialRow, loss_ceiling
 from runner.results.summary import Summary
 
 _MAIN_COLOUR = canvas.COLOURS[0]

@@ -1,18 +1,20 @@
 """A run in a few lines, with the commands that come next."""
 
 import shlex
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 from rich.text import Text
 
+from runner.aliases import JsonObject
 from runner.config.values import optimizer_sections
 from runner.display import formats
 from runner.display.console import safe
 from runner.display.live.reporter import fact_line
 from runner.display.terminal import advice
 from runner.display.terminal.folds import spread_of_folds
-from runner.display.terminal.postprocessing import fitted_facts
 from runner.display.terminal.text_table import STATUS_STYLES
 from runner.results.summary import Summary
 
@@ -131,3 +133,36 @@ def _lower_rates(summary: Summary) -> list[str]:
         rate = current or section["learning_rate"] or section["schedule"].get("initial_learning_rate") or 1e-3
         overrides += formats.rate_overrides(key, section["learning_rate"] is None, f"{rate / 10:.3g}")
     return overrides
+
+
+def fitted_facts(summary: Summary) -> dict[str, str]:
+    """Return a line for each of the two that the run has, by label."""
+    rows = f"on {formats.count(summary['held_out_rows'] or 0, 'held-out row')}"
+    found, metric = {}, summary["config"]["training"].get("threshold")
+    if calibration := summary["calibration"]:
+        origin = rows if summary["held_out_rows"] else "to undo the class weights"
+        found["calibrate"] = f"{_by_target(calibration, _calibration)}, {origin}"
+    elif summary.get("folds") and summary["held_out_rows"] and summary["config"]["training"]["calibrate"]:
+        found["calibrate"] = "each fold on its own validation rows"
+    if threshold := summary["threshold"]:
+        origin = f", for the best {metric} {rows}" if isinstance(metric, str) else ""
+        found["threshold"] = _by_target(threshold, _threshold) + (origin if metric else ", by the class weights")
+    return found
+
+
+def _by_target(fitted: Any, describe: Callable[[Any], str]) -> str:
+    """Describe the value of a single target, or each of those that stand under their targets' names."""
+    is_by_name = isinstance(fitted, dict) and not isinstance(fitted.get("temperature"), float)
+    return "; ".join(f"{name}: {describe(each)}" for name, each in fitted.items()) if is_by_name else describe(fitted)
+
+
+def _threshold(threshold: float | list[float]) -> str:
+    if isinstance(threshold, float):
+        return formats.number(threshold)
+    return f"from {formats.number(min(threshold))} to {formats.number(max(threshold))}"
+
+
+def _calibration(calibration: JsonObject) -> str:
+    low, high = min(calibration["bias"]), max(calibration["bias"])
+    bias = f"bias {low:+.2f}" if len(calibration["bias"]) == 1 else f"biases from {low:+.2f} to {high:+.2f}"
+    return f"temperature {calibration['temperature']:.2f}, {bias}"

@@ -5,8 +5,7 @@ from runner.data.streams.py_dataset import PyDatasetSplit
 from runner.engine.execution import devices
 from runner.engine.feeds.arrays import ArrayFeed, BlockFeed
 from runner.engine.feeds.base import Feed
-from runner.engine.feeds.epochs import FixedEpochs
-from runner.engine.feeds.py_dataset import PyDatasetFeed
+from runner.engine.feeds.epochs import FixedEpochs, PyDatasetFeed
 from runner.engine.feeds.stream import StreamFeed
 
 _LOAD_WHOLE_BYTES = 2**26

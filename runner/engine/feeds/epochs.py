@@ -1,7 +1,13 @@
-"""Epochs of a given number of steps, cut from the passes over a split as `keras.Model.fit` cuts them."""
+"""Epochs as `keras.Model.fit` has them: of a given number of steps, and with the epoch methods of a PyDataset."""
+
+import itertools
+from collections.abc import Iterable
+
+import tensorflow as tf
 
 from runner.config.schema import MAX_STEPS_PER_CALL
-from runner.data.splits import Batch
+from runner.data.splits import Batch, RowOrder, Shard, epoch_order
+from runner.data.streams.py_dataset import PyDatasetSplit
 from runner.engine.feeds.base import Feed
 from runner.engine.feeds.stream import StreamFeed
 from runner.engine.step_results import Rates, StepResults
@@ -68,3 +74,36 @@ class FixedEpochs(Feed):
             if len(self._starts) < epoch:
                 self._starts.append((number + 1, 0))
         return self._starts[epoch - 1]
+
+
+class PyDatasetFeed(StreamFeed):
+    """Reads each epoch on its own, so that no batch is read before the epoch's `on_epoch_begin`."""
+
+    def __init__(self, split: PyDatasetSplit, order: RowOrder, shard: Shard) -> None:
+        super().__init__(split, order, shard)
+        self._batches, self._order = split.batches, order
+        self.length = min(filter(None, (split.length, order.steps_per_epoch)), default=None)
+        self._epoch = 0
+        if self._batches.reader.has_epoch_methods:
+            self._batches.reader.rewind()  # its labels may have been counted
+
+    def run(self, rates: Rates) -> StepResults:
+        results = super().run(rates)
+        if self.exhausted:
+            self._batches.reader.end_epoch(self._epoch, self._order.seed)
+        return results
+
+    def _open(self, epoch: int, batch: int) -> tf.data.Dataset:
+        self._epoch = epoch
+        indices = itertools.islice(self._indices(epoch), batch, None)
+        return self._batches.dataset_of(self._batches.reader.read_all(indices, self._order.seed, epoch))
+
+    def _indices(self, epoch: int) -> Iterable[int]:
+        length, steps = self.split.length, self.length
+        if steps is None:
+            return itertools.count()
+        number, first = epoch_start(epoch, steps, length)
+        if length is None:
+            return range(first, first + steps)
+        order = epoch_order(length, self._order.seed, number).tolist() if self._order.shuffle else range(length)
+        return order[first : first + steps]

@@ -11,7 +11,7 @@ import numpy as np
 from runner.aliases import Array
 from runner.compat import optimizers as compat
 from runner.compat.layers import all_layers, own_weights, set_trainable_alone
-from runner.engine.optimizers.patterns import WeightPaths
+from runner.engine.optimizers.rate_factors import WeightPaths
 from runner.engine.variables import raw_variables
 from runner.engine.weights import assign_all, make_trainable, read_all, unfrozen_in
 from runner.errors import UsageError, bad_setting

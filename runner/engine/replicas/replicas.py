@@ -15,8 +15,7 @@ from runner.data.splits import Batch, Shard, leaves, map_batch
 from runner.engine.objective.label_formats import WeightedSum
 from runner.engine.objective.objective import Objective, StepLog
 from runner.engine.peers import Peers
-from runner.engine.replicas.collectives import Collectives
-from runner.engine.replicas.strategies import shard_of
+from runner.engine.replicas.strategies import Collectives, shard_of
 from runner.engine.step_results import StepResults
 from runner.errors import DataError
 

@@ -14,7 +14,7 @@ from runner.data.splits import Batch, Indices, epoch_order
 from runner.engine.feeds.arrays import ArrayFeed
 from runner.engine.feeds.base import Feed
 from runner.engine.feeds.stream import StreamFeed
-from runner.engine.optimizers.patterns import layer_paths
+from runner.engine.optimizers.rate_factors import layer_paths
 from runner.engine.step_results import Diagnosis, Place
 from runner.engine.steps.steps import Steps
 

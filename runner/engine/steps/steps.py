@@ -18,9 +18,8 @@ from runner.engine.objective.objective import Objective, StepLog, output_for
 from runner.engine.replicas.replicas import Replicas
 from runner.engine.steps.trackers import Trackers
 from runner.errors import bad_setting, first_lines
-from runner.models.building import has_forward_pass, overrides
+from runner.models.building import has_forward_pass, overrides, training_penalties
 from runner.models.front import front_of
-from runner.models.penalties import training_penalties
 
 Tensors: TypeAlias = "tf.Tensor | Mapping[str, tf.Tensor] | None"  # a part of a batch, or a model's outputs
 

@@ -8,7 +8,7 @@ from keras import initializers, layers, ops
 
 from runner.aliases import Array, Tensor
 from runner.data.quantiles import Distribution
-from runner.models.penalties import penalise_in_training
+from runner.models.building import penalise_in_training
 
 _WIDTH = 4  # of each number's embedding
 _WAVES, _FREQUENCY = 8, 0.3  # how many, and how many periods they start with to a standard deviation, typically

@@ -5,8 +5,7 @@ import time
 
 import numpy as np
 
-from runner.engine.call_length import CallLength
-from runner.engine.step_results import Rates, StepResults
+from runner.engine.step_results import CallLength, Rates, StepResults
 from runner.hooks.builtin.profile import Profile
 from runner.hooks.builtin.unfreeze import Unfreeze
 from runner.training.checkpointer import DivergedError

@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from runner.aliases import Array
 from runner.data.spec import Target
 from runner.inference.evaluate.baselines.features import Matrix
-from runner.postprocessing.threads import one_thread
+from runner.postprocessing.error_trees import one_thread
 
 Predict = Callable[[Matrix], Array]  # gives [rows, classes, labels or values]
 
