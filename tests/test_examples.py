@@ -1,5 +1,7 @@
 """The shipped configs, at small size."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -35,6 +37,9 @@ def test_each_plugin_example_learns_and_resumes_exactly(name, overrides, logged,
     assert logged in last
     assert not run.stats["inexact"]
     assert run.load_model().count_params() == run.stats["parameters"]
+    if name != "char_lm":  # a plugin's own step, and its stream
+        scores = cli("evaluate", run.path, "--split", "validation", "--checkpoint", "last", "--json").stdout
+        assert json.loads(scores)["loss"] == last["val_loss"]
 
 
 def test_the_gan_trains_both_parts_logs_its_samples_and_resumes_exactly():

@@ -85,7 +85,7 @@ def test_quick_commands_and_early_errors_never_load_tensorflow(config):
     for arguments, code in expected.items():
         found, modules = modules_loaded_by(*arguments)
         assert (found, modules & {"tensorflow", "keras"}) == (code, set()), arguments
-    assert "numpy" not in modules_loaded_by("stats", run.path)[1]
+        assert arguments[0] != "stats" or "numpy" not in modules
     assert not Path("runs").exists()
 
 

@@ -102,16 +102,29 @@ def workers_left():
     return [pid for pid in found if pid != str(os.getpid())]
 
 
-def test_two_workers_give_the_values_of_one_and_none_is_left_behind(cluster):
-    result = cli_process("train", "config.yaml", "--run-dir", "two", "--processes", 2)
+TUNED = """
+import keras, runner
+
+@runner.register_model
+def tuned():
+    return keras.Sequential([keras.Input((5,)), keras.layers.Dense(8, "relu", trainable=False), keras.layers.Dense(3)])
+"""
+
+
+def test_two_workers_give_the_values_of_one_also_after_unfreezing_and_none_is_left_behind(cluster):
+    write("tuned.py", TUNED)
+    settings = ["plugins=[meddle.py, tuned.py]", "model=tuned", "hooks.unfreeze.at_epoch=3"]
+    result = cli_process("train", "config.yaml", *settings, "--run-dir", "two", "--processes", 2)
     assert (result.returncode, result.stderr.count("epoch 4 "), workers_left()) == (0, 1, []), result.stderr
     assert "runner resume two training.epochs=8 --processes 2" in result.stdout
     codes, outputs = outcomes(cluster(["resume", "two", "training.epochs=8"], ["resume", "two"]))
     assert (codes, "Worker 1 has another run" in outputs[0]) == ([2, 2], True), outputs
-    one, two = train("config.yaml"), runner.load_run("two")
+    one, two = train("config.yaml", *settings), runner.load_run("two")
     for ours, theirs in zip(timeless(two.history), timeless(one.history), strict=True):
         assert ours == pytest.approx(theirs, abs=1e-4)
     assert two.stats["test"] == pytest.approx(one.stats["test"], abs=1e-4)
+    for ours, theirs in zip(two.load_model("last").get_weights(), one.load_model("last").get_weights(), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)
 
 
 LISTENERS = """
@@ -246,24 +259,6 @@ def test_tf_config_puts_a_chief_first_and_refuses_parameter_servers():
     )
     with pytest.raises(runner.RunnerError, match="'ps' tasks"):
         find_cluster_spec({"TF_CONFIG": json.dumps({"cluster": jobs | {"ps": ["c:4"]}, "task": task})})
-
-
-def test_two_workers_unfreeze_together():
-    plugin = """
-        import keras
-        import runner
-
-        @runner.register_model
-        def tuned():
-            return keras.Sequential([keras.Input((5,)), keras.layers.Dense(4, trainable=False), keras.layers.Dense(3)])
-    """
-    write("tuned.py", plugin)
-    settings = ["plugins=[tuned.py]", "model=tuned", "hooks.meddle=false", "hooks.unfreeze.at_epoch=3"]
-    done = cli_process("train", "config.yaml", *settings, "--processes", 2, "--run-dir", "two")
-    assert done.returncode == 0, done.stderr
-    alone = train("config.yaml", *settings).load_model("last").get_weights()
-    for ours, theirs in zip(runner.load_run("two").load_model("last").get_weights(), alone, strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-4)
 
 
 def test_a_worker_beside_the_chief_gives_the_others_the_chiefs_name_and_not_loopback():

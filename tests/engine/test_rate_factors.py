@@ -1,3 +1,5 @@
+import functools
+
 import keras
 import numpy as np
 import pytest
@@ -25,6 +27,7 @@ class Moves(runner.Hook):
         self.moves = [new - old for new, old in zip(context.model.get_weights(), self.start, strict=True)]
 
 
+@functools.cache
 def moves(*overrides, **options):
     hook = Moves()
     train_on(DATA, nested, "training.epochs=1", "optimizer.learning_rate=0.1", *overrides, hooks=[hook], **options)

@@ -8,9 +8,9 @@ from tests.pictures import colour_folder
 from tests.tables import as_csv, sales, save
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def home(tmp_path_factory):
-    """A run of each kind, beside its data."""
+    """A run of each kind, beside its data. A worker takes files of other packages in between, hence the scope."""
     folder = tmp_path_factory.mktemp("trained")
     with contextlib.chdir(folder):
         rows = [

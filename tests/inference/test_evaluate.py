@@ -14,7 +14,7 @@ from runner.display.console import make_console
 from runner.display.terminal.evaluation import print_evaluation
 from runner.inference.evaluate.breakdown import by_class
 from runner.results.evaluation import Evaluation
-from tests.helpers import ROOT, blobs, cli, train
+from tests.helpers import blobs, cli
 
 
 def scores(*arguments):
@@ -67,12 +67,6 @@ def test_regression_errors_are_in_the_targets_units(home):
 
 def test_a_folder_of_labelled_images(home):
     assert scores(home / "pictures", home / "colours")["accuracy"] == 1
-
-
-@pytest.mark.parametrize(("name", "size"), [("vae", "model.hidden=8"), ("two_inputs", "data.pairs=640")])
-def test_a_plugins_own_step_and_stream(name, size):
-    run = train(ROOT / f"configs/examples/{name}.yaml", size, "training.epochs=1")
-    assert scores(run.path, "--split", "validation")["loss"] == run.history[0]["val_loss"]
 
 
 def test_many_classes_need_no_table_of_all_pairs():

@@ -15,6 +15,7 @@ from scipy import special
 
 import runner
 from runner.data.columns.export import iso_seconds
+from tests.exports import export
 from tests.helpers import blobs, cli, train_on
 from tests.tables import as_csv, sales, save
 
@@ -57,9 +58,9 @@ def test_exported_models_take_raw_values_and_agree_with_predict(home):
     np.save("new.npy", blobs(9, seed=4)[0])
     inputs, expected = {}, {}
     for name, file in {"price": "new.csv", "grade": "new.csv", "pictures": "new.png", "blobs": "new.npy"}.items():
-        for arguments in (("predict", file, "-o", "p.npz"), ("export", name), ("export", f"{name}.keras")):
-            result = cli(arguments[0], home / name, *arguments[1:])
-            assert result.exit_code == 0, result.stderr
+        result = cli("predict", home / name, file, "-o", "p.npz")
+        assert result.exit_code == 0, result.stderr
+        assert export(home / name, name)["inputs"] and export(home / name, f"{name}.keras")["inputs"]
         expected[name] = dict(np.load("p.npz"))
         if file == "new.csv":
             names = ["sold", "listed on", "town", "area", "visits", *["grade"] * (name == "price")]

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import keras
 import numpy as np
-import pytest
 import tensorflow as tf
 from keras import layers
 
@@ -24,12 +23,8 @@ def around(*middle):
     )
 
 
-@pytest.mark.parametrize(
-    ("run", "name"),
-    [("price", "m.keras"), ("grade", "served"), ("pictures", "served"), ("pictures", "m.tflite"), ("blobs", "m.keras")],
-)
-def test_the_printed_lines_run(home, run, name):
-    assert export(home / run, name)["inputs"]
+def test_the_printed_lines_give_litert_raw_pixels(home):
+    assert export(home / "pictures", "m.tflite")["inputs"]["x"].dtype == np.uint8
 
 
 def test_litert_gives_the_labels_and_probabilities_of_predict(home):
@@ -121,21 +116,21 @@ class Autoencoder(keras.Model):
         return self.decoder(self.encoder(x))
 
 
-@pytest.mark.parametrize("name", ["part.keras", "part.tflite", "part"])
-def test_an_encoder_takes_raw_pixels_and_any_other_part_its_own_inputs(name):
+def test_an_encoder_takes_raw_pixels_and_any_other_part_its_own_inputs():
     pixels = np.random.default_rng(0).integers(256, size=(120, 4, 4, 1), dtype="uint8")
     run = train_on(runner.Data(train=(pixels, Y), scale=1 / 255), Autoencoder)
-    model, codes = run.load_model(), X[:, :2]
+    model, codes, wide = run.load_model(), X[:, :2], X[:, [0] * 7]
 
-    def use(part, x):
-        found = export(run, f"{part}-{name}", "--part", part)
+    def use(part, suffix, x):
+        found = export(run, part + suffix, "--part", part)
         if "serve" in found:
             return found["serve"](x=x)["output"]
-        return found["model"](x) if name.endswith(".keras") else found["model"].serve(x)["output"]
+        return found["model"](x) if suffix == ".keras" else found["model"].serve(x)["output"]
 
-    np.testing.assert_allclose(use("encoder", pixels), model.encoder(pixels / 255), atol=1e-5)
-    np.testing.assert_allclose(use("last", codes), model.decoder(codes), atol=1e-5)
-    np.testing.assert_allclose(use("critic", X[:, [0] * 7]), model.critic(X[:, [0] * 7]), atol=1e-5)
+    for suffix in (".keras", ".tflite", ""):
+        np.testing.assert_allclose(use("encoder", suffix, pixels), model.encoder(pixels / 255), atol=1e-5)
+        np.testing.assert_allclose(use("last", suffix, codes), model.decoder(codes), atol=1e-5)
+        np.testing.assert_allclose(use("critic", suffix, wide), model.critic(wide), atol=1e-5)
     assert "Did you mean 'encoder'?" in refusal(run, "none.keras", "--part", "encodr")
 
 

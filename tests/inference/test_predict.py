@@ -32,10 +32,10 @@ def test_rows_without_a_target_in_another_order_and_with_a_new_category(home):
     assert "town: 1 of 40 rows have a category that is rare or new" in cli("predict", home / "grade", "new.csv").stderr
 
 
-@pytest.mark.parametrize("variant", ["semicolons and decimal commas", "xlsx", "NA"])
-def test_new_rows_may_be_saved_otherwise_than_the_training_file(home, variant):
+def test_new_rows_may_be_saved_otherwise_than_the_training_file(home):
     clean = predict(home / "price", save("clean.csv", as_csv(NEW)))
-    assert predict(home / "price", save("other", VARIANTS[variant](NEW))) == clean
+    for variant in ("semicolons and decimal commas", "xlsx", "NA"):
+        assert predict(home / "price", save("other", VARIANTS[variant](NEW))) == clean, variant
     assert (
         np.median([abs(float(row["prediction"]) - new["price"]) for row, new in zip(clean, NEW, strict=True)]) < 15_000
     )

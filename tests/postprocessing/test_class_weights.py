@@ -52,7 +52,8 @@ def answers(run, classes):
 
 
 def assert_true_and_moved(run, classes):
-    _, y, chosen, shares = answers(run, classes)
+    """Returns the `answers`."""
+    x, y, chosen, shares = answers(run, classes)
     rates = np.bincount(y) / len(y)
     np.testing.assert_allclose(shares.mean(axis=0), rates, atol=0.025)
     assert metrics.balanced_accuracy_score(y, chosen) > metrics.balanced_accuracy_score(y, shares.argmax(1)) + 0.1
@@ -60,14 +61,14 @@ def assert_true_and_moved(run, classes):
     assert run.stats["test"]["accuracy"] == pytest.approx(np.mean(chosen == y), abs=1e-3)
     low, high = report["intervals"]["accuracy"]
     assert low < np.mean(chosen == y) < high
+    return x, y, chosen, shares
 
 
 @pytest.mark.parametrize(("classes", "weights"), [(2, "balanced"), (3, {"1": 8, "2": 12})])
 def test_the_test_score_predict_and_the_exports_have_true_probabilities_and_a_moved_decision(classes, weights):
     settings = config(classes, weights)
     run = assert_resumes_exactly(lambda **options: train(settings, **options))
-    assert_true_and_moved(run, classes)
-    x, y, chosen, shares = answers(run, classes)
+    x, y, chosen, shares = assert_true_and_moved(run, classes)
     assert run.stats["test"]["loss"] == pytest.approx(metrics.log_loss(y, shares), rel=1e-4)
     assert "by the class weights" in cli("stats", run.path).stdout
     assert cli("export", run.path, "m.keras").exit_code == cli("export", run.path, "m").exit_code == 0
