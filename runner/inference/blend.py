@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import statistics
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -17,7 +18,7 @@ from runner.data.preprocessor import Arrays, Preprocessor, ServingInputs, Tensor
 from runner.data.spec import UNNAMED, named, unnamed
 from runner.data.splits import ArraySplit, StreamSplit
 from runner.errors import UsageError
-from runner.inference.predictor import Predictor
+from runner.inference.predictor import Member, Predictor
 from runner.inference.single import SingleModel
 from runner.postprocessing.fitted import Postprocessing, PostprocessingSettings
 from runner.postprocessing.held_out import HeldOut
@@ -52,12 +53,10 @@ class Blend(Predictor):
     """
 
     def __init__(self, folder: RunFolder, parts: Sequence[tuple[Predictor, float]], noun: str = "model") -> None:
-        weights = {
-            member: weight * own / sum(part.weights)
-            for part, weight in parts
-            for member, own in zip(part.members, part.weights, strict=True)
-            if weight > 0
-        }
+        weights = defaultdict[Member, float](float)
+        for part, weight in (each for each in parts if each[1] > 0):
+            for member, own in zip(part.members, part.weights, strict=True):
+                weights[member] += weight * own / sum(part.weights)
         self.folder, self.record, self._noun = folder, folder.read_record(), noun
         self.members, self.weights = list(weights), list(weights.values())
         self.spec, self.training = self.members[0].spec, self.members[0].training
@@ -156,7 +155,7 @@ class Blend(Predictor):
 
         return replace(served[0], encode=encode, layers=[each.layers for each in served])
 
-    def input_name(self, member: SingleModel, name: str) -> str:
+    def input_name(self, member: Member, name: str) -> str:
         return name if self.shares_inputs else f"{self._names[member]}_{name or 'x'}"
 
     @cached_property
@@ -166,7 +165,7 @@ class Blend(Predictor):
         return {name: HeldOut.pooled([part[name].without_features() for part in parts]) for name in parts[0]}
 
     @property
-    def _preprocessing_members(self) -> Sequence[SingleModel]:
+    def _preprocessing_members(self) -> Sequence[Member]:
         return self.members[:1] if self.shares_inputs else self.members
 
     def _mean(self, outputs: list[Tensors]) -> Tensors:

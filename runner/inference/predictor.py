@@ -14,13 +14,13 @@ import numpy as np
 from runner.aliases import Array, JsonObject, Note, Tensor
 from runner.config.document import Document
 from runner.config.schema import Config
-from runner.data.prepare import precision_of
+from runner.data.prepare import PreparedData, precision_of
 from runner.data.preprocessor import Arrays, Preprocessor, ServingInputs, Tensors
 from runner.data.spec import UNNAMED, DataSpec, Target, named, unnamed
 from runner.data.splits import ArraySplit, Batch, StreamSplit
 from runner.errors import UsageError
 from runner.postprocessing.fitted import Postprocessing
-from runner.postprocessing.held_out import HeldOut
+from runner.postprocessing.held_out import HeldOut, Validation
 from runner.postprocessing.threshold import Threshold, is_above, shift_to
 from runner.rundir.folder import RunFolder
 from runner.rundir.run_record import RunRecord
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     import keras
 
     from runner.engine.forward import ForwardPass
-    from runner.inference.single import SingleModel
 
 Values = TypeVar("Values")
 
@@ -54,7 +53,7 @@ class Predictor(Protocol):
     record: RunRecord
     spec: DataSpec
     training: JsonObject  # the config's section
-    members: Sequence[SingleModel]  # the models that have a say
+    members: Sequence[Member]  # the models that have a say
     weights: Sequence[float]  # of the `members`, in proportion
     shares_inputs: bool  # whether all the members take the same inputs
     learned_splits: tuple[str, ...]  # those splits of the last member whose rows it has learned from
@@ -104,13 +103,13 @@ class Predictor(Protocol):
         """Return the inputs of a SavedModel, and how they become the model's."""
 
     @abstractmethod
-    def input_name(self, member: SingleModel, name: str) -> str:
+    def input_name(self, member: Member, name: str) -> str:
         """Return what `model` calls one of a member's inputs."""
 
     def __hash__(self) -> int:
         return id(self)
 
-    def inputs_of(self, member: SingleModel, inputs: Mapping[str, Values]) -> dict[str, Values]:
+    def inputs_of(self, member: Member, inputs: Mapping[str, Values]) -> dict[str, Values]:
         """Return those of the model's inputs that belong to one member."""
         return {name: inputs[self.input_name(member, name)] for name in member.spec.inputs}
 
@@ -255,6 +254,20 @@ class Predictor(Protocol):
         from runner.engine.forward import ForwardPass
 
         return ForwardPass(model, self.model_spec, self.training["batch_size"], self.training["compile"] == "eager")
+
+
+class Member(Predictor, Protocol):
+    """A predictor that was trained as one run, and so has rows of its own."""
+
+    @cached_property
+    @abstractmethod
+    def data(self) -> PreparedData:
+        """The run's own splits. A caller that has read them already may set this."""
+
+    @cached_property
+    @abstractmethod
+    def validation(self) -> Validation:
+        """The model's own outputs for the validation rows."""
 
 
 def _first_rows(parts: dict[str, Tensor], rows: int | None) -> dict[str, Array]:

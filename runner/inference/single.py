@@ -17,7 +17,7 @@ from runner.data.preprocessor import Arrays, Preprocessor, ServingInputs, Tensor
 from runner.data.spec import DataSpec, LoadContext
 from runner.data.splits import ArraySplit, StreamSplit
 from runner.errors import UsageError
-from runner.inference.predictor import Predictor
+from runner.inference.predictor import Member
 from runner.models.context import BuildContext
 from runner.plugins.loading import load_plugins
 from runner.plugins.snapshot import Snapshot
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     import keras
 
 
-class SingleModel(Predictor):
+class SingleModel(Member):
     """A run's model at `best`, `best-train`, `last` or a step, with its preprocessor."""
 
     def __init__(self, folder: RunFolder, choice: str | int, with_optimizer: bool = False) -> None:
@@ -104,17 +104,16 @@ class SingleModel(Predictor):
     def serving_inputs(self) -> ServingInputs:
         return self.preprocessor.serving_inputs(self.spec)
 
-    def input_name(self, member: SingleModel, name: str) -> str:
+    def input_name(self, member: Member, name: str) -> str:
         return name
 
     @cached_property
     def held_out(self) -> dict[str, HeldOut]:
-        """The calibrated predictions for the validation rows, by target."""
         return self.postprocessing.calibrated(self.validation.held_out)
 
     @cached_property
     def validation(self) -> Validation:
-        """The model's own outputs for the validation rows: those that the run stored, or else computed now."""
+        """Those that the run stored for this checkpoint, or else computed now."""
         if self._stored and self._stored["rows"] and (stored := read_validation(self.folder)):
             return stored
         with self._outside_any_trace():
@@ -126,7 +125,6 @@ class SingleModel(Predictor):
 
     @cached_property
     def data(self) -> PreparedData:
-        """The run's own splits. A caller that has read them already may set this."""
         self._load_code()
         document = self.document()
         try:

@@ -53,7 +53,7 @@ def test_it_predicts_and_exports_the_weighted_mean_without_the_members_of_no_wei
 def test_a_blend_in_a_blend_divides_its_weight_and_the_loss_weighs_the_penalties(models):
     first, second, third = models
     inner = Blend(first.folder, [(second, 1), (third, 3)])
-    blend = Blend(first.folder, [(first, 0.6), (inner, 0.4)])
+    blend = Blend(first.folder, [(first, 0.5), (inner, 0.4), (first, 0.1)])
     assert (blend.members, blend.weights) == (models, pytest.approx([0.6, 0.1, 0.3]))
     penalty = np.dot(blend.weights, [float(sum(each.model.losses)) for each in models])
     loss = -np.log(answers(blend)[np.arange(9), LABELS[:9]]).mean()

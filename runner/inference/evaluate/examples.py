@@ -18,8 +18,7 @@ from runner.data.spec import UNNAMED, LoadContext, named
 from runner.data.splits import ArraySplit, Batch, Indices, StreamSplit
 from runner.display.live.reporter import Reporter
 from runner.errors import UsageError
-from runner.inference.predictor import Predictor
-from runner.inference.single import SingleModel
+from runner.inference.predictor import Member, Predictor
 from runner.training.resume.changes import overridden_keys, refuse_other_changes
 
 
@@ -138,7 +137,7 @@ class OwnData:
             refuse_other_changes(predictor.record.stamped_config, config, self._moved)
         return config
 
-    def _splits(self, predictor: SingleModel) -> Splits:
+    def _splits(self, predictor: Member) -> Splits:
         """Return the run's splits, or refuse data that has changed since it began."""
         config = self.config(predictor)
         self._reporter.stage("Loading the run's data")

@@ -101,17 +101,15 @@ class ExportNeeds:
 
 
 def export_needs(layers: Sequence[keras.Layer], takes_text: bool) -> ExportNeeds:
-    """Return what these layers need, which is nothing unless some are keras-hub's."""
+    """Return what these layers need, which is nothing unless some are a backbone's."""
+    refusal = None
+    if any(getattr(layer, "runs_python", False) for layer in layers):
+        cause = "A SavedModel can't hold the model's own tokenizer, and another would split some texts otherwise"
+        refusal = f"{cause}. Export NAME.keras, or train with model.tokenizer=keras_hub."
     if not any(type(layer).__module__.startswith("keras_hub.") for layer in layers):
-        return ExportNeeds()
-    cause = "A SavedModel can't hold the model's own tokenizer, and another would split some texts otherwise"
-    refusal = f"{cause}. Export NAME.keras, or train with model.tokenizer=keras_hub."
-    return ExportNeeds(
-        ("keras_hub.",),
-        "import runner.models.pretrained.tokens\n",
-        "import tensorflow_text\n" if takes_text else "",
-        refusal if any(getattr(layer, "runs_python", False) for layer in layers) else None,
-    )
+        return ExportNeeds(saved_model_refusal=refusal)
+    text_operations = "import tensorflow_text\n" if takes_text else ""
+    return ExportNeeds(("keras_hub.",), "import runner.models.pretrained.tokens\n", text_operations, refusal)
 
 
 def _refuse(kind: str, **settings: object) -> None:

@@ -121,7 +121,7 @@ class Fitted:
         self._fits[kind] = {}
         for name, target in self._targets.items():
             train, validation = (self._rows(name, *each) for each in splits)
-            needs_threshold = target.is_binary and isinstance(self._predictor.training.get("threshold"), str)
+            needs_threshold = target.is_binary and isinstance(self._predictor.training["threshold"], str)
             predict = fit_target(estimator, target, train, validation, refits)
             if needs_threshold:
                 unseen = fit_target(estimator, target, train, validation, refits=False) if refits else predict
