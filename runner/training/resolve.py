@@ -22,7 +22,7 @@ from runner.config.schema import (
 from runner.data.prepare import PreparedData
 from runner.errors import bad_setting, suggest
 from runner.hooks.base import Hook
-from runner.hooks.builtin.stopping import PatienceHook
+from runner.hooks.builtin.rules import PatienceHook
 from runner.hooks.context import MetricNames
 from runner.hooks.proxies import layers_of
 from runner.training.hooks.setup import CALLBACKS_LABEL, Hooks

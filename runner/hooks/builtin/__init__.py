@@ -1,5 +1,5 @@
 """The built-in hooks. Importing the package registers them."""
 
-from runner.hooks.builtin import checkpoint, lr_decay, mlflow, profile, stopping, tensorboard, unfreeze
+from runner.hooks.builtin import checkpoint, mlflow, profile, rules, tensorboard, unfreeze
 
-__all__ = ["checkpoint", "lr_decay", "mlflow", "profile", "stopping", "tensorboard", "unfreeze"]
+__all__ = ["checkpoint", "mlflow", "profile", "rules", "tensorboard", "unfreeze"]

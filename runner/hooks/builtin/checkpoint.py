@@ -2,7 +2,7 @@
 
 from runner.config.schema import Count, Positive
 from runner.hooks.base import Hook
-from runner.hooks.builtin.lr_decay import Factor
+from runner.hooks.builtin.rules import Factor
 from runner.hooks.context import Context
 from runner.plugins.registry import register_hook
 
