@@ -10,7 +10,9 @@ from runner.version import __version__
 
 if TYPE_CHECKING:
     from runner.api import Run, load_run, resume, train
+    from runner.data.columns.base import ColumnEncoder
     from runner.data.preprocessor import NewData, Preprocessor, ReadRequest
+    from runner.data.recipe import InitRequest, Recipe
     from runner.data.spec import Data, DataSpec, LoadContext
     from runner.errors import ConfigError, DataError, RunnerError
     from runner.hooks.base import Cadence, Gauge, Hook
@@ -23,12 +25,14 @@ if TYPE_CHECKING:
     from runner.models.front import mark_front
     from runner.plugins.registry import (
         register_callback,
+        register_column,
         register_data,
         register_hook,
         register_loss,
         register_metric,
         register_model,
         register_optimizer,
+        register_recipe,
         register_schedule,
     )
     from runner.rundir.training_stats import TrainingStats
@@ -38,14 +42,18 @@ _HOMES = {
     "api": ("Run", "load_run", "resume", "train"),
     "plugins.registry": (
         "register_callback",
+        "register_column",
         "register_data",
         "register_hook",
         "register_loss",
         "register_metric",
         "register_model",
         "register_optimizer",
+        "register_recipe",
         "register_schedule",
     ),
+    "data.columns.base": ("ColumnEncoder",),
+    "data.recipe": ("InitRequest", "Recipe"),
     "data.preprocessor": ("NewData", "Preprocessor", "ReadRequest"),
     "data.spec": ("Data", "DataSpec", "LoadContext"),
     "errors": ("ConfigError", "DataError", "RunnerError"),
@@ -62,11 +70,12 @@ _HOMES = {
 }
 
 __all__ = [
-    "Cadence", "CallbackHook", "ConfigError", "Context", "Data", "DataError", "DataSpec", "Gauge", "Hook",
-    "LastMetricHook", "LoadContext", "MetricHook", "MetricNames", "NewData", "PeriodicHook", "Preprocessor", "Profile",
-    "ProxyHook", "ReadRequest", "Run", "RunnerError", "Tracker", "TrainingStats", "Unfreeze", "__version__", "fit",
-    "load_run", "mark_front", "register_callback", "register_data", "register_hook", "register_loss", "register_metric",
-    "register_model", "register_optimizer", "register_schedule", "resume", "train",
+    "Cadence", "CallbackHook", "ColumnEncoder", "ConfigError", "Context", "Data", "DataError", "DataSpec", "Gauge",
+    "Hook", "InitRequest", "LastMetricHook", "LoadContext", "MetricHook", "MetricNames", "NewData", "PeriodicHook",
+    "Preprocessor", "Profile", "ProxyHook", "ReadRequest", "Recipe", "Run", "RunnerError", "Tracker", "TrainingStats",
+    "Unfreeze", "__version__", "fit", "load_run", "mark_front", "register_callback", "register_column", "register_data",
+    "register_hook", "register_loss", "register_metric", "register_model", "register_optimizer", "register_recipe",
+    "register_schedule", "resume", "train",
 ]  # fmt: skip
 
 

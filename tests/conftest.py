@@ -12,7 +12,7 @@ from hypothesis import settings
 from runner import runtime
 from runner.pausing import SIGNALS
 from runner.plugins.loading import unload_plugins
-from runner.plugins.registry import REGISTRIES
+from runner.plugins.registry import ALL_REGISTRIES
 
 # The same settings as in a process of the command's own, so that runs here and there can be compared bit for bit.
 runtime.choose_onednn("auto")
@@ -54,9 +54,9 @@ def own_folder_and_registry(tmp_path, monkeypatch):
     import runner.training  # noqa: F401
 
     monkeypatch.chdir(tmp_path)
-    before = [dict(registry.users) for registry in REGISTRIES]
+    before = [dict(registry.users) for registry in ALL_REGISTRIES]
     yield
     unload_plugins()
-    for registry, components in zip(REGISTRIES, before, strict=True):
+    for registry, components in zip(ALL_REGISTRIES, before, strict=True):
         registry.users.clear()
         registry.users.update(components)

@@ -11,11 +11,14 @@ import numpy as np
 import polars as pl
 import xlsxwriter
 
+from runner.rundir.migration.data import RULES_OF_FORMAT_1
 from runner.tables.columns import Columns
 from runner.tables.files.reader import read_table
 from runner.tables.options import ReadOptions
 from runner.tables.settings import Dialect, Rules
 from tests.helpers import prepare
+
+FORMAT_1_RULES = Rules(**RULES_OF_FORMAT_1)
 
 
 def sales(rows=120, seed=0):

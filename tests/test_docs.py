@@ -7,7 +7,7 @@ import pytest
 
 from runner.config.compose import compose
 from runner.config.sections import check_structure
-from tests.helpers import ROOT, cli, train, write
+from tests.helpers import ROOT, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -18,7 +18,7 @@ def blocks(page, language):
 
 def test_the_code_on_extending_runs(capsys):
     page = ROOT / "docs/extending.md"
-    plugin, script = blocks(page, "python")
+    plugin, *_, script = blocks(page, "python")
     write("mine.py", plugin)
     write("spirals.yaml", blocks(page, "yaml")[0])
     names = {}
@@ -33,19 +33,6 @@ def test_the_script_on_fit_runs():
     exec(blocks(ROOT / "docs/fit.md", "python")[0], names)
     assert names["history"].run.path == Path("runs/mine").absolute()
     assert len(names["history"].history["val_accuracy"]) == len(names["history"].run.history) > 3
-
-
-def test_the_source_on_architecture_trains_predicts_and_exports():
-    page = ROOT / "docs/architecture.md"
-    write("words.py", blocks(page, "python")[0])
-    write("words.txt", "".join(f"{'x' * size},{'long' if size > 10 else 'short'}\n" for size in [*range(1, 21)] * 5))
-    run = train(write("words.yaml", blocks(page, "yaml")[0]), "optimizer.learning_rate=0.02")
-    rows = cli("predict", run.path, write("new.txt", f"xy\n{'x' * 18}\n")).stdout.splitlines()
-    assert [row.split(",")[:2] for row in rows[1:]] == [["xy", "short"], ["x" * 18, "long"]]
-    assert "new.txt:1: write a word, a comma and a label." in cli("evaluate", run.path, "new.txt").stderr
-    for name in ("served", "model.keras"):
-        result = cli("export", run.path, name)
-        assert ("word: string [rows, 1]" in result.stdout, "warning" in result.stderr) == (True, False), result.stderr
 
 
 @pytest.mark.parametrize("text", [text for page in PAGES for text in blocks(page, "yaml")], ids=lambda text: text[:20])

@@ -32,6 +32,7 @@ def command(
     """Write a commented config, fitted to your data."""
     with reporting_errors():
         from runner.cli import starters
+        from runner.data.recipe import InitRequest
         from runner.display.console import progress_console, results_console, say
         from runner.display.live.panel import make_reporter
         from runner.rundir.ownership import require_replaceable
@@ -42,12 +43,11 @@ def command(
         path, settings = path_and_overrides(data, overrides)
         if (time is None) != (horizon is None):
             raise UsageError("A forecast needs both --time COLUMN and --horizon N, the number of steps ahead.")
-        forecast = {} if time is None else {"name": "series", "time": time, "horizon": horizon}
-        if path is None and (target or settings or forecast):
+        if path is None and (target or settings or time):
             raise UsageError("Name the data first, as in: runner init sales.csv --target price")
         with closing(make_reporter(progress_console(), quiet=False)) as reporter:
             text = (
-                starters.for_data(path, target or (), settings, output.parent, reporter, forecast)
+                starters.for_data(InitRequest(path, target or (), settings, time, horizon), output.parent, reporter)
                 if path
                 else starters.for_digits()
             )

@@ -159,10 +159,6 @@ class Preprocessor(Generic[Raw]):
         """Return what the model's inputs stand for, if that is known. `init_from` refuses a run where it differs."""
         return None
 
-    def starter_lines(self, given: JsonObject) -> list[str]:
-        """Return the lines of YAML that `runner init` adds to the `data` section, whose settings were `given`."""
-        return []
-
     def to_json(self) -> JsonObject:
         """Return the fields as JSON data, to be stored in the run."""
         if not is_dataclass(self):
@@ -211,16 +207,14 @@ def _explain_unstorable(preprocessor: object, error: Exception) -> str:
 
 def load_preprocessor(spec: DataSpec) -> Preprocessor[object]:
     """Rebuild the preprocessor that a run was trained with. One from a plugin needs the run's plugins loaded."""
-    name = spec.preprocessor or _implied_name(spec)
+    name = spec.preprocessor or _default_name(spec)
     if name not in _CLASSES:
         _import_built_in(name)
     return _CLASSES[name].from_json(spec.preprocessing.get(name, {}))
 
 
-def _implied_name(spec: DataSpec) -> str:
-    """Name the preprocessor of a source that gave none, or of a run of format 1, which stores no name."""
-    if "table" in spec.preprocessing:
-        return "table"
+def _default_name(spec: DataSpec) -> str:
+    """Name the preprocessor for a source that gave none."""
     is_picture = spec.scale is not None and UNNAMED in spec.inputs and len(spec.input_shape) == 3
     return "images" if is_picture else "arrays"
 

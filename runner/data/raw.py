@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from runner.aliases import Array
 from runner.data.splits import Indices
+from runner.tables.settings import CellType
 
-ColumnKind = Literal["number", "category", "date", "text"]
 Cells = Mapping[str, Sequence[str | None]]  # some rows as text, by column
 
 
@@ -23,7 +22,7 @@ class Column:
     Categories and text are [rows] of strings.
     """
 
-    kind: ColumnKind
+    kind: CellType
     values: Array
 
     @classmethod

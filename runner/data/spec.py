@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pydantic
@@ -128,9 +128,9 @@ class Target:
     outputs: int
     classes: tuple[Any, ...] | None = None  # with two, the second is the positive one
     # The best constant prediction for the training split: the commonest class's index, or each value's mean.
-    baseline: Annotated[tuple[int | float, ...] | None, pydantic.Field(alias="usual")] = None
+    baseline: tuple[int | float, ...] | None = None
     # Set if the model learns (value - mean) / std.
-    std: Annotated[tuple[float, ...] | None, pydantic.Field(alias="spread")] = None
+    std: tuple[float, ...] | None = None
     # Set if it learns (log(value) - log_mean) / std instead, where `std` is that of the logarithms.
     log_mean: tuple[float, ...] | None = None
 
@@ -138,16 +138,6 @@ class Target:
     def mean(self) -> list[float]:
         """Each value's mean in the training split of a regression."""
         return list(self.baseline or ())
-
-    @property
-    def usual(self) -> tuple[float, ...] | None:
-        """`baseline`, under the name that it is stored by."""
-        return self.baseline
-
-    @property
-    def spread(self) -> tuple[float, ...] | None:
-        """`std`, under the name that it is stored by."""
-        return self.std
 
     def in_units(self, values: Tensor) -> Tensor:
         """Turn standardised values, as an array or a tensor, back into the target's units."""
@@ -249,7 +239,7 @@ class DataSpec:
 
     def to_json(self) -> JsonObject:
         """Return the spec as it is stored in run.json."""
-        stored: JsonObject = pydantic.TypeAdapter(DataSpec).dump_python(self, by_alias=True)
+        stored: JsonObject = pydantic.TypeAdapter(DataSpec).dump_python(self)
         return stored
 
     @classmethod
@@ -270,12 +260,6 @@ def unnamed(values: Mapping[str, object]) -> Any:
     if f"{_POSITION}0" in values:
         return tuple(values[f"{_POSITION}{index}"] for index in range(len(values)))
     return values.get(UNNAMED, values)
-
-
-def with_texts(features: Tensor | None, texts: Sequence[Tensor]) -> Any:
-    """Return a table's inputs: the features alone or, with texts, a dict of those and `text_1`, `text_2` and so on."""
-    by_name = {f"text_{number}": text for number, text in enumerate(texts, 1)}
-    return ({} if features is None else {FEATURES: features}) | by_name if texts else features
 
 
 def for_target(setting: object, name: str) -> Any:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-from runner.plugins.registry import REGISTRIES, Component, Registry
+from runner.plugins.registry import ALL_REGISTRIES, Component, Registry
 from runner.plugins.snapshot import Snapshot, find_installed
 
 
@@ -82,7 +82,7 @@ class _LoadedPlugins:
         modules = self.snapshot.modules
         files = {str(file) for module in modules.values() for file in (module.original, module.copy)}
         keys = [
-            (registry, key) for registry in REGISTRIES for key, each in registry.users.items() if each.file in files
+            (registry, key) for registry in ALL_REGISTRIES for key, each in registry.users.items() if each.file in files
         ]
         return [(registry, key, registry.users.pop(key)) for registry, key in keys]
 

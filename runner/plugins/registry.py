@@ -121,6 +121,14 @@ class Registry:
         raise SettingError(path, f"{dotted(path)}: {cause} If it is your own, list its file under `plugins`.")
 
 
+class _ColumnKinds(Registry):
+    """The encoders of a table's columns. Each learns its name, under which a run stores it."""
+
+    def _add(self, new: Component) -> None:
+        super()._add(new)
+        new.target.kind = new.name  # type: ignore[attr-defined]
+
+
 def _is_redefinition(old: Component, new: Component) -> bool:
     """Whether `new` is `old` defined again, as when a notebook cell is rerun or a module is reloaded."""
     same = all(getattr(old.target, part) == getattr(new.target, part) for part in ("__module__", "__qualname__"))
@@ -135,7 +143,10 @@ METRICS = Registry("metric")
 CALLBACKS = Registry("callback")
 SCHEDULES = Registry("schedule")
 OPTIMIZERS = Registry("optimizer")
-REGISTRIES = (DATA, MODELS, HOOKS, LOSSES, METRICS, CALLBACKS, SCHEDULES, OPTIMIZERS)
+REGISTRIES = (DATA, MODELS, HOOKS, LOSSES, METRICS, CALLBACKS, SCHEDULES, OPTIMIZERS)  # those that take settings
+COLUMNS = _ColumnKinds("kind of column")
+RECIPES = Registry("recipe")
+ALL_REGISTRIES = (*REGISTRIES, COLUMNS, RECIPES)
 
 register_model = MODELS.register
 register_data = DATA.register
@@ -145,3 +156,5 @@ register_metric = METRICS.register
 register_callback = CALLBACKS.register
 register_schedule = SCHEDULES.register
 register_optimizer = OPTIMIZERS.register
+register_column = COLUMNS.register
+register_recipe = RECIPES.register

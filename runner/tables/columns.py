@@ -24,7 +24,7 @@ from runner.tables.cells.text import as_enum, by_distinct, is_missing_value, num
 from runner.tables.cells.zones import read_zones, typed_offsets, utc_offsets, written_offset
 from runner.tables.options import ReadOptions, quote
 from runner.tables.raw_table import MIXED, RawTable, as_text, column_key
-from runner.tables.settings import Kind, TimeZone
+from runner.tables.settings import CellType, TimeZone
 
 _FEW_WORDS = 5
 _FEW_TIMES = 20
@@ -55,7 +55,7 @@ class Columns:
         """Return the columns of other rows of the same file."""
         return replace(self, table=table)
 
-    def infer(self, name: str) -> Kind:
+    def infer(self, name: str) -> CellType:
         """Return a column's kind. One that is mostly numbers or dates is that, so that `read` reports a stray word."""
         cells = self.table.cells[name]
         if text_cells(cells) is None:
@@ -91,7 +91,7 @@ class Columns:
         """Return the marks, such as `-`, that are categories in this column and don't mean that a cell is missing."""
         return meaningful_signs(self._sample(name)) if self.options.rules.signs_as_categories else ()
 
-    def read(self, name: str, kind: Kind, signs: Collection[str] = ()) -> pl.Series:
+    def read(self, name: str, kind: CellType, signs: Collection[str] = ()) -> pl.Series:
         """Return a column as an Enum for categories, strings for text, and floats otherwise. A missing cell is null."""
         cells = without_marks(self.table.cells[name], self.options.marks_of(name))
         if kind == "category":

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, with_co
 
 from runner.config.schema import Count, one_or_many
 
-Kind = Literal["number", "category", "date", "text"]
+CellType = Literal["number", "category", "date", "text"]
 
 _NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "point": "."}
 _by_name = BeforeValidator(lambda value: _NAMES.get(value, value) if isinstance(value, str) else value)
@@ -88,24 +88,8 @@ class Rules:
     reads_currencies: bool = True  # else an amount's currency is dropped
     orders_series: bool = True  # a table that is a time series is split by time, and not at random
     mends_utf_8: bool = True  # else one stray byte makes the whole file Windows-1252
+    limits_size: bool = True  # else no `Limits` hold for the training file
     default_encoding: str | None = None  # of a file that fits no known encoding; None refuses it
-
-
-FORMAT_1_RULES = Rules(
-    typed_cells=False,
-    percent_as_fraction=False,
-    more_notations=False,
-    first_year=1969,
-    truth_values=False,
-    signs_as_categories=False,
-    strict_layout=False,
-    folds_case=False,
-    reads_zones=False,
-    reads_currencies=False,
-    orders_series=False,
-    mends_utf_8=False,
-    default_encoding="Windows-1252",
-)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,8 @@ from keras import layers
 import runner
 from tests.exports import export, refusal, usage
 from tests.helpers import ROOT, blobs, cli, train, train_on
-from tests.tables import sales
+from tests.plugins.test_new_kinds import CONFIG, WIND, write_plugin
+from tests.tables import sales, save
 from tests.test_docs import blocks
 
 NAMES = {"town": "Städte / towns", "visits": "prediction", "area": "class"}
@@ -158,3 +159,9 @@ def test_the_function_that_the_docs_serve():
     )
     exec(blocks(ROOT / "docs/export.md", "python")[0], names)
     np.testing.assert_allclose(names["predict"](rows), run.predict(rows)["prediction"], rtol=1e-4)
+
+
+def test_a_plugins_kind_of_column_is_exported():
+    write_plugin("angles.py")
+    save("wind.csv", WIND)
+    export(train(CONFIG, "training.epochs=1"), "model.onnx")

@@ -14,7 +14,7 @@ from PIL import Image
 from scipy import special
 
 import runner
-from runner.data.columns.export import iso_seconds
+from runner.data.columns.iso_dates import iso_seconds
 from tests.exports import export
 from tests.helpers import blobs, cli, train_on
 from tests.tables import as_csv, sales, save

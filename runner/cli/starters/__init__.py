@@ -1,30 +1,37 @@
 """The commented configs that `runner init` writes."""
 
 import os
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import runner.training  # noqa: F401  (registers the built-ins)
+from runner import runtime
 from runner.aliases import JsonObject
 from runner.cli.starters import pretrained
-from runner.cli.starters.naming import run_name
-from runner.cli.starters.templates import template_for
 from runner.config.compose import compose
 from runner.config.document import Document
+from runner.config.plugin_list import snapshot_plugins
 from runner.config.schema import Config
 from runner.config.sections import check_config, check_structure
 from runner.config.values import to_plain
 from runner.config.yaml_io import dump_inline
 from runner.data.prepare import PreparedData, prepare_data
+from runner.data.recipe import InitRequest, Recipe, holds_images
 from runner.data.spec import LoadContext
 from runner.data.splits import ArraySplit
 from runner.data.targets.encoding import named_positive
 from runner.data.targets.logarithm import suits_logarithm
 from runner.display.live.reporter import Reporter
 from runner.errors import UsageError
+from runner.plugins.loading import load_plugins
+from runner.plugins.registry import RECIPES
 
 _FOLDER = Path(__file__).parent
+_SPLIT = r"train(ing)?|test|val(id(ation)?)?"
+_COMMON = "data|set|input|table|export|raw|all|csv|download|tmp|book|sheet|untitled|part"
+_SAYS_NOTHING = re.compile(rf"(?i)(({_SPLIT}|{_COMMON})s?[\W_\d]*)*")
 
 
 def header(file: Path) -> str:
@@ -42,45 +49,58 @@ def for_digits() -> str:
     return (_FOLDER / "digits.yaml").read_text()
 
 
-def for_data(
-    path: Path, targets: Sequence[str], overrides: Sequence[str], home: Path, reporter: Reporter, forecast: JsonObject
-) -> str:
-    """Return a config for the data as it really reads, with paths relative to `home`. Show what was decided.
-
-    `forecast` holds the settings that make a table a series, if it is one.
-    """
-    source = _source(path, targets, overrides, forecast)
-    model = _asked_model(overrides)
-    document, config, data = _read(source, model or "mlp", overrides, reporter)
-    if model is None and pretrained.suits(data):
+def for_data(request: InitRequest, home: Path, reporter: Reporter) -> str:
+    """Return a config for the data as it really reads, with paths relative to `home`. Show what was decided."""
+    model, plugins = _asked_model(request.overrides), _load_plugins(request.overrides, home)
+    source = _source(request)
+    document, config, data = _read(source, model or "mlp", request.overrides, reporter)
+    registered = RECIPES.find(config.source.component.name)
+    recipe: Recipe = registered.target() if registered else Recipe()
+    if model is None and recipe.prefers_pretrained(data):
         model = "pretrained"
-        document, config, data = _read(source, model, overrides, reporter)  # at the size that it prefers
+        document, config, data = _read(source, model, request.overrides, reporter)  # at the size that it prefers
+    if model == "cnn" and not holds_images(data):
+        raise UsageError(f"model=cnn is for images, and {request.path} holds none.")
     with document.placing_errors():
         if model == "pretrained":
-            template = pretrained.template(data, _given(document, "model", config.architecture.parameters, home))
+            rest = pretrained.training(data, _given(document, "model", config.architecture.parameters, home))
         else:
-            template = template_for(data)
-    if model == "cnn" and template.file != "images.yaml":
-        raise UsageError(f"model=cnn is for images, and {path} holds none.")
-    lines = _data_lines(_given(document, "data", dict(config.source.parameters) | vars(data.settings), home), data)
-    task = next(iter(data.spec.targets.values())).describe()
-    advice = [] if model else pretrained.advice(data)
+            rest = recipe.training(data)
+    given = _given(document, "data", dict(config.source.parameters) | vars(data.settings), home)
+    lines, advice = _data_lines(given, data, recipe), [] if model else recipe.advice(data)
     if _suits_logarithm(data):
         lines.append("  # target_transform: log  # if errors matter in percent: the target has a long tail")
         advice.append("The target is positive and skewed. If errors matter in percent, set data.target_transform: log.")
+    task = next(iter(data.spec.targets.values())).describe()
     reporter.tell([*data.notes, f"Task: {task}", *advice], data.source.warnings)
-    return template.filled(dump_inline(run_name(path, targets)), "\n".join(lines))
+    top = [f"name: {dump_inline(run_name(request.path, request.targets))}", "seed: 0"]
+    top += [f"plugins: {dump_inline(plugins)}"] if plugins else []
+    return "\n".join([*top, "", "data:", *lines, "", rest])
+
+
+def _load_plugins(overrides: Sequence[str], home: Path) -> list[str]:
+    """Load the plugins that the overrides name, and return them as a config in `home` lists them."""
+    document = compose({}, [each for each in overrides if each.startswith("plugins=")])
+    with document.placing_errors():
+        snapshot = snapshot_plugins(document)
+    if not snapshot.entries:
+        return []
+    runtime.import_tensorflow()
+    load_plugins(snapshot)
+    listed = document.values["plugins"]
+    names = listed if isinstance(listed, list) else [listed]
+    return [_as_written(Path(each).resolve(), home.resolve()) if each.endswith(".py") else each for each in names]
 
 
 def _asked_model(overrides: Sequence[str]) -> str | None:
     """Return the model that the overrides choose, if any, and refuse those that `init` can't honour."""
-    others = [each for each in overrides if not each.startswith("data.")]
+    others = [each for each in overrides if not each.startswith(("data.", "plugins="))]
     if others in (["model=cnn"], ["model.name=cnn"]):
         return "cnn"
     for each in others:
         key, _, value = each.partition("=")
         if not (value == "pretrained" if key in ("model", "model.name") else key.startswith("model.")):
-            taken = "settings of `data`, model=pretrained with its settings, and model=cnn"
+            taken = "settings of `data`, plugins, model=pretrained with its settings, and model=cnn"
             raise UsageError(f"{each}: init takes only {taken}. Edit the rest in the file that it writes.")
     return "pretrained" if others else None
 
@@ -118,22 +138,20 @@ def _as_written(path: Path, home: Path) -> str:
     return os.path.relpath(path, home) if path.is_relative_to(home.parent) else str(path)
 
 
-def _source(path: Path, targets: Sequence[str], overrides: Sequence[str], forecast: JsonObject) -> JsonObject:
-    """Return the `data` section for what lies at the path."""
-    from runner.data.sources.table import starter as table_source
-
-    if not path.exists():
-        raise UsageError(f"There is no {path}.")
-    if table_source.is_table(path):
-        return table_source.source_settings(path, targets, overrides) | forecast
-    if targets or forecast:
-        raise UsageError(f"{'--time' if forecast else '--target'} is for tables, and {path} is not one.")
-    return {"name": "arrays" if not path.is_dir() or any(path.glob("*.npy")) else "image_folder", "path": path}
+def _source(request: InitRequest) -> JsonObject:
+    """Return the `data` section from the first recipe that claims the path."""
+    if not request.path.exists():
+        raise UsageError(f"There is no {request.path}.")
+    for component in sorted(RECIPES.components.values(), key=lambda each: each.target().rank):
+        recipe: Recipe = component.target()
+        if recipe.claims(request):
+            return {"name": component.name} | recipe.source_settings(request)
+    raise UsageError(f"{request.path} holds no kind of data that init knows.")
 
 
-def _data_lines(given: JsonObject, data: PreparedData) -> list[str]:
-    """Return the `data` section: the given settings, then the preprocessor's own lines, which replace any of them."""
-    own = data.source.preprocessor.starter_lines(given) if data.source.preprocessor else []
+def _data_lines(given: JsonObject, data: PreparedData, recipe: Recipe) -> list[str]:
+    """Return the `data` section: the given settings, then the recipe's own lines, which replace any of them."""
+    own = recipe.data_lines(data, given)
     settings = {key: value for key, value in given.items() if not any(line.startswith(f"{key}:") for line in own)}
     settings["task"], classes = data.spec.task, next(iter(data.spec.targets.values())).classes or ()
     if data.settings.positive and "positive" not in given and named_positive(classes) is None:
@@ -141,8 +159,15 @@ def _data_lines(given: JsonObject, data: PreparedData) -> list[str]:
             f"positive: {dump_inline(data.settings.positive)}  # what precision and recall are about",
             *own,
         ]
-    if given["name"] == "image_folder":
-        settings["size"] = list(data.spec.input_shape[:2])
-        if "augment" not in given:
-            own = [*own, "# augment: [{name: RandomFlip, mode: horizontal}, {name: RandomRotation, factor: 0.05}]"]
     return [f"  {line}" for line in (*(f"{key}: {dump_inline(value)}" for key, value in settings.items()), *own)]
+
+
+def run_name(path: Path, targets: Sequence[str]) -> str:
+    """Return the data's own name. For one such as train.csv, return its folder's name and the target's."""
+    stem = path.resolve().name.partition(".")[0]
+    if not _SAYS_NOTHING.fullmatch(stem):
+        return re.sub(rf"(?i)[-_ ]({_SPLIT})$|^({_SPLIT})[-_ ]", "", stem)
+    folders = (folder for folder in path.resolve().parents[:2] if folder != Path.home())
+    folder = next((each.name for each in folders if not _SAYS_NOTHING.fullmatch(each.name)), "")
+    words = re.findall(r"\w+", " ".join([folder, *targets[:2]]))
+    return "-".join(words)[:60] or "run"

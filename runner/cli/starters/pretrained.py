@@ -1,19 +1,16 @@
-"""When `init` starts from a pretrained model, and with which settings."""
+"""What `runner init` writes for the model `pretrained`."""
 
 import math
+from pathlib import Path
 
 from runner.aliases import JsonObject
-from runner.cli.starters.held_out import calibrate_line, folds_section
-from runner.cli.starters.templates import Template
 from runner.config.yaml_io import dump_inline
 from runner.data.prepare import PreparedData
+from runner.data.recipe import calibrate_line, fill_in, folds_section
 from runner.data.splits import ArraySplit
-from runner.extras import has_extra, install_command
 from runner.models.pretrained import FOR_IMAGES, FOR_TEXT
 from runner.models.pretrained.pixels import Pixels
 
-_FEW_PHOTOS = 5_000  # two cores pass so many through the backbone in a few minutes
-_LEAST_SIDE = {3: 32, 1: 64}  # by channels; smaller pictures are icons or digits
 _STEPS = 600
 _FOLDS, _FEW_CHARACTERS = 5, 1_000_000  # each fold passes all the text through the backbone
 _COMMENTS = {
@@ -22,23 +19,8 @@ _COMMENTS = {
 }
 
 
-def suits(data: PreparedData) -> bool:
-    """Return whether the data is a small folder of photos, and the extra is there to use a pretrained model."""
-    is_small = sum(rows or 0 for rows in data.rows.values()) <= _FEW_PHOTOS
-    return _has_photos(data) and is_small and has_extra("pretrained")
-
-
-def advice(data: PreparedData) -> list[str]:
-    """Return a line on pretrained models, for photos that are to be learned from scratch."""
-    if not _has_photos(data):
-        return []
-    first = "" if has_extra("pretrained") else f"{install_command('pretrained')}, and "
-    how = f"{first}run init with model=pretrained"
-    return [f"A pretrained model is usually far better on photos. For one: {how}"]
-
-
-def template(data: PreparedData, given: JsonObject) -> Template:
-    """Return the config for the model `pretrained`, with the settings that the user has given it."""
+def training(data: PreparedData, given: JsonObject) -> str:
+    """Return the YAML that follows `data`, with the settings that the user has given it."""
     is_text = bool(data.spec.text_inputs)
     if not is_text:
         Pixels.of(data.spec, given.get("pixel_max"))  # refuses any other data
@@ -52,7 +34,7 @@ def template(data: PreparedData, given: JsonObject) -> Template:
     has_folds = is_text and model["frozen"] and _characters(data) <= _FEW_CHARACTERS
     values["calibrate"] = calibrate_line(data) if is_text else ""
     values["folds"] = folds_section(data, _FOLDS if has_folds else 1)
-    return Template("pretrained.yaml", values | _fine_tuning(epochs, model["frozen"]))
+    return fill_in(Path(__file__).with_name("pretrained.yaml"), **values, **_fine_tuning(epochs, model["frozen"]))
 
 
 def _characters(data: PreparedData) -> float:
@@ -77,10 +59,3 @@ def _fine_tuning(epochs: int, is_frozen: object) -> dict[str, str]:
 
 def _comment(key: str) -> str:
     return f"  # {_COMMENTS[key]}" if key in _COMMENTS else ""
-
-
-def _has_photos(data: PreparedData) -> bool:
-    if data.spec.preprocessor != "images":
-        return False
-    *size, channels = data.spec.input_shape
-    return bool(min(size) >= _LEAST_SIDE[channels])

@@ -9,8 +9,8 @@ import polars as pl
 
 from runner.aliases import Array
 from runner.config.schema import Task
+from runner.data.columns.category import folds_case
 from runner.data.columns.request import TableRequest
-from runner.data.sources.table.spellings import folds_case
 from runner.errors import DataError, bad_setting, closest
 from runner.tables.cells.categories import (
     distinct,

@@ -6,24 +6,37 @@ from typing import Literal
 
 from runner.errors import KeyPath, bad_setting, suggest
 from runner.tables.files.reader import Source
+from runner.tables.options import quote
 from runner.tables.raw_table import RawTable
-from runner.tables.settings import Dialect, Kind
+from runner.tables.settings import Dialect
 
 
 @dataclass(frozen=True)
 class TableRequest:
-    """The settings of the `table` source."""
+    """The settings that say which files to read, and what their columns are."""
 
     sources: dict[str, Source]  # by split, with "train" first
     targets: list[str]
     ignore: Sequence[str] = ()
-    kinds: Mapping[str, Kind] = field(default_factory=dict)
+    kinds: Mapping[str, str] = field(default_factory=dict)
     label_map: Mapping[str, str] = field(default_factory=dict)
     group_by: str | None = None
     order_by: str | Literal[False] | None = None  # False: at random, even if the rows are a time series
     dialect: Dialect = field(default_factory=Dialect)
     category_map: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     case_sensitive: Sequence[str] = ()
+    counts_terms: bool = False  # whether texts need vocabularies
+
+    def spellings(self, table: RawTable, column: str) -> dict[str, str]:
+        """Return the other spellings that `category_map` gives for one of the table's columns."""
+        maps = (each for name, each in self.category_map.items() if table.find(name) == column)
+        return {other: usual for each in maps for other, usual in each.items()}
+
+    def refuse_category_map(self, table: RawTable, column: str) -> None:
+        """Refuse `category_map` for a column that is not an input of categories."""
+        for name in (name for name in self.category_map if table.find(name) == column):
+            fix = f"Set data.columns.{name}=category"
+            raise bad_setting(("data", "category_map", name), f"{quote(column)} is not an input of categories. {fix}.")
 
     def is_case_sensitive(self, table: RawTable, column: str) -> bool:
         """Whether `case_sensitive` names this one of the table's columns."""

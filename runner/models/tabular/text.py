@@ -4,7 +4,7 @@ import numpy as np
 from keras import initializers, layers, ops
 
 from runner.aliases import Tensor
-from runner.data.columns.text import Vocabulary
+from runner.data.columns.text import TextEncoder, Vocabulary
 from runner.data.preprocessor import load_preprocessor
 from runner.data.sources.table.preprocessor import TablePreprocessor
 from runner.data.spec import FEATURES, DataSpec
@@ -21,7 +21,8 @@ def embed_text(x: Tensor, spec: DataSpec, name: str, dropout: float) -> Tensor:
     """Return [rows, features] for the table's input `name`. A text without a known term gives zeros."""
     table = load_preprocessor(spec)
     assert isinstance(table, TablePreprocessor)
-    text = table.texts[spec.text_inputs.index(name)]
+    text = table.encoder.own_inputs[name]
+    assert isinstance(text, TextEncoder)
     if not text.vocabularies:
         cause = f"The column {text.column!r} has no word or character that is in two training rows"
         raise DataError(f"{cause}, so there is nothing to learn from. Move it from data.columns to data.ignore.")

@@ -13,6 +13,7 @@ from runner.config.sections import check_config
 from runner.data.prepare import prepare_data
 from runner.data.sources.images.files import Decoding, ImageFiles
 from runner.data.spec import LoadContext
+from runner.rundir.migration.data import upgrade_run
 from tests.helpers import cli, prepare, train
 
 RAMP = np.linspace(0, 1, 64).reshape(8, 8)
@@ -62,7 +63,10 @@ def test_a_run_of_format_1_keeps_its_rule():
     for name in "ab":
         save(f"images/{name}/1.png", stored)
     config = check_config(compose({"data": WHOLE, "model": "mlp"}), [], "", print)
-    assert pixels(prepare_data(config, LoadContext(stored={})))[0] * 255 == pytest.approx(stored // 257)
+    record = {"data_spec": {}, "config": {"data": WHOLE, "model": {"name": "mlp"}}}
+    upgrade_run(record, version=1)
+    context = LoadContext(record["data_spec"]["preprocessing"])
+    assert pixels(prepare_data(config, context))[0] * 255 == pytest.approx(stored // 257)
 
 
 def test_an_image_past_the_limit_is_refused_before_it_is_decoded():

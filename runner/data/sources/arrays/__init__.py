@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from runner.aliases import Array
+from runner.data.recipe import InitRequest, Recipe
 from runner.data.spec import Data
 from runner.errors import DataError, bad_setting, closest
-from runner.plugins.registry import register_data
+from runner.plugins.registry import register_data, register_recipe
 
 _SUFFIXES = {"train": "train", "validation": "val", "test": "test"}
 _NAMES = [f"{part}_{suffix}" for suffix in _SUFFIXES.values() for part in "xy"]
@@ -35,6 +36,16 @@ def arrays(path: Path) -> Data:
     unused = sorted(name for name in set(found) - set(_NAMES) if name.startswith(("x_", "y_")))
     warnings = [f"{path}: {', '.join(unused)} won't be used. The names are {', '.join(_NAMES)}."] if unused else []
     return Data(**splits, files=files, warnings=warnings, may_overlap=True)
+
+
+@register_recipe("arrays")
+class ArraysRecipe(Recipe):
+    """A CNN or an MLP, by the arrays' shape."""
+
+    rank = 3
+
+    def claims(self, request: InitRequest) -> bool:
+        return request.path.suffix.lower() == ".npz" if request.path.is_file() else any(request.path.glob("*.npy"))
 
 
 def read_arrays(path: Path) -> tuple[dict[str, Array], list[Path]]:

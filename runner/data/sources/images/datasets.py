@@ -18,7 +18,6 @@ import numpy as np
 from runner.aliases import Array
 from runner.config.schema import Named, Positive, one_or_many
 from runner.data.sources.arrays import read_arrays
-from runner.data.sources.images.files import Decoding
 from runner.data.sources.images.preprocessor import ImagePreprocessor
 from runner.data.spec import Data
 from runner.errors import DataError, bad_setting, first_lines
@@ -65,7 +64,7 @@ def _images(loaded: Loaded, classes: Sequence[object], pixel_max: float, augment
         files=files,
         scale=pixel_max / 255,
         augment=augment,
-        preprocessor=ImagePreprocessor(Decoding(levels={})),
+        preprocessor=ImagePreprocessor(),
     )
 
 

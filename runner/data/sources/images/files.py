@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,9 +34,9 @@ ByClass = dict[str, list[Path]]
 class Decoding:
     """How a run turns image files into bytes."""
 
-    # Black and white in the training images, by kind of deep image. None, as in runs of format 1: whole numbers are
-    # divided by 257, and floats are cut off at 255.
-    levels: dict[str, Levels] | None = None
+    # Black and white in the training images, by kind of deep image. With None, whole numbers are divided by 257, and
+    # floats are cut off at 255.
+    levels: dict[str, Levels] | None = field(default_factory=dict)
     max_pixels: int = MAX_PIXELS
 
 

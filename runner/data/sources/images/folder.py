@@ -3,19 +3,26 @@
 from pathlib import Path
 from typing import Any
 
+from runner.aliases import JsonObject
 from runner.config.schema import Count, Positive
+from runner.config.yaml_io import dump_inline
+from runner.data.prepare import PreparedData
+from runner.data.recipe import InitRequest, Recipe
 from runner.data.sources.images.datasets import Augment
 from runner.data.sources.images.files import MAX_PIXELS, Decoding, by_class, labelled, subfolders, survey
 from runner.data.sources.images.preprocessor import ImagePreprocessor
 from runner.data.spec import Data, LoadContext, RowLabels
 from runner.errors import bad_setting
-from runner.plugins.registry import register_data
+from runner.extras import has_extra, install_command
+from runner.plugins.registry import register_data, register_recipe
 
 _SPLIT_FOLDERS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
     ("val", "valid", "validation"), "validation"
 )
 _DEFAULT_SIDE = 64
 _LARGEST_KEPT_SIDE = 128
+_FEW_PHOTOS = 5_000  # two cores pass so many through the backbone in a few minutes
+_LEAST_SIDE = {3: 32, 1: 64}  # by channels; smaller pictures are icons or digits
 
 
 @register_data("image_folder")
@@ -35,8 +42,8 @@ def image_folder(
     classes = sorted(splits["train"])
     files = [file for split in splits.values() for each in split.values() for file in each]
     found = survey(files, max_pixels)
-    stored = None if context.stored is None else ImagePreprocessor.from_json(context.stored.get("images", {}))
-    decoding = Decoding(stored.decoding.levels if stored else found.levels, max_pixels)
+    stored = (context.stored or {}).get(ImagePreprocessor.name)
+    decoding = Decoding(ImagePreprocessor.from_json(stored).decoding.levels if stored else found.levels, max_pixels)
     for kind, (black, white) in (decoding.levels or {}).items():
         notes.append(f"Images of {kind}: {black:g} is black, and {white:g} is white.")
     height, width = (size, size) if isinstance(size, int) else size or _fitting_size(found.sizes, context.image_side)
@@ -56,6 +63,35 @@ def image_folder(
         may_overlap=True,
         preprocessor=ImagePreprocessor(decoding),
     )
+
+
+@register_recipe("image_folder")
+class ImageFolderRecipe(Recipe):
+    """A pretrained model for a small folder of photos, and otherwise a CNN."""
+
+    rank = 4
+
+    def claims(self, request: InitRequest) -> bool:
+        return request.path.is_dir()
+
+    def data_lines(self, data: PreparedData, given: JsonObject) -> list[str]:
+        augment = "# augment: [{name: RandomFlip, mode: horizontal}, {name: RandomRotation, factor: 0.05}]"
+        return [f"size: {dump_inline(list(data.spec.input_shape[:2]))}", *([] if "augment" in given else [augment])]
+
+    def prefers_pretrained(self, data: PreparedData) -> bool:
+        is_small = sum(rows or 0 for rows in data.rows.values()) <= _FEW_PHOTOS
+        return _has_photos(data) and is_small and has_extra("pretrained")
+
+    def advice(self, data: PreparedData) -> list[str]:
+        if not _has_photos(data):
+            return []
+        first = "" if has_extra("pretrained") else f"{install_command('pretrained')}, and "
+        return [f"A pretrained model is usually far better on photos. For one: {first}run init with model=pretrained"]
+
+
+def _has_photos(data: PreparedData) -> bool:
+    *size, channels = data.spec.input_shape
+    return bool(min(size) >= _LEAST_SIDE[channels])
 
 
 def _split_folders(path: Path, notes: list[str]) -> dict[str, Path]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from runner.config.schema import Count, any_case, one_or_many
+from runner.data.sources.series import recipe  # noqa: F401  (registers itself)
 from runner.data.spec import Data, LoadContext
 from runner.data.splits.splitter import Splitter
 from runner.plugins.registry import register_data

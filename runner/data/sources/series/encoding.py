@@ -10,7 +10,8 @@ from types import ModuleType
 import numpy as np
 
 from runner.aliases import Array, Indices
-from runner.data.columns.encoding import Feature, Values
+from runner.data.columns.base import ColumnEncoder, Values
+from runner.data.columns.encoding import StoredEncoder
 from runner.data.sources.series.examples import Grid, SeriesExamples
 from runner.data.sources.series.frequency import Frequency
 from runner.data.sources.series.layout import Window
@@ -29,8 +30,8 @@ class SeriesEncoder:
     cycles: tuple[int, ...]  # those of the calendar that training has seen twice
     targets: list[str]
     target: Target  # with the mean and the deviation of the training period
-    past: list[Feature]
-    known: list[Feature]
+    past: list[StoredEncoder]
+    known: list[StoredEncoder]
 
     def past_blocks(self, arrays: Mapping[str, Values], ops: ModuleType) -> Blocks:
         """Return the channels that count only up to the present."""
@@ -82,8 +83,8 @@ class SeriesEncoder:
         return arrays | {name: values[name].to_numpy() for name in self.targets}
 
 
-def _apply(features: list[Feature], arrays: Mapping[str, Values], ops: ModuleType) -> Blocks:
-    return [block for feature in features for block in feature.apply(arrays[feature.column], ops)]
+def _apply(features: list[ColumnEncoder], arrays: Mapping[str, Values], ops: ModuleType) -> Blocks:
+    return [block for feature in features for block in feature.encode(arrays[feature.column], ops)]
 
 
 def _width(blocks: Blocks) -> int:

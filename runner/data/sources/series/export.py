@@ -9,12 +9,13 @@ import polars as pl
 from keras import ops
 
 from runner.aliases import Array, Tensor
-from runner.data.columns.encoding import Feature
-from runner.data.columns.export import ExportedColumns, by_input_name
+from runner.data.columns.base import ColumnEncoder
+from runner.data.columns.encoding import encoder_class
+from runner.data.columns.export import ExportedColumns, as_read, by_input_name, made_up
+from runner.data.columns.number import NumberEncoder
 from runner.data.sources.series.encoding import SeriesEncoder
 from runner.data.sources.series.examples import Grid, SeriesExamples
 from runner.data.sources.series.timeline import Timeline
-from runner.data.sources.table.examples import as_exported, as_read, made_up
 from runner.tables.settings import Dialect
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ _GAP_SHARE = 0.05
 
 
 def exported_columns(series: SeriesPreprocessor) -> ExportedColumns:
-    """Return the front of an export, with a window of each column. A gap is NaN."""
+    """Return the start of an export, with a window of each column. A gap is NaN."""
     encoder, features = series.encoder, input_features(series)
 
     def encode(arrays: dict[str, Tensor]) -> Tensor:
@@ -38,13 +39,13 @@ def exported_columns(series: SeriesPreprocessor) -> ExportedColumns:
     return ExportedColumns(features, series.table.options(Dialect()), encode, shapes)
 
 
-def input_features(series: SeriesPreprocessor) -> dict[str, Feature]:
+def input_features(series: SeriesPreprocessor) -> dict[str, ColumnEncoder]:
     """Return the column behind each of an export's inputs."""
-    time, targets = series.roles.time, [Feature(name, "number") for name in series.roles.targets]
-    return by_input_name([Feature(time.name, time.kind), *targets, *series.table.encoder.features])
+    time, targets = series.roles.time, [NumberEncoder(name) for name in series.roles.targets]
+    return by_input_name([encoder_class(time.kind)(time.name), *targets, *series.table.encoder.features])
 
 
-def input_shape(feature: Feature, series: SeriesPreprocessor) -> tuple[int, ...]:
+def input_shape(feature: ColumnEncoder, series: SeriesPreprocessor) -> tuple[int, ...]:
     """Return the shape of one window's values of a column."""
     if feature.column == series.roles.time.name:
         return ()
@@ -77,7 +78,7 @@ def made_up_windows(series: SeriesPreprocessor) -> tuple[SeriesExamples, dict[st
     for name, feature in input_features(series).items():
         if shape := input_shape(feature, series):
             steps = examples.steps(-window.lookback, shape[0] - window.lookback)
-            inputs[name] = as_exported(raw.values[feature.column], table.conventions)[steps]
+            inputs[name] = feature.as_input(raw.values[feature.column], table.options(Dialect()))[steps]
         else:
             inputs[name] = grid.times[examples.starts - 1]
     return examples, inputs
@@ -96,5 +97,4 @@ def _values(series: SeriesPreprocessor, rows: int) -> pl.DataFrame:
     scores = wave + 0.3 * generator.normal(size=(rows, len(encoder.targets)))
     scores[1:][generator.random(scores[1:].shape) < _GAP_SHARE] = np.nan
     targets = pl.DataFrame(encoder.target.in_units(scores), schema=encoder.targets, orient="row").fill_nan(None)
-    features = series.table.encoder.features
-    return targets.with_columns(made_up(feature, rows, index) for index, feature in enumerate(features))
+    return targets.with_columns(made_up(series.table.encoder.features, rows))

@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 
 from runner.aliases import Array
-from runner.data.columns.encoding import Values
+from runner.data.columns.base import Values
 from runner.tables.cells.dates import DAY
 
 MINUTE, HOUR, WEEK, YEAR = 60, 3600, 7 * DAY, round(365.2425 * DAY)

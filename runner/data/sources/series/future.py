@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from runner.aliases import Indices
+from runner.data.columns.schema import kept_columns
 from runner.data.sources.series.encoding import SeriesEncoder
 from runner.data.sources.series.examples import Grid, SeriesExamples
-from runner.data.sources.table.preprocessor import kept_columns
 from runner.errors import DataError
 from runner.tables.cells.dates import DAY
 from runner.tables.options import Report, quote
@@ -56,7 +56,7 @@ def _require_future(examples: SeriesExamples, encoder: SeriesEncoder, table: Raw
             f"{table.path} has no row for {timeline.time.show(grid.times[absent[0]])}{name and f' in {name}'}. The run "
             f"needs the future of {known}: add the next {encoder.window.horizon:,} rows, with the target empty."
         )
-    for feature in (each for each in encoder.known if each.seen and not each.seen.missing):
+    for feature in (each for each in encoder.known if not each.seen.missing):
         if len(empty := steps[grid.values[feature.column].gather(steps).is_null().to_numpy()]):
             place = table.place(int(grid.rows[empty[0]]))
             raise DataError(f"{place}: the column {quote(feature.column)} is empty, but the run needs its future.")

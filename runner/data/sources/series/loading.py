@@ -7,6 +7,7 @@ import polars as pl
 
 from runner.aliases import Array
 from runner.data.columns.labels import Labels
+from runner.data.columns.schema import TableSchema, open_training_file, rules_of
 from runner.data.sources.series.encoding import SeriesEncoder
 from runner.data.sources.series.examples import Grid, SeriesExamples, list_windows
 from runner.data.sources.series.layout import Layout, Window
@@ -16,8 +17,6 @@ from runner.data.sources.series.reporting import origin_of
 from runner.data.sources.series.roles import Roles, SeriesRequest, select_inputs
 from runner.data.sources.series.seasons import choose_window
 from runner.data.sources.series.timeline import Timeline, describe_gaps, read_timeline
-from runner.data.sources.table.loading import open_training_file, preprocessor_for, rules_of
-from runner.data.sources.table.preprocessor import TablePreprocessor
 from runner.data.spec import Data, LoadContext, RowLabels, Target
 from runner.data.splits.splitter import Splitter
 from runner.data.targets.encoding import with_statistics
@@ -84,7 +83,7 @@ def _fit(
     deciding = observed[observed.times < periods.get("test", (np.inf,))[0]] if splitter.fold else training
     window = choose_window(deciding, targets, request.horizon, request.lookback, request.season)
     selection = select_inputs(columns, deciding.rows, roles, request)
-    table = preprocessor_for(columns, request.table, Labels(roles.targets, "regression", {}), selection)
+    table = TableSchema.of(columns, request.table, Labels(roles.targets, "regression", {}), selection)
     table = _fit_inputs(table, columns, training)
     frequency, features = observed.frequency, table.encoder.features
     span = np.ptp(frequency.ticks(training.times)) + frequency.step
@@ -100,7 +99,7 @@ def _fit(
     return SeriesPreprocessor(table, roles, encoder)
 
 
-def _fit_inputs(table: TablePreprocessor, columns: Columns, training: Timeline) -> TablePreprocessor:
+def _fit_inputs(table: TableSchema, columns: Columns, training: Timeline) -> TableSchema:
     return table.fit(table.inputs(columns)[training.rows]) if table.encoder.features else table
 
 

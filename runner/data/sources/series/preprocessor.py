@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from runner.aliases import Indices, JsonObject
+from runner.aliases import Indices
+from runner.data.columns.schema import TableSchema, dialect_of
 from runner.data.preprocessor import Arrays, NewData, Preprocessor, ReadRequest, ServingInputs, Tensors
 from runner.data.raw import Column
 from runner.data.sources.series import reporting
@@ -17,9 +18,7 @@ from runner.data.sources.series.encoding import SeriesEncoder
 from runner.data.sources.series.examples import Grid, SeriesExamples, list_windows
 from runner.data.sources.series.future import forecast_rows, last_windows
 from runner.data.sources.series.roles import Roles
-from runner.data.sources.series.starter import starter_lines
 from runner.data.sources.series.timeline import describe_gaps, read_timeline
-from runner.data.sources.table.preprocessor import TablePreprocessor, dialect_of
 from runner.data.spec import DataSpec
 from runner.errors import DataError
 from runner.tables.columns import Columns
@@ -39,7 +38,7 @@ class SeriesPreprocessor(Preprocessor[SeriesExamples]):
     name = "series"
     takes_options = True
 
-    table: TablePreprocessor  # reads the files, and the columns beside the targets
+    table: TableSchema  # reads the files, and the columns beside the targets
     roles: Roles
     encoder: SeriesEncoder
 
@@ -126,6 +125,3 @@ class SeriesPreprocessor(Preprocessor[SeriesExamples]):
     def input_layout(self) -> object:
         encoder = self.encoder
         return encoder.window.season, encoder.targets, self.roles.known, encoder.cycles, self.table.input_layout()
-
-    def starter_lines(self, given: JsonObject) -> list[str]:
-        return starter_lines(self, given)

@@ -13,7 +13,6 @@ from runner.data.sources.series.time_column import TimeColumn
 from runner.errors import bad_setting
 from runner.tables.columns import Columns
 from runner.tables.options import quote
-from runner.tables.settings import Kind
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,7 @@ def select_inputs(columns: Columns, rows: Indices, roles: Roles, request: Series
     columns = columns.on(columns.table.where(pl.Series(np.isin(np.arange(len(columns.table)), rows))))
     declared = {name: columns.infer(name) for name in roles.known} | _declared(columns, request)
     selection = select_columns(columns, declared, [roles.time.name, *roles.targets, *roles.ids, *roles.ignored])
-    for feature in [each for each in selection.features if each.kind == "date"]:
+    for feature in [each for each in selection.features if each.cells == "date"]:
         if feature.column in roles.known:
             raise bad_setting(("data", "known"), f"{quote(feature.column)} holds dates, not numbers or categories.")
         selection.features.remove(feature)
@@ -76,6 +75,6 @@ def select_inputs(columns: Columns, rows: Indices, roles: Roles, request: Series
     return selection
 
 
-def _declared(columns: Columns, request: SeriesRequest) -> dict[str, Kind]:
+def _declared(columns: Columns, request: SeriesRequest) -> dict[str, str]:
     kinds = request.table.kinds.items()
     return {named_column(columns.table, name, ("data", "columns", name)): kind for name, kind in kinds}

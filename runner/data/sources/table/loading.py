@@ -2,32 +2,27 @@
 
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from runner.aliases import Array, Indices
-from runner.data.columns.encoding import Encoder
+from runner.data.columns.category import folds_case
 from runner.data.columns.labels import Labels, sorted_classes, target_array
 from runner.data.columns.request import TableRequest, named_column
+from runner.data.columns.schema import open_training_file, rules_of
 from runner.data.columns.selection import InputColumns, select_columns
 from runner.data.raw import Origin
-from runner.data.sources.table.checks.copies import copies_in
-from runner.data.sources.table.checks.leaks import find_leaks
-from runner.data.sources.table.checks.series import find_time_column
-from runner.data.sources.table.preprocessor import TablePreprocessor
-from runner.data.sources.table.reporting import origin_of
-from runner.data.sources.table.spellings import folds_case, with_spellings
+from runner.data.sources.table.checks import copies_in, find_leaks, find_time_column
+from runner.data.sources.table.preprocessor import TablePreprocessor, origin_of
 from runner.data.spec import Data, LoadContext, RowLabels
 from runner.data.splits.splitter import Splitter
 from runner.errors import DataError, bad_setting
 from runner.tables.cells.categories import other_cases, renamed
 from runner.tables.columns import Columns
-from runner.tables.files.reader import read_table, source_files
-from runner.tables.options import ReadOptions, quote
-from runner.tables.raw_table import RawTable, column_key
-from runner.tables.settings import FORMAT_1_RULES, NO_LIMITS, Conventions, Rules
+from runner.tables.files.reader import source_files
+from runner.tables.options import quote
+from runner.tables.raw_table import RawTable
 
 Examples = tuple[pl.DataFrame, Array]  # the input columns, and each row's class index or values
 
@@ -88,34 +83,6 @@ def _stored_preprocessor(context: LoadContext) -> TablePreprocessor | None:
     return TablePreprocessor.from_json(fields) if fields else None
 
 
-def rules_of(context: LoadContext) -> Rules:
-    """Return the rules where no preprocessor is stored: today's, but for any that are stored on their own."""
-    return FORMAT_1_RULES if context.stored == {} else Rules(**(context.stored or {}).get("rules", {}))
-
-
-def open_training_file(
-    request: TableRequest, rules: Rules, kept: TablePreprocessor | None, context: LoadContext
-) -> Columns:
-    """Read the training file, with the conventions of the preprocessor that a run has `kept`."""
-    for split, source in request.sources.items():
-        if isinstance(source, Path) and not source.exists():
-            setting = "path" if split == "train" else f"{split}_path"
-            raise bad_setting(("data", setting), f"there is no file {source}.")
-    if not request.targets:
-        raise bad_setting(("data", "target"), "name at least one column.")
-    # Format 1 had no limits, and a resume can't raise them.
-    dialect = replace(request.dialect, limits=NO_LIMITS) if rules == FORMAT_1_RULES else request.dialect
-    conventions = Conventions(first_years=kept.conventions.first_years if kept else ())
-    expected = [*request.targets, *request.kinds]
-    options = ReadOptions(dialect, rules, expected, conventions=conventions, progress=context.progress)
-    table = read_table(request.sources["train"], options)
-    for name in request.case_sensitive:
-        named_column(table, name, ("data", "case_sensitive"))
-    for name in dialect.missing if isinstance(dialect.missing, dict) else ():
-        named_column(table, name, ("data", "missing", name))
-    return Columns.of(table, options)
-
-
 def _infer_labels(columns: Columns, request: TableRequest, splitter: Splitter) -> Labels:
     names = [named_column(columns.table, name, ("data", "target")) for name in request.targets]
     return Labels.infer(columns, names, splitter.settings.task, request)
@@ -128,13 +95,9 @@ def _infer_inputs(
     selection = _select(columns, request, labels.names, context.is_init)
     selection = _checked_for_leaks(selection, columns, request, labels, y, context.is_init)
     columns.options.report.notes += [*selection.summary(), *selection.advice()]
-    counts_terms = context.counts_terms or context.is_init  # `init` sizes the training by the terms
-    is_folded = counts_terms and columns.options.rules.folds_case
-    for each in selection.texts if request.case_sensitive else ():
-        if request.is_case_sensitive(columns.table, each.column):
-            raise bad_setting(("data", "case_sensitive"), f"is for categories, and {quote(each.column)} is text.")
-    selection.texts = [replace(each, counts_terms=counts_terms, folds_case=is_folded) for each in selection.texts]
-    return preprocessor_for(columns, request, labels, selection), pl.DataFrame(selection.values)
+    request = replace(request, counts_terms=context.counts_terms or context.is_init)  # `init` sizes training by them
+    preprocessor = TablePreprocessor.of(columns, request, labels, selection)
+    return replace(preprocessor, group_by=request.group_by), pl.DataFrame(selection.values)
 
 
 def _checked_for_leaks(
@@ -148,54 +111,23 @@ def _checked_for_leaks(
     rows = np.sort(np.random.default_rng(0).choice(len(y), min(len(y), _JUDGED_ROWS), replace=False))
     if (originals := copies_in([x[rows]], selection.features, y[rows])) is not None:
         rows = rows[np.unique(originals)]
-    kinds = {each.column: each.kind for each in selection.features}
-    kinds |= {each.column: "text" for each in selection.texts}
-    sources = {each.column: each.currency_of for each in selection.features if each.currency_of}
-    declared = set(map(columns.table.find, request.kinds))
-    found = find_leaks(kinds, x, y, labels.names, labels.task in ("classification", "multilabel"), rows)
-    leaks = {column: cause for name, cause in found.items() if (column := sources.get(name, name)) not in declared}
+    features, declared = {each.column: each for each in selection.features}, set(map(columns.table.find, request.kinds))
+    cells = {name: each.cells for name, each in features.items()}
+    found = find_leaks(cells, x, y, labels.names, labels.task in ("classification", "multilabel"), rows)
+    leaks = {column: cause for name, cause in found.items() if (column := features[name].source) not in declared}
     rest = selection.without(dict.fromkeys(leaks, "gives the target away"))
     is_left_out = is_init and bool(rest.values)
     for name, cause in leaks.items():
         if is_left_out:
-            fix = f"It is left out. If it is known when you predict, keep it with data.columns.{name}={kinds[name]}"
+            setting = f"data.columns.{name}={features[name].kind}"
+            fix = f"It is left out. If it is known when you predict, keep it with {setting}"
         else:
             fix = "List it in data.ignore or, if it is known when you predict, in data.columns"
         report.warn(f"The column {quote(name)} {cause}. {fix}.")
     return rest if is_left_out else selection
 
 
-def preprocessor_for(
-    columns: Columns, request: TableRequest, labels: Labels, selection: InputColumns
-) -> TablePreprocessor:
-    """Return a preprocessor that reads further files as these columns were read. It is yet to be fitted."""
-    table, has_point = columns.table, columns.notation.found("number")
-    dialect = replace(
-        table.dialect,
-        decimal=table.dialect.decimal if has_point is None else "." if has_point else ",",
-        day_first=columns.notation.found("date") if table.dialect.day_first is None else table.dialect.day_first,
-    )
-    used = set(map(column_key, [*selection.values, *labels.names]))
-    return TablePreprocessor(
-        encoder=Encoder(with_spellings(selection.features, selection.values, columns, request)),
-        texts=selection.texts,
-        labels=labels,
-        columns=table.cells.columns,
-        dialect=dialect,
-        left_out=selection.left_out,
-        rules=columns.options.rules,
-        group_by=request.group_by,
-        conventions=Conventions(
-            first_years=tuple(columns.first_years.items()),
-            dotted_day_first=request.dialect.day_first is not False and columns.notation.dotted_day_first,
-            skipped_rows=table.skipped_rows,
-            clocks={key: clock for key, clock in columns.clocks.items() if key in used},
-            currencies={key: found for key, found in columns.currencies.items() if key in used},
-        ),
-    )
-
-
-def _select(columns: Columns, request: TableRequest, targets: list[str], finds_text: bool) -> InputColumns:
+def _select(columns: Columns, request: TableRequest, targets: list[str], finds_own_inputs: bool) -> InputColumns:
     table = columns.table
     declared = {named_column(table, name, ("data", "columns", name)): kind for name, kind in request.kinds.items()}
     ignored = [named_column(table, name, ("data", "ignore", index)) for index, name in enumerate(request.ignore)]
@@ -205,7 +137,7 @@ def _select(columns: Columns, request: TableRequest, targets: list[str], finds_t
     # The groups of the other splits never occur in training, so the column could teach nothing, but by its words.
     groups = [named_column(table, request.group_by, ("data", "group_by"))] if request.group_by else []
     groups = [name for name in groups if declared.get(name) != "text"]
-    selection = select_columns(columns, declared, [*targets, *ignored, *groups], finds_text)
+    selection = select_columns(columns, declared, [*targets, *ignored, *groups], finds_own_inputs)
     if not selection.values:
         left_out = "".join(f" {quote(name)}: {reason}." for name, reason in selection.left_out.items())
         advice = " ".join(selection.advice()) or "Naming one in data.columns keeps it."

@@ -9,8 +9,7 @@ import pytest
 
 import runner
 from runner.tables.files import text
-from runner.tables.settings import FORMAT_1_RULES
-from tests.tables import load, numbered, read_column, seconds, workbook
+from tests.tables import FORMAT_1_RULES, load, numbered, read_column, seconds, workbook
 
 
 def values(cells, kind=None, name="a", **options):

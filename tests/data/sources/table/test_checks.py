@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 import yaml
 
-from runner.cli.starters.naming import run_name
+from runner.cli.starters import run_name
 from tests.helpers import cli, prepare
 from tests.tables import load, save
 

@@ -10,9 +10,9 @@ import runner
 from runner.tables.files import text
 from runner.tables.files.reader import read_table
 from runner.tables.options import ReadOptions
-from runner.tables.settings import FORMAT_1_RULES, Dialect
+from runner.tables.settings import Dialect
 from tests.helpers import cli
-from tests.tables import load, numbered, read_column, save, workbook
+from tests.tables import FORMAT_1_RULES, load, numbered, read_column, save, workbook
 
 PLAIN = numbered("a,b,y", lambda i: f"{i % 7},{i % 5}.5,{i % 2}")
 

@@ -7,9 +7,12 @@ from pathlib import Path
 import runner
 from runner.config.compose import compose
 from runner.config.sections import check_config
+from runner.data.columns.encoding import TableEncoder
 from runner.data.prepare import prepare_data
 from runner.data.sources.table import loading
 from runner.data.spec import LoadContext
+from runner.rundir.migration import migrate
+from runner.rundir.migration.data import RULES_OF_FORMAT_1
 from runner.rundir.sweep_folder import SweepFolder
 from tests.helpers import assert_same_run, cli, resume, train, write
 from tests.released.results import FIXTURES
@@ -21,7 +24,7 @@ ODD = numbered(",share,born,y", lambda i: f"{3 * i},{i % 7}%,{i % 20 + 5}/1/{i %
 def test_a_resume_and_evaluate_infer_and_fit_nothing(monkeypatch):
     config = {"data": {"name": "table", "path": save("t.csv", ODD), "target": "y"}, "model": "mlp"}
     whole, paused = train(config, "training.epochs=3"), train(config, "training.epochs=3", pause_at_step=2)
-    for owner, name in ((loading, "select_columns"), (loading.Labels, "infer"), (loading.Encoder, "fit")):
+    for owner, name in ((loading, "select_columns"), (loading.Labels, "infer"), (TableEncoder, "fit")):
         monkeypatch.delattr(owner, name)
     assert_same_run(resume(paused), whole)
     assert json.loads(cli("evaluate", paused.path, "--json").stdout) == whole.stats["test"]
@@ -29,13 +32,14 @@ def test_a_resume_and_evaluate_infer_and_fit_nothing(monkeypatch):
 
 def test_a_new_trial_of_a_format_1_sweep_gets_the_inputs_that_format_1_gave():
     for name in ("csv", "xlsx", "parquet"):
-        record = json.loads((FIXTURES / "format_1" / name / "run/run.json").read_text())
+        record = migrate(json.loads((FIXTURES / "format_1" / name / "run/run.json").read_text()), name)
         data = record["requested"]["data"] | {"path": next((FIXTURES / "format_1" / name).glob("data.*"))}
         config = check_config(compose({"data": data, "model": "mlp"}), [], "", print)
         stored = runner.DataSpec.from_json(record["data_spec"]).preprocessing["table"]
         released = loading.TablePreprocessor.from_json(stored)
-        trial = prepare_data(config, LoadContext({}, refit=True)).source.preprocessor
-        assert [replace(each, seen=None) for each in trial.encoder.features] == released.encoder.features
+        trial = prepare_data(config, LoadContext({"rules": RULES_OF_FORMAT_1}, refit=True)).source.preprocessor
+        ours, theirs = ([replace(each, seen=None) for each in table.encoder.features] for table in (trial, released))
+        assert ours == theirs
         assert prepare_data(config).source.preprocessor.encoder != trial.encoder
 
 

@@ -28,7 +28,7 @@ def column(data, split, name):
     """A number column's values in a split, from its standard scores."""
     assert list(features(data)) == [name]
     scaler = features(data)[name]["scaler"]
-    return np.round(data.splits[split].take(slice(None))["x"][""][:, 0] * scaler["spread"] + scaler["mean"])
+    return np.round(data.splits[split].take(slice(None))["x"][""][:, 0] * scaler["std"] + scaler["mean"])
 
 
 def test_columns_are_typed_and_the_useless_ones_left_out_with_a_note():

@@ -1,13 +1,16 @@
-"""Inputs that give the target away."""
+"""Finding what would make a table's score mislead: copied rows, inputs that give the target away, and a time series."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
 
 from runner.aliases import Array, Indices
+from runner.data.columns.base import ColumnEncoder
+from runner.data.splits.copies import find_copies
+from runner.tables.cells.dates import BIRTH_DATE
 from runner.tables.options import quote
-from runner.tables.settings import Kind
+from runner.tables.settings import CellType
 
 _MOST_ROWS = 5000
 _LEAST_ROWS = 30
@@ -16,10 +19,20 @@ _UNEXPLAINED_CLASSES = 0.03  # at most this share of what chance leaves unexplai
 _UNEXPLAINED_VALUES = 0.005
 _UNEXPLAINED_BY_A_SUM = 1e-6
 _MOST_SUMMED_COLUMNS = 200
+_LEAST_TIMES = 20
+_MOST_TIMED_ROWS = 200_000  # from the start of the file
+
+
+def copies_in(tables: Sequence[pl.DataFrame], features: Sequence[ColumnEncoder], y: Array) -> Indices | None:
+    """Apply `find_copies` to the input columns of several files, one after the other."""
+    rows = pl.concat(
+        [pl.DataFrame({each.column: each.comparable(x[each.column]) for each in features}) for x in tables]
+    )
+    return find_copies(rows.hash_rows().to_numpy(), lambda chosen: (each.gather(chosen).to_numpy() for each in rows), y)
 
 
 def find_leaks(
-    kinds: Mapping[str, Kind], x: pl.DataFrame, y: Array, targets: list[str], is_class: bool, rows: Indices
+    kinds: Mapping[str, CellType], x: pl.DataFrame, y: Array, targets: list[str], is_class: bool, rows: Indices
 ) -> dict[str, str]:
     """Return each column that alone tells a target almost without error, or adds up to one, with what it does.
 
@@ -41,7 +54,7 @@ def find_leaks(
     return leaks
 
 
-def _tells(column: pl.Series, kind: Kind, y: Array, is_class: bool) -> bool:
+def _tells(column: pl.Series, kind: CellType, y: Array, is_class: bool) -> bool:
     """Whether rows that are alike in the column are also alike in the target, which takes no model to find out."""
     # Near times have near values in any smooth series, and equal texts equal labels. A missing one may still tell.
     if kind in ("date", "text"):
@@ -79,3 +92,47 @@ def _terms_of_sum(numbers: list[pl.Series], y: Array) -> list[str]:
     if np.mean((scores[:, :-1] @ weights - scores[:, -1]) ** 2) > _UNEXPLAINED_BY_A_SUM:
         return []
     return [name for name, weight in zip(names, weights, strict=True) if abs(weight) > 1e-3]
+
+
+def find_time_column(features: list[ColumnEncoder], x: pl.DataFrame, y: Array, is_class: bool) -> str | None:
+    """Return the date column along which the rows form a series, if there is one.
+
+    Two of three signs must hold, since any table of events has a date: the file is in its order, the times are evenly
+    spaced, and the target changes little from one time to the next.
+    """
+    target = y.reshape(len(y), -1)[:_MOST_TIMED_ROWS, 0]
+    for name in (each.column for each in features if each.cells == "date" and not BIRTH_DATE.search(each.column)):
+        times = x[name].head(_MOST_TIMED_ROWS).to_numpy()
+        distinct = np.unique(times)
+        if x[name].has_nulls() or len(distinct) < _LEAST_TIMES:
+            continue
+        if (
+            _is_in_order(times)
+            + _is_evenly_spaced(distinct)
+            + _persists(target[times.argsort(kind="stable")], is_class)
+            >= 2
+        ):
+            return name
+    return None
+
+
+def _is_in_order(times: Array) -> bool:
+    """Whether the times rise or fall, but for a few steps back, as between one series and the next."""
+    steps = np.diff(times)
+    rising = (steps[steps != 0] > 0).mean()
+    return bool(max(rising, 1 - rising) >= 0.9)
+
+
+def _is_evenly_spaced(distinct: Array) -> bool:
+    """Whether most steps are the usual one. Months differ by a tenth, and working days skip weekends."""
+    steps = np.diff(distinct)
+    return bool((np.abs(steps / np.median(steps) - 1) <= 0.11).mean() >= 0.75)
+
+
+def _persists(y: Array, is_class: bool) -> bool:
+    """Whether successive targets differ by less than half of what any two do."""
+    if is_class:
+        shares = np.unique(y, return_counts=True)[1] / len(y)
+        return bool((y[1:] != y[:-1]).mean() < 0.5 * (1 - (shares**2).sum()))
+    ranks = pl.Series(y).rank().to_numpy()
+    return bool(np.mean(np.diff(ranks) ** 2) < ranks.var())

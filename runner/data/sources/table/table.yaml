@@ -1,9 +1,3 @@
-name: {name}
-seed: 0
-
-data:
-{data}
-
 model:
   name: tabular
   dropout: {dropout}

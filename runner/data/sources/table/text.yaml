@@ -1,9 +1,3 @@
-name: {name}
-seed: 0
-
-data:
-{data}
-
 model:
   name: tabular
   units: []  # no hidden layers: on text alone, they mostly learn the rows by heart

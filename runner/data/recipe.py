@@ -1,0 +1,89 @@
+"""The `Recipe`: all that `runner init` knows about a kind of data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from runner.aliases import JsonObject
+from runner.data.spec import UNNAMED
+from runner.errors import UsageError
+
+if TYPE_CHECKING:
+    from runner.data.prepare import PreparedData
+
+_FEW_ROWS, _MANY_ROWS = 2_000, 20_000
+
+
+@dataclass(frozen=True)
+class InitRequest:
+    """What `runner init` was given."""
+
+    path: Path
+    targets: Sequence[str] = ()
+    overrides: Sequence[str] = ()  # as KEY=VALUE
+    time: str | None = None
+    horizon: int | None = None
+
+
+class Recipe:
+    """Writes the config for a kind of data. Register a subclass with `register_recipe`, by its source's name."""
+
+    rank: ClassVar[int] = 0  # the lowest is asked first whether it `claims` a path
+
+    def claims(self, request: InitRequest) -> bool:
+        """Whether the file or folder holds this kind of data."""
+        return False
+
+    def source_settings(self, request: InitRequest) -> JsonObject:
+        """Return the settings with which the source reads it."""
+        if request.targets or request.time:
+            raise UsageError(
+                f"{'--time' if request.time else '--target'} is for tables, and {request.path} is not one."
+            )
+        return {"path": request.path}
+
+    def data_lines(self, data: PreparedData, given: JsonObject) -> list[str]:
+        """Return further lines of the `data` section. One for a setting that was `given` replaces it."""
+        return []
+
+    def training(self, data: PreparedData) -> str:
+        """Return the YAML that follows `data`. By default, a CNN for images and an MLP for anything else."""
+        if holds_images(data):
+            return fill_in(Path(__file__).with_name("images.yaml"))
+        rows = data.rows["train"] or 0
+        batch_size = 32 if rows < _FEW_ROWS else 64 if rows < _MANY_ROWS else 128
+        return fill_in(Path(__file__).with_name("vectors.yaml"), batch_size=batch_size)
+
+    def prefers_pretrained(self, data: PreparedData) -> bool:
+        """Whether the model `pretrained` should take the place of `training`, unless the user has chosen one."""
+        return False
+
+    def advice(self, data: PreparedData) -> list[str]:
+        """Return lines about other models that the user may try."""
+        return []
+
+
+def fill_in(template: Path, **values: object) -> str:
+    """Return a file of YAML with values in its `{fields}`."""
+    return template.read_text(encoding="utf-8").format(**values)
+
+
+def holds_images(data: PreparedData) -> bool:
+    """Whether each example has a height, a width and channels."""
+    return UNNAMED in data.spec.inputs and len(data.spec.input_shape) == 3
+
+
+def calibrate_line(data: PreparedData) -> str:
+    """Return the last line of `training` for a classifier."""
+    applies = "validation" in data.splits and any(target.activation for target in data.spec.targets.values())
+    return "  calibrate: true  # fit the probabilities to held-out rows\n" if applies else ""
+
+
+def folds_section(data: PreparedData, folds: int) -> str:
+    """Return `cross_validation`, unless there is one fold or the user has chosen the validation rows."""
+    if folds < 2 or not data.suits_folds:
+        return ""
+    return f"\ncross_validation:  # predicts by the mean of a model for each fold; false trains one\n  folds: {folds}\n"

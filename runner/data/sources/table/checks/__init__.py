@@ -1,1 +1,0 @@
-"""Finding what would make a score mislead, and new rows that don't suit a model."""
