@@ -48,7 +48,7 @@ def read_delimited(blocks: Iterator[bytes], path: Path, options: ReadOptions) ->
 def _add_to_head(head: FirstRows, rows: CsvRows, path: Path, options: ReadOptions) -> None:
     widest = int(rows.widths.argmax())
     options.require_within("columns", rows.widths[widest], f"{path}:{rows.lines[widest]}: this row has too many cells")
-    filled = np.flatnonzero(rows.ends - rows.starts >= rows.widths)  # longer than its delimiters
+    filled = np.flatnonzero(rows.texts.str.len_bytes().to_numpy() >= rows.widths)  # longer than its delimiters
     head.extend((int(rows.lines[row]), rows.cells(row)) for row in filled)
 
 
@@ -79,8 +79,9 @@ def _body(rows: CsvRows, layout: TableLayout, path: Path, options: ReadOptions) 
     width, kept = len(layout.names), layout.is_data(rows.lines)
     if not (kept & (rows.widths != width)).any():
         return rows.parse(kept, layout.names), pl.Series(rows.lines[kept])
-    kept &= rows.extents > 0
-    is_ragged = kept & ((rows.widths < width) | (rows.extents > width))  # delimiters at the end do no harm
+    extents = rows.extents()
+    kept &= extents > 0
+    is_ragged = kept & ((rows.widths < width) | (extents > width))  # delimiters at the end do no harm
     kept &= ~is_ragged
     cells = rows.parse(kept, layout.names)
     has_hashes = bool(cells.to_series().str.starts_with("#").any())
