@@ -69,7 +69,9 @@ def split_rows(blocks: Iterable[bytes], delimiter: str, path: Path, options: Rea
     for block in blocks:
         data = unfinished + block
         lines = pl.Series([data.decode()]).str.split("\n").explode(empty_as_null=False).head(-1)
-        rows, used = _row_on_each_line(data, lines, delimiter, line) or _read_rows(data.decode(), len(lines), delimiter, line)
+        rows, used = _row_on_each_line(data, lines, delimiter, line) or _read_rows(
+            data.decode(), len(lines), delimiter, line
+        )
         unfinished, line = "".join(f"{each}\n" for each in lines[used:]).encode(), line + used
         if used:
             yield rows
