@@ -17,7 +17,7 @@ def command(
     ] = None,
     overrides: Annotated[
         list[str] | None,
-        typer.Argument(metavar="KEY=VALUE", help="Such as data.test_path=b.csv, or model=pretrained."),
+        typer.Argument(metavar="KEY=VALUE", help="Such as data.test_path=b.csv, model=pretrained or plugins=mine.py."),
     ] = None,
     target: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="The column to predict; repeatable.")

@@ -17,8 +17,7 @@ from runner.data.splits.given import inexact_causes, make_splits, stream_notes, 
 from runner.data.splits.lazy_rows import LazyRows
 from runner.data.splits.splitter import Splitter
 from runner.data.targets import logarithm
-from runner.data.targets.encoding import require_task_fits_metrics, with_statistics
-from runner.data.targets.priors import with_priors
+from runner.data.targets.encoding import require_task_fits_metrics, with_priors, with_statistics
 from runner.data.targets.soft_labels import hard_labels
 from runner.errors import DataError, bad_setting
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from runner.aliases import Array
 from runner.data.preprocessor import Preprocessor
-from runner.data.raw import Origin, take_rows
+from runner.data.raw import RowOrigin, take_rows
 from runner.data.spec import Data, RowLabels
 from runner.data.splits import SPLIT_NAMES, Indices
 from runner.data.splits.copies import copies_in_arrays
@@ -34,7 +34,7 @@ def preprocess(data: Data, splitter: Splitter, keeps_raw: bool = False) -> Data:
                 parts["train"] if labels.labels is None else take_rows(labels.labels, parts["train"]),
             )
             splits |= {name: tuple(take_rows(part, rows) for part in train) for name, rows in parts.items()}
-            origin = data.origins.get("train") or Origin.by_position(_row_count(train[0]))
+            origin = data.origins.get("train") or RowOrigin.by_position(_row_count(train[0]))
             origins = {**data.origins, **{name: origin.subset(rows) for name, rows in parts.items()}}
             data = replace(data, row_labels=replace(labels, labels=np.asarray(kept)), origins=origins)
         preprocessor = preprocessor.fit(splits["train"][0])

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, ClassVar, Generic, Self, TypeVar, cast
 import pydantic
 
 from runner.aliases import Array, JsonObject, Note, Tensor
-from runner.data.raw import Column, Origin
+from runner.data.raw import Column, RowOrigin
 from runner.data.spec import UNNAMED, DataSpec, named, no_progress
 from runner.data.splits import Indices
 from runner.errors import UsageError, dotted, first_lines
@@ -50,7 +50,7 @@ class NewData(Generic[Raw]):
     kept: Mapping[str, Collection[str | None]] = field(default_factory=dict)  # to show beside the predictions
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
-    origin: Origin | None = None  # for the report of `evaluate`
+    origin: RowOrigin | None = None  # for the report of `evaluate`
     weights: Arrays | None = None  # of `y`
     rows_each: int | None = None  # if a prediction is a sequence, with a row of `kept` for each of its steps
 

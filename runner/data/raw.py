@@ -32,7 +32,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Origin:
+class RowOrigin:
     """Where the rows of a split come from, for the report of `evaluate`."""
 
     unit: str  # what a place is, such as "line of sales.csv"
@@ -41,14 +41,14 @@ class Origin:
     groups: Array | None = None  # [rows]; the rows of a group aren't independent, so a bootstrap draws them together
 
     @classmethod
-    def by_position(cls, rows: int) -> Origin:
+    def by_position(cls, rows: int) -> RowOrigin:
         """Return the origin of rows of which only the order is known."""
         return cls("row, from 0", np.arange(rows))
 
-    def subset(self, rows: Indices) -> Origin:
+    def subset(self, rows: Indices) -> RowOrigin:
         """Return the origin of the rows at these positions."""
         cells, groups = self.cells, None if self.groups is None else self.groups[rows]
-        return Origin(self.unit, self.places[rows], cells and (lambda positions: cells(rows[positions])), groups)
+        return RowOrigin(self.unit, self.places[rows], cells and (lambda positions: cells(rows[positions])), groups)
 
 
 def take_rows(part: object, rows: Indices) -> object:

@@ -16,7 +16,7 @@ from runner.config.schema import Named, Output, Task
 
 if TYPE_CHECKING:
     from runner.data.preprocessor import Preprocessor
-    from runner.data.raw import Origin
+    from runner.data.raw import RowOrigin
 
 # (x, y) or (x, y, weights), or a function from the epoch's seed to a tf.data.Dataset of such tuples.
 Split = tuple[object, ...] | Callable[[int], object]
@@ -84,7 +84,7 @@ class Data:
     warnings: Sequence[str] = ()
     is_fitted: bool = False
     row_labels: RowLabels | None = None
-    origins: Mapping[str, Origin] = field(default_factory=dict)
+    origins: Mapping[str, RowOrigin] = field(default_factory=dict)
     raw: Mapping[str, object] = field(default_factory=dict)
     standardised: Target | None = None
     class_rows: Sequence[int] | None = None

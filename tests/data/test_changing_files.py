@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import runner
-from runner.data.splits.mapped_files import MappedFile
+from runner.data.splits.lazy_rows import MappedFile
 from tests.helpers import assert_same_run, blobs, prepare, resume, train
 
 CONFIG = {"data": {"name": "arrays", "path": "data"}, "model": "mlp", "training": {"epochs": 5}}

@@ -10,7 +10,7 @@ import numpy as np
 
 from runner.aliases import Array, Tensor
 from runner.aliases import Indices as Indices
-from runner.data.splits.mapped_files import MappedFile
+from runner.data.splits.lazy_rows import MappedFile
 
 if TYPE_CHECKING:
     import tensorflow as tf

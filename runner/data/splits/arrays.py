@@ -7,8 +7,7 @@ import numpy as np
 from runner.aliases import Array
 from runner.data.spec import UNNAMED, Input, named
 from runner.data.splits import ArraySplit, Batch, leaves
-from runner.data.splits.lazy_rows import LazyRows
-from runner.data.splits.mapped_files import MappedFile
+from runner.data.splits.lazy_rows import LazyRows, MappedFile
 from runner.data.targets.soft_labels import is_distribution
 from runner.errors import DataError
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from runner.aliases import Array
 from runner.config.schema import Task, TrainingSettings
-from runner.data.spec import Classes, Target, for_target
+from runner.data.spec import Classes, DataSpec, Target, for_target
+from runner.data.splits import ArraySplit, Splits
 from runner.data.targets.logarithm import require_positive
 from runner.data.targets.soft_labels import as_distribution, hard_labels, has_fractions, is_distribution
 from runner.errors import DataError, bad_setting, suggest
@@ -22,6 +23,7 @@ _FOR_VALUES = {
     *("meanabsoluteerror", "meansquarederror", "rootmeansquarederror"),
     *("meanabsolutepercentageerror", "meansquaredlogarithmicerror"),
 }
+_PRIORS = "priors"  # in `DataSpec.preprocessing`
 
 
 @dataclass(frozen=True)
@@ -266,3 +268,26 @@ def _names(metrics: object) -> Iterator[str]:
 
 def _is_for_values(name: str) -> bool:
     return name.lower().replace("_", "") in _FOR_VALUES
+
+
+def with_priors(spec: DataSpec, splits: Splits) -> DataSpec:
+    """Add what `prior_logits` gives, if the data is a table with text.
+
+    Without that, a model's first steps push every term towards the commonest class, and a rare term stays there.
+    """
+    train = splits["train"]
+    if spec.preprocessor != "table" or not spec.text_inputs or not isinstance(train, ArraySplit):
+        return spec
+    y = replace(train, arrays=train.arrays | {"x": {}}).take(slice(None))["y"]
+    found = {name: _logits(each, y[name]) for name, each in spec.targets.items() if each.task == "classification"}
+    return replace(spec, preprocessing=spec.preprocessing | {_PRIORS: found})
+
+
+def prior_logits(spec: DataSpec) -> dict[str, list[float]]:
+    """Return, by target, the outputs that predict each class's share of the training rows."""
+    return dict(spec.preprocessing.get(_PRIORS, {}))
+
+
+def _logits(target: Target, y: Array) -> list[float]:
+    logs = np.log1p(np.bincount(hard_labels(target, y).astype(int).ravel(), minlength=max(2, target.outputs)))
+    return [float(each) for each in (np.diff(logs) if target.is_binary else logs - logs.mean())]

@@ -13,7 +13,7 @@ from runner.config.schema import Config
 from runner.config.sections import check_config
 from runner.data.prepare import PreparedData, prepare_data
 from runner.data.preprocessor import NewData
-from runner.data.raw import Cells, Origin, take_rows
+from runner.data.raw import Cells, RowOrigin, take_rows
 from runner.data.spec import UNNAMED, LoadContext, named
 from runner.data.splits import ArraySplit, Batch, Indices, StreamSplit
 from runner.display.live.reporter import Reporter
@@ -28,7 +28,7 @@ class LabelledSplit:
 
     split: ArraySplit | StreamSplit
     x: object = None
-    origin: Origin | None = None
+    origin: RowOrigin | None = None
 
     @classmethod
     def of_new(cls, new: NewData[object], split: ArraySplit) -> LabelledSplit:
@@ -37,7 +37,7 @@ class LabelledSplit:
         def kept(rows: Indices) -> Cells:
             return {name: np.array(list(cells), object)[rows].tolist() for name, cells in new.kept.items()}
 
-        return cls(split, new.x, new.origin or replace(Origin.by_position(len(split)), cells=kept))
+        return cls(split, new.x, new.origin or replace(RowOrigin.by_position(len(split)), cells=kept))
 
     @property
     def count(self) -> int | None:
@@ -61,11 +61,11 @@ class LabelledSplit:
         split = ArraySplit(arrays, positions, self.arrays.floats)
         return LabelledSplit(split, self.raw(positions), self.origin_of(positions))
 
-    def origin_of(self, positions: Indices) -> Origin:
+    def origin_of(self, positions: Indices) -> RowOrigin:
         """Return where the examples at these positions come from."""
         if not isinstance(self.split, ArraySplit):
-            return Origin.by_position(positions.max() + 1).subset(positions)
-        return (self.origin or Origin.by_position(self.split.rows.max() + 1)).subset(self.split.rows[positions])
+            return RowOrigin.by_position(positions.max() + 1).subset(positions)
+        return (self.origin or RowOrigin.by_position(self.split.rows.max() + 1)).subset(self.split.rows[positions])
 
 
 Splits = Mapping[str, LabelledSplit]

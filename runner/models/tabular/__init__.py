@@ -11,7 +11,7 @@ from runner.config.schema import Fraction, NonNegative
 from runner.data.loading import counts_terms
 from runner.data.quantiles import distributions, needs_quantiles
 from runner.data.spec import DataSpec, named
-from runner.data.targets.priors import prior_logits
+from runner.data.targets.encoding import prior_logits
 from runner.errors import bad_setting
 from runner.models.parts import Widths, dense_layers, with_output_layer
 from runner.plugins.registry import register_model

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from runner.aliases import Array
-from runner.data.raw import Origin
+from runner.data.raw import RowOrigin
 from runner.data.sources.images.depth import Levels, deep_kind, deep_values, in_eight_bits, levels_for, value_range
 from runner.data.splits.lazy_rows import LazyRows
 from runner.errors import DataError, suggest
@@ -107,9 +107,9 @@ class ImageFiles(LazyRows):
             list(pool.map(fill, range(len(rows))))
         return pixels
 
-    def origin(self) -> Origin:
+    def origin(self) -> RowOrigin:
         """Return the files' paths, for a report."""
-        return Origin("file", np.array(self.files))
+        return RowOrigin("file", np.array(self.files))
 
     def _decode(self, row: int) -> Array:
         from PIL import Image

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from runner.aliases import Array, Indices
-from runner.data.raw import Cells, Column, Origin
+from runner.data.raw import Cells, Column, RowOrigin
 from runner.data.sources.series.encoding import SeriesEncoder
 from runner.data.sources.series.examples import SeriesExamples
 from runner.data.sources.series.layout import Window
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _PLOTTED = 6
 
 
-def origin_of(examples: SeriesExamples, window: Window) -> Origin:
+def origin_of(examples: SeriesExamples, window: Window) -> RowOrigin:
     """Return where each window starts. Those that overlap have much the same errors, and so form a group."""
     grid, starts = examples.grid, examples.starts
 
@@ -27,7 +27,7 @@ def origin_of(examples: SeriesExamples, window: Window) -> Origin:
         return {each.name: each.gather(grid.series[starts[rows]]).to_list() for each in grid.timeline.ids}
 
     places = grid.timeline.time.written(grid.times[starts]).to_numpy()
-    return Origin("forecast from", places, cells, (starts - starts[0]) // max(window.horizon, window.season))
+    return RowOrigin("forecast from", places, cells, (starts - starts[0]) // max(window.horizon, window.season))
 
 
 def seasonal_naive(examples: SeriesExamples, encoder: SeriesEncoder) -> Array:

@@ -5,25 +5,23 @@ Only the signature is here, so that Polars is imported only for a run that uses 
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, TypeAdapter
 
 from runner.config.schema import any_case, one_or_many
 from runner.data.sources.table import recipe  # noqa: F401  (registers itself)
 from runner.data.spec import Data, LoadContext
 from runner.data.splits.splitter import Splitter
-from runner.errors import suggest
 from runner.plugins.registry import COLUMNS, register_data
 from runner.tables.settings import CellType, Decimal, Delimiter, Dialect, Encoding, Limits, Lines, Missing
 
 
 def _known_kind(kind: str) -> str:
     """The built-in kinds are known by their cells' types, since their encoders take long to import."""
-    kinds = list(dict.fromkeys([*get_args(CellType), *COLUMNS.names()]))
-    if kind not in kinds:
-        raise ValueError(f"there is no kind of column {kind!r}. {suggest(kind, kinds)}")
-    return kind
+    kinds = tuple(dict.fromkeys([*get_args(CellType), *COLUMNS.names()]))
+    choice: Any = Literal[kinds]  # whose error is explained like that of any other choice
+    return str(TypeAdapter(choice).validate_python(kind))
 
 
 Kind = Annotated[str, Field(examples=list(get_args(CellType))), AfterValidator(_known_kind), any_case]

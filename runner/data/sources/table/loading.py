@@ -12,7 +12,7 @@ from runner.data.columns.labels import Labels, sorted_classes, target_array
 from runner.data.columns.request import TableRequest, named_column
 from runner.data.columns.schema import open_training_file, rules_of
 from runner.data.columns.selection import InputColumns, select_columns
-from runner.data.raw import Origin
+from runner.data.raw import RowOrigin
 from runner.data.sources.table.checks import copies_in, find_leaks, find_time_column
 from runner.data.sources.table.preprocessor import TablePreprocessor, origin_of
 from runner.data.spec import Data, LoadContext, RowLabels
@@ -45,7 +45,7 @@ def load_table(request: TableRequest, splitter: Splitter, context: LoadContext) 
     y = target_array(targets, classes, columns.table)
     preprocessor, x = (kept, kept.inputs(columns)) if kept else _infer_inputs(columns, request, labels, y, context)
     columns.report_infinite()
-    brought, origins = dict[str, Examples](), dict[str, Origin]()
+    brought, origins = dict[str, Examples](), dict[str, RowOrigin]()
     for name, source in list(request.sources.items())[1:]:
         options = preprocessor.options(replace(columns.options.dialect, sheet=None), context.progress)
         options = replace(options, report=columns.options.report)

@@ -12,7 +12,7 @@ from runner.data.columns.base import ColumnEncoder, Drift
 from runner.data.columns.labels import target_array
 from runner.data.columns.schema import TableSchema, dialect_of, kept_columns
 from runner.data.preprocessor import Arrays, NewData, Preprocessor, ReadRequest, ServingInputs, Tensors
-from runner.data.raw import Cells, Column, Origin
+from runner.data.raw import Cells, Column, RowOrigin
 from runner.data.spec import DataSpec
 from runner.errors import DataError
 from runner.tables.columns import Columns
@@ -113,20 +113,20 @@ class TablePreprocessor(TableSchema, Preprocessor[pl.DataFrame]):
 
     def examples(
         self, source: Source, options: ReadOptions, classes: list[str] | None
-    ) -> tuple[pl.DataFrame, Array, Origin]:
+    ) -> tuple[pl.DataFrame, Array, RowOrigin]:
         """Return the inputs, the targets and the origin of those rows of a further file that have a target."""
         columns = next(self.open(source, options, is_whole=True))
         examples = self._examples(columns, classes)
         columns.report_infinite()
         return examples
 
-    def _examples(self, columns: Columns, classes: list[str] | None) -> tuple[pl.DataFrame, Array, Origin]:
+    def _examples(self, columns: Columns, classes: list[str] | None) -> tuple[pl.DataFrame, Array, RowOrigin]:
         self.require(columns.table, [*self.kinds, *self.labels.names])
         columns, targets = self.labels.read(columns)
         return self.inputs(columns), target_array(targets, classes, columns.table), origin_of(columns, self.group_by)
 
 
-def origin_of(columns: Columns, group_by: str | None) -> Origin:
+def origin_of(columns: Columns, group_by: str | None) -> RowOrigin:
     """Return each row's line, its cells as they stand in the file, and its group if the file has that column."""
     table = columns.table
 
@@ -135,7 +135,7 @@ def origin_of(columns: Columns, group_by: str | None) -> Origin:
 
     name = group_by and table.find(group_by)
     groups = columns.read(name, "category", columns.signs(name)).to_physical().to_numpy() if name else None
-    return Origin(f"{table.unit} of {table.path.name}", table.lines.to_numpy(), cells, groups)
+    return RowOrigin(f"{table.unit} of {table.path.name}", table.lines.to_numpy(), cells, groups)
 
 
 def _count_drift(drifts: list[tuple[ColumnEncoder, Drift]], x: pl.DataFrame) -> None:
