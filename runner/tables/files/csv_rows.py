@@ -6,6 +6,7 @@ where a block isn't simply a row on each line, Python's slower reader cuts it.
 
 import csv
 import io
+import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,24 +58,23 @@ class CsvRows:
         return cells
 
 
-def csv_reader(text: str, delimiter: str) -> "Reader":
-    """Return Python's reader, which forgives stray quotes and spaces before a quote."""
+def csv_reader(text: str | Iterable[str], delimiter: str) -> "Reader":
+    """Return Python's reader of a text or its lines, which forgives stray quotes and spaces before a quote."""
     csv.field_size_limit(2**31 - 1)
-    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    return csv.reader(io.StringIO(text) if isinstance(text, str) else text, delimiter=delimiter, skipinitialspace=True)
 
 
 def split_rows(blocks: Iterable[bytes], delimiter: str, path: Path, options: ReadOptions) -> Iterator[CsvRows]:
     """Yield the rows of blocks of whole lines. A row that a block's end cuts in two goes into the next."""
     unfinished, line = b"", 1
     for block in blocks:
-        data = unfinished + block
-        lines = pl.Series([data.decode()]).str.split("\n").explode(empty_as_null=False).head(-1)
-        rows, used = _row_on_each_line(data, lines, delimiter, line) or _read_rows(
-            data.decode(), len(lines), delimiter, line
-        )
-        unfinished, line = "".join(f"{each}\n" for each in lines[used:]).encode(), line + used
-        if used:
-            yield rows
+        data = unfinished = unfinished + block
+        if len(data) == len(block) or b'"' in block:  # else the quote that was open still is
+            lines = pl.Series([data.decode()]).str.split("\n").explode(empty_as_null=False).head(-1)
+            rows, used = _row_on_each_line(data, lines, delimiter, line) or _read_rows(lines, delimiter, line)
+            unfinished, line = (lines[used:] + "\n").str.join().item().encode(), line + used
+            if used:
+                yield rows
         if len(unfinished) > longest_row(options):
             finding = f"{path}:{line}: a quote opened in this row is never closed, or its cell has too many characters"
             options.require_within("cell_length", len(unfinished), finding)
@@ -96,14 +96,14 @@ def _row_on_each_line(data: bytes, lines: pl.Series, delimiter: str, first_line:
     return CsvRows(lines, delimiter, first_line + np.arange(len(lines)), widths, data), len(lines)
 
 
-def _read_rows(text: str, line_count: int, delimiter: str, first_line: int) -> tuple[CsvRows, int]:
+def _read_rows(lines: pl.Series, delimiter: str, first_line: int) -> tuple[CsvRows, int]:
     """Return the whole rows, rewritten with commas and regular quotes, and the number of lines that they take."""
     # The added line becomes a row of its own, or ends up inside a cell whose quote is still open.
-    reader, texts, widths, starts = csv_reader(f"{text}end\n", delimiter), [], [], [0]
+    reader, texts, widths, starts = csv_reader(itertools.chain(lines + "\n", ["end\n"]), delimiter), [], [], [0]
     for cells in reader:
-        if reader.line_num <= line_count:
+        if reader.line_num <= len(lines):
             texts.append(",".join(cell and '"' + cell.replace('"', '""') + '"' for cell in cells))
             widths.append(max(1, len(cells)))
             starts.append(reader.line_num)
-    lines = first_line + np.array(starts[:-1], np.intp)
-    return CsvRows(pl.Series(texts, dtype=pl.String), ",", lines, np.array(widths, np.intp)), starts[-1]
+    first_lines = first_line + np.array(starts[:-1], np.intp)
+    return CsvRows(pl.Series(texts, dtype=pl.String), ",", first_lines, np.array(widths, np.intp)), starts[-1]
