@@ -28,8 +28,8 @@ def test_every_kind_of_input_gives_what_the_commands_give(monkeypatch):
     save("new.csv", as_csv(NEW))
     assert cli("predict", run.path, "new.csv", "--interval", 0.8, "-o", "p.parquet").exit_code == 0
     expected, scores = pl.read_parquet("p.parquet"), json.loads(cli("evaluate", run.path, "new.csv", "--json").stdout)
-    loads, load = [], loaded.load_trained
-    monkeypatch.setattr(loaded, "load_trained", lambda *given, **options: loads.append(1) or load(*given, **options))
+    loads, load = [], loaded.load_predictor
+    monkeypatch.setattr(loaded, "load_predictor", lambda *given, **options: loads.append(1) or load(*given, **options))
 
     frame = pd.DataFrame(NEW, index=[f"row {number}" for number in range(30, 0, -1)]).astype({"town": "category"})
     for rows in (NEW, pl.DataFrame(NEW), frame.to_numpy(), "new.csv", Path("new.csv")):
