@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from runner.data.preprocessor import NewData, Preprocessor, ReadRequest
     from runner.data.recipe import InitRequest, Recipe
     from runner.data.spec import Data, DataSpec, LoadContext
+    from runner.drop_in import fit, log, track
     from runner.errors import ConfigError, DataError, RunnerError
     from runner.hooks.base import Cadence, Gauge, Hook
     from runner.hooks.builtin.profile import Profile
@@ -36,7 +37,6 @@ if TYPE_CHECKING:
         register_schedule,
     )
     from runner.rundir.training_stats import TrainingStats
-    from runner.script.fit import fit
 
 _HOMES = {
     "api": ("Run", "load_run", "resume", "train"),
@@ -66,16 +66,16 @@ _HOMES = {
     "hooks.tracker": ("Tracker",),
     "models.front": ("mark_front",),
     "rundir.training_stats": ("TrainingStats",),
-    "script.fit": ("fit",),
+    "drop_in": ("fit", "log", "track"),
 }
 
 __all__ = [
     "Cadence", "CallbackHook", "ColumnEncoder", "ConfigError", "Context", "Data", "DataError", "DataSpec", "Gauge",
     "Hook", "InitRequest", "LastMetricHook", "LoadContext", "MetricHook", "MetricNames", "NewData", "PeriodicHook",
     "Preprocessor", "Profile", "ProxyHook", "ReadRequest", "Recipe", "Run", "RunnerError", "Tracker", "TrainingStats",
-    "Unfreeze", "__version__", "fit", "load_run", "mark_front", "register_callback", "register_column", "register_data",
-    "register_hook", "register_loss", "register_metric", "register_model", "register_optimizer", "register_recipe",
-    "register_schedule", "resume", "train",
+    "Unfreeze", "__version__", "fit", "load_run", "log", "mark_front", "register_callback", "register_column",
+    "register_data", "register_hook", "register_loss", "register_metric", "register_model", "register_optimizer",
+    "register_recipe", "register_schedule", "resume", "track", "train",
 ]  # fmt: skip
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import signal
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -171,7 +171,7 @@ def train(
             from runner.data.given_frame import frame_as_data
 
             stack.enter_context(frame_as_data(data, composed.document))
-        return launch_from_python(
+        return _launch(
             lambda launch: runs.train(composed, (), folder, replace(launch, jobs=Jobs(jobs))),
             hooks,
             pause_at_step,
@@ -212,7 +212,7 @@ def resume(
     if trust:
         remember(code_in(expand_home(run_dir)))
     request = Request(_as_texts(overrides), reload_plugins, None if into is None else expand_home(into), checkpoint)
-    return launch_from_python(
+    return _launch(
         lambda launch: runs.resume(RunFolder(expand_home(run_dir)), request, replace(launch, jobs=Jobs(jobs))),
         hooks,
         pause_at_step,
@@ -234,24 +234,37 @@ def load_run(run_dir: Location, *, trust: bool = False) -> Run:
     return run
 
 
-def launch_from_python(
+def _launch(
     action: Callable[[Launch], RunFolder],
     hooks: Sequence[Hook],
     pause_at_step: int | None,
     distributed: bool = False,
     quiet: bool = False,
-    live: bool = True,
 ) -> Run:
-    """Call `action` with a display, print the summary, and pass on the signal that paused the run, if one did."""
-    # A notebook would show standard error as if something had gone wrong.
-    console, pause = results_console() if in_notebook() else progress_console(), Pause(pause_at_step)
-    with closing(make_reporter(console, quiet) if live else PlainReporter(console)) as reporter:
-        folder = action(Launch(reporter, sys.argv[:1], pause, hooks, cluster=Cluster(distributed)))
-    if not quiet:
-        print_summary(console, summarize(folder), folder.shown)
-    if pause.received:  # it was meant for the whole program, and the run is now safe
-        signal.raise_signal(pause.received)
+    """Call `action` with a display, and show how it has ended."""
+    with python_launch(hooks, pause_at_step, distributed, quiet) as launch:
+        folder = action(launch)
+    show_end(folder, launch, quiet)
     return Run(folder.shown)
+
+
+@contextmanager
+def python_launch(
+    hooks: Sequence[Hook], pause_at_step: int | None, distributed: bool = False, quiet: bool = False, live: bool = True
+) -> Iterator[Launch]:
+    """Yield a launch with its display."""
+    # A notebook would show standard error as if something had gone wrong.
+    console = results_console() if in_notebook() else progress_console()
+    with closing(make_reporter(console, quiet) if live else PlainReporter(console)) as reporter:
+        yield Launch(reporter, sys.argv[:1], Pause(pause_at_step), hooks, cluster=Cluster(distributed))
+
+
+def show_end(folder: RunFolder, launch: Launch, quiet: bool) -> None:
+    """Print the summary, and pass on the signal that paused the run, if one did."""
+    if not quiet:
+        print_summary(launch.reporter.console, summarize(folder), folder.shown)
+    if launch.pause.received:  # it was meant for the whole program, and the run is now safe
+        signal.raise_signal(launch.pause.received)
 
 
 def _as_texts(overrides: Overrides) -> Sequence[str]:

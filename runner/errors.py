@@ -27,6 +27,10 @@ class DataError(UsageError):
     """Data that can't be read or trained on."""
 
 
+class IgnoredChangeError(RunnerError):
+    """A user's code has changed the model in a way that its compiled step doesn't see."""
+
+
 class SettingError(ConfigError):
     """A mistake at a known key. `Document.placing_errors` adds the file and the line."""
 

@@ -38,12 +38,14 @@ class Pause:
         self.received = self.received or number
 
     @contextmanager
-    def catching_signals(self) -> Iterator[None]:
+    def catching_signals(self, receive: Callable[[int, FrameType | None], None] | None = None) -> Iterator[None]:
         in_main_thread = threading.current_thread() is threading.main_thread()
         # Under nohup a hang-up is ignored, and is meant to stay so.
         kept = (signal.SIGHUP,) if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else ()
         before = {
-            number: signal.signal(number, self._receive) for number in SIGNALS if in_main_thread and number not in kept
+            number: signal.signal(number, receive or self._receive)
+            for number in SIGNALS
+            if in_main_thread and number not in kept
         }
         try:
             yield

@@ -51,6 +51,9 @@ def import_tensorflow() -> None:
                 tf.config.experimental.set_memory_growth(gpu, True)  # or it takes all of the card's memory at once
     import keras
 
+    from runner.compat.layers import mend_for_keras_hub
+
+    mend_for_keras_hub()  # which a script or a plugin may go on to import
     if keras.backend.backend() != "tensorflow":
         raise RunnerError(f"Keras was loaded with its {keras.backend.backend()} backend. Set KERAS_BACKEND=tensorflow.")
 

@@ -5,7 +5,10 @@ from pathlib import Path
 
 import pytest
 
+import runner
 from runner.config.compose import compose
+from runner.config.plugin_list import snapshot_plugins
+from runner.config.script import check_script
 from runner.config.sections import check_structure
 from tests.helpers import ROOT, write
 
@@ -35,9 +38,20 @@ def test_the_script_on_fit_runs():
     assert len(names["history"].history["val_accuracy"]) == len(names["history"].run.history) > 3
 
 
+def test_the_loop_on_scripts_runs():
+    exec(blocks(ROOT / "docs/scripts.md", "python")[0], {})
+    history = runner.load_run("runs/loop").history
+    assert (len(history), history[-1]["loss"] < 0.1 * history[0]["loss"]) == (5, True)
+
+
 @pytest.mark.parametrize("text", [text for page in PAGES for text in blocks(page, "yaml")], ids=lambda text: text[:20])
 def test_each_config_is_valid(text):
-    assert check_structure(compose(write("c.yaml", text)), pytest.fail).batch_size > 0
+    document = compose(write("c.yaml", text))
+    if document.has("script"):
+        write("train.py", "")
+        assert check_script(document, snapshot_plugins(document), "", print).flags
+    else:
+        assert check_structure(document, pytest.fail).batch_size > 0
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from runner.cli import clean, compare, components, find_lr, inference, init, resume, stats, sweep, train
+from runner.cli import clean, compare, components, find_lr, inference, init, resume, running, stats, sweep, train
 from runner.cli.common import Debug, expanding_home
 from runner.version import __version__
 
@@ -19,11 +19,11 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("init")(init.command)
-app.command("train")(train.command)
+app.command("train", cls=running.TakingScriptArguments)(train.command)
 app.command("resume")(resume.command)
 app.command("stats")(stats.command)
 app.command("compare")(compare.command)
-app.command("sweep")(sweep.command)
+app.command("sweep", cls=running.TakingScriptArguments)(sweep.command)
 app.command("find-lr")(find_lr.command)
 app.command("evaluate")(inference.evaluate_command)
 app.command("predict")(inference.predict_command)
@@ -56,6 +56,7 @@ def _options(
 
 def main() -> None:
     """Run the `runner` command."""
+    running.is_own_process = True
     try:
         app(prog_name="runner")
     finally:

@@ -36,7 +36,9 @@ Debug = Annotated[
 Trust = Annotated[bool, typer.Option("--trust", help="Run the code in a run's folder that came from someone else.")]
 RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="The run's folder.")]
 RunOrSweep = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a run or a sweep.")]
-ConfigArgument = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML file; `runner init` writes one.")]
+ConfigArgument = Annotated[
+    Path, typer.Argument(metavar="CONFIG", help="A YAML file, which `runner init` writes, or a script.")
+]
 
 
 def path_and_overrides(first: str | None, rest: list[str] | None) -> tuple[Path | None, list[str]]:

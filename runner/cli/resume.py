@@ -18,6 +18,7 @@ from runner.cli.running import (
     Quiet,
     Ray,
     Wait,
+    fix_hash_seed,
     launch_and_exit,
 )
 from runner.cli.sweep import sweep_and_exit
@@ -55,6 +56,7 @@ def command(
         from runner.training.resume.origin import Request
         from runner.training.worker import follow_resume
 
+        fix_hash_seed(run)
         admit(run, trust)
         where = Jobs(jobs, ray, gpus_per_job)
         if (sweep := SweepFolder(run)).holds_sweep():

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import io
+import itertools
+import json
 import os
 import re
 import sys
@@ -11,12 +13,15 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from runner import secrets
 from runner.cli.common import INTERRUPTED
+from runner.config.references.templates import escaped
 from runner.errors import RunnerError, UsageError
 from runner.pausing import Pause
 
@@ -25,6 +30,7 @@ if TYPE_CHECKING:
     from runner.rundir.folder import RunFolder
     from runner.training.launch import Jobs, Launch
 
+is_own_process = False  # whether the program is the `runner` command, and so may be started again
 PAUSED = 75  # EX_TEMPFAIL: try again later
 DIVERGED = 3
 _WAIT = "5m"
@@ -64,6 +70,27 @@ GpusPerJob = Annotated[
     float | None, typer.Option(min=0, max=64, metavar="X", help="Each trial's or fold's GPUs, such as 0.5. Default: 1.")
 ]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show only warnings and the summary.")]
+
+
+class TakingScriptArguments(TyperCommand):
+    """A command in which all that follows `--` is a script's own command line: the setting `args`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ours = list(itertools.takewhile(lambda each: each != "--", args))
+        rest = args[len(ours) + 1 :]
+        if ours and (any(each.endswith(".py") for each in ours) or not all(re.match(r"\w.*=", each) for each in rest)):
+            args = [*ours, *[f"args={json.dumps([escaped(each) for each in rest], ensure_ascii=False)}"] * bool(rest)]
+        return super().parse_args(ctx, args)
+
+
+def fix_hash_seed(given: Path) -> None:
+    """Start this process again if a script is to run, so that its sets of texts have the same order at each start."""
+    if not is_own_process or os.environ.get("PYTHONHASHSEED", "random") != "random":
+        return
+    with suppress(OSError):
+        file = next(filter(Path.is_file, (given / "run.json", given / "sweep.json", given)), None)
+        if file and (file.suffix == ".py" or re.search(rb'script"?: "?[^\n]+\.py', file.read_bytes()[:1_000_000])):
+            os.execve(sys.executable, sys.orig_argv, os.environ | {"PYTHONHASHSEED": "0"})
 
 
 def parse_duration(text: str, option: str = "--pause-after") -> float:

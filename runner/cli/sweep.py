@@ -41,13 +41,14 @@ def command(
     trust: Trust = False,
     debug: Debug = False,
 ) -> None:
-    """Search for the best hyperparameters, over the config's sweep section."""
+    """Search for the best hyperparameters, over a config's sweep section or a script's 'flag=[1,2]'."""
     with reporting_errors() as debugging:
         from runner.training.launch import Jobs
 
         if resume and run_dir is None:
             raise UsageError("--resume needs --run-dir DIR, so that a repeated command finds its sweep.")
 
+        running.fix_hash_seed(config)
         admit_config(config, trust)
         admit(run_dir if resume else None, trust)
 

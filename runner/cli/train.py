@@ -19,6 +19,7 @@ from runner.cli.running import (
     Quiet,
     Ray,
     Wait,
+    fix_hash_seed,
     launch_and_exit,
 )
 from runner.errors import UsageError
@@ -44,12 +45,13 @@ def command(
     trust: Trust = False,
     debug: Debug = False,
 ) -> None:
-    """Train a model from a config."""
+    """Train a model from a config, or run a Keras script as it is. What follows -- is the script's command line."""
     with reporting_errors() as debugging:
         from runner import runs
         from runner.training import worker
         from runner.training.launch import Jobs
 
+        fix_hash_seed(config)
         admit_config(config, trust)
         admit(run_dir if resume else None, trust)
         changes = overrides or []
@@ -76,16 +78,24 @@ def command(
 
 def _dry_run(config: Path, overrides: list[str], run_dir: Path | None, quiet: bool) -> None:
     from runner.config import yaml_io
+    from runner.config.compose import Composed, compose, default_name
     from runner.display.console import progress_console, results_console, say
     from runner.display.live.panel import make_reporter
     from runner.display.live.reporter import fact_line
+    from runner.runs import scripts
     from runner.training import start
     from runner.training.launch import Launch
 
+    composed = Composed(compose(config, overrides), default_name(config))
     with closing(make_reporter(progress_console(), quiet)) as reporter:
-        plan, layers = start.dry_run(config, overrides, run_dir, Launch(reporter, []))
+        if composed.document.has("script"):
+            found = scripts.rehearse(composed, Launch(reporter, []))
+            plan, layers, shown = found.plan, found.layers, {"flags": found.flags}
+        else:
+            plan, layers = start.dry_run(composed, (), run_dir, Launch(reporter, []))
+            shown = plan.config
     console = results_console()
-    say(console, yaml_io.dump(plan.config))
+    say(console, yaml_io.dump(shown))
     say(console, layers)
     for label, value in plan.facts().items():
         console.print(fact_line(label, value), soft_wrap=True)

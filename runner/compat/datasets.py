@@ -61,6 +61,29 @@ def held_tensors(stage: tf.data.Dataset) -> list[tf.Tensor]:
     return [each for each in getattr(stage, "_tensors", ()) if each.dtype not in (tf.variant, tf.resource)]
 
 
+def seed_variables(dataset: tf.data.Dataset) -> list[tf.Variable]:
+    """Return the state of the seed generators that a pipeline's functions draw from, as Keras's random layers do."""
+    functions = [each.function for stage in pipeline_stages(dataset) for each in stage._functions()]
+    found = {id(each): each for function in functions for each in function.variables}
+    return [each for each in found.values() if "seed_generator_state" in each.name]
+
+
+def draws_numbers(dataset: tf.data.Dataset) -> bool:
+    """Whether any function of a pipeline draws random numbers, in an order that its threads could change."""
+    graphs = [each.function.graph.as_graph_def() for stage in pipeline_stages(dataset) for each in stage._functions()]
+    nodes = [
+        node for graph in graphs for node in (*graph.node, *(n for f in graph.library.function for n in f.node_def))
+    ]
+    return bool(seed_variables(dataset)) or any(node.op.startswith(("Random", "TruncatedNormal")) for node in nodes)
+
+
+def in_order(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """Return the dataset with one thread for its functions, which then draw their numbers in the same order."""
+    options = tf.data.Options()
+    options.threading.private_threadpool_size = 1
+    return dataset.with_options(options)
+
+
 def set_shuffle_count(shuffle: tf.data.Dataset, count: int) -> None:
     """Make a shuffle stage give the order that it would after `count` iterations.
 

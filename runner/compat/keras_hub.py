@@ -7,15 +7,12 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 import huggingface_hub
-from keras.src import backend
-from keras.src.backend.common import masking
 
 from runner.aliases import JsonObject
+from runner.compat.layers import mend_for_keras_hub
 from runner.compat.patching import patched
 
-# keras-hub 0.32 imports these from where Keras had them until 3.15.
-backend.get_keras_mask, backend.set_keras_mask = masking.get_keras_mask, masking.set_keras_mask
-
+mend_for_keras_hub()
 keras_hub = importlib.import_module("keras_hub")
 _presets = importlib.import_module("keras_hub.src.utils.preset_utils")
 

@@ -7,6 +7,8 @@ from contextlib import ExitStack, contextmanager
 import keras
 import numpy as np
 import tensorflow as tf
+from keras.src import backend
+from keras.src.backend.common import masking
 
 from runner.aliases import Array
 from runner.compat.patching import patched
@@ -125,3 +127,8 @@ def vocabulary_digests(model: keras.Model) -> list[Array]:
 def same_digests(ours: Sequence[Array], theirs: Sequence[Array]) -> bool:
     """Whether two results of `vocabulary_digests` are equal."""
     return [each.tobytes() for each in ours] == [each.tobytes() for each in theirs]
+
+
+def mend_for_keras_hub() -> None:
+    """Put back two names that keras-hub 0.32 imports from where Keras had them until 3.15."""
+    backend.get_keras_mask, backend.set_keras_mask = masking.get_keras_mask, masking.set_keras_mask

@@ -15,6 +15,11 @@ def compile_arguments(model: keras.Model) -> JsonObject:
     return dict(model._compile_config.config)
 
 
+def compile_record(model: keras.Model) -> object:
+    """Return an object that each call of `compile` replaces."""
+    return model._compile_config
+
+
 def inbound_layers(model: keras.Function) -> list[list[keras.Operation]]:
     """Return, for each node of a functional model in order, its layer or operation and then those that feed it."""
     nodes = (node for depth in sorted(model._nodes_by_depth, reverse=True) for node in model._nodes_by_depth[depth])

@@ -3,15 +3,19 @@
 import os
 import random
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
+import keras
 import tensorflow as tf
 from tensorflow.python.distribute import distribute_utils
 from tensorflow.python.eager import context
 from tensorflow.python.framework import config
+from tensorflow.python.ops import gen_resource_variable_ops
 from tensorflow.python.util import _pywrap_util_port
 
+from runner.aliases import Array
 from runner.compat.patching import patched
 
 
@@ -59,3 +63,20 @@ def without_native_output() -> Iterator[None]:
 def mirrored_variable(variable: tf.Variable) -> tf.Variable:
     """Return the mirrored variable that a replica's copy belongs to, or any other variable as it is."""
     return distribute_utils.value_container(variable)
+
+
+def read_now(variable: keras.Variable | tf.Variable) -> Array:
+    """Return a variable's value several times as fast as its `numpy` does, which matters once a step."""
+    raw = variable if isinstance(variable, tf.Variable) else variable.value
+    value: Array = gen_resource_variable_ops.read_variable_op(raw.handle, raw.dtype).numpy()
+    return value
+
+
+def assign_now(variable: keras.Variable, value: Array) -> None:
+    """Assign a value of the variable's own type and shape, without the checks of its `assign`."""
+    gen_resource_variable_ops.assign_variable_op(variable.value.handle, tf.constant(value))
+
+
+def flat_caller(function: tf.types.experimental.ConcreteFunction) -> Callable[..., Any]:
+    """Return the function for arguments that are known to fit. Binding and checking them takes longer than a step."""
+    return lambda *arguments: function._call_flat(tf.nest.flatten(arguments), function.captured_inputs)

@@ -11,6 +11,7 @@ from runner.config import yaml_io
 from runner.config.document import (
     MAX_FILES,
     OVERRIDE_RANK,
+    SCRIPT_KEYS,
     Document,
     Place,
     is_component_section,
@@ -29,6 +30,8 @@ from runner.plugins.names import name_key
 ConfigSource = str | os.PathLike[str] | Mapping[str, object]
 
 
+MODEL_SECTIONS = ("data", "model", "optimizer", "optimizers", "cross_validation", "callbacks")  # of other configs
+_SWEPT = ("flags", "seed")
 RANGE_KEYS = ("min", "max", "log", "points", "step")
 
 
@@ -57,25 +60,28 @@ def compose(
     label: str = "config",
     stored: bool = False,
     expand: bool = True,
+    sweeps: bool = False,
 ) -> Document:
     """Read a config, merge in the files that it extends, apply the overrides, and expand the references.
 
     Args:
-        source: A YAML file's path, or a mapping of the same shape.
+        source: The path of a YAML file or of a script, or a mapping in a config's shape.
         overrides: Texts of the form KEY=VALUE.
         label: What errors call a mapping, in place of a file's name.
         stored: The mapping holds final values, as a run's record does, so only a `Template` in it is a reference.
         expand: False leaves the references for `expand_references`.
+        sweeps: A list or a range for one of a script's flags gives the values to try.
     """
     if isinstance(source, Composed):
         document = copy.deepcopy(source.document)
     elif isinstance(source, Mapping):
         document = _merge_bases(_from_mapping(source, label, stored), ())
+    elif (file := expand_home(source)).suffix == ".py":
+        document = _from_mapping({"script": str(file)}, str(file), stored=True)
     else:
-        file = expand_home(source)
         document = _merge_bases(read_file(file), (file,))
     for override in overrides:
-        _apply_override(document, override)
+        _apply_override(document, override, sweeps)
     if expand:
         expand_references(document)
     return document
@@ -161,7 +167,7 @@ def _changes_component(section: KeyPath, old: object, new: object) -> bool:
     return name_key(str(old)) != name_key(str(new))
 
 
-def _apply_override(document: Document, override: str) -> None:
+def _apply_override(document: Document, override: str, sweeps: bool) -> None:
     place = Place(f"override {override!r}", Path.cwd(), OVERRIDE_RANK)
     key, equals, text = override.partition("=")
     names = split_key(key)
@@ -170,6 +176,10 @@ def _apply_override(document: Document, override: str) -> None:
     if names[0] == "extends":
         raise ConfigError(f"{place.label}: extends belongs in a file.")
     value, places = yaml_io.parse(text.strip(), lambda line: place)
+    if document.has("script"):
+        names = names if names[0] in (*SCRIPT_KEYS, *MODEL_SECTIONS) else ["flags", *names]
+        is_many = isinstance(value, list) or (isinstance(value, dict) and {"min", "max"} <= value.keys())
+        names = ["sweep", "parameters", ".".join(names)] if sweeps and is_many and names[0] in _SWEPT else names
     path = _make_parents(document, _join_swept_key(names), place)
     places = {(*path, *inner): inner_place for inner, inner_place in ({(): place} | places).items()}
     _merge(document, path, value, places)

@@ -128,6 +128,7 @@ class TrainingSettings:
     init_skip: Annotated[list[str], one_or_many] = field(default_factory=list)
     use_averages: bool = True
     deterministic: bool = True
+    keyed_random: bool = True
     dtype_policy: Annotated[DtypePolicy, any_case] = "float32"
     compile: Annotated[Compile, any_case] = "auto"
     steps_per_call: Annotated[Literal["auto"] | Annotated[int, Field(gt=0, le=MAX_STEPS_PER_CALL)], any_case] = "auto"
@@ -209,6 +210,7 @@ class Config:
     optimizers: Mapping[str, OptimizerChoice] = field(default_factory=dict)
     cross_validation: CrossValidation | None = None
     tags: Sequence[str] = ()
+    flags: Mapping[str, object] = field(default_factory=dict)  # of the script that this is a stage of
 
     @property
     def optimizer_choices(self) -> list[OptimizerChoice]:
@@ -229,6 +231,7 @@ class Config:
                 "name": self.name,
                 "seed": self.seed,
                 **({"tags": self.tags} if self.tags else {}),
+                **({"flags": self.flags} if self.flags else {}),
                 "plugins": self.plugins,
                 "data": self.source.to_mapping() | vars(self.data),
                 "model": self.architecture.to_mapping() | vars(self.model),

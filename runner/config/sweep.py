@@ -94,6 +94,8 @@ def read_sweep(document: Document) -> Sweep:
     given, checker = document.values.get("sweep"), Checker(document, print)
     if not isinstance(given, dict):
         example = "`sweep: {parameters: {optimizer.learning_rate: [0.001, 0.01]}}`"
+        if document.has("script"):
+            raise SettingError(("sweep",), "a sweep needs values to try for a flag, such as 'lr=[0.1,0.01]'.")
         raise SettingError(("sweep",), f"a sweep needs a 'sweep' section, such as {example}.")
     settings = SweepSettings(**checker.section(read_signature(SweepSettings), given, ("sweep",)))
     space = {}
@@ -146,7 +148,9 @@ def require_one_split(sweep: Sweep) -> None:
 
 def _check_key(document: Document, settings: SweepSettings, key: str) -> None:
     path, names = ("sweep", "parameters", key), split_key(key)
-    if not all(names) or (names[0] not in SECTIONS and key != "seed"):
+    if document.has("script") and names[0] not in ("flags", "hooks", "seed"):
+        raise bad_setting(path, f"is not a setting that can be swept. For a flag of the script, write flags.{key}.")
+    if not all(names) or (names[0] not in SECTIONS and key != "seed" and not document.has("script")):
         advice = suggest(names[0], SECTIONS) if len(names) > 1 else "Give its whole key, such as training.batch_size."
         raise bad_setting(path, f"is not a setting that can be swept. {advice}")
     if key in _FIXED:

@@ -2,9 +2,12 @@
 
 from dataclasses import replace
 
+import keras
 import numpy as np
 
+from runner.aliases import Array
 from runner.config.schema import DataSettings
+from runner.data.fingerprint import Fingerprint
 from runner.data.generators import restoring
 from runner.data.prepare import PreparedData
 from runner.data.spec import UNNAMED, Data, DataSpec, Target
@@ -25,6 +28,7 @@ def prepare_as_given(
     *,
     validation_steps: int | None = None,
     floats: str = "float32",
+    skipped_passes: int = 0,
 ) -> PreparedData:
     """Return the splits as they are, with their description and fingerprint.
 
@@ -34,8 +38,9 @@ def prepare_as_given(
         shuffle: Whether arrays' rows and a PyDataset's batches come in a new order in each epoch.
         validation_steps: Validate on this many batches alone.
         floats: The precision in which the model gets floating-point data.
+        skipped_passes: Start a training dataset as if it had been read so often.
     """
-    reader, splits = StreamReader(None, floats), Splits()
+    reader, splits = StreamReader(None, floats, skipped_passes), Splits()
     with restoring():
         for name, given in given_splits(data).items():
             steps = validation_steps if name == "validation" else None
@@ -54,7 +59,24 @@ def prepare_as_given(
         [*data.notes, *stream_notes(splits)],
         inexact_causes(data, splits),
         shuffle=shuffle,
+        passes_before=skipped_passes if isinstance(splits["train"], ArraySplit) else 0,
     )
+
+
+def prepare_unread(model: keras.Model | None, is_validated: bool) -> PreparedData:
+    """Return data that stands for what other code reads. It has the inputs that the model declares, if it does."""
+    declared = model.input if isinstance(model, keras.Function) else getattr(model, "inputs", None)
+    is_dense = declared is not None and all(None not in each.shape[1:] for each in keras.tree.flatten(declared))
+    examples = keras.tree.map_structure(_example, declared) if is_dense else np.zeros((1, 1))
+    if isinstance(examples, list):
+        examples = tuple(examples) if len(examples) > 1 else examples[0]
+    unread = StreamSplit(lambda seed: None, None, None, False, ())
+    splits = Splits(dict.fromkeys(("train", "validation")[: 1 + is_validated], unread))
+    return replace(prepare_as_given(Data((examples, None, None)), 1, False), splits=splits, fingerprint=Fingerprint())
+
+
+def _example(declared: keras.KerasTensor) -> Array:
+    return np.zeros((1, *declared.shape[1:]), str if declared.dtype == "string" else declared.dtype)
 
 
 def _describe(train: ArraySplit | StreamSplit) -> DataSpec:

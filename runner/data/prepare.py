@@ -35,6 +35,7 @@ class PreparedData:
     inexact: list[str] = field(default_factory=list)  # why a resume may see other batches
     shuffle: bool = True  # whether arrays' rows and a PyDataset's batches come in a new order in each epoch
     suits_folds: bool = False  # whether `init` may write cross-validation in place of the validation split
+    passes_before: int = 0  # the epochs of a script's earlier stages, whose order isn't to come again
 
     @property
     def rows(self) -> dict[str, int | None]:

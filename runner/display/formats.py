@@ -94,7 +94,7 @@ def device(gpus: Sequence[str], uses_all: bool) -> str:
 
 
 def is_from_fit(config: JsonObject) -> bool:
-    """Whether a stored config is that of a call of `runner.fit`."""
+    """Whether a stored config is that of a script's stage."""
     return bool("kind" in config["model"] and config["data"]["name"] == "script")
 
 
@@ -105,7 +105,7 @@ def model_name(config: JsonObject) -> str:
 
 def data_name(config: JsonObject) -> str:
     """Return the name of a config's data source."""
-    return "the data given to runner.fit" if is_from_fit(config) else str(config["data"]["name"])
+    return "the script's own data" if is_from_fit(config) else str(config["data"]["name"])
 
 
 def optimizer_name(config: JsonObject, section: JsonObject) -> str:

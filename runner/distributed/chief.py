@@ -11,6 +11,7 @@ import numpy as np
 from runner.aliases import JsonObject
 from runner.distributed.cluster import ChiefFinished, Cluster
 from runner.engine.engine import CompiledModel, Engine
+from runner.engine.interface import Trainer
 from runner.engine.step_results import EvaluationListener, Rates, StepResults
 from runner.errors import RunnerError
 from runner.rundir.tensor_file import Arrays
@@ -63,7 +64,7 @@ class ChiefEngine(Engine):
             self.set_state(self.get_state())
 
 
-def serve(cluster: Cluster, engine: Engine) -> None:
+def serve(cluster: Cluster, engine: Trainer) -> None:
     """Repeat the calls of the chief's engine, until the chief ends the run."""
     with suppress(ChiefFinished):
         while True:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from typing import Self
 
 import keras
 import tensorflow as tf
@@ -13,7 +14,7 @@ from runner.compat.optimizers import fuse_update, unfuse_update
 from runner.compat.tensorflow import deterministic_operations, is_deterministic
 from runner.config.schema import Compile, Config, Mode
 from runner.data.prepare import PreparedData
-from runner.data.splits import RowOrder, StreamSplit
+from runner.data.splits import ArraySplit, RowOrder, StreamSplit
 from runner.engine.engine import CompiledModel, Engine
 from runner.engine.evaluator import Evaluator
 from runner.engine.execution import compilation, devices
@@ -98,6 +99,8 @@ class Builder:
         built_variables = len(steps.model.variables)
         policy, eager = config.training.dtype_policy, request.mode == "eager"
         tracer = Tracer(steps.model, steps.run_optimizers, policy, eager, self._global_seed, note, steps.replicas)
+        if config.training.keyed_random and not peers.strategy:
+            tracer.random_seeds = keras.random.SeedGenerator(self._random_seed(), name="tf_random")
         splits = CurrentSplits(data, steps.front, context.progress)
         self._evaluator = self._cleanup.enter_context(closing(Evaluator(config, steps, splits, tracer, peers)))
         order = RowOrder(config.seed, data.shuffle, config.training.steps_per_epoch)
@@ -150,6 +153,9 @@ class Builder:
                 self._evaluator.warm_up(training.mode)
         parts = self._steps, training, self._evaluator, variables, self._unfreezing
         return self._request.make_engine(CompiledModel(self._config, self._data, self._peers, *parts, info))
+
+    def _random_seed(self) -> int:
+        return self._config.seed
 
     def _needs_determinism(self) -> bool:
         return self._is_deterministic and compilation.needs_determinism(self._training.step.operations)
@@ -238,7 +244,34 @@ class AdoptingBuilder(Builder):
 
     def __init__(self, request: BuildRequest, model: keras.Model) -> None:
         self._model = model
+        self._engine: Engine | None = None
         super().__init__(request)
+
+    def compile(self, fetches: Collection[str]) -> Engine:
+        """Compile the steps, unless they are being used again."""
+        self._engine = self._engine or super().compile(fetches)
+        return self._engine
+
+    def reopened(self) -> Self:
+        """Make a closed builder of arrays in memory ready for the model's next stage. Keras, too, traces only once."""
+        assert self._engine
+        self._cleanup = ExitStack()
+        if self._needs_determinism():
+            self._cleanup.enter_context(deterministic_operations())
+        self._model.reset_metrics()
+        self._engine.start_over()
+        return self
+
+    @property
+    def can_be_reopened(self) -> bool:
+        """Whether it has compiled, and closing it has undone nothing that its steps need."""
+        is_plain = self._is_deterministic and not self._request.unfreeze and not devices.accelerators()
+        in_memory = all(isinstance(each, ArraySplit) and each.is_in_memory for each in self._data.splits.values())
+        return bool(self._engine and is_plain and in_memory and self._training.mode != "eager")
+
+    def _random_seed(self) -> int:
+        """A later stage isn't to draw the first one's numbers again."""
+        return (self._config.seed + int(self._steps.optimizer.iterations)) % 2**31
 
     def _make_steps(self) -> Steps:
         steps = make_compiled_steps(self._model, self._config, self._data, [])

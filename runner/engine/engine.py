@@ -1,4 +1,4 @@
-"""The engine: all that the training loop needs from TensorFlow."""
+"""The engine: the trainer that runs a model's steps in compiled calls."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -12,6 +12,7 @@ from runner.engine.evaluator import Evaluator
 from runner.engine.execution.failures import explaining_failures
 from runner.engine.features import frozen_positions
 from runner.engine.forward import ForwardPass
+from runner.engine.interface import Trainer
 from runner.engine.model_info import ModelInfo
 from runner.engine.mutation_check import MutationCheck
 from runner.engine.optimizers.unfreezing import Unfreezing
@@ -44,8 +45,8 @@ class CompiledModel:
     info: ModelInfo
 
 
-class Engine:
-    """Trains and scores a compiled model, and gets and sets its state. It knows nothing of hooks or folders."""
+class Engine(Trainer):
+    """Trains and scores a compiled model."""
 
     def __init__(self, compiled: CompiledModel) -> None:
         self.model = compiled.steps.model
@@ -56,10 +57,6 @@ class Engine:
         self._traced_unfrozen = compiled.unfreezing.unfrozen
 
     def train(self, epoch: int, batch: int, rates: Rates) -> StepResults:
-        """Train from a batch of an epoch on, with a step for each learning rate.
-
-        It may take fewer steps, but at least one: it stops at the epoch's end and after a step that isn't finite.
-        """
         self._follow_unfreezing()
         compiled, feed = self._compiled, self._compiled.training.epochs
         waited_before = feed.waited
@@ -99,7 +96,6 @@ class Engine:
 
     @property
     def scores_its_outputs(self) -> bool:
-        """Whether the model is scored by what `call` gives, so that this is known to stand for the targets."""
         return has_forward_pass(self.model) and not self._compiled.steps.own_test_step
 
     def held_out(self) -> dict[str, HeldOut]:
@@ -112,21 +108,17 @@ class Engine:
 
     @property
     def class_weights(self) -> ClassWeights:
-        """The targets' weights for each class, as the training loss has them."""
         return self._compiled.steps.class_weights
 
     def postprocess(self, postprocessing: JsonObject) -> None:
-        """Make `evaluate` apply a `Postprocessing`, given as plain data, from now on."""
         self._compiled.steps.objective.postprocess(Postprocessing.from_json(postprocessing))
         self._compiled.evaluator.forget_steps()
 
     def training_metrics(self, means: Means, *, stateful: bool = True) -> dict[str, float]:
-        """Return the metrics that `means` hold and, unless told otherwise, those that keep their own state."""
         metrics = self._compiled.training.step.step_log.stateful if stateful and means else {}
         return self._compiled.steps.objective.report(means, metrics)
 
     def reset_metrics(self) -> None:
-        """Empty the training metrics that keep their own state."""
         for metric in self._compiled.training.step.step_log.stateful.values():
             metric.reset_state()
 
@@ -137,16 +129,13 @@ class Engine:
         return own | peers.gather(variables.read_replicas())
 
     def set_state(self, arrays: Arrays) -> None:
-        """Assign what `get_state` returned."""
         self._compiled.variables.write(arrays)
         self._compiled.unfreezing.write(arrays)
 
     def frozen_positions(self) -> list[int]:
-        """Return which of the model's arrays in `get_state` belong to the frozen layers of its front."""
         return frozen_positions(self.model)
 
     def unfreeze(self, label: str) -> int | None:
-        """Train the layers of an `unfreeze` hook too. Returns the number of their parameters, or None if they do."""
         if self._compiled.unfreezing.is_done(label):
             return None
         parameters = self._compiled.unfreezing.unfreeze(label)
@@ -154,7 +143,6 @@ class Engine:
         return parameters
 
     def diagnose(self, epoch: int, batch: int, rate: float | Sequence[float] | None) -> Diagnosis:
-        """Look for values that aren't finite in a batch and, given its `rate`, in its step, in this process."""
         self._follow_unfreezing()
         compiled, self._position = self._compiled, None
         compiled.training.epochs.seek(epoch, batch)
@@ -162,11 +150,9 @@ class Engine:
             return diagnose(compiled.steps, compiled.training.feed, rate)
 
     def layers_with_bad_weights(self) -> list[str]:
-        """Return the paths of the layers that have a weight that isn't finite."""
         return layers_with_bad_weights(self.model)
 
     def weights_are_finite(self, arrays: Arrays) -> bool:
-        """Whether the trainable weights in a result of `get_state` are all finite."""
         return self._compiled.variables.weights_are_finite(arrays)
 
     @contextmanager
@@ -176,6 +162,11 @@ class Engine:
         shared = variables.accumulators if self._compiled.steps.follows_fit else []  # `model.evaluate` would use them
         with self._mutations.watching(borrower), preserved([*variables.seeds, *shared]):
             yield
+
+    def start_over(self) -> None:
+        """Forget the position in the data, and the epoch's metrics."""
+        self._position = None
+        self.reset_metrics()
 
     def _follow_unfreezing(self) -> None:
         """Trace the steps again if other weights are trainable than when they were traced."""

@@ -1,5 +1,6 @@
 """Passing the examples through a model's frozen front once, so that steps run only the layers after it."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from runner.data.splits import ArraySplit, Indices, StreamSplit, aligned, leaves
 from runner.engine.execution import devices
 from runner.models.front import BATCH_ROWS, Front, front_of
 
+_SHARED_PARAMETERS = 100_000
 _FEATURE = "front:"  # with a number, the name of a feature among a batch's inputs
 
 
@@ -71,9 +73,12 @@ def features_in(inputs: object) -> list[Tensor] | None:
 
 
 def frozen_positions(model: keras.Model) -> list[int]:
-    """Return where, among a model's variables, the weights of its front's frozen layers are."""
-    layers = all_layers(front.features) if (front := front_of(model)) else []
-    frozen = {id(weight) for layer in layers if not layer.trainable for weight in own_weights(layer)}
+    """Return where, among a model's variables, the weights of frozen layers are: a front's, or any that are large."""
+    front = front_of(model)
+    layers = all_layers(front.features if front else model)
+    weights = [weight for layer in layers if not layer.trainable for weight in own_weights(layer)]
+    is_large = sum(math.prod(each.shape) for each in weights) >= _SHARED_PARAMETERS
+    frozen = set(map(id, weights if front or is_large else ()))
     return [position for position, each in enumerate(model_variables(model) if frozen else ()) if id(each) in frozen]
 
 

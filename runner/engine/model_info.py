@@ -15,6 +15,7 @@ class ReportedMetrics:
     validation: tuple[str, ...]
     modes: Mapping[str, Mode]  # for those whose better direction is known
     fetchable: tuple[str, ...]  # what a hook can ask of a training step
+    open_ended: bool = False  # whether the steps may turn out to give further values
 
 
 @dataclass(frozen=True)

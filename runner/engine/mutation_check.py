@@ -7,7 +7,7 @@ import keras
 
 from runner.compat.layers import normalizers, vocabulary_layers
 from runner.compat.optimizers import rate_variable
-from runner.errors import RunnerError
+from runner.errors import IgnoredChangeError, RunnerError
 
 
 class MutationCheck:
@@ -27,9 +27,10 @@ class MutationCheck:
             raise RunnerError(f"{who} set the optimizer's rate, which each step overwrites. {fix}.")
         if not _same_objects(self.model.trainable_weights, trained):
             fix = "Use the hook `unfreeze`, which traces the step again"
-            raise RunnerError(f"{who} froze or unfroze layers, which a compiled step can't follow. {fix}.")
+            raise IgnoredChangeError(f"{who} froze or unfroze layers, which a compiled step can't follow. {fix}.")
         if not _same_objects(self._constants(), constants):
-            raise RunnerError(f"{who} adapted a layer, which a compiled step can't follow. Adapt it where it is made.")
+            fix = "Adapt it where it is made"
+            raise IgnoredChangeError(f"{who} adapted a layer, which a compiled step can't follow. {fix}.")
 
     def _rates(self) -> list[float]:
         return [float(variable.numpy()) for variable in map(rate_variable, self.optimizers) if variable is not None]

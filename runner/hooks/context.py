@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from runner.config.schema import Mode
 
 if TYPE_CHECKING:
     import keras
@@ -141,3 +143,10 @@ class Context(ABC):
     @abstractmethod
     def request_checkpoint(self) -> None:
         """Save a checkpoint once all hooks have acted on this step."""
+
+
+def guessed_modes(names: Iterable[str]) -> dict[str, Mode]:
+    """Return, for the names that tell it, whether a lower or a higher value is better."""
+    words: dict[str, Mode] = dict.fromkeys(("acc", "auc", "f1", "precision", "recall", "r2", "iou", "score"), "max")
+    words |= dict.fromkeys(("loss", "error", "mse", "mae", "entropy", "perplexity"), "min")
+    return {name: mode for name in names for word, mode in words.items() if word in name.lower()}

@@ -36,7 +36,7 @@ def load_predictor(folder: RunFolder, choice: str | int, with_optimizer: bool = 
         fix = f"`runner resume {folder.shown}` goes on with an unfinished run, and each fold is a run of its own"
         raise UsageError(f"The mean needs every fold, and {missing.shown} has not been trained. {fix}.")
     models = [SingleModel(each, choice, with_optimizer) for each in members]
-    return models[0] if members[0] is folder else Blend(folder, [(each, 1.0) for each in models], noun="fold")
+    return models[0] if len(models) == 1 else Blend(folder, [(each, 1.0) for each in models], noun="fold")
 
 
 class Blend(Predictor):

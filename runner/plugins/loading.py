@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 from runner.plugins.registry import ALL_REGISTRIES, Component, Registry
-from runner.plugins.snapshot import Snapshot, find_installed
+from runner.plugins.snapshot import Snapshot, SourceModule, find_installed
 
 
 class _SnapshotFinder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
@@ -32,10 +32,15 @@ class _SnapshotFinder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     def exec_module(self, module: ModuleType) -> None:
         source = self.snapshot.modules[module.__name__]
-        is_current = source.original.is_file() and not source.is_edited()
-        shown = str(source.original if is_current else source.copy or source.original)
-        linecache.checkcache(shown)
-        exec(compile(source.source, shown, "exec", dont_inherit=True), vars(module))
+        exec(compile(source.source, shown_name(source), "exec", dont_inherit=True), vars(module))
+
+
+def shown_name(module: SourceModule) -> str:
+    """Return the file that tracebacks are to quote: the original, unless that has changed."""
+    is_current = module.original.is_file() and not module.is_edited()
+    shown = str(module.original if is_current else module.copy or module.original)
+    linecache.checkcache(shown)
+    return shown
 
 
 class _FallbackFinder(_SnapshotFinder):
@@ -96,10 +101,11 @@ def unload_plugins() -> None:
         _loaded.pop().unload()
 
 
-def load_plugins(snapshot: Snapshot) -> None:
-    """Import the snapshot's plugins, in place of those loaded before."""
+def load_plugins(snapshot: Snapshot, but: str | None = None) -> None:
+    """Import the snapshot's plugins, in place of those loaded before. `but` is a script, which isn't to run yet."""
     unload_plugins()
     if snapshot.entries:
         _loaded.append(_LoadedPlugins(snapshot))
         for name in snapshot.entries:
-            importlib.import_module(name)
+            if name != but:
+                importlib.import_module(name)

@@ -140,7 +140,7 @@ class Snapshot:
                 known = self.modules[prefix].original
                 raise bad_setting(("plugins",), f"two modules are called {prefix!r}: {known} and {original}.")
 
-    def add_file(self, file: Path, path: KeyPath) -> None:
+    def add_file(self, file: Path, path: KeyPath, is_script: bool = False) -> None:
         """Add a plugin by its file, with the local modules that it imports. `path` is its key, for errors."""
         if not file.is_file() or file.suffix != ".py":
             raise bad_setting(path, f"there is no Python file {file}.")
@@ -151,7 +151,7 @@ class Snapshot:
                 self.entries += [name for name, module in copied.modules.items() if module.copy == file]
                 return
         name, root = ([] if file.stem == "__init__" else [file.stem.replace(".", "_")]), file.parent
-        while (root / "__init__.py").is_file():
+        while (root / "__init__.py").is_file() and not is_script:  # which imports what lies beside it
             name, root = [root.name, *name], root.parent
         module = ".".join(name)
         self.follow(module.rpartition(".")[0], [root])

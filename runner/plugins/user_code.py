@@ -18,6 +18,7 @@ def _library_folders() -> tuple[Path, ...]:
     return tuple(Path(folder).resolve() for folder in folders)
 
 
+@lru_cache(maxsize=8192)
 def is_user_file(file: str | Path) -> bool:
     """Whether a source file is the user's own, as opposed to Python's, an installed library's or ours."""
     if str(file).startswith("<"):  # frozen or generated

@@ -15,6 +15,7 @@ from runner.config.values import flatten
 from runner.errors import RunnerError, UsageError
 from runner.results.folds import mean_and_spread
 from runner.results.selection import Selection
+from runner.results.stages import described_settings
 from runner.results.summary import NO_MONITOR, Summary, summarize
 from runner.results.sweep_summary import metric_at_best
 from runner.rundir.folder import RunFolder
@@ -153,6 +154,8 @@ def _read(path: Path) -> ComparedRun:
     summary = summarize(folder)
     config = stamped(summary["config"], summary["provenance"]["environment"])
     settings = {key: value for key, value in flatten(config).items() if key not in ("name", "tags")}
+    if summary.get("stages"):
+        settings = {key: each for key, each in settings.items() if key != "model.compile"} | described_settings(folder)
     if sources := sorted(folder.source.rglob("*.py")):  # the same config on edited code is another experiment
         settings["plugins.code"] = hashlib.sha256(b"\0".join(map(Path.read_bytes, sources))).hexdigest()[:8]
     if steps := {change["step"] for change in summary["changes"] if change["key"] != "tags"}:

@@ -83,6 +83,7 @@ class Selection:
 def _values(summary: Summary) -> dict[str, object]:
     """Return a run's settings, and its results: `status`, `best`, `test.accuracy`, `val_loss` and so on."""
     results = {key: summary[key] for key in ("status", "step", "seconds")} | {"test": summary["test"] or {}}
+    results |= {"logged": summary["logged"]} if summary.get("logged") else {}
     scores = {name: metric_at_best(summary, name) for name in best_row(summary) if name.startswith("val_")}
     settings = {key: value for key, value in summary["config"].items() if key != "tags"}
     return flatten(settings | results) | scores | {"best": (summary["best"] or {}).get("value")}

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from runner.aliases import JsonObject
 from runner.errors import UsageError
+from runner.results import stages
 from runner.results.folds import combine
 from runner.rundir.atomic import finite_or_none
 from runner.rundir.checkpoints import DamagedCheckpointError
@@ -18,6 +19,16 @@ NO_MONITOR = "none"  # as in the config's schema, which takes too long to import
 
 def summarize(folder: RunFolder) -> Summary:
     """Return the status, position, results and history of the run in `folder`."""
+    own = _summarize_own(folder)
+    if folder.has_folds():
+        return _with_folds(own, folder, folder.read_record())
+    if not (folder.runs_script() or folder.script_file.is_file()):
+        return own
+    each = {stage.path.relative_to(folder.path).as_posix(): stage for stage in folder.stages()}
+    return stages.combine(own, {at: own if at == "." else _summarize_own(stage) for at, stage in each.items()}, folder)
+
+
+def _summarize_own(folder: RunFolder) -> Summary:
     record = folder.read_record()
     status: Status = record.status
     if status == "running" and not is_held(folder.path):
@@ -34,8 +45,8 @@ def summarize(folder: RunFolder) -> Summary:
             "status": status,
             "stop_reason": record.stop_reason,
             **_position(state, log["validation"] + log["training"]),
-            "monitor": training["monitor"],
-            "mode": training["mode"],
+            "monitor": training["monitor"] or NO_MONITOR,
+            "mode": training["mode"] or "min",
             "best": progress.get("best"),
             "best_training_loss": stats.get("best_training_loss"),
             "test": record.test,
@@ -51,8 +62,7 @@ def summarize(folder: RunFolder) -> Summary:
             **_from_record(record),
         }
     )
-    summary |= _events(log["event"]) | {"training_log": log["training"], "history": log["validation"]}
-    return _with_folds(summary, folder, record) if folder.has_folds() else summary
+    return summary | _events(log["event"]) | {"training_log": log["training"], "history": log["validation"]}
 
 
 def summarize_if_begun(folder: RunFolder) -> Summary | None:

@@ -52,6 +52,9 @@ def ranking(trials: Sequence[Trial], mode: str) -> list[Trial]:
 
 def metric_at_best(summary: Summary, metric: str) -> float | None:
     """Return the value of `metric` at the best checkpoint of a run, or None if its history has none."""
+    if metric in summary.get("logged", {}):
+        logged: float | None = summary["logged"][metric]
+        return logged
     has_best = summary["best"] or summary["monitor"] == NO_MONITOR
     means = {name: each["mean"] for name, each in summary.get("cross_validation", {}).items()}
     return (best_row(summary) | means).get(metric) if has_best else None

@@ -34,14 +34,15 @@ from runner.rundir.run_record import RunRecord, from_json
 
 SOURCE = "source"
 _FOLDS = "folds"
-_INNER = (f"{_FOLDS}/*/", "trials/*/", "seed-*/")
+_STAGES = "stages"
+_INNER = (f"{_FOLDS}/*/", f"{_STAGES}/[0-9]*/", "trials/*/", "seed-*/")
 _MODEL_FILES = "model"  # a folder in source/
 _BACKUP = "run.json.bak"
 _STARTING = f".start{PARTIAL}"  # tells a start that was killed from a run that has lost its run.json
-_MADE_BEFORE_RECORD = {"config.yaml", "metrics.jsonl", "checkpoints", "tensorboard", SOURCE, _FOLDS, _BACKUP}
+_MADE_BEFORE_RECORD = {"config.yaml", "metrics.jsonl", "checkpoints", "tensorboard", SOURCE, _FOLDS, _STAGES, _BACKUP}
 _CALLBACKS = "callbacks"
-OWN_NAMES = _MADE_BEFORE_RECORD - {_FOLDS} | {
-    *("run.json", "stats.json", "held_out.safetensors", "media", "mlflow", _CALLBACKS)
+OWN_NAMES = _MADE_BEFORE_RECORD - {_FOLDS, _STAGES} | {
+    *("run.json", "stats.json", "held_out.safetensors", "media", "mlflow", "results.json", _CALLBACKS)
 }
 
 
@@ -74,17 +75,21 @@ class RunFolder:
         self.script_model_file = self.source / self.SCRIPT_MODEL_FILE
         self.folds_folder = self.path / _FOLDS
         self.mean_file = self.folds_folder / "mean.json"  # the results of the folds' mean
+        self.stages_folder = self.path / _STAGES
+        self.results_file = self.path / "results.json"  # a script's flags, and the numbers that it has reported
+        self.script_files = self.path / "files"  # what the script of a trial or a fork has written
         self.guard = FolderGuard(self.shown)
         self.log = MetricsLog(self.path / "metrics.jsonl", self.guard)
         self.checkpoints = CheckpointStore(self.path / "checkpoints", self.guard)
 
     @classmethod
-    def make_fresh(cls, name: str) -> "RunFolder":
-        """Create runs/<name>-<time>, with a number added if another process has taken that name."""
+    def make_fresh(cls, name: str, numbered: bool = False) -> "RunFolder":
+        """Create runs/<name>-<time>, or the next runs/<name>-<number>. Another process may be doing the same."""
         slug = re.sub(r"[^\w.-]+", "-", name).strip("-.")[:60] or "run"
-        stem = f"{slug}-{time.strftime('%Y%m%d-%H%M%S')}"
-        for attempt in itertools.count(1):
-            path = Path("runs", stem if attempt == 1 else f"{stem}-{attempt}")
+        stem = slug if numbered else f"{slug}-{time.strftime('%Y%m%d-%H%M%S')}"
+        ends = (each.name.removeprefix(f"{stem}-") for each in Path("runs").glob(f"{stem}-*"))
+        for attempt in itertools.count(1 + max((int(end) for end in ends if end.isdecimal()), default=0)):
+            path = Path("runs", stem if attempt == 1 and not numbered else f"{stem}-{attempt}")
             with explaining_write_errors(path):
                 path.parent.mkdir(exist_ok=True)
                 try:
@@ -109,10 +114,32 @@ class RunFolder:
         """Return the folder of a fold, counted from 1."""
         return RunFolder(self.folds_folder / str(number), self.shown / _FOLDS / str(number))
 
+    def runs_script(self) -> bool:
+        """Return whether this is the run of a stored script, which holds an ordinary run for each stage."""
+        return self.stages_folder.is_dir() and not self.script_file.is_file()
+
+    def stage(self, number: int) -> "RunFolder":
+        """Return the folder of a stage, counted from 1. The first of `runner.fit` is the run's own folder instead."""
+        return RunFolder(self.stages_folder / str(number), self.shown / _STAGES / str(number))
+
+    def stages(self) -> "list[RunFolder]":
+        """Return the stages that have begun. A run of a config has none."""
+        first = [self] if self.script_file.is_file() else []
+        return [*first, *itertools.takewhile(RunFolder.holds_run, map(self.stage, itertools.count(len(first) + 1)))]
+
+    def set_aside_stages(self, after: int) -> None:
+        """Move the later stages to stages/set-aside, the last one first."""
+        for stage in reversed(self.stages()[after:]):
+            names = (self.stages_folder / "set-aside" / f"{stage.path.name}-{n}" for n in itertools.count(1))
+            target = next(path for path in names if not path.exists())
+            with self.guard.writing(target):
+                target.parent.mkdir(exist_ok=True)
+                stage.path.rename(target)
+
     def members(self, record: RunRecord) -> "list[RunFolder]":
         """Return the runs that hold its models, also those that have yet to begin. A plain run is its own member."""
         if not self.has_folds():
-            return [self]
+            return self.stages()[-1:] or [self]  # a script's model is that of its last stage
         return [self.fold(index + 1) for index in range(record.config["cross_validation"]["folds"])]
 
     def inner(self) -> "Iterator[RunFolder]":
@@ -122,10 +149,10 @@ class RunFolder:
             yield from () if path.is_symlink() else run.inner()
 
     def parent(self) -> Path | None:
-        """Return the folder of the cross-validation that this is a fold of, or of the sweep that it is a trial of."""
+        """Return the folder of the run that this is a fold or a stage of, or of the sweep that it is a trial of."""
         path = self.path.resolve()
         trial = path.parent if path.name.startswith("seed-") else path
-        if path.parent.name == _FOLDS and RunFolder(path.parents[1]).holds_run():
+        if path.parent.name in (_FOLDS, _STAGES) and RunFolder(path.parents[1]).holds_run():
             return path.parents[1]
         is_trial = trial.parent.name == "trials" and (trial.parents[1] / "sweep.json").is_file()
         return trial.parents[1] if is_trial else None
@@ -245,7 +272,9 @@ class RunFolder:
     def write_record(self, record: RunRecord) -> None:
         """Replace run.json and its backup with `record`."""
         fields = {"format_version": record.format_version} | asdict(record)
-        fields |= {name: secrets.hide(fields[name]) for name in ("command", "stop_reason", "inexact", "parent")}
+        fields |= {
+            name: secrets.hide(fields[name]) for name in ("command", "stop_reason", "inexact", "parent", "directory")
+        }
         fields["resumes"] = [each | {"command": secrets.hide(each["command"])} for each in record.resumes]
         text = strict_json(fields, indent=2)
         self.write_file(self.backup_file, f"{text}\n".encode())

@@ -49,6 +49,7 @@ class RunRecord:
     # The settings of schedules that follow the run's length, by dotted key, as they were given: None, or a share.
     following: dict[str, float | None] = field(default_factory=dict)
     environment: Digests = field(default_factory=dict)  # of the variables that its configs refer to
+    directory: str | None = None  # the working directory of a stored script
     format_version: int = FORMAT_VERSION
 
     def __post_init__(self) -> None:

@@ -1,7 +1,7 @@
 """Starting or resuming a run.
 
 A run has members, each an ordinary run with one model. A plain run is its own only member, and trains right here. The
-members of any other lie in its folder, and are trained as jobs.
+members of any other lie in its folder, and are trained as jobs (folds) or by its script (stages).
 """
 
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from runner.errors import UsageError
 from runner.hooks.mlflow.delivery import catch_up
 from runner.hooks.mlflow.outbox import Outbox
 from runner.rundir.folder import RunFolder
-from runner.runs import folds
+from runner.runs import folds, scripts
 from runner.training import start
 from runner.training.launch import Launch
 from runner.training.resume import resume as resuming
@@ -23,12 +23,13 @@ from runner.training.resume.origin import Request
 def train(source: ConfigSource, overrides: Sequence[str], run_dir: Path | None, launch: Launch) -> RunFolder:
     """Train a new run in `run_dir`, or in a fresh folder under runs/, and return that folder."""
     config = Composed(compose(source, overrides), default_name(source))
+    if config.document.has("script"):
+        _refuse_jobs(launch)
+        return _caught_up(scripts.train(config, run_dir, launch), launch)
     with config.document.placing_errors():
         settings = check_cross_validation(config.document)
     if settings and settings.fold is None:
-        folder = folds.train(config, settings.folds, run_dir, launch)
-        catch_up(folder.path, launch.reporter.warn)
-        return folder
+        return _caught_up(folds.train(config, settings.folds, run_dir, launch), launch)
     _refuse_jobs(launch)
     return start.train(config, (), run_dir, launch)
 
@@ -40,7 +41,7 @@ def resume(folder: RunFolder, request: Request, launch: Launch) -> RunFolder:
         trained = folds.resume(folder, request, launch)
     else:
         _refuse_jobs(launch)
-        trained = resuming.resume(folder, request, launch)
+        trained = (scripts if folder.runs_script() else resuming).resume(folder, request, launch)
     if Outbox(trained.path).size == (written if trained is folder else 0):  # else its own hook has just sent it
         catch_up(trained.path, launch.reporter.warn)
     return trained
@@ -48,9 +49,16 @@ def resume(folder: RunFolder, request: Request, launch: Launch) -> RunFolder:
 
 def train_or_resume(source: ConfigSource, overrides: Sequence[str], run_dir: Path, launch: Launch) -> RunFolder:
     """Start the run, or continue it if `run_dir` holds it, so that a scheduler can repeat one line until it is done."""
-    if start.has_begun(source, overrides, run_dir, launch):
+    config = Composed(compose(source, overrides), default_name(source))
+    is_script = config.document.has("script")
+    if scripts.has_begun(config, run_dir, launch) if is_script else start.has_begun(config, (), run_dir, launch):
         return resume(RunFolder(run_dir), Request(), launch)
     return train(source, overrides, run_dir, launch)
+
+
+def _caught_up(folder: RunFolder, launch: Launch) -> RunFolder:
+    catch_up(folder.path, launch.reporter.warn)
+    return folder
 
 
 def _refuse_jobs(launch: Launch) -> None:

@@ -27,7 +27,7 @@ from runner.training import start
 from runner.training.launch import Launch
 from runner.training.resume.origin import Origin, Request, read_origin
 from runner.training.resume.resume import resume, resumed_experiment
-from runner.training.running import describe, hardware
+from runner.training.running import describe, hardware, run
 from runner.training.setup import Experiment
 
 _SEEDS = 2**32
@@ -148,7 +148,8 @@ class TrainFold:
     def _start(self, run_dir: Path, launch: Launch) -> None:
         with start.new_experiment(self._config(), (), run_dir, launch) as (config, plugins, experiment):
             experiment.data.fingerprint.require_same_files(self.digests)
-            start.run_new(config, plugins, experiment, run_dir, launch, {})
+            with start.new_folder(config, plugins, experiment, RunFolder(run_dir), launch, {}) as training:
+                run(training, launch)
 
     def _config(self) -> Composed:
         """Return the fold's config. Each has a seed of its own, since a mean gains from models that differ."""

@@ -1,1 +1,1 @@
-"""`runner.fit`: training a script's own compiled model, with the arguments of `keras.Model.fit`."""
+"""Training what a script has built. Each call of `fit`, and each tracked loop, is a stage of the script's run."""

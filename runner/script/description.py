@@ -3,7 +3,7 @@
 import functools
 import inspect
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import FunctionType
 from typing import cast
 
@@ -43,10 +43,13 @@ def describe_model(model: keras.Model) -> JsonObject:
 def describe_compile(model: keras.Model) -> JsonObject:
     """Return the optimizers, the losses and the metrics, with their settings."""
     given = compile_arguments(model)
-    first, *others = optimizers_of(model)
-    optimizers = {"optimizer": _optimizer(first)} | {f"optimizer {n}": _optimizer(o) for n, o in enumerate(others, 2)}
     names = ("loss", "loss_weights", "metrics", "weighted_metrics", "run_eagerly", "jit_compile")
-    return optimizers | {name: _plain(given.get(name)) for name in names}
+    return describe_optimizers(optimizers_of(model)) | {name: _plain(given.get(name)) for name in names}
+
+
+def describe_optimizers(optimizers: Sequence[keras.Optimizer]) -> JsonObject:
+    """Return the settings of each."""
+    return {f"optimizer {n}" if n > 1 else "optimizer": _optimizer(each) for n, each in enumerate(optimizers, 1)}
 
 
 def values_in(model: keras.Model) -> str:

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from runner.aliases import JsonObject, Note
 from runner.config.document import Document
-from runner.config.schema import COMPILED, NO_MONITOR, Config
+from runner.config.schema import COMPILED, NO_MONITOR, Config, TrainingSettings
 from runner.config.sections import check_built_ins, check_config, check_structure
 from runner.config.space import Point, probes
 from runner.config.sweep import TO_TARGET, Sweep
@@ -25,7 +25,7 @@ from runner.training.launch import Launch
 from runner.training.setup import Experiment, load_config, prepare
 from runner.training.start import files_read, files_to_keep
 
-_MOST_PROBES = 128
+MOST_PROBES = 128
 _MOST_MODELS = 32
 
 
@@ -45,13 +45,14 @@ class Findings:
     kept: dict[str, bytes]  # for source/
 
 
-def check_without_tensorflow(sweep: Sweep, plugins: Snapshot, note: Note) -> None:
-    """Check the settings at a sample of the points of `sweep`, as far as that needs no plugin or model."""
-    for point in probes(sweep.space, _MOST_PROBES):
-        with _at(sweep, point) as document:
-            check_structure(document, note)
+def check_without_tensorflow(sweep: Sweep, plugins: Snapshot, note: Note) -> TrainingSettings:
+    """Check a sample of the points of `sweep`, as far as that needs no plugin or model. Returns one's settings."""
+    for point in probes(sweep.space, MOST_PROBES):
+        with at_point(sweep, point) as document:
+            training = check_structure(document, note)
             hooks = check_built_ins(document, plugins, note)
             hook_setup.make_hooks({label: hook for label, hook in hooks.items() if hook.component.built_in})
+    return training
 
 
 @dataclass(frozen=True)
@@ -63,10 +64,10 @@ class CheckSpace:
     trains: ClassVar[bool] = False
 
     def __call__(self, context: TaskContext) -> Findings:
-        points = list(probes(self.sweep.space, _MOST_PROBES))
+        points = list(probes(self.sweep.space, MOST_PROBES))
         load_config(self.sweep.document_at(points[0]), self.plugins, "", context)
         for point in points:
-            with _at(self.sweep, point) as document:
+            with at_point(self.sweep, point) as document:
                 self._check_settings(check_config(document, [], "", context.note), context)
         # A plugin that raises at some values fails those trials only, so the next point stands in.
         for point in points:
@@ -89,7 +90,7 @@ class CheckSpace:
             raise bad_setting(("sweep", "objective"), f"{objective} needs a target, such as `{example}`.")
 
     def _check_built(self, point: Point, points: list[Point], context: TaskContext) -> Findings:
-        with _at(self.sweep, point) as document:
+        with at_point(self.sweep, point) as document:
             config = check_config(document, [], "", context.note)
             with prepare(config, Launch(context, [])) as experiment:
                 objective, mode = self._objective(experiment, context)
@@ -105,7 +106,7 @@ class CheckSpace:
         """Return the weights that trials start from, for each source among the points."""
         kept, seen = dict[str, bytes](), set[str]()
         for point in points:
-            with _at(self.sweep, point) as document:
+            with at_point(self.sweep, point) as document:
                 source = show([document.get(("training", "init_from")), document.get(("cross_validation",))])
                 if document.has("training", "init_from") and source not in seen:
                     seen.add(source)
@@ -124,7 +125,7 @@ class CheckSpace:
 
         seen, resolved = {show(first.values["model"])}, {preset_of(first): built.engine.info.resolved}
         for point in points:
-            with _at(self.sweep, point) as document, _leaving_users_errors_to_the_trial():
+            with at_point(self.sweep, point) as document, _leaving_users_errors_to_the_trial():
                 config, model = check_config(document, [], "", context.note), show(document.values["model"])
                 if document.values["data"] == first.values["data"] and config.model == built.config.model:
                     if config.training.loss != COMPILED:
@@ -161,7 +162,7 @@ class CheckSpace:
 
 def preset_of(document: Document) -> str:
     """Return what the trials have in common that start from the same pretrained model."""
-    model = document.values["model"]
+    model = document.values.get("model")
     named = model if isinstance(model, dict) else {"name": model}
     return show([named.get(key) for key in ("name", "preset", "revision")])
 
@@ -193,7 +194,7 @@ class CheckData:
 
 
 @contextmanager
-def _at(sweep: Sweep, point: Point) -> Iterator[Document]:
+def at_point(sweep: Sweep, point: Point) -> Iterator[Document]:
     """Yield the config at `point`, and name the point in any error, since the fault may be in the combination."""
     document = sweep.document_at(point)
     try:

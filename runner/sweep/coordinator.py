@@ -91,6 +91,8 @@ class Coordinator:
             "training.threads": self.record.threads,
             "training.onednn": self.record.onednn,
         }
+        if document.has("script"):
+            fixed |= {"plugins": self.plugins[:-1], "script": self.plugins[-1]}
         fixed |= {f"model.{key}": value for key, value in self.record.resolved.get(preset_of(document), {}).items()}
         for key, value in (settings | fixed).items():
             assign(document, key, value, place)

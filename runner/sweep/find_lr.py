@@ -19,7 +19,7 @@ from runner.training.launch import Launch
 from runner.training.setup import load_config, prepare
 
 if TYPE_CHECKING:
-    from runner.engine.engine import Engine
+    from runner.engine.interface import Trainer
 
 _STEPS_PER_CALL = 5
 _WINDOW = 0.25  # the width of the smoothing, in decades of the rate
@@ -81,7 +81,7 @@ def _is_clear_fall(losses: NDArray[np.float64], lowest: int, shares: NDArray[np.
     return bool(first.mean() - shares @ losses > _LEAST_FALL * standard_error)
 
 
-def _losses_at(engine: Engine, rates: list[float]) -> list[float]:
+def _losses_at(engine: Trainer, rates: list[float]) -> list[float]:
     """Train a step at each of `rates`, and return the losses until they explode."""
     losses: list[float] = []
     epoch, batch = 1, 0

@@ -11,8 +11,6 @@ from runner.config.compose import Composed, compose
 from runner.config.document import Document
 from runner.config.environment import digests_of, require_unchanged
 from runner.config.plugin_list import snapshot_plugins
-from runner.config.sections import check_structure
-from runner.config.space import probes
 from runner.config.stored import document_from_json, document_to_json
 from runner.config.sweep import Sweep, expand_for_sweep, read_sweep, require_one_split
 from runner.config.values import differences, show, to_plain
@@ -29,7 +27,8 @@ from runner.rundir.atomic import advising_resume
 from runner.rundir.code import code_in
 from runner.rundir.folder import RunFolder
 from runner.rundir.sweep_folder import SweepFolder, SweepRecord
-from runner.sweep.checks import CheckData, CheckSpace, Findings, check_without_tensorflow, data_context
+from runner.sweep import checks, script_checks
+from runner.sweep.checks import CheckData, CheckSpace, Findings, data_context
 from runner.sweep.coordinator import Coordinator
 from runner.sweep.journal import Journal
 from runner.sweep.study import Study
@@ -57,7 +56,7 @@ def start(
 
     `run_dir` defaults to a new folder in runs/. With `or_join`, a sweep that is already there is continued instead.
     """
-    document = compose(config, overrides, expand=False)
+    document = compose(config, overrides, expand=False, sweeps=True)
     if run_dir and or_join and SweepFolder(run_dir).holds_sweep():
         _require_same_config(SweepFolder(run_dir), document)
         return join(SweepFolder(run_dir), (), options)
@@ -66,16 +65,18 @@ def start(
     with document.placing_errors():
         sweep, plugins = read_sweep(document), snapshot_plugins(document)
     require_one_split(sweep)
-    check_without_tensorflow(sweep, plugins, options.reporter.note)
     # Threads and oneDNN change the last bits of the results, so the sweep keeps them whatever a later --jobs says.
-    training = check_structure(sweep.document_at(next(probes(sweep.space, 1))), lambda note: None)
+    is_script = document.has("script")
+    training = (script_checks if is_script else checks).check_without_tensorflow(sweep, plugins, options.reporter.note)
     capacity, threads = capacity_for(options.jobs), None if training.threads == "auto" else training.threads
     jobs = min(_jobs(options.jobs, capacity, threads or 1, 1), sweep.total)
     settings = WorkerSettings(threads or capacity.threads_each(jobs), training.onednn, options.debug)
     with closing(capacity.executor(jobs, settings, options.reporter)) as executor:
         options.reporter.stage("Checking the search space")
         executor.keep_ready(jobs)
-        findings = executor.call(CheckSpace(sweep, plugins), "checking the sweep")
+        findings = executor.call(
+            (script_checks.CheckScript if is_script else CheckSpace)(sweep, plugins), "checking the sweep"
+        )
         assert findings  # nothing interrupts the check
         record = _new_record(sweep.name or config.stem, sweep, findings, jobs, options)
         folder = SweepFolder(run_dir or RunFolder.make_fresh(record.name).shown)
@@ -115,7 +116,7 @@ def _run_trials(
         return
     coordinator = Coordinator(study, sweep, executor, reporter, options.pause, options.command)
     with options.pause.catching_signals(), advising_resume(folder.shown, folder.holds_sweep), study.joined():
-        if check_data:
+        if check_data and not sweep.document.has("script"):
             reporter.stage("Checking the data")
             executor.keep_ready(record.total - sum(trial.status != "running" for trial in folder.read_trials()))
             document = coordinator.document_at(record.checked["point"], {})

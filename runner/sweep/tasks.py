@@ -117,6 +117,8 @@ class TrainRun:
     def _end_config_at(self, step: int) -> None:
         """Set `training.steps` in a pruned run's config.yaml, so that training from that file stops there too."""
         config = self.folder.read_record().config
+        if self.folder.runs_script():  # which says itself how long it trains
+            return
         config["training"]["steps"] = step
         header = "# Every setting of this run. It was pruned, so `steps` ends it where its sweep did.\n"
         self.folder.write_file(self.folder.config_file, (header + yaml_io.dump(config)).encode())

@@ -1,9 +1,12 @@
 """The training loop."""
 
 import math
+from collections.abc import Generator
+from typing import NamedTuple, TypeVar
 
 from runner.display.live.reporter import Position
 from runner.hooks.builtin.checkpoint import RecoverDivergence
+from runner.hooks.context import Context
 from runner.pausing import PausedError
 from runner.rundir.checkpoints import Checkpoint
 from runner.rundir.run_record import Status
@@ -13,6 +16,18 @@ from runner.training.setup import Experiment
 from runner.training.state import Stop, TrainState
 from runner.training.steps.stepper import Stepper
 from runner.training.validation import Validator
+
+
+class Turn(NamedTuple):
+    """What the loop hands to code that takes the steps itself."""
+
+    state: TrainState
+    context: Context
+
+
+Result = TypeVar("Result")
+# For a driven trainer, the loop yields twice a step: to be sent whether there is one, and for it to be taken.
+Turns = Generator[Turn, bool | None, Result]
 
 
 class Loop:
@@ -27,18 +42,18 @@ class Loop:
         self.validator = Validator(services, experiment.data.splits, self.settings)
         self.recovery = self.hooks.find(RecoverDivergence)
 
-    def run(self, state: TrainState, checkpoint: Checkpoint | None) -> Status:
+    def run(self, state: TrainState, checkpoint: Checkpoint | None) -> Turns[Status]:
         """Train from the checkpoint, or from the start, and return how it ended."""
         self._start(state, checkpoint)
         while True:
             try:
-                return self._train_or_pause(state)
+                return (yield from self._train_or_pause(state))
             except DivergedError as error:
                 if not self._recover(state, error):
                     self._record_divergence(error)
                     return "diverged"
 
-    def _train(self, state: TrainState) -> Stop:
+    def _train(self, state: TrainState) -> Turns[Stop]:
         """Repeat the stages until the run ends.
 
         The stage is part of a checkpoint, so a run that paused inside a validation goes on from there.
@@ -46,7 +61,7 @@ class Loop:
         progress = state.progress
         while progress.stage or not progress.stop:
             if progress.stage is None:
-                self._train_steps(state)
+                yield from self._train_steps(state)
             if progress.enter("record"):
                 self._record_steps(state)
             if progress.enter("validate") and self._validation_is_due(state):
@@ -73,6 +88,8 @@ class Loop:
         if checkpoint:
             self.checkpointer.restore(state, checkpoint)
             self.checkpointer.writer.prune(checkpoint)
+            if self.engine.is_driven and state.progress.stop and state.progress.stop.status == "completed":
+                state.progress.stop = None  # only the driver knows whether there is more by now
         else:
             state.progress.changes_applied = len(self.log.record.changes)
         self.stepper.warn_of_late_unfreezing()
@@ -83,9 +100,9 @@ class Loop:
         if self.recovery and not checkpoint:
             self._save_fallback(state)
 
-    def _train_or_pause(self, state: TrainState) -> Status:
+    def _train_or_pause(self, state: TrainState) -> Turns[Status]:
         try:
-            stop = self._train(state)
+            stop = yield from self._train(state)
         except PausedError:
             self._show_position(state, final=True)
             self.reporter.stage("Saving")
@@ -94,11 +111,12 @@ class Loop:
         self.log.record.stop_reason, self.log.record.stopped_by = stop.reason, stop.hook
         return stop.status
 
-    def _train_steps(self, state: TrainState) -> None:
+    def _train_steps(self, state: TrainState) -> Turns[None]:
         """Run one compiled call, unless a hook stops the run just before it."""
         progress = state.progress
         self.checkpointer.writer.check()
-        if self._at_limit(state):  # as after a resume that raised no limit
+        has_more = (yield Turn(state, self.hooks.context)) if self.engine.is_driven else True
+        if not has_more or self._at_limit(state):  # as after a resume that raised no limit
             progress.stop = Stop("completed")
         elif self.pause.is_due(state.step):
             raise PausedError
@@ -107,6 +125,8 @@ class Loop:
         if progress.stop is None:
             self.hooks.call("before_step")
         if progress.stop is None:
+            if self.engine.is_driven:
+                yield Turn(state, self.hooks.context)
             self.stepper.train(state)
         progress.stage = "validate_last" if progress.stop else "record"
 
@@ -136,7 +156,7 @@ class Loop:
 
     def _at_limit(self, state: TrainState) -> bool:
         epochs, steps = self.settings.epochs or math.inf, self.settings.steps or math.inf
-        return state.progress.epochs_completed >= epochs or state.step >= steps
+        return not self.engine.is_driven and (state.progress.epochs_completed >= epochs or state.step >= steps)
 
     def _recover(self, state: TrainState, error: DivergedError) -> bool:
         """Go back to the last regular checkpoint with a lower rate, if `recover_divergence` allows another try."""

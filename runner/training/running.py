@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import dataclass
 
 from runner.aliases import JsonObject
 from runner.display.live.reporter import Plan
@@ -17,7 +18,7 @@ from runner.rundir.training_stats import TrainingStats
 from runner.training.checkpointer import Checkpointer
 from runner.training.hooks.runner import HookRunner
 from runner.training.launch import Launch
-from runner.training.loop import Loop
+from runner.training.loop import Loop, Turns
 from runner.training.run_log import RunLog
 from runner.training.services import Services
 from runner.training.setup import Experiment
@@ -48,10 +49,28 @@ def hardware(experiment: Experiment) -> JsonObject:
     return provenance.hardware(experiment.engine.info.accelerators) | workers
 
 
-def run(
-    experiment: Experiment, folder: RunFolder, record: RunRecord, checkpoint: Checkpoint | None, launch: Launch
-) -> int:
-    """Train, and return the step that was reached. The caller holds the folder's lock, and catches signals."""
+@dataclass(frozen=True)
+class Training:
+    """A prepared experiment in its folder. Whoever made this holds the folder's lock, and catches signals."""
+
+    experiment: Experiment
+    folder: RunFolder
+    record: RunRecord
+    checkpoint: Checkpoint | None
+
+
+def run(training: Training, launch: Launch) -> int:
+    """Train, and return the step that was reached."""
+    try:
+        next(turns(training, launch))
+    except StopIteration as end:
+        return int(end.value)
+    raise AssertionError("only a driven trainer takes turns")
+
+
+def turns(training: Training, launch: Launch) -> Turns[int]:
+    """Do the same, taking turns with the code that drives the trainer."""
+    experiment, folder, record, checkpoint = training.experiment, training.folder, training.record, training.checkpoint
     engine, clock, reporter = experiment.engine, experiment.clock, launch.reporter
     clock.spent["start-up"] = time.monotonic() - launch.started - sum(clock.spent.values())
     state = _initial_state(experiment)
@@ -65,7 +84,7 @@ def run(
     reporter.begin(describe(experiment, folder), checkpoint.state["progress"]["best"] if checkpoint else None)
     with closing(services.checkpointer.writer) as writer:
         try:
-            status = state.status = Loop(experiment, services).run(state, checkpoint)
+            status = state.status = yield from Loop(experiment, services).run(state, checkpoint)
             writer.wait()
         except Exception as error:
             _fail(state, services, error, call_hooks=True)

@@ -13,14 +13,14 @@ from runner.training.hooks.runner import HookRunner
 from runner.training.run_log import RunLog
 
 if TYPE_CHECKING:
-    from runner.engine.engine import Engine
+    from runner.engine.interface import Trainer
 
 
 @dataclass(frozen=True)
 class Services:
     """The objects that the loop calls."""
 
-    engine: Engine
+    engine: Trainer
     hooks: HookRunner
     checkpointer: Checkpointer
     log: RunLog

@@ -35,6 +35,7 @@ from runner.training.workload import FromConfig, Past, Workload
 
 if TYPE_CHECKING:
     from runner.engine.engine import CompiledModel, Engine
+    from runner.engine.interface import Trainer
     from runner.engine.model_info import ReportedMetrics
 
 
@@ -44,7 +45,7 @@ class Experiment:
 
     config: ResolvedConfig
     data: PreparedData
-    engine: Engine
+    engine: Trainer
     hooks: hook_setup.Hooks
     names: MetricNames
     rates: LearningRates
@@ -157,7 +158,7 @@ def _metric_names(reported: ReportedMetrics, hooks: hook_setup.Hooks) -> MetricN
         training=reported.training,
         validation=tuple(f"val_{name}" for name in reported.validation),
         modes={**reported.modes, **{f"val_{name}": mode for name, mode in reported.modes.items()}},
-        open_ended=any(map(hook_setup.runs_user_code, hooks.values())),
+        open_ended=reported.open_ended or any(map(hook_setup.runs_user_code, hooks.values())),
     )
 
 

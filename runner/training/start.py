@@ -21,47 +21,56 @@ from runner.rundir.run_record import RunRecord
 from runner.training.launch import Launch
 from runner.training.resume.changes import require_same_config
 from runner.training.resume.recovery import recover_record
-from runner.training.running import describe, hardware, run
+from runner.training.running import Training, describe, hardware, run
 from runner.training.setup import Experiment, load_config, prepare
 
 
 def train(source: ConfigSource, overrides: Sequence[str], run_dir: Path | None, launch: Launch) -> RunFolder:
     """Train a new run in `run_dir`, or in a fresh folder under runs/, and return that folder."""
     with new_experiment(source, overrides, run_dir, launch) as (config, plugins, experiment):
-        return run_new(config, plugins, experiment, run_dir, launch, {})
+        with new_folder(config, plugins, experiment, RunFolder(run_dir) if run_dir else None, launch, {}) as training:
+            run(training, launch)
+        return training.folder
 
 
-def run_new(
+@contextmanager
+def new_folder(
     requested: Config,
     plugins: Snapshot,
     experiment: Experiment,
-    run_dir: Path | None,
+    folder: RunFolder | None,
     launch: Launch,
     sources: dict[str, bytes],
-) -> RunFolder:
-    """Make the folder of a prepared experiment, with further files in source/, and train in it."""
+) -> Iterator[Training]:
+    """Make the folder of a prepared experiment, with further files in source/, and hold it during the block."""
     code = imported_user_files() if RunFolder.SCRIPT_FILE in sources else plugins.originals()
     record, diff = new_record(requested, code, experiment, launch)
     sources = sources | files_to_keep(requested)
     with launch.pause.catching_signals():
-        folder = RunFolder(run_dir) if run_dir else RunFolder.make_fresh(record.name)
+        folder = folder or RunFolder.make_fresh(record.name)
         with folder.claim([*code, *files_read(experiment)]):
             folder.write_source(sources)
             folder.write_model_files(experiment.model_files)
             folder.create(record, plugins, diff)
-            run(experiment, folder, record, None, launch)
-    return folder
+            yield Training(experiment, folder, record, None)
 
 
 def dry_run(source: ConfigSource, overrides: Sequence[str], run_dir: Path | None, launch: Launch) -> tuple[Plan, str]:
     """Check everything that a run would, and write nothing. Returns the plan, and the model's layers as text."""
     with new_experiment(source, overrides, run_dir, launch) as (_, plugins, experiment):
-        for cause in (*experiment.data.inexact, *experiment.engine.info.inexact):
-            launch.reporter.warn(f"A resume of this run wouldn't be bit-exact. {cause}")
         originals = [str(plugins.modules[n].original) if n in plugins.modules else n for n in plugins.entries]
-        plan, lines = describe(experiment, None), []
-        experiment.engine.model.summary(line_length=78, print_fn=lambda text, **_: lines.append(text))
-        return replace(plan, config=plan.config | {"plugins": originals}), "\n".join(lines)
+        plan, layers = describe_dry_run(experiment, launch)
+        return replace(plan, config=plan.config | {"plugins": originals}), layers
+
+
+def describe_dry_run(experiment: Experiment, launch: Launch) -> tuple[Plan, str]:
+    """Warn as the run would, and return its plan and its model's layers."""
+    for cause in (*experiment.data.inexact, *experiment.engine.info.inexact):
+        launch.reporter.warn(f"A resume of this run wouldn't be bit-exact. {cause}")
+    lines: list[str] = []
+    if summary := getattr(experiment.engine.model, "summary", None):  # a tracked loop may have a mere layer
+        summary(line_length=78, print_fn=lambda text, **_: lines.append(text))
+    return describe(experiment, None), "\n".join(lines)
 
 
 @contextmanager

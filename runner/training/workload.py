@@ -19,7 +19,7 @@ from runner.rundir.checkpoints import Checkpoint
 
 if TYPE_CHECKING:
     from runner.engine.builder import BuildRequest
-    from runner.engine.engine import Engine
+    from runner.engine.interface import Trainer
     from runner.engine.model_info import ReportedMetrics
 
 
@@ -39,7 +39,7 @@ class EngineBuilder(Protocol):
     def reported_metrics(self) -> ReportedMetrics:
         """Return the names of what the steps measure."""
 
-    def compile(self, fetches: Collection[str]) -> Engine:
+    def compile(self, fetches: Collection[str]) -> Trainer:
         """Return the engine that runs them."""
 
 

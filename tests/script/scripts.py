@@ -6,6 +6,7 @@ import polars as pl
 import tensorflow as tf
 from keras import layers, ops
 
+from runner import drop_in
 from tests.helpers import blobs
 
 X, Y = blobs(70)
@@ -197,3 +198,8 @@ def forecast_from_a_py_dataset():
     model = keras.Sequential([keras.Input((6, 5)), layers.Conv1D(2, 3), layers.Flatten(), layers.Dense(1)])
     model.compile("adam", "mae", metrics=[keras.metrics.RootMeanSquaredError()])
     return model, {"x": Windows(), "validation_data": Windows()}
+
+
+def restart():
+    """Forget this process's calls, as a new start of the script would have."""
+    drop_in._sequences.clear()

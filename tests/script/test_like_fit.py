@@ -12,6 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import runner
 from runner.engine.engine import Engine
+from runner.script import first_weights
 from tests.script.scripts import SCRIPTS, X, Y, plain
 
 
@@ -33,7 +34,8 @@ def side_by_side(script, make_callbacks=lambda side: [], **changes):
 
 
 @pytest.mark.parametrize("name", SCRIPTS)
-def test_the_history_and_the_weights_are_those_of_fit_and_a_restart_is_exact(name):
+def test_the_history_and_the_weights_are_those_of_fit_and_a_restart_is_exact(name, monkeypatch):
+    monkeypatch.setattr(first_weights, "global_seed", lambda: None)  # as in a script that draws anew at each start
     whole, _ = side_by_side(SCRIPTS[name])
     assert whole.run.stats["inexact"] == []
     stop = whole.run.stats["step"] // 2 + 1
@@ -157,20 +159,17 @@ def test_shuffling_follows_the_seed_and_leaves_the_callers_generators_alone():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"x": iter([(X, Y)]), "y": None}, "x is a list_iterator, which can't be read again"),
         ({"x": {"pair": [X, X]}}, "is itself a list of arrays"),
         ({"y": Y[:5], "validation_split": 0}, "different numbers of rows"),
         ({"validation_split": 1.0}, "validation_split=1.0 leaves 0 of 70 rows"),
-        ({"shuffle": "batch"}, "shuffle should be True or False"),
         ({"class_weight": [1, 2, 3]}, "class_weight should map"),
         ({"class_weight": {0: 2}, "sample_weight": Y}, "not both"),
         ({"batch_size": -1}, "batch_size should be greater than 0"),
         ({"callbacks": [runner.Hook()]}, "under `hooks`"),
-        ({"callbacks": [callbacks.BackupAndRestore("backup")]}, "remove BackupAndRestore"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_what_cannot_be_honoured_is_refused_by_name(changes, message):
+def test_what_keras_would_refuse_too_is_refused_by_name(changes, message):
     model, arguments = plain()
     with pytest.raises(runner.RunnerError, match=message):
         runner.fit(model, **arguments | changes, run_dir="run")

@@ -17,7 +17,7 @@ from keras import callbacks
 
 import runner
 from tests.helpers import checkpoint, cli, train, write
-from tests.script.scripts import X, Y, classifier, plain, twin_towers
+from tests.script.scripts import X, Y, classifier, plain, restart, twin_towers
 
 KILLED = """
 import os, signal, sys
@@ -61,18 +61,30 @@ def test_a_killed_script_ends_as_if_never_stopped(monkeypatch):
     assert in_this_process("run") == whole, "a finished run gives its weights and its history again"
 
 
-def test_more_epochs_continue_a_finished_run_also_with_the_same_objects():
-    def slowing():
-        return [callbacks.ReduceLROnPlateau(patience=1, factor=0.5, min_delta=9)]
+def test_more_epochs_continue_a_finished_run():
+    def history(epochs, **options):
+        model, arguments = plain()
+        slowing = callbacks.ReduceLROnPlateau(patience=1, factor=0.5, min_delta=9)
+        return runner.fit(model, **arguments | {"epochs": epochs}, callbacks=[slowing], **options)
 
-    model, arguments = plain()
-    whole = runner.fit(model, **arguments | {"epochs": 5}, callbacks=slowing())
-    model, kept = plain()[0], slowing()
-    runner.fit(model, **arguments, callbacks=kept, run_dir="run")
-    longer = runner.fit(model, **arguments | {"epochs": 5, "initial_epoch": 3}, callbacks=kept, run_dir="run")
+    whole, _, longer = history(5), history(3, run_dir="run"), history(5, run_dir="run")
     assert (longer.history, longer.run.stats["weights_sha256"]) == (whole.history, whole.run.stats["weights_sha256"])
     with pytest.raises(runner.RunnerError, match="is in epoch 5, past epochs=3"):
-        runner.fit(plain()[0], **arguments, run_dir="run")
+        history(3, run_dir="run")
+
+
+def test_a_call_with_initial_epoch_is_a_stage_that_trains_as_one_call_would():
+    model, arguments = plain()
+    arguments |= {"shuffle": True, "epochs": 5}
+    whole = runner.fit(model, **arguments)
+    for _ in range(2):  # the second start only restores
+        restart()
+        model = plain()[0]
+        runner.fit(model, **arguments | {"epochs": 3}, run_dir="run")
+        longer = runner.fit(model, **arguments, initial_epoch=3, run_dir="run")
+        stats = longer.run.stats
+        assert (longer.history, stats["weights_sha256"]) == (whole.history, whole.run.stats["weights_sha256"])
+        assert [(each["path"], len(each["history"])) for each in stats["stages"]] == [(".", 3), ("stages/2", 2)]
 
 
 def test_an_early_stop_holds_until_its_patience_is_raised():
@@ -110,11 +122,12 @@ def test_a_changed_model_data_or_setting_is_refused_with_the_difference():
         (variant(), {"batch_size": 8}, "fit.batch_size: was 32, now 8"),
     ]:
         weights = model.get_weights()
+        restart()
         with pytest.raises(runner.RunnerError, match=difference):
             runner.fit(model, **arguments | changes)
         np.testing.assert_equal(model.get_weights(), weights)
     assert runner.load_run("run").stats == before
-    with pytest.raises(runner.RunnerError, match="holds a run of a config"):
+    with pytest.raises(runner.RunnerError, match="holds a run of `runner train`"):
         runner.fit(variant(), **arguments | {"run_dir": train().path})
 
 
@@ -180,7 +193,7 @@ def test_the_commands_work_on_the_folder():
     assert "model.layers" in json.loads(cli("compare", "runs", "--json").stdout)["settings"]
     shown = " ".join(cli("stats", run.path).stdout.split())
     assert "val_accuracy" in shown
-    assert re.search(r"Sequential, \d+ parameters, on the data given to runner.fit; Adam, now at", shown)
+    assert re.search(r"Sequential, \d+ parameters, on the script's own data; Adam, now at", shown)
     refused = cli("resume", run.path)
     assert (refused.exit_code, "start its script again" in refused.stderr) == (2, True)
     shutil.rmtree(run.path / "checkpoints")

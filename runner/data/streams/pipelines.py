@@ -14,6 +14,8 @@ from runner.data.splits.arrays import as_batch
 from runner.data.streams.probing import as_arrays, first_batches, hash_batches
 from runner.errors import DataError
 
+_DRAWS_APART = 16_777_259  # between the seeds of one pass and the next
+
 
 @dataclass(frozen=True)
 class BatchFormat:
@@ -46,11 +48,32 @@ class BatchFormat:
 class DatasetSplit(StreamSplit):
     """One tf.data.Dataset, whose shuffles give another order each time that it is read."""
 
-    dataset: tf.data.Dataset
+    passes: "Passes"
 
     def training_pass(self, seed: int, number: int, is_epoch: bool) -> tf.data.Dataset:
         # After each epoch of a known length, `fit` makes an iterator that it never reads.
-        return _at_pass(self.dataset, number, unread=int(is_epoch and self.dataset.cardinality() >= 0))
+        return self.passes.at(number, unread=int(is_epoch and self.passes.dataset.cardinality() >= 0))
+
+
+class Passes:
+    """Gives any pass over a dataset at once, as if the earlier ones had been read. `skipped` count as read already."""
+
+    def __init__(self, dataset: tf.data.Dataset, skipped: int = 0) -> None:
+        self._seeds = [(each, each.read_value()[0]) for each in datasets.seed_variables(dataset)]
+        self.dataset, self._skipped = (
+            datasets.in_order(dataset) if datasets.draws_numbers(dataset) else dataset,
+            skipped,
+        )
+        self._given = dataset
+
+    def at(self, number: int, unread: int = 0) -> tf.data.Dataset:
+        """Return the dataset, with its shuffles and seeds set so that the next iterator gives this pass, from 1."""
+        before = self._skipped + number - 1
+        for shuffle, iterations in _iterations_per_pass(self._given, 1, unread):
+            datasets.set_shuffle_count(shuffle, before * iterations)
+        for variable, seed in self._seeds:  # its second half counts the draws
+            variable.assign(np.array([seed, before * _DRAWS_APART % 2**31], variable.dtype.as_numpy_dtype))
+        return self.dataset
 
 
 def function_split(make: Callable[[int], object], batch_format: BatchFormat, batch_size: int | None) -> StreamSplit:
@@ -71,19 +94,21 @@ def function_split(make: Callable[[int], object], batch_format: BatchFormat, bat
     return replace(split, content_hash=hash_arrays([np.array(split.length or -1), *sample]))
 
 
-def dataset_split(given: tf.data.Dataset, batch_format: BatchFormat, batch_size: int | None) -> DatasetSplit:
+def dataset_split(
+    given: tf.data.Dataset, batch_format: BatchFormat, batch_size: int | None, skipped: int = 0
+) -> DatasetSplit:
     """Return the split of one dataset. `batch_size` is None if it yields batches."""
-    dataset = batch_format.apply(given, batch_size)
-    split = _tried(lambda seed: _at_pass(dataset, 1), given, batch_format.subject, batch_size)
+    passes = Passes(batch_format.apply(given, batch_size), skipped)
+    split = _tried(lambda seed: passes.at(1), given, batch_format.subject, batch_size)
     stages = list(datasets.pipeline_stages(given))
     held = as_arrays([each for stage in stages for each in datasets.held_tensors(stage)])
     seeds = [datasets.shuffle_seeds(stage) for stage in stages if datasets.is_shuffle(stage)]
     cause = "has a shuffle without a seed" if (0, 0) in seeds else split.unrepeatable
     sample = None if cause else StreamSample(hash_batches(split.first_batches), repr(seeds))
-    _at_pass(dataset, 1)  # as the caller gave it
+    passes.at(1)  # as the caller gave it
     content = hash_arrays([np.array(split.length or -1), *held])
     split = replace(split, content_hash=content, sample=sample, unrepeatable=cause)
-    return DatasetSplit(**vars(split), dataset=dataset)
+    return DatasetSplit(**vars(split), passes=passes)
 
 
 def looks_batched(dataset: tf.data.Dataset) -> bool:
@@ -112,13 +137,6 @@ def _tried(
         cause = "has a stage with deterministic=False"
     endless = count == tf.data.INFINITE_CARDINALITY
     return StreamSplit(batches, length, rows, endless, first, unrepeatable=cause, is_batched=not batch_size)
-
-
-def _at_pass(dataset: tf.data.Dataset, number: int, unread: int = 0) -> tf.data.Dataset:
-    """Return the dataset, with its shuffles set so that the next iterator gives this pass, counted from 1."""
-    for shuffle, iterations in _iterations_per_pass(dataset, 1, unread):
-        datasets.set_shuffle_count(shuffle, (number - 1) * iterations)
-    return dataset
 
 
 def _iterations_per_pass(stage: tf.data.Dataset, read: int, unread: int) -> Iterator[tuple[tf.data.Dataset, int]]:

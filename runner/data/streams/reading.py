@@ -24,6 +24,7 @@ class StreamReader:
 
     batch_size: int | None  # None if the pipelines yield batches
     floats: str = "float32"
+    skipped_passes: int = 0  # over a training dataset, which an earlier stage has made
     _readers: dict[int, PyReader] = field(default_factory=dict)
 
     def split(self, given: object, name: str, max_batches: int | None = None) -> StreamSplit:
@@ -33,7 +34,9 @@ class StreamReader:
         if isinstance(given, keras.utils.PyDataset):
             split = py_dataset_split(self._reader_for(given), batch_format, max_batches)
         elif isinstance(given, tf.data.Dataset):
-            split = self._dataset_split(given.take(max_batches) if max_batches else given, batch_format)
+            split = self._dataset_split(
+                given.take(max_batches) if max_batches else given, batch_format, self.skipped_passes * (name == "train")
+            )
         else:
             assert callable(given)
             split = function_split(given, batch_format, self.batch_size)
@@ -41,9 +44,9 @@ class StreamReader:
             raise DataError(f"The {name} split never ends. Give it a length, or remove its repeat().")
         return split
 
-    def _dataset_split(self, given: tf.data.Dataset, batch_format: BatchFormat) -> StreamSplit:
+    def _dataset_split(self, given: tf.data.Dataset, batch_format: BatchFormat, skipped: int) -> StreamSplit:
         if not (self.batch_size and looks_batched(given)):
-            return dataset_split(given, batch_format, self.batch_size)
+            return dataset_split(given, batch_format, self.batch_size, skipped)
         note = f"{batch_format.subject} yields its own batches, so training.batch_size doesn't apply to it."
         return replace(dataset_split(given, batch_format, None), notes=[note])
 

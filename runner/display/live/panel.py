@@ -61,6 +61,9 @@ class LiveReporter(PlainReporter):
 
     def __init__(self, console: Console) -> None:
         super().__init__(console)
+        self._reset()
+
+    def _reset(self) -> None:
         self.plan: Plan | None = None
         self.positions: deque[Position] = deque(maxlen=_SPEED_WINDOW)
         self.latest: Row = {}
@@ -73,7 +76,7 @@ class LiveReporter(PlainReporter):
         self._spinner = Spinner("dots", style="cyan")
         self._shown_at = 0.0
         self._live = Live(
-            console=console,
+            console=self.console,
             get_renderable=self.render,
             refresh_per_second=1 / _REFRESH_SECONDS,
             redirect_stdout=sys.stdout.isatty(),  # a hook's prints then scroll above the panel
@@ -129,6 +132,7 @@ class LiveReporter(PlainReporter):
         self.activity = ""
         self._live.transient = not (self.positions or self.folds)
         self._live.stop()
+        self._reset()
 
     def render(self) -> RenderableType:
         """Return the panel as it now stands.

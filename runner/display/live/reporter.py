@@ -148,12 +148,23 @@ class Reporter:
         """Show that a fold has ended or paused, with its summary."""
 
     def close(self) -> None:
-        """Finish the display, and give the terminal back."""
+        """Finish the display, and give the terminal back. A script's next stage may then begin."""
 
     def _is_new(self, message: str) -> bool:
         is_new = message not in self._said
         self._said.add(message)
         return is_new
+
+
+class Muted(Reporter):
+    """Passes only the warnings on to another reporter."""
+
+    def __init__(self, reporter: Reporter) -> None:
+        super().__init__(reporter.console)
+        self._reporter = reporter
+
+    def warn(self, message: str) -> None:
+        self._reporter.warn(message)
 
 
 class PlainReporter(Reporter):

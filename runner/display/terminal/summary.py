@@ -41,7 +41,10 @@ def headline(summary: Summary) -> list[Text]:
 def results(summary: Summary) -> dict[str, str]:
     """Return the best value, the test scores and the time to the target, by label, as far as the run has them."""
     found = {}
-    best = summary["best"]
+    best, stages = summary["best"], summary.get("stages", ())
+    if len(stages) > 1:
+        steps = formats.count(sum(each["step"] for each in stages), "step")
+        found["stages"] = f"{len(stages)}, with {steps} in all. The rest is of the last one"
     if summary.get("cross_validation"):
         found["folds"] = spread_of_folds(summary)
     elif best:
@@ -51,7 +54,10 @@ def results(summary: Summary) -> dict[str, str]:
     if summary["test"]:
         is_best = best and best["step"] == summary["test_step"]
         model = "best checkpoint" if is_best else "last checkpoint"
+        model = model if summary["test_step"] is not None else "the script's last evaluate"
         found["test"] = f"{formats.listing(summary['test'])}  ({'mean of the folds' if 'folds' in summary else model})"
+    if summary.get("logged"):
+        found["logged"] = formats.listing(summary["logged"])
     if summary["steps_to_target"] is not None:
         took = f"{formats.count(summary['steps_to_target'], 'step')}, {formats.duration(summary['seconds_to_target'])}"
         found["target"] = f"reached after {took}"
@@ -78,7 +84,10 @@ def print_next_commands(console: Console, summary: Summary, folder: Path, with_s
     trend = advice.trend(summary) if has_finished else advice.Trend.IMPROVING
     if trend is not advice.Trend.IMPROVING:
         console.print(fact_line("advice", advice.explain(summary, trend)), soft_wrap=True)
-    if formats.is_from_fit(summary["config"]):
+    if "script" in summary["config"]:
+        if summary["status"] in ("paused", "crashed", "failed"):
+            commands["continue"] = f"runner resume {where}"
+    elif formats.is_from_fit(summary["config"]):
         if summary["status"] in ("paused", "crashed", "failed"):
             console.print(
                 fact_line("continue", f"start the script again, with run_dir={str(folder)!r}"), soft_wrap=True

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from runner.aliases import Array, Tensor
+from runner.compat.tensorflow import flat_caller
 from runner.config.schema import MAX_STEPS_PER_CALL
 from runner.data.splits import (
     ArraySplit,
@@ -122,8 +123,7 @@ class ArrayFeed(Feed):
             tf.TensorSpec((), tf.int32),
         )
         compiled = tf.function(call, autograph=False, jit_compile=mode == "xla")
-        concrete: Callable[..., CallResults] = compiled.get_concrete_function(self.row_spec, *others)
-        return concrete
+        return flat_caller(compiled.get_concrete_function(self.row_spec, *others))
 
     def _order(self, epoch: int) -> Indices:
         """Return this process's rows of each batch, one batch after another."""

@@ -6,9 +6,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from runner.aliases import Array
 from runner.compat.models import weighting_output_losses
 from runner.compat.optimizers import first_plain, rate_variable
 from runner.compat.patching import patched
+from runner.compat.tensorflow import read_now
 from runner.data.spec import DataSpec
 from runner.data.splits import Batch
 from runner.engine.objective.label_formats import LabelFormat, as_floats, class_distribution, format_of, product
@@ -159,8 +161,8 @@ class _LatestValue:
             self.variable = tf.Variable(tf.zeros(shape, dtype if dtype == tf.float64 else tf.float32), trainable=False)
         self.variables = [self.variable]
 
-    def result(self) -> tf.Tensor:
-        return self.variable.read_value()
+    def result(self) -> Array:
+        return read_now(self.variable)
 
     def reset_state(self) -> None:
         """Do nothing: the next step overwrites it."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import keras
 import tensorflow as tf
 
+from runner.compat.keyed_random import keyed_random
 from runner.data.splits import Batch
 from runner.engine.feeds.base import Feed
 from runner.engine.objective.objective import StepLog
@@ -29,12 +30,14 @@ class Tracer:
     seeds: list[tf.Variable]  # beyond the model's own
     note: Callable[[str], None]
     replicas: Replicas | None = None
+    random_seeds: keras.random.SeedGenerator | None = None  # for `tf.random`
 
     def trace(
         self, function: Callable[[Batch, tf.Tensor], StepLog], feed: Feed, rate_shape: tuple[int, ...] = ()
     ) -> TracedStep:
         """Trace `function` for the feed's batches and a rate of this shape."""
         replicas = self.replicas
+        function = keyed_random(self.random_seeds)(function) if self.random_seeds else function
         function = replicas.replicated(function) if replicas else function
         step = TracedStep(function, feed.batch_spec, self._watched_weights, self.eager, rate_shape)
         with dtype_policy(self.dtype_policy), mirroring(replicas and replicas.strategy):

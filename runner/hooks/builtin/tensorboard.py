@@ -114,7 +114,10 @@ def _model_graph(context: Context) -> bytes | None:
 
     from runner.models.building import has_forward_pass, input_signature
 
-    if not has_forward_pass(context.model) or context.config["training"]["compile"] == "eager":
+    if (
+        not (context.spec.inputs and has_forward_pass(context.model))
+        or context.config["training"]["compile"] == "eager"
+    ):
         return None
     forward = tf.function(lambda x: context.model(x), autograph=False).get_concrete_function(
         input_signature(context.spec)

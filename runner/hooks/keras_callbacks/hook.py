@@ -12,6 +12,7 @@ from runner.aliases import JsonObject
 from runner.compat import callbacks as compat
 from runner.compat.averages import averaged, has_swapped, set_swapped
 from runner.compat.optimizers import rate_variable
+from runner.compat.tensorflow import assign_now, read_now
 from runner.config.schema import COMPILED, Mode
 from runner.hooks.base import Gauge, Hook, Values
 from runner.hooks.context import Context, MetricNames
@@ -55,7 +56,11 @@ class KerasCallbacks(Hook):
         }
 
     def uses(self, member: str) -> bool:
-        if member in ("before_step", "after_step"):
+        if member == "before_step":
+            return any(
+                compat.overrides(each, "on_train_batch_begin", "on_batch_begin") for each in self._by_train_batch
+            )
+        if member == "after_step":
             return bool(self._by_train_batch)
         if member in ("before_validation_step", "after_validation_step"):
             return bool(self._by_test_batch)
@@ -200,14 +205,14 @@ class KerasCallbacks(Hook):
         if variable is None:
             yield
             return
-        before, shown = variable.numpy(), np.asarray(context.learning_rate, variable.dtype)
+        before, shown = read_now(variable), np.asarray(context.learning_rate, variable.dtype)
         if before != shown:
-            variable.assign(shown)
+            assign_now(variable, shown)
         try:
             yield
         finally:
-            if (after := variable.numpy()) != before:
-                variable.assign(before)
+            if (after := read_now(variable)) != before:
+                assign_now(variable, before)
         if after != shown and keep_changes:
             context.set_learning_rate(float(str(after)))  # its shortest spelling: 0.0005, not 0.000500000024
 

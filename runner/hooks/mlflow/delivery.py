@@ -13,8 +13,8 @@ from pathlib import Path
 from runner.aliases import Note
 from runner.extras import has_extra
 from runner.hooks.mlflow.outbox import Outbox
-from runner.results.folds import FINISHED
-from runner.results.sweep_summary import is_sweep, summarize_folder
+from runner.results.folds import FINISHED, best_row
+from runner.results.sweep_summary import is_sweep, metric_at_best, summarize_folder
 from runner.rundir.folder import RunFolder
 
 _SILENT_SECONDS = 120  # that the end of a run waits for a sender which neither succeeds nor fails
@@ -92,7 +92,7 @@ def catch_up(folder: Path, warn: Note) -> None:
 
 
 def _add_results(outbox: Outbox) -> None:
-    """Describe a cross-validation or a sweep, which has no hook of its own."""
+    """Describe a cross-validation, a script's run or a sweep, which has no hook of its own."""
     summary = summarize_folder(outbox.run)
     outbox.add_description(summary["name"], summary["config"], summary["status"])
     if summary["status"] not in FINISHED:
@@ -101,6 +101,7 @@ def _add_results(outbox: Outbox) -> None:
         best = summary["best"] and {f"best_{summary['objective']}": summary["best"]["value"]}
         outbox.add(step=summary["finished"], scalars=best or {})
     else:
-        scores = {name: each["mean"] for name, each in summary["cross_validation"].items()}
+        scores = {name: metric_at_best(summary, name) for name in best_row(summary) if name.startswith("val_")}
+        scores |= summary.get("logged", {})
         scores |= {f"test_{name}": value for name, value in (summary["test"] or {}).items()}
         outbox.add(step=summary["step"], scalars={name: value for name, value in scores.items() if value is not None})

@@ -31,6 +31,7 @@ def _of_format_2(given: JsonObject) -> JsonObject:
     settings: JsonObject = {
         "training.undo_class_weights": not has_class_weights,
         "training.use_averages": has_ema or not is_schedule_free,
+        "training.keyed_random": False,
         "training.recurrent_masks": is_script,
     }
     if any(key.startswith("sweep.") for key in given):  # a run has written down its own

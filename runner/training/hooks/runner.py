@@ -2,20 +2,20 @@
 
 import random
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
 
 from runner.aliases import Array, JsonObject, Note
-from runner.errors import RunnerError
+from runner.errors import IgnoredChangeError, RunnerError
 from runner.hooks.base import Gauge, Hook
 from runner.hooks.proxies import layers_of
 from runner.hooks.tracker import Tracker
 from runner.rundir.media import MediaStore
 from runner.rundir.tensor_file import Arrays
 from runner.training.hooks.context import HookContext, MediaLog
-from runner.training.hooks.setup import FROM_PYTHON, Hooks, fetches_of, of_kind, runs_user_code
+from runner.training.hooks.setup import CALLBACKS_LABEL, FROM_PYTHON, Hooks, fetches_of, of_kind, runs_user_code
 from runner.training.run_log import RunLog
 from runner.training.setup import Experiment
 from runner.training.state import TrainState
@@ -33,7 +33,7 @@ class HookRunner:
         self._hooks, self._engine, self._clock = experiment.hooks, experiment.engine, experiment.clock
         self._trackers = of_kind(self._hooks, Tracker)  # type: ignore[type-abstract]
         self.media = MediaLog(MediaStore(log.folder), self._trackers.values())
-        self._context = HookContext(state, experiment, log, self.media)
+        self.context = HookContext(state, experiment, log, self.media)
         self._with_user_code = {label for label, hook in self._hooks.items() if runs_user_code(hook)}
         self._engine.model.stop_training = False
         self._by_method: dict[str, Hooks] = {}
@@ -60,8 +60,8 @@ class HookRunner:
         """Call `method(context, *arguments)` on each hook that `where` accepts."""
         for label, hook in self.overriding(method).items():
             if where(hook):
-                with self._acting_as(label):
-                    getattr(hook, method)(self._context, *arguments)
+                with self._acting_as(label, is_light=label == CALLBACKS_LABEL and method.endswith("_step")):
+                    getattr(hook, method)(self.context, *arguments)
 
     def deliver_observations(self, where: Callable[[Hook], bool] = lambda hook: True) -> None:
         """Hand the values of the steps since the last delivery to the hooks that observe them."""
@@ -74,7 +74,7 @@ class HookRunner:
 
     def gauges(self) -> list[Gauge]:
         """Return what the hooks want shown in the live panel."""
-        return [gauge for hook in self.overriding("gauge").values() if (gauge := hook.gauge(self._context))]
+        return [gauge for hook in self.overriding("gauge").values() if (gauge := hook.gauge(self.context))]
 
     def get_state(self) -> tuple[dict[str, JsonObject], Arrays]:
         """Return each hook's state with its class and fetches as JSON data, and the arrays that the states refer to."""
@@ -103,12 +103,13 @@ class HookRunner:
             self.deliver_observations(where=lambda hook: any(hook is each for each in unchanged))
 
     @contextmanager
-    def _acting_as(self, label: str) -> Iterator[None]:
+    def _acting_as(self, label: str, is_light: bool = False) -> Iterator[None]:
+        """A light call, as to Keras's callbacks for each batch, leaves the model to the hook just as `fit` does."""
         before, self._state.acting_hook = self._state.acting_hook, label
         try:
             with self._clock.spending("hooks"):
                 if label in self._with_user_code:
-                    with self._checking_user_code(label):
+                    with self._checking_user_code(label, is_light):
                         yield
                 else:
                     yield
@@ -116,13 +117,18 @@ class HookRunner:
             self._state.acting_hook = before
 
     @contextmanager
-    def _checking_user_code(self, label: str) -> Iterator[None]:
+    def _checking_user_code(self, label: str, is_light: bool) -> Iterator[None]:
         """Undo what merely calling the model changes, and report what a resume would lose."""
         generators = _global_generators()
-        with self._engine.lending_model(f"The hook {label}"):
-            yield
+        try:
+            with nullcontext() if is_light else self._engine.lending_model(f"The hook {label}"):
+                yield
+        except IgnoredChangeError as error:
+            if label != CALLBACKS_LABEL or self.context.config["model"]["name"] != "script":
+                raise
+            self._log.reporter.warn(f"As under Keras's fit, this has no effect on the present call: {error}")
         if getattr(self._engine.model, "stop_training", False):  # as a Keras callback would ask for it
-            self._context.request_stop(f"the hook {label} set model.stop_training")
+            self.context.request_stop(f"the hook {label} set model.stop_training")
         if _global_generators() != generators:
             self._log.warn_inexact(
                 f"The hook {label} draws from the global generator of `random` or NumPy, whose state isn't saved. "

@@ -63,14 +63,20 @@ def read_origin(folder: RunFolder, request: Request, launch: Launch) -> Origin:
     if request.into is None and request.checkpoint is not None:
         raise UsageError("--checkpoint needs --into DIR: going back within the run would discard its later steps.")
     origin = _newest_intact(folder, launch) if request.into is None else _fork_point(folder, request, launch)
-    origin.plugins = Snapshot.read(folder.source)
-    edited = origin.plugins.edited()
+    origin.plugins, origin.reloaded = stored_plugins(folder, request, launch)
+    return origin
+
+
+def stored_plugins(folder: RunFolder, request: Request, launch: Launch) -> tuple[Snapshot, list[Path]]:
+    """Return the code to go on with, and the files whose edits that takes."""
+    plugins = Snapshot.read(folder.source)
+    edited = plugins.edited()
     if request.reload_plugins:
-        origin.plugins, origin.reloaded = origin.plugins.reloaded(), edited
-    elif edited and not launch.supervised:
+        return plugins.reloaded(), edited
+    if edited and not launch.supervised:
         names = ", ".join(map(str, edited))
         launch.reporter.warn(f"{names} has been edited. The run keeps its own copy; --reload-plugins applies the edit.")
-    return origin
+    return plugins, []
 
 
 def _newest_intact(folder: RunFolder, launch: Launch) -> Origin:

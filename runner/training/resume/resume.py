@@ -18,7 +18,7 @@ from runner.training.launch import Launch
 from runner.training.resume import changes
 from runner.training.resume.origin import Origin, Request, read_origin
 from runner.training.resume.recovery import complete_record
-from runner.training.running import hardware, run
+from runner.training.running import Training, hardware, run
 from runner.training.setup import Experiment, load_config, prepare
 
 OpenFolder = Callable[[], AbstractContextManager[RunFolder]]
@@ -29,6 +29,9 @@ def resume(folder: RunFolder, request: Request, launch: Launch) -> RunFolder:
     with suppress(DamagedRecordError):
         folder.read_record()  # before the lock, which would leave a file in a folder that holds no run
     if folder.script_file.is_file():
+        parent = folder.parent()
+        if parent and RunFolder(parent).runs_script():
+            raise UsageError(f"{folder.shown} is a stage of a script's run. Resume that: runner resume {parent}")
         raise UsageError(
             f"{folder.shown} was trained by runner.fit. To go on, start its script again, with this run_dir."
         )
@@ -86,8 +89,11 @@ def _continue(origin: Origin, request: Request, launch: Launch, open_folder: Ope
     """Train on with the stored config, and warn if the changes left nothing to train."""
     overrides = request.overrides
     record, had_ended = origin.record, origin.progress.stop is not None
-    with resumed_experiment(origin, overrides, launch) as experiment:
-        step = _run(origin, experiment, overrides, launch, open_folder)
+    with (
+        resumed_experiment(origin, overrides, launch) as experiment,
+        _reopened(origin, experiment, overrides, launch, open_folder) as training,
+    ):
+        step = run(training, launch)
     keys = set(changes.overridden_keys(overrides))
     was_to_train = keys - set(changes.POSTPROCESSING) if keys else request.into
     if step == origin.step and had_ended and record.status != "paused" and was_to_train:
@@ -95,15 +101,18 @@ def _continue(origin: Origin, request: Request, launch: Launch, open_folder: Ope
         launch.reporter.warn(f"Nothing was trained: {cause}.")
 
 
-def run_in_place(origin: Origin, experiment: Experiment, launch: Launch) -> None:
-    """Train on with an experiment that the caller has prepared, in the folder that it has locked."""
-    _run(origin, experiment, (), launch, lambda: _tidied(origin))
+def in_place(
+    origin: Origin, experiment: Experiment, overrides: Sequence[str], launch: Launch
+) -> AbstractContextManager[Training]:
+    """Return the block in which a prepared experiment goes on, in the folder that the caller has locked."""
+    return _reopened(origin, experiment, overrides, launch, lambda: _tidied(origin))
 
 
-def _run(
+@contextmanager
+def _reopened(
     origin: Origin, experiment: Experiment, overrides: Sequence[str], launch: Launch, open_folder: OpenFolder
-) -> int:
-    """Return the step that was reached. The folder is opened only once every check has passed."""
+) -> Iterator[Training]:
+    """The folder is opened only once every check has passed."""
     if origin.checkpoint:
         experiment.engine.set_state(origin.checkpoint.arrays)  # refuses variables that no longer fit
     update_record(origin, experiment, overrides, launch)
@@ -111,7 +120,7 @@ def _run(
         if origin.reloaded:
             folder.write_plugins(origin.plugins)
         folder.write_record(origin.record)
-        return run(experiment, folder, origin.record, origin.checkpoint, launch)
+        yield Training(experiment, folder, origin.record, origin.checkpoint)
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from runner.rundir.tensor_file import Arrays
 from runner.training.checkpointer import Checkpointer, DivergedError
 
 if TYPE_CHECKING:
-    from runner.engine.engine import Engine
+    from runner.engine.interface import Trainer
 
 _SNAPSHOT_BYTES = 2**28  # a larger state is read from a checkpoint, so that it isn't in memory twice
 _SNAPSHOT_INTERVAL = 300  # times as long as one takes
@@ -40,7 +40,7 @@ class Call:
 class Replay:
     """Keeps a recent state, and the calls since."""
 
-    def __init__(self, engine: Engine, checkpointer: Checkpointer, labels: RowLabels | None) -> None:
+    def __init__(self, engine: Trainer, checkpointer: Checkpointer, labels: RowLabels | None) -> None:
         self._engine, self._checkpointer, self._labels = engine, checkpointer, labels or RowLabels()
         self._snapshot: Arrays | None = None
         self._is_too_large = False

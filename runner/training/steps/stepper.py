@@ -24,6 +24,7 @@ class Stepper:
         self.engine, self.hooks, self.log = services.engine, services.hooks, services.log
         self.clock, self.pause, self.rates = services.clock, services.pause, experiment.rates
         self.replay = Replay(self.engine, services.checkpointer, experiment.data.source.row_labels)
+        self._first_pass = 1 + experiment.data.passes_before - settings.initial_epoch
         self.unfreeze = of_kind(experiment.hooks, Unfreeze)
         self.profiled_bounds = [step for hook in of_kind(experiment.hooks, Profile).values() for step in hook.bounds]
         step_by_step = self.hooks.overriding("before_step") or self.hooks.overriding("after_step")
@@ -70,7 +71,7 @@ class Stepper:
         return max(1, min(distances))
 
     def _call_engine(self, state: TrainState, rates: Rates) -> StepResults:
-        epoch = state.progress.epochs_completed + 1 - self.settings.initial_epoch  # counts passes over the data
+        epoch = state.progress.epochs_completed + self._first_pass  # counts passes over the data
         with self.clock.spending("steps"):
             self.replay.before_call(state.step)
             started = time.perf_counter()
