@@ -5,8 +5,8 @@ from contextlib import contextmanager
 import tensorflow as tf
 from tensorflow.python.framework import kernels
 
-from runner.compat.patching import patched
 from runner.engine.execution import devices
+from runner.internals.patching import patched
 from runner.training import setup
 
 # From the errors that TensorFlow 2.22's GPU kernels raise under op determinism. Its segment sums do so only on Windows.

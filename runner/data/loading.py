@@ -48,7 +48,7 @@ def keeping_global_state() -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(restoring())
         if "keras" in sys.modules:
-            from runner.compat.session import standard_settings
+            from runner.internals.session import standard_settings
 
             stack.enter_context(standard_settings())
         yield

@@ -9,9 +9,6 @@ from typing import Self
 import keras
 import tensorflow as tf
 
-from runner.compat.metrics import direction_of
-from runner.compat.optimizers import fuse_update, unfuse_update
-from runner.compat.tensorflow import deterministic_operations, is_deterministic
 from runner.config.schema import Compile, Config, Mode
 from runner.data.prepare import PreparedData
 from runner.data.splits import ArraySplit, RowOrder, StreamSplit
@@ -39,6 +36,9 @@ from runner.engine.steps.training_call import TrainingCall
 from runner.engine.variables import Variables, global_seed_variables
 from runner.errors import bad_setting
 from runner.hooks.builtin.unfreeze import Unfreeze
+from runner.internals.metrics import direction_of
+from runner.internals.optimizers import fuse_update, unfuse_update
+from runner.internals.tensorflow import deterministic_operations, is_deterministic
 from runner.models.building import start_afresh, stateful_layers
 from runner.models.context import BuildContext
 from runner.rundir.checkpoints import Checkpoint

@@ -8,8 +8,6 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from runner.compat.layers import model_variables
-from runner.compat.optimizers import rate_variable, trained_weights
 from runner.config.schema import COMPILED, MAX_STEPS_PER_CALL
 from runner.engine.execution import devices
 from runner.engine.interface import Trainer
@@ -18,6 +16,8 @@ from runner.engine.step_results import EvaluationListener, Means, Rates, StepRes
 from runner.engine.variables import Variable, raw_variables
 from runner.engine.weights import as_numbers, assign_all, fits, read_all
 from runner.errors import RunnerError
+from runner.internals.layers import model_variables
+from runner.internals.optimizers import rate_variable, trained_weights
 from runner.rundir.tensor_file import Arrays
 
 _TRAINED = "trained"  # a group with, for each optimizer, the positions of its weights among all variables

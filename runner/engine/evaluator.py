@@ -10,7 +10,6 @@ import numpy as np
 import tensorflow as tf
 
 from runner.aliases import Array, Note
-from runner.compat.optimizers import counters
 from runner.config.schema import COMPILED, MAX_STEPS_PER_CALL, CompileMode, Config
 from runner.data.spec import DataSpec
 from runner.data.splits import ArraySplit, Shard, StreamSplit
@@ -34,6 +33,7 @@ from runner.engine.steps.tracer import Tracer
 from runner.engine.variables import preserved, raw_variables
 from runner.engine.weights import assign_all, fits, load_for_use
 from runner.errors import UsageError
+from runner.internals.optimizers import counters
 from runner.models.building import has_fixed_batch, recurrent_states
 from runner.postprocessing.fitted import Postprocessing
 from runner.rundir.checkpoints import Checkpoint

@@ -9,11 +9,11 @@ import numpy as np
 import tensorflow as tf
 
 from runner.aliases import Array, Note, Tensor
-from runner.compat.layers import all_layers, model_variables, own_weights
 from runner.data.prepare import PreparedData
 from runner.data.spec import DataSpec, unnamed
 from runner.data.splits import ArraySplit, Indices, StreamSplit, aligned, leaves
 from runner.engine.execution import devices
+from runner.internals.layers import all_layers, model_variables, own_weights
 from runner.models.front import BATCH_ROWS, Front, front_of
 
 _SHARED_PARAMETERS = 100_000

@@ -16,12 +16,12 @@ import numpy as np
 import safetensors.numpy
 
 from runner.aliases import Array, Note
-from runner.compat.layers import model_variables, normalizers, refresh_constants, same_digests, vocabulary_digests
 from runner.config.schema import Config, CrossValidation
 from runner.data.preprocessor import load_preprocessor
 from runner.data.spec import DataSpec
 from runner.engine.weights import as_numbers, assign_all, fits, weights_for_use
 from runner.errors import RunnerError, UsageError, bad_setting, first_lines, suggest
+from runner.internals.layers import model_variables, normalizers, refresh_constants, same_digests, vocabulary_digests
 from runner.models.front import front_of
 from runner.plugins import trust
 from runner.results.summary import checkpoint_step

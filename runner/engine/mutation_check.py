@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 import keras
 
-from runner.compat.layers import normalizers, vocabulary_layers
-from runner.compat.optimizers import rate_variable
 from runner.errors import IgnoredChangeError, RunnerError
+from runner.internals.layers import normalizers, vocabulary_layers
+from runner.internals.optimizers import rate_variable
 
 
 class MutationCheck:

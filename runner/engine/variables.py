@@ -8,13 +8,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from runner.compat.averages import averaged, implied_averages, is_swapped, moving_averages, set_swapped
-from runner.compat.layers import model_variables, vocabulary_digests
-from runner.compat.optimizers import counters
-from runner.compat.seeds import global_seed_generator
 from runner.data.splits import Shard
 from runner.engine.replicas.strategies import copies
 from runner.engine.weights import as_numbers, as_stored, assign_all, read_all, require_same_vocabularies, swapped_in
+from runner.internals.averages import averaged, implied_averages, is_swapped, moving_averages, set_swapped
+from runner.internals.layers import model_variables, vocabulary_digests
+from runner.internals.optimizers import counters
+from runner.internals.seeds import global_seed_generator
 from runner.rundir.checkpoints import SWAPPED
 from runner.rundir.tensor_file import Arrays
 

@@ -7,7 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from runner.aliases import Array
-from runner.compat.layers import (
+from runner.errors import UsageError
+from runner.internals.layers import (
     all_layers,
     model_variables,
     own_weights,
@@ -16,7 +17,6 @@ from runner.compat.layers import (
     set_trainable_alone,
     vocabulary_digests,
 )
-from runner.errors import UsageError
 from runner.rundir.checkpoints import AVERAGES, SWAPPED, UNFROZEN, Checkpoint
 from runner.rundir.tensor_file import Arrays, shapes_of
 

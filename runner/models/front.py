@@ -46,7 +46,7 @@ def mark_front(model: keras.Model, features: Tensor | Sequence[Tensor]) -> keras
     """
     import keras
 
-    from runner.compat.models import model_from
+    from runner.internals.models import model_from
 
     tensors = list(features) if isinstance(features, Sequence) else [features]
     if any(None in each.shape[1:] for each in tensors):

@@ -7,7 +7,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from threadpoolctl import ThreadpoolController
 
 from runner.aliases import Array
-from runner.compat.sklearn import tree_tables
+from runner.internals.sklearn import tree_tables
 from runner.postprocessing.error_scale import DEPTH, ErrorTrees
 
 _BLOCKS = 4

@@ -11,10 +11,10 @@ import keras
 import numpy as np
 
 from runner.aliases import JsonObject
-from runner.compat.layers import all_layers
-from runner.compat.models import compile_arguments, inbound_layers
-from runner.compat.optimizers import schedule_of
 from runner.engine.steps.compiled import optimizers_of
+from runner.internals.layers import all_layers
+from runner.internals.models import compile_arguments, inbound_layers
+from runner.internals.optimizers import schedule_of
 from runner.script.code_digest import code_digest, digest, is_numeric, is_user_function, referred_settings, user_methods
 
 # Names are numbered by what the process built before, and a seed only chooses first values, which a resume replaces.

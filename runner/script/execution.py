@@ -16,10 +16,10 @@ import numpy as np
 
 from runner import runtime
 from runner.aliases import Note
-from runner.compat.patching import patched
 from runner.config.script import ScriptConfig
 from runner.data.generators import restoring
 from runner.errors import RunnerError, UsageError
+from runner.internals.patching import patched
 from runner.plugins.loading import load_plugins, shown_name
 from runner.script import parsers
 from runner.script.flags import Flags
@@ -135,7 +135,7 @@ def _start_keras(config: ScriptConfig, stack: ExitStack, routing: Routing, warn:
     with restoring():
         runtime.import_tensorflow()
         runtime.set_threads(config.training.threads)
-        from runner.compat.seeds import fresh_keras
+        from runner.internals.seeds import fresh_keras
 
         stack.enter_context(fresh_keras(config.seed))
     stack.enter_context(routing())

@@ -10,9 +10,9 @@ import keras
 import numpy as np
 
 from runner.aliases import Array, JsonObject
-from runner.compat.layers import all_layers
-from runner.compat.seeds import global_seed
 from runner.data.fingerprint import hash_arrays
+from runner.internals.layers import all_layers
+from runner.internals.seeds import global_seed
 
 # These pass an initializer nothing but the shape, so calling it again gives the same draw.
 _PLAIN_LAYERS = (keras.layers.Dense, keras.layers.Embedding, keras.layers.Conv1D, keras.layers.Conv2D)

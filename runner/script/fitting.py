@@ -10,9 +10,6 @@ import keras
 import tensorflow as tf
 
 from runner.aliases import JsonObject
-from runner.compat import callbacks as compat
-from runner.compat.datasets import pipeline_stages
-from runner.compat.optimizers import rate_variable
 from runner.data.as_given import prepare_as_given
 from runner.data.generators import restoring
 from runner.data.streams.pipelines import DatasetSplit
@@ -20,6 +17,9 @@ from runner.engine.execution import devices
 from runner.engine.steps.compiled import has_one_rate
 from runner.errors import UsageError, first_lines
 from runner.hooks.keras_callbacks.hook import KerasCallbacks
+from runner.internals import callbacks as internals
+from runner.internals.datasets import pipeline_stages
+from runner.internals.optimizers import rate_variable
 from runner.results.summary import newest_state
 from runner.script import inputs, same_run
 from runner.script.inputs import FitCall, UnsuitedError
@@ -92,7 +92,7 @@ def _stage(call: FitCall, slot: Slot) -> Stage:
 def _obstacle(call: FitCall) -> str | None:
     """Return what keeps the engine from doing as `fit` would, as far as that shows at once."""
     model, kinds = call.model, keras.callbacks
-    by_batches = [each for each in call.callbacks if compat.needs_batches(each, "train")]
+    by_batches = [each for each in call.callbacks if internals.needs_batches(each, "train")]
     causes = {
         "The model was made under a tf.distribute strategy": tf.distribute.has_strategy()
         or model.distribute_strategy is not tf.distribute.get_strategy(),

@@ -9,8 +9,6 @@ import numpy as np
 from keras.callbacks import Callback
 
 from runner.aliases import JsonObject
-from runner.compat import callbacks as compat
-from runner.compat.patching import patched
 from runner.data.as_given import prepare_unread
 from runner.engine.driven import DrivenTrainer
 from runner.engine.model_info import ReportedMetrics
@@ -20,6 +18,8 @@ from runner.hooks.base import Hook
 from runner.hooks.context import Context, guessed_modes
 from runner.hooks.keras_callbacks.hook import as_number
 from runner.hooks.keras_callbacks.state import CallbackState
+from runner.internals import callbacks as internals
+from runner.internals.patching import patched
 from runner.script import same_run
 from runner.script.driving import Driver
 from runner.script.first_weights import describe_weights
@@ -112,16 +112,16 @@ class _Recorder(keras.callbacks.CallbackList):
         self.driver.finish()
         if self.driver.status == "paused":
             for callback in self._call.callbacks:
-                compat.release_files(callback)
+                internals.release_files(callback)
         else:
-            compat.finalize_averages(self.model)
+            internals.finalize_averages(self.model)
             super().on_train_end(self._last_logs)
 
     def on_train_begin(self, logs: Logs = None) -> None:
         modes = guessed_modes(str(getattr(each, "monitor", "")) for each in self.callbacks)
         for callback in self.callbacks if self.driver else ():  # a first start leaves that to Keras
             with suppress(ValueError):
-                compat.settle_direction(callback, modes)
+                internals.settle_direction(callback, modes)
         with patched(self, "callbacks", []):  # the list's own bookkeeping
             super().on_train_begin(logs)
         self._states.begin()

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from runner.compat.parsers import CLICK_MODULES, options_of
-from runner.compat.patching import patched
+from runner.internals.parsers import CLICK_MODULES, options_of
+from runner.internals.patching import patched
 from runner.plugins.user_code import is_user_file
 from runner.script.flags import Flags
 

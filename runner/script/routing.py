@@ -10,8 +10,8 @@ from contextlib import contextmanager
 
 import keras
 
-from runner.compat.patching import patched
 from runner.hooks.keras_callbacks.hook import as_number
+from runner.internals.patching import patched
 from runner.script.inputs import FitCall
 from runner.script.sequence import Sequence
 

@@ -14,12 +14,12 @@ import numpy as np
 import tensorflow as tf
 
 from runner.aliases import JsonObject
-from runner.compat.datasets import held_tensors, pipeline_stages
 from runner.config.values import differences, show
 from runner.data.fingerprint import hash_arrays
 from runner.data.prepare import PreparedData
 from runner.errors import UsageError
 from runner.hooks.base import Hook
+from runner.internals.datasets import held_tensors, pipeline_stages
 from runner.script.code_digest import code_digest, digest, is_user_function
 from runner.script.description import (
     CODE,

@@ -12,7 +12,6 @@ from pathlib import Path
 import keras
 
 from runner.aliases import JsonObject
-from runner.compat.seeds import global_seed
 from runner.config.compose import assign
 from runner.config.document import Place
 from runner.config.schema import COMPILED, Config
@@ -20,6 +19,7 @@ from runner.config.sections import check_config
 from runner.config.values import differences
 from runner.display.live.reporter import Muted
 from runner.errors import RunnerError, SettingError, UsageError, first_lines
+from runner.internals.seeds import global_seed
 from runner.plugins import trust
 from runner.plugins.snapshot import Snapshot
 from runner.results.summary import newest_state

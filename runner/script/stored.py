@@ -135,9 +135,8 @@ class StoredScript(Sequence):
         text = f"{execution.source_of(self.config)} {self.config.flags} {self.config.args}"
         levels = max(n for n in range(_MOST_LEVELS_UP + 1) if "/".join([".."] * n) + "/" * bool(n) in text)
         real = (directory, *directory.parents)[min(levels, len(directory.parents))]
-        with overlay(own_files, real, own_files):
+        with overlay(own_files, real, directory):
             inner = own_files / directory.relative_to(real)
-            inner.mkdir(parents=True, exist_ok=True)
             if not (script.is_relative_to(real) and script.is_file()):
                 yield inner, script
                 return

@@ -10,8 +10,6 @@ import numpy as np
 import tensorflow as tf
 
 from runner.aliases import JsonObject
-from runner.compat import datasets
-from runner.compat.seeds import global_seed_generator
 from runner.config.schema import NO_MONITOR
 from runner.data import generators
 from runner.data.as_given import prepare_unread
@@ -22,6 +20,8 @@ from runner.errors import UsageError
 from runner.hooks.base import Hook
 from runner.hooks.context import guessed_modes
 from runner.hooks.keras_callbacks.hook import as_number
+from runner.internals import datasets
+from runner.internals.seeds import global_seed_generator
 from runner.rundir.tensor_file import Arrays
 from runner.script import same_run
 from runner.script.driving import Driver

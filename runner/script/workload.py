@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 import keras
 
 from runner.aliases import JsonObject
-from runner.compat.models import compile_record
 from runner.config.schema import Config, Named
 from runner.data.prepare import PreparedData
 from runner.display.live.reporter import Reporter
 from runner.engine.builder import AdoptingBuilder, BuildRequest
 from runner.engine.driven import DrivenTrainer
 from runner.hooks.base import Hook
+from runner.internals.models import compile_record
 from runner.training.workload import EngineBuilder, Past
 
 _STOP_SETTINGS = ("monitor", "patience", "baseline", "start_from_epoch")

@@ -10,7 +10,6 @@ import tensorflow as tf
 from tensorflow.python.eager import context
 
 import runner
-from runner.compat.tensorflow import is_deterministic
 from runner.data.splits import Shard
 from runner.data.splits.arrays import array_split
 from runner.display.console import progress_console
@@ -18,6 +17,7 @@ from runner.display.live.reporter import Reporter
 from runner.distributed.strategy import communication
 from runner.engine import feeds
 from runner.engine.execution import devices, session
+from runner.internals.tensorflow import is_deterministic
 from runner.plugins.registry import MODELS
 from runner.training import start
 from runner.training.launch import Launch

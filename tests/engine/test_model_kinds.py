@@ -10,7 +10,7 @@ import tensorflow as tf
 from keras import layers
 
 import runner
-from runner.compat.tensorflow import is_deterministic
+from runner.internals.tensorflow import is_deterministic
 from tests.helpers import (
     SMALL,
     assert_resumes_exactly,

@@ -9,7 +9,7 @@ import pytest
 from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file, save_file
 
-from runner.compat.keras_hub import keras_hub
+from runner.internals.keras_hub import keras_hub
 from runner.models.building import own_session
 from tests.extras.examples import MINILM, OFFSET, SCALE, WORDS
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 from PIL import Image
 
 import runner
-from runner.compat.keras_hub import keras_hub
+from runner.internals.keras_hub import keras_hub
 from tests.extras.examples import predicted
 from tests.helpers import assert_same_run, checkpoint, cli, cli_process, resume, train, train_on, write
 from tests.pictures import colour_folder, save_picture

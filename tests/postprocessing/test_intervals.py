@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from runner.compat.sklearn import tree_tables
 from runner.data.spec import Target
+from runner.internals.sklearn import tree_tables
 from runner.postprocessing.error_scale import DEPTH, ErrorTrees
 from runner.postprocessing.held_out import HeldOut
 from runner.postprocessing.intervals import fewest_rows, fit_error_scale, fit_intervals

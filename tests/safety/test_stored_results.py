@@ -10,7 +10,7 @@ import pytest
 from keras import callbacks
 
 import runner
-from runner.compat.session import separate_session
+from runner.internals.session import separate_session
 from runner.script import same_run
 from tests.helpers import SMALL, assert_same_run, cli, resume, train
 

@@ -36,7 +36,7 @@ def generators_of(root: object) -> list[Generator]:
     return [each for each in found if not isinstance(each, random.SystemRandom)]
 
 
-class Snapshot:
+class StreamState:
     """A copy of an object's lists, dicts, attributes and arrays, which can be written back in place."""
 
     def __init__(self, root: object) -> None:

@@ -7,12 +7,12 @@ import numpy as np
 import tensorflow as tf
 
 from runner.aliases import Tensor
-from runner.compat import datasets
 from runner.data.fingerprint import StreamSample, hash_arrays
 from runner.data.splits import PROBE_SEED, Batch, StreamSplit, map_batch
 from runner.data.splits.arrays import as_batch
 from runner.data.streams.probing import as_arrays, first_batches, hash_batches
 from runner.errors import DataError
+from runner.internals import datasets
 
 _DRAWS_APART = 16_777_259  # between the seeds of one pass and the next
 

@@ -8,7 +8,6 @@ import numpy as np
 import tensorflow as tf
 
 from runner.aliases import Tensor
-from runner.compat.datasets import batch_tensor, common_spec
 from runner.data.fingerprint import StreamSample, hash_arrays
 from runner.data.generators import GLOBAL_GENERATORS, Generator, get_state, restoring
 from runner.data.splits import PROBE_SEED, Batch, StreamSplit, map_batch
@@ -17,6 +16,7 @@ from runner.data.streams.pipelines import BatchFormat
 from runner.data.streams.probing import PROBE_BATCHES, hash_batches
 from runner.data.streams.py_reader import PyReader
 from runner.errors import DataError
+from runner.internals.datasets import batch_tensor, common_spec
 
 
 @dataclass

@@ -9,10 +9,10 @@ from weakref import WeakKeyDictionary
 import keras
 
 from runner.data.generators import GLOBAL_GENERATORS, get_state, reseed, restoring, set_state
-from runner.data.streams.object_state import Snapshot, generators_of
+from runner.data.streams.object_state import StreamState, generators_of
 
 # A dataset that this process has trained on, as that run found it and as it left it.
-_USED: WeakKeyDictionary[keras.utils.PyDataset, tuple[Snapshot, Snapshot]] = WeakKeyDictionary()
+_USED: WeakKeyDictionary[keras.utils.PyDataset, tuple[StreamState, StreamState]] = WeakKeyDictionary()
 
 
 class PyReader:
@@ -28,7 +28,7 @@ class PyReader:
         self.is_shared = False  # between splits, which then take turns
         self.counters_matter = True  # whether numbers that its epoch methods count up change its batches
 
-        self.start = self._as_first_found() or Snapshot(dataset)
+        self.start = self._as_first_found() or StreamState(dataset)
         self.generators = self._first_generators = [*GLOBAL_GENERATORS, *generators_of(dataset)]
         self._calls, self._seed = 0, 0
         self._states = [get_state(each) for each in self.generators]
@@ -73,9 +73,9 @@ class PyReader:
     def close(self) -> None:
         """Remember how the dataset was found, so that a resume in this process starts from the same state."""
         if self.has_epoch_methods:
-            _USED[self.dataset] = self.start, Snapshot(self.dataset)
+            _USED[self.dataset] = self.start, StreamState(self.dataset)
 
-    def _as_first_found(self) -> Snapshot | None:
+    def _as_first_found(self) -> StreamState | None:
         """Undo an earlier run's epochs, unless the user has changed the dataset since."""
         found, left = _USED.pop(self.dataset, (None, None))
         return found if found and left and left.is_current() and found.restore(counters=True) else None

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import tensorflow as tf
 
-from runner.compat.tensorflow import is_deterministic
+from runner.internals.tensorflow import is_deterministic
 
 _CPU = "/device:CPU:0"
 # Their GPU kernels raise an error under op determinism, and their CPU kernels repeat.

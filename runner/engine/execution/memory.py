@@ -11,8 +11,8 @@ from contextlib import contextmanager
 import keras
 import tensorflow as tf
 
-from runner.compat.layers import before_each_weight
 from runner.errors import bad_setting
+from runner.internals.layers import before_each_weight
 from runner.machine import usable_memory
 
 _COPIES = 3  # the weights, and two copies while a checkpoint is written

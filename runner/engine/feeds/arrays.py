@@ -8,7 +8,6 @@ import numpy as np
 import tensorflow as tf
 
 from runner.aliases import Array, Tensor
-from runner.compat.tensorflow import flat_caller
 from runner.config.schema import MAX_STEPS_PER_CALL
 from runner.data.splits import (
     ArraySplit,
@@ -25,6 +24,7 @@ from runner.engine.execution import devices
 from runner.engine.feeds.base import Feed
 from runner.engine.step_results import Rates, StepResults
 from runner.engine.steps.traced_step import TracedStep, repeat_step
+from runner.internals.tensorflow import flat_caller
 
 CallResults = tuple[Tensor, ...]  # what `TracedStep.unpack` takes
 

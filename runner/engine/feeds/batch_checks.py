@@ -6,7 +6,6 @@ import keras
 import tensorflow as tf
 
 from runner.aliases import Tensor
-from runner.compat.layers import all_layers
 from runner.config.schema import TrainingSettings
 from runner.data.prepare import PreparedData
 from runner.data.splits import ArraySplit, Batch, StreamSplit, leaves
@@ -16,6 +15,7 @@ from runner.engine.feeds.base import Feed
 from runner.engine.feeds.stream import StreamFeed
 from runner.engine.objective.objective import StepLog
 from runner.errors import DataError, bad_setting
+from runner.internals.layers import all_layers
 from runner.models.building import stateful_layers
 
 Step = Callable[[Batch, Tensor], StepLog]

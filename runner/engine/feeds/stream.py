@@ -3,13 +3,13 @@
 import tensorflow as tf
 
 from runner.aliases import Tensor
-from runner.compat.tensorflow import is_deterministic
 from runner.config.schema import MAX_STEPS_PER_CALL
 from runner.data.splits import PROBE_SEED, Batch, RowOrder, Shard, StreamSplit, leaves, map_batch
 from runner.engine.feeds.base import Feed
 from runner.engine.step_results import Rates, StepResults
 from runner.engine.steps.traced_step import TracedStep, repeat_step
 from runner.errors import DataError
+from runner.internals.tensorflow import is_deterministic
 
 Cursor = tuple[tf.experimental.Optional, Tensor]  # the next batch, and the seconds spent waiting
 

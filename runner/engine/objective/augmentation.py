@@ -6,11 +6,11 @@ import keras
 import tensorflow as tf
 
 from runner.aliases import Tensor
-from runner.compat.layers import all_layers
 from runner.data.spec import DataSpec, Target
 from runner.data.splits import Batch
 from runner.engine.objective.label_formats import as_floats, class_distribution
 from runner.errors import bad_setting
+from runner.internals.layers import all_layers
 
 _PATH = ("data", "augment")
 _MIXING = (keras.layers.MixUp, keras.layers.CutMix)

@@ -7,7 +7,6 @@ import numpy as np
 import tensorflow as tf
 
 from runner.aliases import Array, Tensor
-from runner.compat.layers import keras_mask
 from runner.data.prepare import PreparedData
 from runner.data.spec import DataSpec, Target, unnamed
 from runner.data.splits import ArraySplit, Batch, map_batch
@@ -16,6 +15,7 @@ from runner.data.targets.soft_labels import are_soft, distribution_of
 from runner.engine.objective.heads import Head
 from runner.engine.objective.objective import output_for
 from runner.errors import bad_setting, suggest
+from runner.internals.layers import keras_mask
 from runner.models.building import has_fixed_batch, has_forward_pass
 
 _PATH = ("training", "class_weights")

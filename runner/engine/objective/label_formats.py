@@ -7,10 +7,10 @@ import keras
 import tensorflow as tf
 
 from runner.aliases import Tensor
-from runner.compat.layers import keras_mask
-from runner.compat.metrics import has_from_logits
 from runner.data.spec import Target
 from runner.errors import bad_setting
+from runner.internals.layers import keras_mask
+from runner.internals.metrics import has_from_logits
 from runner.postprocessing.calibration import Calibration
 from runner.postprocessing.threshold import Threshold, is_above, shift_to
 

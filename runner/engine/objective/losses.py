@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import keras
 
 from runner.aliases import Tensor
-from runner.compat.layers import keras_mask
 from runner.data.spec import Target
 from runner.engine.objective.label_formats import (
     LabelFormat,
@@ -18,6 +17,7 @@ from runner.engine.objective.label_formats import (
     weighted_total,
 )
 from runner.engine.objective.lookup import ALIASES, Entry, format_for, keras_class, make_keras_object, make_registered
+from runner.internals.layers import keras_mask
 from runner.models.keras_objects import classes_in
 from runner.plugins.names import name_key
 from runner.plugins.registry import LOSSES

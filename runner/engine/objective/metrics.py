@@ -6,7 +6,6 @@ import keras
 import tensorflow as tf
 
 from runner.aliases import Tensor
-from runner.compat.metrics import averaged_function, direction_of
 from runner.config.schema import Fraction, Mode, Positive
 from runner.data.spec import Target
 from runner.engine.objective.accumulators import (
@@ -20,6 +19,7 @@ from runner.engine.objective.accumulators import (
 from runner.engine.objective.label_formats import LabelFormat, TargetBatch, spread
 from runner.engine.objective.lookup import ALIASES, Entry, format_for, keras_class, make_keras_object, make_registered
 from runner.engine.objective.losses import MeanMetric, for_soft_labels, is_loss, make_loss
+from runner.internals.metrics import averaged_function, direction_of
 from runner.models.keras_objects import check_settings, classes_in
 from runner.plugins.names import name_key
 from runner.plugins.registry import METRICS

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import keras
 
 from runner.aliases import JsonObject, Note
-from runner.compat.optimizers import fuse_update, rate_at, rate_variable
 from runner.config.checking import Checker
 from runner.config.schema import Config, Count, NonNegative, OptimizerChoice, Positive
 from runner.errors import KeyPath, bad_setting
+from runner.internals.optimizers import fuse_update, rate_at, rate_variable
 from runner.models.keras_objects import classes_in, construct, find_class
 from runner.plugins.names import name_key
 from runner.plugins.registry import OPTIMIZERS

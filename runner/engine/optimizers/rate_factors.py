@@ -6,10 +6,10 @@ from fnmatch import fnmatchcase
 
 import keras
 
-from runner.compat.layers import own_weights, sublayers
-from runner.compat.optimizers import scaling_updates, trained_weights
 from runner.config.schema import OptimizerChoice
 from runner.errors import bad_setting, closest
+from runner.internals.layers import own_weights, sublayers
+from runner.internals.optimizers import scaling_updates, trained_weights
 
 _LISTED = 8
 

@@ -9,13 +9,13 @@ import keras
 import numpy as np
 
 from runner.aliases import Array
-from runner.compat import optimizers as compat
-from runner.compat.layers import all_layers, own_weights, set_trainable_alone
 from runner.engine.optimizers.rate_factors import WeightPaths
 from runner.engine.variables import raw_variables
 from runner.engine.weights import assign_all, make_trainable, read_all, unfrozen_in
 from runner.errors import UsageError, bad_setting
 from runner.hooks.builtin.unfreeze import Unfreeze
+from runner.internals import optimizers as internals
+from runner.internals.layers import all_layers, own_weights, set_trainable_alone
 from runner.rundir.checkpoints import UNFROZEN, Checkpoint
 from runner.rundir.tensor_file import Arrays
 
@@ -40,7 +40,7 @@ class Unfreezing:
         resumed: Checkpoint | None,
     ) -> None:
         self._model, self._weights = model, list(model.weights)
-        self._optimizers = [plain for each in optimizers for plain in compat.plain_optimizers(each)]
+        self._optimizers = [plain for each in optimizers for plain in internals.plain_optimizers(each)]
         layers, earlier = all_layers(model), _BEGAN_FROZEN.get(model, []) if hooks else []
         frozen = [index for index, layer in enumerate(layers) if not layer.trainable or index in earlier]
         self._frozen_layers = [layers[index] for index in frozen]
@@ -62,7 +62,7 @@ class Unfreezing:
         make_trainable(self._model, self._planned)
         with ExitStack() as patches:
             for index, optimizer in enumerate(self._optimizers if self._planned else ()):
-                patches.enter_context(compat.counting_from(optimizer, partial(self._starts, index)))
+                patches.enter_context(internals.counting_from(optimizer, partial(self._starts, index)))
             patches.callback(lambda: self._switch_to(self.unfrozen))  # also if building fails
             yield
 
@@ -70,7 +70,9 @@ class Unfreezing:
         """Return what the optimizers, once they are built, keep for the weights that start frozen."""
         built = [each for each in self._optimizers if each.built]
         for position in self._planned:
-            self._slots[position] = [slot for each in built for slot in compat.slots_of(each, self._weights[position])]
+            self._slots[position] = [
+                slot for each in built for slot in internals.slots_of(each, self._weights[position])
+            ]
         slots = self._slots_of(self._planned)
         values = zip(slots, read_all(raw_variables(slots)), strict=True)
         self._initial_slots = {id(slot): value for slot, value in values if value.any()}
@@ -84,7 +86,7 @@ class Unfreezing:
     def unfreeze(self, label: str) -> int:
         """Unfreeze a hook's layers. Returns how many parameters weren't trained before and now are."""
         new = [position for position in self._by_hook[label] if position not in self.unfrozen]
-        counts = [compat.applied_steps(each) for each in self._optimizers]
+        counts = [internals.applied_steps(each) for each in self._optimizers]
         self._switch_to(self.unfrozen | dict.fromkeys(new, counts))
         return sum(int(np.prod(self._weights[each].shape)) for each in new if self._weights[each].trainable)
 
@@ -143,7 +145,7 @@ class Unfreezing:
 
     def _require_room(self, label: str, positions: Sequence[int]) -> None:
         """Refuse a compiled model whose optimizers were all built without these weights."""
-        known = {id(weight) for each in self._optimizers for weight in compat.trained_weights(each)}
+        known = {id(weight) for each in self._optimizers for weight in internals.trained_weights(each)}
         if all(each.built for each in self._optimizers) and not any(id(self._weights[p]) in known for p in positions):
             cause = "the model's optimizer has already been built without these layers, and can't add them"
             raise bad_setting(("hooks", label), f"{cause}. Compile the model with a new optimizer.")

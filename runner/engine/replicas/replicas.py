@@ -8,9 +8,6 @@ import numpy as np
 import tensorflow as tf
 
 from runner.aliases import Tensor
-from runner.compat.layers import moving_statistics
-from runner.compat.replicas import Gradients, combining_gradients, detach_strategy
-from runner.compat.seeds import global_seed_generator, set_global_seed_generator
 from runner.data.splits import Batch, Shard, leaves, map_batch
 from runner.engine.objective.label_formats import WeightedSum
 from runner.engine.objective.objective import Objective, StepLog
@@ -18,6 +15,9 @@ from runner.engine.peers import Peers
 from runner.engine.replicas.strategies import Collectives, shard_of
 from runner.engine.step_results import StepResults
 from runner.errors import DataError
+from runner.internals.layers import moving_statistics
+from runner.internals.replicas import Gradients, combining_gradients, detach_strategy
+from runner.internals.seeds import global_seed_generator, set_global_seed_generator
 
 Step = Callable[[Batch, Tensor], StepLog]  # from a batch and a learning rate
 

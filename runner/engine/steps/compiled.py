@@ -7,10 +7,6 @@ import numpy as np
 import tensorflow as tf
 
 from runner.aliases import Array
-from runner.compat.models import weighting_output_losses
-from runner.compat.optimizers import first_plain, rate_variable
-from runner.compat.patching import patched
-from runner.compat.tensorflow import read_now
 from runner.data.spec import DataSpec
 from runner.data.splits import Batch
 from runner.engine.objective.label_formats import LabelFormat, as_floats, class_distribution, format_of, product
@@ -18,6 +14,10 @@ from runner.engine.objective.objective import Objective, StepLog
 from runner.engine.step_results import Means
 from runner.engine.steps.steps import Steps, global_norm
 from runner.errors import bad_setting
+from runner.internals.models import weighting_output_losses
+from runner.internals.optimizers import first_plain, rate_variable
+from runner.internals.patching import patched
+from runner.internals.tensorflow import read_now
 
 OWN_RATE = "_learning_rate"  # among the fetched values, if the optimizer chooses its rate itself
 _MODEL_METRICS = "_model_metrics"

@@ -8,8 +8,6 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from runner.compat.layers import own_losses, own_weights
-from runner.compat.patching import patched
 from runner.data.splits import Batch, Indices, epoch_order
 from runner.engine.feeds.arrays import ArrayFeed
 from runner.engine.feeds.base import Feed
@@ -17,6 +15,8 @@ from runner.engine.feeds.stream import StreamFeed
 from runner.engine.optimizers.rate_factors import layer_paths
 from runner.engine.step_results import Diagnosis, Place
 from runner.engine.steps.steps import Steps
+from runner.internals.layers import own_losses, own_weights
+from runner.internals.patching import patched
 
 _PARTS: dict[str, Place] = {"x": "inputs", "y": "targets", "w": "sample weights"}
 

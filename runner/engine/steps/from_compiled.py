@@ -4,7 +4,6 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from runner.compat.optimizers import rate_at
 from runner.config.schema import COMPILED, Config, Output
 from runner.data.prepare import PreparedData
 from runner.data.spec import DataSpec
@@ -15,6 +14,7 @@ from runner.engine.objective.heads import Head
 from runner.engine.objective.objective import final_operation
 from runner.engine.steps.compiled import CompiledSteps
 from runner.errors import KeyPath, bad_setting
+from runner.internals.optimizers import rate_at
 from runner.models.building import has_forward_pass, input_signature
 
 _PROBED_STEPS = (0, 1, 10, 100, 1_000, 10_000)

@@ -6,12 +6,12 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 import tensorflow as tf
 
-from runner.compat.tensorflow import mirrored_variable
 from runner.data.splits import Batch
 from runner.engine.execution import devices
 from runner.engine.objective.objective import StepLog
 from runner.engine.replicas.strategies import copies
 from runner.engine.step_results import StepResults
+from runner.internals.tensorflow import mirrored_variable
 
 StepOutput: TypeAlias = tuple[tf.Tensor, tf.Tensor, list[tf.Tensor]]  # its numbers, whether all is finite, its arrays
 Buffers: TypeAlias = tuple[tf.Tensor, tf.Tensor]  # of one array: all steps' values in a row, and each step's shape

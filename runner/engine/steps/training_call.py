@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager, nullcontext
 
 import tensorflow as tf
 
-from runner.compat.dropout import hashed_dropout
 from runner.config.schema import MAX_STEPS_PER_CALL, Compile, CompileMode, Config
 from runner.data.splits import ArraySplit, RowOrder, Shard, StreamSplit
 from runner.engine.execution import compilation, devices
@@ -19,6 +18,7 @@ from runner.engine.steps.steps import Steps
 from runner.engine.steps.traced_step import TracedStep
 from runner.engine.steps.tracer import Tracer
 from runner.errors import bad_setting, first_lines
+from runner.internals.dropout import hashed_dropout
 
 _PENDING_BYTES = 2**26  # of fetched outputs, held until hooks observe them
 

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 import keras
 
 from runner.aliases import JsonObject, Note
-from runner.compat.optimizers import first_plain
 from runner.config.schema import Config, Named
 from runner.data.spec import unnamed
 from runner.engine.objective.heads import NO_LOSS
@@ -16,6 +15,7 @@ from runner.engine.objective.objective import StepLog
 from runner.engine.steps.steps import Steps
 from runner.engine.steps.traced_step import TracedStep
 from runner.errors import KeyPath, bad_setting
+from runner.internals.optimizers import first_plain
 
 
 def loss_in_use(config: Config, steps: Steps, logs: Sequence[StepLog], note: Note) -> Named | None:

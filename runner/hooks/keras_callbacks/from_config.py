@@ -8,13 +8,13 @@ import keras
 from keras.callbacks import Callback, CSVLogger
 
 from runner.aliases import JsonObject, Note
-from runner.compat.callbacks import path_attribute
 from runner.config.checking import Checker
 from runner.config.document import OVERRIDE_RANK, Document
 from runner.config.schema import Config, Named, plain_settings
 from runner.errors import KeyPath, bad_setting, suggest
 from runner.hooks.context import Context
 from runner.hooks.keras_callbacks.hook import KerasCallbacks
+from runner.internals.callbacks import path_attribute
 from runner.models.keras_objects import classes_in, construct, split_name
 from runner.plugins.names import find_name
 from runner.plugins.registry import CALLBACKS

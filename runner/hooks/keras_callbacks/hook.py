@@ -9,14 +9,14 @@ import numpy as np
 from keras.callbacks import Callback
 
 from runner.aliases import JsonObject
-from runner.compat import callbacks as compat
-from runner.compat.averages import averaged, has_swapped, set_swapped
-from runner.compat.optimizers import rate_variable
-from runner.compat.tensorflow import assign_now, read_now
 from runner.config.schema import COMPILED, Mode
 from runner.hooks.base import Gauge, Hook, Values
 from runner.hooks.context import Context, MetricNames
 from runner.hooks.keras_callbacks.state import CallbackState
+from runner.internals import callbacks as internals
+from runner.internals.averages import averaged, has_swapped, set_swapped
+from runner.internals.optimizers import rate_variable
+from runner.internals.tensorflow import assign_now, read_now
 from runner.rundir.atomic import explaining_full_disk
 
 _KEEPERS = (keras.callbacks.EarlyStopping, keras.callbacks.ModelCheckpoint)
@@ -30,8 +30,8 @@ class KerasCallbacks(Hook):
 
     def __init__(self, callbacks: Sequence[Callback], verbose: int | str = 0) -> None:
         self.callbacks, self._verbose = list(callbacks), verbose
-        self._by_train_batch = [each for each in callbacks if compat.needs_batches(each, "train")]
-        self._by_test_batch = [each for each in callbacks if compat.needs_batches(each, "test")]
+        self._by_train_batch = [each for each in callbacks if internals.needs_batches(each, "train")]
+        self._by_test_batch = [each for each in callbacks if internals.needs_batches(each, "test")]
         self._swappers = [each for each in callbacks if isinstance(each, keras.callbacks.SwapEMAWeights)]
         self._states: list[CallbackState] = []
         self._saved: list[JsonObject] = []
@@ -58,7 +58,7 @@ class KerasCallbacks(Hook):
     def uses(self, member: str) -> bool:
         if member == "before_step":
             return any(
-                compat.overrides(each, "on_train_batch_begin", "on_batch_begin") for each in self._by_train_batch
+                internals.overrides(each, "on_train_batch_begin", "on_batch_begin") for each in self._by_train_batch
             )
         if member == "after_step":
             return bool(self._by_train_batch)
@@ -79,7 +79,7 @@ class KerasCallbacks(Hook):
         for callback in self.callbacks:
             callback.set_model(context.model)
             callback.set_params({"verbose": self._verbose, "epochs": epochs, "steps": context.steps_per_epoch})
-            compat.settle_direction(callback, self._modes)
+            internals.settle_direction(callback, self._modes)
         self._states = [CallbackState(each, context.model, context.warn_inexact) for each in self.callbacks]
 
     def before_train(self, context: Context) -> None:
@@ -129,7 +129,7 @@ class KerasCallbacks(Hook):
             return
         if context.status in ("paused", "failed"):
             for callback in self.callbacks:
-                compat.release_files(callback)
+                internals.release_files(callback)
             return
         if context.status == "diverged":
             terminators = [each for each in self.callbacks if isinstance(each, keras.callbacks.TerminateOnNaN)]
@@ -137,7 +137,7 @@ class KerasCallbacks(Hook):
             self._end_epoch(context, dict.fromkeys(self._last_logs or ["loss"], np.nan))
         else:  # an epoch that was cut short still ends
             self._end_epoch(context, dict(context.metrics))
-        compat.finalize_averages(context.model)
+        internals.finalize_averages(context.model)
         self._call(context, self.callbacks, "on_train_end", to_logs(self._last_logs or {}))
 
     def gauge(self, context: Context) -> Gauge | None:
@@ -171,14 +171,14 @@ class KerasCallbacks(Hook):
         return logs
 
     def _overriding(self, *methods: str) -> list[Callback]:
-        return [callback for callback in self.callbacks if compat.overrides(callback, *methods)]
+        return [callback for callback in self.callbacks if internals.overrides(callback, *methods)]
 
     def _call(self, context: Context, callbacks: Sequence[Callback], method: str, *arguments: object) -> None:
         if not callbacks:
             return
         with self._sharing_rate(context):
             for callback in callbacks:
-                file = compat.path_of(callback) or f"the file of {type(callback).__name__}"
+                file = internals.path_of(callback) or f"the file of {type(callback).__name__}"
                 with self._weights_for(callback, method, context), explaining_full_disk(file):
                     getattr(callback, method)(*arguments)
                 if context.model.stop_training:

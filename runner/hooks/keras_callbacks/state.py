@@ -6,8 +6,8 @@ import keras
 import numpy as np
 
 from runner.aliases import JsonObject, Note
-from runner.compat import callbacks as compat
 from runner.hooks.keras_callbacks.values import MISSING, UnsavableError, decode, encode
+from runner.internals import callbacks as internals
 
 
 class CallbackState:
@@ -25,7 +25,7 @@ class CallbackState:
 
     def begin(self, saved: JsonObject | None) -> None:
         """Call `on_train_begin`, which resets most callbacks, and then give it the saved attributes, if any."""
-        with compat.continuing_file(self.callback, saved["file_length"] if saved else None):
+        with internals.continuing_file(self.callback, saved["file_length"] if saved else None):
             self.callback.on_train_begin({})
         if not self._at_start:
             self._at_start = {name: _digest(value) for name, value in self._encoded().items()}
@@ -42,10 +42,10 @@ class CallbackState:
         unchanged = (name for name in encoded if name not in self._changed)
         self._changed |= {name for name in unchanged if _digest(encoded[name]) != self._at_start.get(name, MISSING)}
         attributes = {name: value for name, value in encoded.items() if name in self._changed}
-        return {"kind": self.name, "attributes": attributes, "file_length": compat.file_length(self.callback)}
+        return {"kind": self.name, "attributes": attributes, "file_length": internals.file_length(self.callback)}
 
     def _encoded(self) -> dict[str, object]:
-        encoded, transient = {}, compat.transient_attributes(self.callback)
+        encoded, transient = {}, internals.transient_attributes(self.callback)
         for name, value in vars(self.callback).items():
             try:
                 if name not in transient:

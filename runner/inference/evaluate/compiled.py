@@ -8,8 +8,6 @@ import numpy as np
 import tensorflow as tf
 
 from runner.aliases import Array
-from runner.compat.metrics import direction_of, has_from_logits
-from runner.compat.models import compiled_loss, compiled_metrics
 from runner.config.schema import Config, Mode
 from runner.data.spec import DataSpec, Target
 from runner.engine.objective.heads import Head
@@ -17,6 +15,8 @@ from runner.engine.objective.objective import StepLog
 from runner.engine.steps.compiled import as_compiled_for
 from runner.inference.evaluate.outcomes import Outcome
 from runner.inference.evaluate.scorer import Scorer, Tensors
+from runner.internals.metrics import direction_of, has_from_logits
+from runner.internals.models import compiled_loss, compiled_metrics
 from runner.plugins.names import name_key
 from runner.postprocessing.threshold import Threshold, shift_to
 

@@ -9,13 +9,13 @@ import numpy as np
 import tensorflow as tf
 
 from runner.aliases import Array, Tensor
-from runner.compat.layers import all_layers, before_each_call, sublayers
 from runner.data.preprocessor import ServingInputs, Tensors
 from runner.data.spec import UNNAMED, Target, named, unnamed
 from runner.errors import UsageError, suggest
 from runner.inference.export.agreement import MODEL_ERRORS, write_checked
 from runner.inference.export.formats.base import ExportError, Format
 from runner.inference.export.servable import Results, Servable, WholeModel, by_name
+from runner.internals.layers import all_layers, before_each_call, sublayers
 
 _ROWS, _ANY_SIZE = 4, 16  # of made-up inputs
 _MOST_SUSPECTS = 30  # each takes up to a few seconds

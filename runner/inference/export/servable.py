@@ -11,8 +11,6 @@ import numpy as np
 import tensorflow as tf
 
 from runner.aliases import Array, Tensor
-from runner.compat.layers import all_layers
-from runner.compat.patching import patched
 from runner.data.prepare import precision_of
 from runner.data.preprocessor import ServingInputs, Tensors
 from runner.data.spec import DataSpec, Input, Target, named, unnamed
@@ -21,6 +19,8 @@ from runner.data.splits.arrays import array_split
 from runner.engine.objective.objective import output_for
 from runner.errors import UsageError
 from runner.inference.predictor import Prediction, Predictor, class_names, decide_one, titled
+from runner.internals.layers import all_layers
+from runner.internals.patching import patched
 from runner.models.building import has_fixed_batch, has_forward_pass
 from runner.models.pretrained import ExportNeeds, export_needs
 

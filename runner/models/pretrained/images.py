@@ -6,8 +6,8 @@ import keras
 import numpy as np
 
 from runner.aliases import JsonObject, Note, Tensor
-from runner.compat.layers import all_layers
 from runner.errors import bad_setting
+from runner.internals.layers import all_layers
 from runner.models.pretrained.backbone import NAME
 from runner.models.pretrained.pixels import WHITE, Pixels
 
@@ -25,7 +25,7 @@ class Conversion:
 
 def load(preset: str, pixels: Pixels, side: int | None, note: Note) -> keras.Model:
     """Return a model from images to a vector each, with the preset's weights."""
-    from runner.compat.keras_hub import keras_hub
+    from runner.internals.keras_hub import keras_hub
     from runner.models.pretrained.presets import require_kind
 
     require_kind(preset, is_text=False)
@@ -49,7 +49,7 @@ def load(preset: str, pixels: Pixels, side: int | None, note: Note) -> keras.Mod
 
 
 def _conversion(preset: str) -> Conversion | None:
-    from runner.compat.keras_hub import keras_hub, optional_json
+    from runner.internals.keras_hub import keras_hub, optional_json
 
     config = optional_json(preset, "config.json")
     if "model_type" in config:  # keras-hub converts such a model of Transformers, but mostly not its preprocessing

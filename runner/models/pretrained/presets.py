@@ -7,8 +7,8 @@ from pathlib import Path
 
 from safetensors import SafetensorError
 
-from runner.compat.keras_hub import backbone_class, downloading_with, keras_hub, optional_json
 from runner.errors import bad_setting, closest, first_lines
+from runner.internals.keras_hub import backbone_class, downloading_with, keras_hub, optional_json
 from runner.models.context import BuildContext
 from runner.models.pretrained.allowed import require_plain_layers
 from runner.models.pretrained.downloads import PRESET, REVISION, Downloads

@@ -14,7 +14,7 @@ _USUAL_LENGTH = 512
 
 def load(preset: str, max_tokens: int | None, prefers_own_tokenizer: bool) -> keras.Model:
     """Return a model from texts to a vector each, with the preset's weights."""
-    from runner.compat.keras_hub import keras_hub, optional_json
+    from runner.internals.keras_hub import keras_hub, optional_json
     from runner.models.pretrained.presets import require_kind
     from runner.models.pretrained.tokens import OwnTokens, Tokens
 
@@ -42,7 +42,7 @@ def load(preset: str, max_tokens: int | None, prefers_own_tokenizer: bool) -> ke
 
 
 def _own_tokenizer(preset: str) -> JsonObject:
-    from runner.compat.keras_hub import optional_json
+    from runner.internals.keras_hub import optional_json
     from runner.models.pretrained.tokens import TOKENIZER_FILE
 
     if not (definition := optional_json(preset, TOKENIZER_FILE)):
@@ -52,7 +52,7 @@ def _own_tokenizer(preset: str) -> JsonObject:
 
 
 def _preprocessor(preset: str) -> keras.Layer:
-    from runner.compat.keras_hub import keras_hub, optional_json
+    from runner.internals.keras_hub import keras_hub, optional_json
 
     preprocessor = keras_hub.models.TextClassifierPreprocessor.from_preset(preset)
     settings = optional_json(preset, "tokenizer_config.json")

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 import tokenizers
 
-import runner.compat.keras_hub  # noqa: F401  (registers the classes of the tokenizers and the backbones)
+import runner.internals.keras_hub  # noqa: F401  (registers the classes of the tokenizers and the backbones)
 from runner.aliases import Array, JsonObject, Tensor
 
 TOKENIZER_FILE = "tokenizer.json"

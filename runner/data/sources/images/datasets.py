@@ -87,7 +87,7 @@ def _download(name: str) -> list[Array]:
     import_tensorflow()
     import keras
 
-    from runner.compat.session import standard_settings
+    from runner.internals.session import standard_settings
 
     try:
         # Keras draws its progress on standard output, and lays the pictures out as keras.json says.

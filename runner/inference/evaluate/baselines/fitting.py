@@ -11,7 +11,6 @@ from scipy.special import logit
 from sklearn.utils.class_weight import compute_sample_weight
 
 from runner.aliases import Array, Note
-from runner.compat.layers import all_layers
 from runner.data.raw import Column
 from runner.data.spec import Target
 from runner.data.splits import ArraySplit, Indices, split_rows
@@ -29,6 +28,7 @@ from runner.inference.evaluate.baselines.estimators import (
 from runner.inference.evaluate.baselines.features import Columns, Features, Matrix, row_cost
 from runner.inference.evaluate.examples import LabelledSplit, Part, Splits, sampled
 from runner.inference.predictor import Predictor
+from runner.internals.layers import all_layers
 from runner.postprocessing.held_out import HeldOut
 
 _MOST_ROWS = 500_000

@@ -8,12 +8,12 @@ import keras
 import tensorflow as tf
 
 from runner.aliases import Array
-from runner.compat.layers import all_layers
 from runner.data.preprocessor import ServingInputs, Tensors
 from runner.data.spec import UNNAMED, named, unnamed
 from runner.errors import UsageError
 from runner.inference.export.formats.base import Format, Inputs, Runtime, tensorflow_constant
 from runner.inference.export.servable import Results, Servable, WholeModel
+from runner.internals.layers import all_layers
 from runner.models.building import has_forward_pass
 
 

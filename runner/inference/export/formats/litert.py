@@ -10,12 +10,12 @@ import numpy as np
 import tensorflow as tf
 
 from runner.aliases import Array
-from runner.compat.layers import all_layers
-from runner.compat.tensorflow import without_native_output
 from runner.data.spec import UNNAMED, named
 from runner.errors import UsageError
 from runner.inference.export.formats.base import ExportError, Format, Inputs, Runtime, numpy_constant
 from runner.inference.export.servable import Results, Servable
+from runner.internals.layers import all_layers
+from runner.internals.tensorflow import without_native_output
 
 
 class LiteRt(Format):

@@ -37,7 +37,7 @@ class OnnxFile(Format):
         return f"input_{name}" if name in (outputs or ["output"]) else name
 
     def write(self, servable: Servable, path: Path) -> None:
-        from runner.compat.tf2onnx import UnknownOperationError, convert
+        from runner.internals.tf2onnx import UnknownOperationError, convert
 
         function, signature = self.function(servable), named(self.serving_inputs(servable).signature)
 

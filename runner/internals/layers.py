@@ -11,7 +11,7 @@ from keras.src import backend
 from keras.src.backend.common import masking
 
 from runner.aliases import Array
-from runner.compat.patching import patched
+from runner.internals.patching import patched
 
 
 def all_layers(model: keras.Model) -> list[keras.Layer]:

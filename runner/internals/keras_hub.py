@@ -9,8 +9,8 @@ from pathlib import Path
 import huggingface_hub
 
 from runner.aliases import JsonObject
-from runner.compat.layers import mend_for_keras_hub
-from runner.compat.patching import patched
+from runner.internals.layers import mend_for_keras_hub
+from runner.internals.patching import patched
 
 mend_for_keras_hub()
 keras_hub = importlib.import_module("keras_hub")

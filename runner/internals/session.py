@@ -10,7 +10,7 @@ from keras.src.backend.common import global_state
 from keras.src.utils import rng_utils
 from tensorflow.python.eager import context
 
-from runner.compat.patching import patched
+from runner.internals.patching import patched
 
 _EPSILON = 1e-7
 _CUSTOM_OBJECTS = "custom_objects_scope_dict"

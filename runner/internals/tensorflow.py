@@ -16,7 +16,7 @@ from tensorflow.python.ops import gen_resource_variable_ops
 from tensorflow.python.util import _pywrap_util_port
 
 from runner.aliases import Array
-from runner.compat.patching import patched
+from runner.internals.patching import patched
 
 
 def uses_onednn() -> bool:

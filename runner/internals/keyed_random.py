@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 from tensorflow.python.ops import gen_random_ops
 
-from runner.compat.patching import patched
+from runner.internals.patching import patched
 
 
 @contextmanager

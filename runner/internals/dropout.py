@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 import tensorflow as tf
 
-from runner.compat.patching import patched
+from runner.internals.patching import patched
 
 
 @contextmanager

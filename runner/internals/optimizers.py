@@ -7,7 +7,7 @@ from functools import partial
 import keras
 import tensorflow as tf
 
-from runner.compat.patching import patched
+from runner.internals.patching import patched
 
 
 def fuse_update(optimizer: keras.Optimizer) -> None:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import keras
 import tensorflow as tf
 
-from runner.compat.optimizers import plain_optimizers
+from runner.internals.optimizers import plain_optimizers
 
 _SWAPPED = "averages_are_swapped"
 

@@ -11,7 +11,7 @@ import tensorflow as tf
 from keras import callbacks as keras_callbacks
 from keras import layers as keras_layers
 
-from runner.compat import (
+from runner.internals import (
     averages,
     callbacks,
     datasets,
@@ -24,7 +24,7 @@ from runner.compat import (
     session,
     tensorflow,
 )
-from runner.compat.patching import patched
+from runner.internals.patching import patched
 
 
 def dense(*more):

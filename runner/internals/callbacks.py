@@ -9,8 +9,8 @@ import keras
 from keras import callbacks
 from keras.src.callbacks.monitor_callback import MonitorCallback
 
-from runner.compat.optimizers import trained_weights
-from runner.compat.patching import patched
+from runner.internals.optimizers import trained_weights
+from runner.internals.patching import patched
 
 _BATCH_METHODS = {
     "train": ("on_train_batch_begin", "on_train_batch_end", "on_batch_begin", "on_batch_end"),

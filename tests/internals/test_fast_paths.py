@@ -8,8 +8,8 @@ from keras import layers
 from scipy import stats
 
 import runner
-from runner.compat.dropout import hashed_dropout, hashed_uniform
 from runner.data.splits import epoch_order
+from runner.internals.dropout import hashed_dropout, hashed_uniform
 from tests.helpers import assert_resumes_exactly, blobs, train_on
 
 X, Y = blobs(100)

@@ -7,8 +7,8 @@ from contextlib import ExitStack, contextmanager
 import keras
 import tensorflow as tf
 
-from runner.compat.layers import all_layers
-from runner.compat.patching import patched
+from runner.internals.layers import all_layers
+from runner.internals.patching import patched
 
 Gradients = list[tf.Tensor | tf.IndexedSlices | None]
 

@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 
 from runner.aliases import JsonObject, Tensor
-from runner.compat.patching import patched
+from runner.internals.patching import patched
 
 
 def compile_arguments(model: keras.Model) -> JsonObject:
