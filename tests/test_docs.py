@@ -7,7 +7,7 @@ import pytest
 
 import runner
 from runner.config.compose import compose
-from runner.config.plugin_list import snapshot_plugins
+from runner.config.plugin_list import snapshot_code
 from runner.config.script import check_script
 from runner.config.sections import check_structure
 from tests.helpers import ROOT, write
@@ -49,7 +49,7 @@ def test_each_config_is_valid(text):
     document = compose(write("c.yaml", text))
     if document.has("script"):
         write("train.py", "")
-        assert check_script(document, snapshot_plugins(document), "", print).flags
+        assert check_script(document, snapshot_code(document), "", print).flags
     else:
         assert check_structure(document, pytest.fail).batch_size > 0
 

@@ -59,6 +59,9 @@ def config_schema() -> Schema:
     schema["properties"] |= {
         "extends": texts,
         "plugins": texts,
+        "script": {"type": "string", "description": "A Keras script to run, in place of data and a model."},
+        "args": {"type": ["array", "null"], "description": "The script's own command line."},
+        "flags": {"type": ["object", "null"], "description": "The script's options and constants."},
         "data": builder.choice(DATA, read_signature(DataSettings)),
         "model": builder.choice(MODELS, read_signature(ModelSettings)),
         "optimizer": optimizer,

@@ -10,7 +10,7 @@ from runner.plugins.snapshot import Snapshot
 
 
 def snapshot_plugins(document: Document) -> Snapshot:
-    """Read the source of the plugins that a config names, and last that of its script, without running any."""
+    """Read the source of the plugins that a config names, without importing them."""
     for file in document.files:
         if stored_variables(file) is not None:  # a run's own config, which may have come with its folder
             trust.require(trust.in_settings(file, document.values))
@@ -25,6 +25,12 @@ def snapshot_plugins(document: Document) -> Snapshot:
             snapshot.add_file(place.resolve(entry), path)
         else:
             snapshot.add_importable(entry, [place.folder, Path.cwd()], path)
+    return snapshot
+
+
+def snapshot_code(document: Document) -> Snapshot:
+    """Read the plugins and then, as the last entry, the config's script if it has one."""
+    snapshot = snapshot_plugins(document)
     if (script := document.values.get("script")) is not None:
         snapshot.add_file(document.place(("script",)).resolve(str(script)), ("script",), is_script=True)
     return snapshot

@@ -27,7 +27,7 @@ class DrivenTrainer(Trainer):
     """Reports the step that it was last told of, and holds the variables. It is its own `EngineBuilder`.
 
     Args:
-        layers: The models, of which the first is the one that hooks see.
+        layers: The models, of which the first is the one that hooks see and `load_model` gives.
         optimizers: The first one's rate is the run's.
         others: Further variables, and objects that have `variables`.
         metrics: The names that are known before the first step.
@@ -127,13 +127,14 @@ class DrivenTrainer(Trainer):
         return all(np.isfinite(as_numbers(array)).all() for variable, array in pairs if variable.trainable)
 
     def _model_variables(self) -> list[Variable]:
-        return _distinct(each for layer in self._layers for each in model_variables(layer))
+        return list(model_variables(self.model))
 
     def _other_variables(self) -> list[Variable]:
         metrics = [metric for layer in self._layers for metric in layer.metrics]
-        return _distinct(
-            each for holder in (*self._others, *metrics) for each in getattr(holder, "variables", [holder])
-        )
+        further = [each for layer in self._layers[1:] for each in model_variables(layer)]
+        held = [each for holder in (*self._others, *metrics) for each in getattr(holder, "variables", [holder])]
+        first = self._model_variables()
+        return _distinct([*first, *further, *held])[len(_distinct(first)) :]
 
     def _groups(self) -> dict[str, list[tf.Variable]]:
         optimizers = [each for optimizer in self._optimizers for each in optimizer.variables]

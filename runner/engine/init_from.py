@@ -212,7 +212,8 @@ def _read_keras_file(file: Path) -> FirstWeights:
     return FirstWeights(paths, values, vocabulary_digests(model), [None, None])
 
 
-def _read_run(folder: RunFolder) -> FirstWeights:
+def _read_run(run: RunFolder) -> FirstWeights:
+    [folder] = run.members(run.read_record())  # a script's last stage
     record = folder.read_record()
     best = folder.checkpoints.load(checkpoint_step(folder, "best"), FOR_PREDICTION)
     named = [

@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from runner import runtime
 from runner.aliases import JsonObject
 from runner.config.compose import Composed
+from runner.config.document import Document
 from runner.config.environment import digests_of, stamped
-from runner.config.plugin_list import snapshot_plugins
+from runner.config.plugin_list import snapshot_code
 from runner.config.script import ScriptConfig, check_script
 from runner.config.values import differences
 from runner.display.live.reporter import Plan
@@ -126,9 +128,14 @@ def rehearse(source: Composed, launch: Launch) -> Rehearsal:
 
 
 def _checked(source: Composed, launch: Launch) -> ScriptConfig:
+    return _loaded(source.document, snapshot_code(source.document), source.name, launch)
+
+
+def _loaded(document: Document, code: Snapshot, name: str, launch: Launch) -> ScriptConfig:
+    """Check all that can be checked without running the script, and import its plugins."""
     if launch.cluster.distributed or launch.cluster.size > 1:
         raise UsageError("--processes and --distributed don't apply to a script, which makes its own strategy.")
-    config = check_script(source.document, snapshot_plugins(source.document), source.name, launch.reporter.note)
+    config = check_script(document, code, name, launch.reporter.note)
     execution.parse(config, Flags(config))
     execution.load_code(config)
     return config
@@ -150,14 +157,9 @@ def _new_record(config: ScriptConfig, launch: Launch) -> tuple[RunRecord, bytes]
 
 
 def _changed_config(folder: RunFolder, record: RunRecord, request: Request, launch: Launch) -> ScriptConfig:
-    if launch.cluster.distributed or launch.cluster.size > 1:
-        raise UsageError("--processes and --distributed don't apply to a script, which makes its own strategy.")
     document = folder.document(record, request.overrides)
     with document.placing_errors():
-        code, _ = stored_plugins(folder, request, launch)
-        config = check_script(document, code, record.name, launch.reporter.note)
-        execution.parse(config, Flags(config))
-        execution.load_code(config)
+        config = _loaded(document, stored_plugins(folder, request, launch)[0], record.name, launch)
     for change in _changes(record, config, request.overrides, launch):
         if change["key"].partition(".")[0] not in _CHANGEABLE:
             raise UsageError(f"{change['key']} can't change on a resume. The flags and the hooks can.")
@@ -180,6 +182,10 @@ def _go_on(folder: RunFolder, before: RunRecord, config: ScriptConfig, request: 
     if request.reload_plugins:
         folder.write_plugins(config.code)
     folder.write_record(record)
+    for stage in folder.stages()[:1]:  # the last bits depend on these
+        began = recover_record(stage, launch).record.config["training"]
+        config = replace(config, training=replace(config.training, threads=began["threads"], onednn=began["onednn"]))
+        runtime.choose_onednn(config.training.onednn)
     script, results = StoredScript.of(config, folder, launch), read_results(folder)
     try:
         _run(folder, record, config, launch, script)
@@ -210,12 +216,13 @@ def _run(
             reason = str(error) if is_ours else f"{type(error).__name__}: {error}"[:500]
             folder.write_record(replace(record, status="failed", stop_reason=reason))
         raise
-    if script.is_paused or not script.last:
+    if script.is_paused or not script.last or script.last.record.status == "running":  # as after sys.exit in a callback
         folder.write_record(replace(record, status="paused"))
         return
     folder.set_aside_stages(after=script.ended)  # with other flags, it has fewer
     last = script.last.record
-    folder.write_record(replace(record, status=last.status, stop_reason=last.stop_reason, stopped_by=last.stopped_by))
+    ended = replace(record, status=last.status, stop_reason=last.stop_reason, stopped_by=last.stopped_by)
+    folder.write_record(replace(record, status="completed") if last.status == "failed" else ended)  # it was caught
 
 
 def _fork(parent: RunFolder, request: Request, launch: Launch) -> RunFolder:

@@ -56,8 +56,16 @@ def opened(stage: Stage, slot: Slot) -> Iterator[Opened]:
         slot.sequence.opened(slot, found.training, found.trains)
         try:
             yield found
+        except Exception:
+            if slot.sequence.is_stored:  # the script may catch it and go on, as it then does at each start
+                _close(found, slot)
+            raise
         finally:
             same_run.note_weights(found.training.folder.path, stage.model)
+    _close(found, slot)
+
+
+def _close(found: Opened, slot: Slot) -> None:
     state, first = newest_state(found.training.folder), found.training.record.config["training"]["initial_epoch"]
     steps, reached = state.get("stats", {}).get("global_step", 0), state.get("progress", {}).get("epochs_completed", 0)
     slot.sequence.closed(found.training, steps, max(1, reached - first))

@@ -55,7 +55,7 @@ class StoredScript(Sequence):
             running.pop()
             self.write_results()
         self.flags.require_all_taken()
-        if not self.ended and not self.is_paused:
+        if not self.last and not self.is_paused:
             fix = "runner takes over `model.fit`. For a loop of your own, use `runner.track`"
             raise UsageError(f"{original.name} ended without training anything. {fix}.")
 
@@ -75,10 +75,9 @@ class StoredScript(Sequence):
                 yield slot
         finally:
             launch.reporter.close()  # what the script prints next comes below the panel
-        assert self.last
-        if self.last.record.status == "paused":
+        if self.last and self.last.record.status == "paused":
             self._pause()
-        if launch.supervised and (self.last.record.stopped_by or "").startswith(FROM_PYTHON):
+        if launch.supervised and self.last and (self.last.record.stopped_by or "").startswith(FROM_PYTHON):
             raise Halt  # its sweep has pruned it
 
     def seed(self, set_by_script: int | None) -> int:

@@ -14,7 +14,7 @@ from runner.aliases import JsonObject
 from runner.config.compose import compose
 from runner.config.plugin_list import snapshot_plugins
 from runner.display.live.reporter import Reporter
-from runner.errors import bad_setting, dotted
+from runner.errors import UsageError, bad_setting, dotted
 from runner.training.launch import Launch
 from runner.training.setup import load_config, prepare
 
@@ -36,6 +36,8 @@ def find_rate(
     """
     document = compose(config, overrides)
     document.values.pop("sweep", None)
+    if document.has("script"):
+        raise UsageError("find-lr needs a config with a model. For a script, sweep its rate, as in 'lr=[0.1,0.01]'.")
     with document.placing_errors():
         checked = load_config(document, snapshot_plugins(document), config.stem, reporter)
         if len(checked.optimizers) > 1:

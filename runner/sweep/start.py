@@ -10,7 +10,7 @@ from runner import secrets
 from runner.config.compose import Composed, compose
 from runner.config.document import Document
 from runner.config.environment import digests_of, require_unchanged
-from runner.config.plugin_list import snapshot_plugins
+from runner.config.plugin_list import snapshot_code
 from runner.config.stored import document_from_json, document_to_json
 from runner.config.sweep import Sweep, expand_for_sweep, read_sweep, require_one_split
 from runner.config.values import differences, show, to_plain
@@ -63,7 +63,7 @@ def start(
     if run_dir:
         SweepFolder(run_dir).require_unused()
     with document.placing_errors():
-        sweep, plugins = read_sweep(document), snapshot_plugins(document)
+        sweep, plugins = read_sweep(document), snapshot_code(document)
     require_one_split(sweep)
     # Threads and oneDNN change the last bits of the results, so the sweep keeps them whatever a later --jobs says.
     is_script = document.has("script")

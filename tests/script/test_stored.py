@@ -151,3 +151,24 @@ def test_a_script_that_fails_after_training_goes_on_once_it_is_mended(script):
     assert runner.load_run("run").stats["stop_reason"] == "ZeroDivisionError: division by zero"
     write("train.py", TWO_STAGES)
     assert len(resume("run", reload_plugins=True).stats["stages"]) == 2
+
+
+def test_a_script_may_catch_an_error_from_fit_and_go_on():
+    interrupted = """
+try:
+    model.fit(x, y, epochs=2, callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=lambda epoch, logs: 1 / 0)])
+except ZeroDivisionError:
+    base.trainable = True
+"""
+    write("train.py", TWO_STAGES.replace("base.trainable = True", interrupted))
+    stats = train("train.py", "epochs=1").stats
+    assert [each["status"] for each in (*stats["stages"], stats)] == ["completed", "failed", "completed", "completed"]
+
+
+def test_a_signal_before_the_first_stage_pauses_a_run_that_the_commands_can_show():
+    write("train.py", "import os, signal\nos.kill(os.getpid(), signal.SIGTERM)\nopen('went on', 'w')")
+    result = cli("train", "train.py")
+    assert (result.exit_code, Path("went on").exists()) == (143, False)
+    assert "runner resume runs/train-1" in cli("stats", "runs/train-1").stdout
+    assert cli("stats", "runs/train-1", "--html", "page.html").exit_code == cli("compare", "runs").exit_code == 0
+    assert "has no checkpoint yet" in cli("export", "runs/train-1", "model.keras").stderr
