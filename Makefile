@@ -13,8 +13,8 @@ train: $(VENV)/.runtime
 test: $(VENV)/.dev
 	HF_HUB_OFFLINE=1 $(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
 
-# Downloads two small pretrained models.
-test-extras: $(VENV)/.extras
+# Downloads three small pretrained models.
+test-extras: $(VENV)/.extras $(VENV)/reference/.installed
 	$(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile tests/extras
 
 # Needs an NVIDIA GPU and its driver.
@@ -50,6 +50,11 @@ $(VENV)/.dev: $(VENV)/.runtime
 
 $(VENV)/.extras: $(VENV)/.dev
 	@$(INSTALL) --editable '.[pretrained,onnx,mlflow,ray]'
+	@touch $@
+
+$(VENV)/reference/.installed: tests/extras/reference/requirements.txt | $(VENV)/.runtime
+	@$(BIN)/python -m venv $(VENV)/reference
+	@$(VENV)/reference/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
 	@touch $@
 
 $(VENV)/.gpu: $(VENV)/.dev

@@ -16,6 +16,7 @@ RUNNER = str(Path(sys.executable).with_name("runner"))
 class Cost:
     seconds: float
     megabytes: float  # at the peak
+    cpu_seconds: float
 
 
 def run(command: list[str | Path], folder: Path, environment: dict[str, str] | None = None) -> Cost:
@@ -29,7 +30,7 @@ def run(command: list[str | Path], folder: Path, environment: dict[str, str] | N
         if process.returncode:
             output.seek(0)
             sys.exit(f"{' '.join(map(str, command))} failed:\n{output.read().decode()[-3000:]}")
-    return Cost(seconds, usage.ru_maxrss * 1024 / 1e6)
+    return Cost(seconds, usage.ru_maxrss * 1024 / 1e6, usage.ru_utime + usage.ru_stime)
 
 
 def step_microseconds(epoch_ends: list[float], epoch_steps: int) -> float:

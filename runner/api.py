@@ -83,7 +83,15 @@ class Run:
         return load_predictor(self._folder, checkpoint).load_model()
 
     def predict(
-        self, rows: object, interval: float | None = None, *, checkpoint: str | int = "best", overrides: Overrides = ()
+        self,
+        rows: object,
+        interval: float | None = None,
+        *,
+        checkpoint: str | int = "best",
+        overrides: Overrides = (),
+        max_tokens: int | None = None,
+        temperature: float | None = None,
+        seed: int | None = None,
     ) -> Any:
         """Return the columns of `runner predict`. The model stays loaded for further calls.
 
@@ -92,12 +100,17 @@ class Run:
             interval: Add `lower` and `upper`, which hold this share of the values.
             checkpoint: `best`, `best-train`, `last` or a step.
             overrides: How a table is written, such as `{"data.day_first": True}`.
+            max_tokens: A language model's longest reply. It also takes a list of prompts as `rows`.
+            temperature: Draw its tokens at random, and not the likeliest.
+            seed: For those draws.
 
         Returns:
             A pandas frame for one of pandas, with its index, and else a Polars frame. Predictions that don't fit a
             row, such as pictures, come as a dict of arrays.
         """
-        return self._load(checkpoint).predict(rows, interval, _as_texts(overrides))
+        return self._load(checkpoint).predict(
+            rows, interval, _as_texts(overrides), max_tokens=max_tokens, temperature=temperature, seed=seed
+        )
 
     def evaluate(
         self,

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -81,12 +81,22 @@ def predict_command(
     overrides: Dialect = None,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="A .csv, .tsv, .parquet or .npz. Default: print CSV."),
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="A .csv, .tsv, .jsonl, .parquet or .npz. Default: print CSV."
+        ),
     ] = None,
     keep: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Copy this column too; repeatable.")] = None,
     interval: Annotated[
         float | None, typer.Option(metavar="SHARE", help="Add bounds that hold this share of the values, such as 0.9.")
     ] = None,
+    max_tokens: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="A language model's longest reply. Default: 256.")
+    ] = None,
+    temperature: Annotated[
+        float | None,
+        typer.Option(metavar="T", min=0, help="Draw a reply's tokens at random. Default: 0, the likeliest."),
+    ] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", min=0, help="For those draws. Default: 0.")] = None,
     checkpoint: Checkpoint = "best",
     trust: Trust = False,
     debug: Debug = False,
@@ -95,9 +105,10 @@ def predict_command(
     with reporting_errors():
         from runner.display.console import results_stream
         from runner.display.live.reporter import PlainReporter
+        from runner.inference.chat import sampling_for
         from runner.inference.inputs import read_blocks
         from runner.inference.predict import BlockPredictor
-        from runner.inference.prediction_files import require_known_format, write_csv, write_predictions
+        from runner.inference.prediction_files import require_known_format, write_csv, write_frame, write_predictions
         from runner.rundir.ownership import require_replaceable
 
         if output:
@@ -108,6 +119,17 @@ def predict_command(
         with _opened(run, checkpoint) as (predictor, reporter):
             # A live view would draw over predictions that go to the terminal.
             shown = reporter if output or not results.isatty() else PlainReporter(reporter.console)
+            sampling = sampling_for(predictor, [interval], max_tokens=max_tokens, temperature=temperature, seed=seed)
+            if sampling:
+                from runner.inference.chat.replies import Replier
+                from runner.inference.chat.tuned import TunedModel
+
+                frame = Replier(TunedModel(predictor, shown)).frame(source, keep or (), overrides or (), sampling)
+                if output:
+                    reporter.note(f"Wrote {write_frame(frame, output):,} replies to {output}.")
+                else:
+                    write_csv([frame], results)
+                return
             blocks = read_blocks(source, predictor, keep or (), overrides or (), shown)
             blocks = itertools.chain([next(blocks)], blocks)  # bad input is reported before anything is written
             block_predictor = BlockPredictor(predictor, interval, shown.warn)
@@ -126,6 +148,10 @@ def export_command(
     part: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only this layer or sub-model, such as an encoder.")
     ] = None,
+    form: Annotated[
+        Literal["transformers", "peft"] | None,
+        typer.Option("--format", help="A language model's folder: merged (the default), or the adapter alone."),
+    ] = None,
     checkpoint: Checkpoint = "best",
     trust: Trust = False,
     debug: Debug = False,
@@ -133,6 +159,7 @@ def export_command(
     """Write a model that runs without runner, and check it against the run."""
     with reporting_errors():
         from runner.display.console import results_console, say
+        from runner.inference.chat import is_chat
         from runner.rundir.ownership import require_replaceable
 
         require_replaceable(output, [run])
@@ -140,13 +167,25 @@ def export_command(
         _check_export_name(output)
         with _opened(run, checkpoint) as (predictor, reporter):
             reporter.stage("Exporting")
-            predictor.model  # noqa: B018  (loads TensorFlow quietly, before the import below would)
-            from runner.inference.export import export
+            if is_chat(predictor):
+                from runner.inference.chat.export import export_chat
 
-            exported = export(predictor, output, reporter.warn, part)
-            if cause := exported.agreement.unchecked:
-                reporter.warn(f"{output} loads, but its values can't be compared with the run's: {cause}.")
-        say(results_console(), exported.describe(output, predictor.describe_checkpoint()))
+                description = export_chat(predictor, output, form == "peft", part, reporter)
+            elif form:
+                raise UsageError(f"--format {form} is for language models. Here, the name of OUTPUT tells the format.")
+            else:
+                description = _export(predictor, output, part, reporter)
+        say(results_console(), description)
+
+
+def _export(predictor: Predictor, output: Path, part: str | None, reporter: Reporter) -> str:
+    predictor.model  # noqa: B018  (loads TensorFlow quietly, before the import below would)
+    from runner.inference.export import export
+
+    exported = export(predictor, output, reporter.warn, part)
+    if cause := exported.agreement.unchecked:
+        reporter.warn(f"{output} loads, but its values can't be compared with the run's: {cause}.")
+    return exported.describe(output, predictor.describe_checkpoint())
 
 
 def _check_export_name(output: Path) -> None:

@@ -42,6 +42,12 @@ def counts_terms(builder: Builder) -> Builder:
     return builder
 
 
+def reads_chat(builder: Builder) -> Builder:
+    """Mark a model's function as one for conversations. Its settings `preset` and `revision` name the tokenizer."""
+    vars(builder).setdefault(_WISHES, {})["reads_chat"] = True
+    return builder
+
+
 @contextlib.contextmanager
 def keeping_global_state() -> Iterator[None]:
     """Give the caller's generators back after the block, and use Keras's default settings inside it."""
@@ -59,7 +65,8 @@ def load_source(config: Config, splitter: Splitter, context: LoadContext) -> Dat
     # A source that draws from the global generators then gives the same data on every resume.
     random.seed(config.data.split_seed)
     np.random.seed(config.data.split_seed)
-    context = replace(context, **getattr(config.architecture.component.target, _WISHES, {}))
+    wishes = getattr(config.architecture.component.target, _WISHES, {})
+    context = replace(context, model=config.architecture.parameters, **wishes)
     component = config.source.component
     parameters = read_signature(component.target).parameters
     supplied = {

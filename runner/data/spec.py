@@ -65,6 +65,7 @@ class Data:
         standardised: The target by which the source itself has standardised `y`, as when its examples overlap.
         class_rows: How many rows each class has in all, if a fold's splits leave some out.
         may_overlap: The given splits may share rows, which are then left out of `train`.
+        preview: An example as the model gets it, for --dry-run to show.
     """
 
     train: Split
@@ -89,6 +90,7 @@ class Data:
     standardised: Target | None = None
     class_rows: Sequence[int] | None = None
     may_overlap: bool = False
+    preview: str = ""
 
 
 def no_progress(text: str) -> None:
@@ -106,6 +108,9 @@ class LoadContext:
     is_init: bool = False  # `runner init` is asking, and will choose a model for whatever the source finds
     image_side: int | None = None  # that of the images which the model works best on, if it says so
     counts_terms: bool = False  # whether the model reads a text by a vocabulary that the source is to make
+    reads_chat: bool = False  # whether it is a language model, whose tokenizer the source is to use
+    model: Mapping[str, Any] = field(default_factory=dict)  # its settings
+    model_files: Mapping[str, bytes] = field(default_factory=dict)  # those that the run has kept for it
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from runner.display import formats
 from runner.results.evaluation import CONFIDENCE, Baseline, Evaluation, Importance, Verdict
 
-_TITLES = {"linear": "the linear baseline", "trees": "the boosted-tree baseline"}
+_TITLES = {"linear": "the linear baseline", "trees": "the boosted-tree baseline", "untuned": "the untuned one"}
 _MARKS = {"better": "▲ ", "level": "≈ "}
 
 

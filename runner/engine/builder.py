@@ -126,7 +126,7 @@ class Builder:
         scored = tuple(objective.names(self._test_step.step_log)) if self._test_step else ()
         metrics = [each for metric in self._steps.model.metrics for each in (metric, *getattr(metric, "metrics", ()))]
         modes: dict[str, Mode] = {each.name: mode for each in metrics if (mode := direction_of(each))}
-        modes |= {name: "min" for name in (*training, *scored) if name.endswith("loss")}
+        modes |= {name: "min" for name in (*training, *scored) if name.endswith(("loss", "perplexity"))}
         modes |= {name: mode for head in objective.heads for name, mode in head.modes.items()}
         return ReportedMetrics(
             training, scored if "validation" in self._data.splits else (), modes, self._steps.fetchable(log)

@@ -15,6 +15,7 @@ from runner.data.splits import ArraySplit, Indices, StreamSplit, aligned, leaves
 from runner.engine.execution import devices
 from runner.internals.layers import all_layers, model_variables, own_weights
 from runner.models.front import BATCH_ROWS, Front, front_of
+from runner.models.language.decoder import Decoder
 
 _SHARED_PARAMETERS = 100_000
 _FEATURE = "front:"  # with a number, the name of a feature among a batch's inputs
@@ -77,7 +78,7 @@ def frozen_positions(model: keras.Model) -> list[int]:
     front = front_of(model)
     layers = all_layers(front.features if front else model)
     weights = [weight for layer in layers if not layer.trainable for weight in own_weights(layer)]
-    is_large = sum(math.prod(each.shape) for each in weights) >= _SHARED_PARAMETERS
+    is_large = isinstance(model, Decoder) or sum(math.prod(each.shape) for each in weights) >= _SHARED_PARAMETERS
     frozen = set(map(id, weights if front or is_large else ()))
     return [position for position, each in enumerate(model_variables(model) if frozen else ()) if id(each) in frozen]
 

@@ -3,8 +3,9 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -13,12 +14,16 @@ from runner.config.paths import expand_home
 from runner.display.console import progress_console
 from runner.display.live.reporter import Reporter
 from runner.inference.blend import load_predictor
+from runner.inference.chat import sampling_for
 from runner.inference.evaluate import Extras, evaluate
 from runner.inference.inputs import Rows, read_blocks
 from runner.inference.predict import BlockPredictor, NoRowError
 from runner.inference.predictor import class_names, titled
 from runner.rundir.folder import RunFolder
 from runner.tables.frames import as_frame, is_pandas, to_pandas
+
+if TYPE_CHECKING:
+    from runner.inference.chat.replies import Replier
 
 
 class LoadedRun:
@@ -36,8 +41,13 @@ class LoadedRun:
         """Whether the run has not trained on since the model was loaded."""
         return _stamps(self._watched) == self._stamps
 
-    def predict(self, rows: object, interval: float | None, overrides: Sequence[str]) -> object:
+    def predict(
+        self, rows: object, interval: float | None, overrides: Sequence[str], **options: float | None
+    ) -> object:
         """Return what `runner predict` would write: as a frame or, if it doesn't fit one, as a dict of arrays."""
+        if sampling := sampling_for(self._predictor, [interval], **options):
+            replies = self._replier.frame(_source(rows), (), overrides, sampling)
+            return to_pandas(replies, rows.index) if is_pandas(rows) else replies
         if interval not in self._block_predictors:
             self._block_predictors[interval] = BlockPredictor(self._predictor, interval, self._reporter.warn)
         block_predictor = self._block_predictors[interval]
@@ -59,6 +69,13 @@ class LoadedRun:
         if not is_pandas(rows):
             return frame
         return to_pandas(frame, None if is_forecast else rows.index)
+
+    @cached_property
+    def _replier(self) -> "Replier":
+        from runner.inference.chat.replies import Replier
+        from runner.inference.chat.tuned import TunedModel
+
+        return Replier(TunedModel(self._predictor, self._reporter))
 
     def evaluate(self, rows: object, split: str | None, overrides: Sequence[str], extras: Extras) -> JsonObject:
         """Return what `runner evaluate --json` would print."""

@@ -2,7 +2,7 @@
 
 import io
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import IO
 
@@ -19,22 +19,31 @@ from runner.rundir.atomic import replacing
 
 def require_known_format(output: Path) -> None:
     """Refuse a file name that names no format."""
-    if output.suffix.lower() not in (".csv", ".tsv", ".txt", ".parquet", ".npz"):
-        raise UsageError(f"--output {output}: the name must end in .csv, .tsv, .parquet or .npz.")
+    if output.suffix.lower() not in (".csv", ".tsv", ".txt", ".jsonl", ".parquet", ".npz"):
+        raise UsageError(f"--output {output}: the name must end in .csv, .tsv, .jsonl, .parquet or .npz.")
 
 
 def write_predictions(block_predictor: BlockPredictor, blocks: Iterable[NewInput], output: Path) -> int:
     """Write the file, which appears only once it is complete. Return the number of rows."""
+    return _write(block_predictor.frames(blocks), lambda: block_predictor.arrays(blocks), output)
+
+
+def write_frame(frame: pl.DataFrame, output: Path) -> int:
+    """Do the same for columns of text."""
+    return _write([frame], lambda: {each.name: np.array(each.fill_null("").to_list()) for each in frame}, output)
+
+
+def _write(frames: Iterable[pl.DataFrame], arrays: Callable[[], Mapping[str, Array]], output: Path) -> int:
     suffix = output.suffix.lower()
     with replacing(output) as partial, partial.open("wb") as file:
         if suffix == ".npz":
-            return _write_npz(block_predictor.arrays(blocks), file)
-        if suffix == ".parquet":
-            frame = pl.concat(block_predictor.frames(blocks))
-            frame.write_parquet(file)
+            return _write_npz(arrays(), file)
+        if suffix in (".parquet", ".jsonl"):
+            frame = pl.concat(frames)
+            (frame.write_parquet if suffix == ".parquet" else frame.write_ndjson)(file)
             return frame.height
         with io.TextIOWrapper(file, "utf-8", newline="") as text:
-            return write_csv(block_predictor.frames(blocks), text, "\t" if suffix == ".tsv" else ",")
+            return write_csv(frames, text, "\t" if suffix == ".tsv" else ",")
 
 
 def write_csv(frames: Iterable[pl.DataFrame], stream: IO[str], delimiter: str = ",") -> int:

@@ -141,6 +141,13 @@ def slots_of(plain: keras.Optimizer, weight: keras.Variable) -> list[keras.Varia
     return [each[index] for each in lists if len(each) == len(plain._trainable_variables) and id(each[index]) in own]
 
 
+def scale_accumulated(plain: keras.Optimizer, factor: tf.Tensor) -> tf.Tensor:
+    """Multiply the gradients that it has accumulated, and return whether the next step applies them."""
+    for gradient in plain._accumulated_gradients:
+        gradient.assign(gradient.value * factor)
+    return (plain._iterations.value + 1) % plain.gradient_accumulation_steps == 0
+
+
 def applied_steps(plain: keras.Optimizer) -> int:
     """Return how many batches an optimizer has taken, without those whose gradients are still being accumulated."""
     count = int(plain._iterations.numpy())

@@ -5,7 +5,7 @@ import random
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import keras
 import tensorflow as tf
@@ -17,6 +17,8 @@ from tensorflow.python.util import _pywrap_util_port
 
 from runner.aliases import Array
 from runner.internals.patching import patched
+
+Result = TypeVar("Result")
 
 
 def uses_onednn() -> bool:
@@ -80,3 +82,9 @@ def assign_now(variable: keras.Variable, value: Array) -> None:
 def flat_caller(function: tf.types.experimental.ConcreteFunction) -> Callable[..., Any]:
     """Return the function for arguments that are known to fit. Binding and checking them takes longer than a step."""
     return lambda *arguments: function._call_flat(tf.nest.flatten(arguments), function.captured_inputs)
+
+
+def shared_function(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Return a graph function that stays one, however often it is called. TensorFlow would copy it to each call."""
+    shared: Callable[..., Result] = tf.function(function, autograph=False, experimental_attributes={"_noinline": True})
+    return shared

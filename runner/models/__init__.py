@@ -3,6 +3,6 @@
 Each imports Keras only when called, so that its settings can be checked before TensorFlow loads.
 """
 
-from runner.models import cnn, forecaster, mlp, pretrained, resnet, script, sequential, tabular
+from runner.models import cnn, forecaster, language, mlp, pretrained, resnet, script, sequential, tabular
 
-__all__ = ["cnn", "forecaster", "mlp", "pretrained", "resnet", "script", "sequential", "tabular"]
+__all__ = ["cnn", "forecaster", "language", "mlp", "pretrained", "resnet", "script", "sequential", "tabular"]

@@ -114,7 +114,7 @@ def input_signature(spec: DataSpec) -> object:
 
 
 def _is_built_from_inputs(model: keras.Model) -> bool:
-    return isinstance(model, keras.Function | keras.Sequential) and model.built
+    return (isinstance(model, keras.Function | keras.Sequential) or hasattr(model, "is_built_whole")) and model.built
 
 
 def _call_once(model: keras.Model, spec: DataSpec, rows: int) -> None:

@@ -103,6 +103,16 @@ class Diagnostics:
 
 
 @dataclass(frozen=True)
+class Reply:
+    """What a language model says to a question, beside what the data does."""
+
+    question: str
+    expected: str
+    tuned: str
+    untuned: str = ""
+
+
+@dataclass(frozen=True)
 class Evaluation:
     """A model's scores on some data."""
 
@@ -118,6 +128,7 @@ class Evaluation:
     diagnostics: Mapping[str, Diagnostics] = field(default_factory=dict)  # by target
     plots: Mapping[str, Callable[[], Figure]] = field(default_factory=dict)  # the preprocessor's own, by title
     caveats: Sequence[str] = ()
+    replies: Sequence[Reply] = ()
 
     def to_json(self, with_intervals: bool, with_baselines: bool) -> JsonObject:
         """Return the metrics by name, and beside them what else was asked for."""

@@ -106,12 +106,17 @@ def digest_of(arrays: Iterable[Array]) -> str:
 
 
 def write(path: Path, groups: Arrays, metadata: dict[str, str]) -> None:
+    """Write a new file of grouped arrays, as `save` does."""
+    save(path, ungrouped(groups), metadata)
+
+
+def save(path: Path, named: Mapping[str, Array], metadata: dict[str, str]) -> None:
     """Write a new file straight from the arrays' memory, and wait until it is on the disk. Raises `OSError`."""
     import numpy as np  # not at the top, where it would take a fifth of the time of `runner stats`
     from safetensors import SafetensorError
     from safetensors.numpy import save_file
 
-    arrays = {name: np.require(array, requirements="C") for name, array in ungrouped(groups).items()}
+    arrays = {name: np.require(array, requirements="C") for name, array in named.items()}
     path.touch()
     mode = path.stat().st_mode
     try:

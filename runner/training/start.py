@@ -70,7 +70,8 @@ def describe_dry_run(experiment: Experiment, launch: Launch) -> tuple[Plan, str]
     lines: list[str] = []
     if summary := getattr(experiment.engine.model, "summary", None):  # a tracked loop may have a mere layer
         summary(line_length=78, print_fn=lambda text, **_: lines.append(text))
-    return describe(experiment, None), "\n".join(lines)
+    preview = experiment.data.source.preview
+    return describe(experiment, None), "\n".join([*lines, f"{preview}\n"] if preview else lines)
 
 
 @contextmanager

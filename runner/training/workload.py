@@ -61,7 +61,10 @@ class FromConfig:
 
     def read_data(self, config: Config, past: Past, reporter: Reporter) -> PreparedData:
         reporter.stage("Reading the data")
-        data, training = prepare_data(config, replace(past.data, progress=reporter.progress)), config.training
+        data, training = (
+            prepare_data(config, replace(past.data, progress=reporter.progress, model_files=past.model_files)),
+            config.training,
+        )
         if past.fingerprint:
             data.fingerprint.require_same(past.fingerprint)
             data.inexact += data.fingerprint.reordered(past.fingerprint)

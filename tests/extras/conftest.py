@@ -11,6 +11,7 @@ from safetensors.numpy import load_file, save_file
 
 from runner.internals.keras_hub import keras_hub
 from runner.models.building import own_session
+from tests.extras.chats import CHATS, Reference
 from tests.extras.examples import MINILM, OFFSET, SCALE, WORDS
 
 
@@ -46,3 +47,19 @@ def transformers_preset(tmp_path_factory):
     weights = {name: generator.normal(size=shape).astype("float32") for name, shape in shapes.items()}
     save_file(weights, folder / "model.safetensors")
     return folder
+
+
+@pytest.fixture(scope="session")
+def reference():
+    found = Reference()
+    with found.process:
+        yield found
+
+
+@pytest.fixture(scope="session")
+def presets(reference, tmp_path_factory):
+    """A language model of each family, as Transformers saves it."""
+    folders = {family: tmp_path_factory.mktemp(family) for family in ("llama", "qwen2", "qwen3", "gpt2")}
+    for family, folder in folders.items():
+        reference("build", folder, family, [f"{each['role']}\n{each['content']}" for chat in CHATS for each in chat])
+    return folders

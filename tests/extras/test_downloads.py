@@ -14,8 +14,7 @@ import pytest
 from huggingface_hub import constants
 
 import runner
-from runner.models.context import BuildContext
-from runner.models.pretrained.downloads import Downloads
+from runner.hub.downloads import Downloads
 from tests.helpers import cli, resume, train, train_on, write
 
 DATA = runner.Data(train=(np.zeros((12, 16, 16, 3), "uint8"), np.arange(12) % 2))
@@ -145,7 +144,7 @@ def test_a_tag_is_recorded_as_its_commit_and_a_folder_has_no_revision(hub, image
 
 def test_a_download_shows_its_progress(hub):
     notes, progress = [], []
-    Downloads(None, BuildContext(note=notes.append, progress=progress.append)).fetch("our/tiny", "large")
+    Downloads(None, notes.append, progress.append).fetch("our/tiny", "large")
     assert notes == ["Downloading large of hf://our/tiny (25 MB)."]
     assert progress[-1] == "Downloading large of hf://our/tiny: 25 of 25 MB"
 

@@ -9,7 +9,6 @@ from pathlib import Path
 import runner.training  # noqa: F401  (registers the built-ins)
 from runner import runtime
 from runner.aliases import JsonObject
-from runner.cli.starters import pretrained
 from runner.config.compose import compose
 from runner.config.document import Document
 from runner.config.plugin_list import snapshot_plugins
@@ -51,9 +50,10 @@ def for_digits() -> str:
 
 def for_data(request: InitRequest, home: Path, reporter: Reporter) -> str:
     """Return a config for the data as it really reads, with paths relative to `home`. Show what was decided."""
-    model, plugins = _asked_model(request.overrides), _load_plugins(request.overrides, home)
-    source = _source(request)
-    document, config, data = _read(source, model or "mlp", request.overrides, reporter)
+    plugins = _load_plugins(request.overrides, home)
+    source, claimant = _source(request)
+    model = _asked_model(request.overrides, claimant.pretrained_model)
+    document, config, data = _read(source, model or claimant.model, request.overrides, reporter)
     registered = RECIPES.find(config.source.component.name)
     recipe: Recipe = registered.target() if registered else Recipe()
     if model is None and recipe.prefers_pretrained(data):
@@ -62,8 +62,8 @@ def for_data(request: InitRequest, home: Path, reporter: Reporter) -> str:
     if model == "cnn" and not holds_images(data):
         raise UsageError(f"model=cnn is for images, and {request.path} holds none.")
     with document.placing_errors():
-        if model == "pretrained":
-            rest = pretrained.training(data, _given(document, "model", config.architecture.parameters, home))
+        if config.architecture.component.name == recipe.pretrained_model:
+            rest = recipe.pretrained_training(data, _given(document, "model", config.architecture.parameters, home))
         else:
             rest = recipe.training(data)
     given = _given(document, "data", dict(config.source.parameters) | vars(data.settings), home)
@@ -71,8 +71,8 @@ def for_data(request: InitRequest, home: Path, reporter: Reporter) -> str:
     if _suits_logarithm(data):
         lines.append("  # target_transform: log  # if errors matter in percent: the target has a long tail")
         advice.append("The target is positive and skewed. If errors matter in percent, set data.target_transform: log.")
-    task = next(iter(data.spec.targets.values())).describe()
-    reporter.tell([*data.notes, f"Task: {task}", *advice], data.source.warnings)
+    task = [f"Task: {target.describe()}" for target in data.spec.targets.values() if target.outputs][:1]
+    reporter.tell([*data.notes, *task, *advice], data.source.warnings)
     top = [f"name: {dump_inline(run_name(request.path, request.targets))}", "seed: 0"]
     top += [f"plugins: {dump_inline(plugins)}"] if plugins else []
     return "\n".join([*top, "", "data:", *lines, "", rest])
@@ -92,17 +92,17 @@ def _load_plugins(overrides: Sequence[str], home: Path) -> list[str]:
     return [_as_written(Path(each).resolve(), home.resolve()) if each.endswith(".py") else each for each in names]
 
 
-def _asked_model(overrides: Sequence[str]) -> str | None:
+def _asked_model(overrides: Sequence[str], pretrained: str) -> str | None:
     """Return the model that the overrides choose, if any, and refuse those that `init` can't honour."""
     others = [each for each in overrides if not each.startswith(("data.", "plugins="))]
     if others in (["model=cnn"], ["model.name=cnn"]):
         return "cnn"
     for each in others:
         key, _, value = each.partition("=")
-        if not (value == "pretrained" if key in ("model", "model.name") else key.startswith("model.")):
-            taken = "settings of `data`, plugins, model=pretrained with its settings, and model=cnn"
+        if not (value == pretrained if key in ("model", "model.name") else key.startswith("model.")):
+            taken = f"settings of `data`, plugins, model={pretrained} with its settings, and model=cnn"
             raise UsageError(f"{each}: init takes only {taken}. Edit the rest in the file that it writes.")
-    return "pretrained" if others else None
+    return pretrained if others else None
 
 
 def _read(
@@ -138,14 +138,14 @@ def _as_written(path: Path, home: Path) -> str:
     return os.path.relpath(path, home) if path.is_relative_to(home.parent) else str(path)
 
 
-def _source(request: InitRequest) -> JsonObject:
-    """Return the `data` section from the first recipe that claims the path."""
+def _source(request: InitRequest) -> tuple[JsonObject, Recipe]:
+    """Return the `data` section from the first recipe that claims the path, and that recipe."""
     if not request.path.exists():
         raise UsageError(f"There is no {request.path}.")
     for component in sorted(RECIPES.components.values(), key=lambda each: each.target().rank):
         recipe: Recipe = component.target()
         if recipe.claims(request):
-            return {"name": component.name} | recipe.source_settings(request)
+            return {"name": component.name} | recipe.source_settings(request), recipe
     raise UsageError(f"{request.path} holds no kind of data that init knows.")
 
 
@@ -153,7 +153,9 @@ def _data_lines(given: JsonObject, data: PreparedData, recipe: Recipe) -> list[s
     """Return the `data` section: the given settings, then the recipe's own lines, which replace any of them."""
     own = recipe.data_lines(data, given)
     settings = {key: value for key, value in given.items() if not any(line.startswith(f"{key}:") for line in own)}
-    settings["task"], classes = data.spec.task, next(iter(data.spec.targets.values())).classes or ()
+    target = next(iter(data.spec.targets.values()))
+    settings |= {"task": data.spec.task} if target.outputs else {}
+    classes = target.classes or ()
     if data.settings.positive and "positive" not in given and named_positive(classes) is None:
         own = [
             f"positive: {dump_inline(data.settings.positive)}  # what precision and recall are about",

@@ -9,13 +9,18 @@ from runner.aliases import JsonObject
 from runner.config.checking import Checker
 from runner.config.compose import compose
 from runner.config.yaml_io import dump_inline
-from runner.data.recipe import InitRequest, Recipe
+from runner.data.recipe import InitRequest, Recipe, calibrate_line, folds_section, for_backbone
+from runner.data.splits import ArraySplit
 from runner.errors import UsageError
+from runner.hub import FOR_TEXT
 from runner.plugins.signatures import read_signature
 from runner.tables.settings import Dialect
 
 if TYPE_CHECKING:
     from runner.data.columns.schema import TableSchema
+    from runner.data.prepare import PreparedData
+
+_TEXT_FOLDS, _FEW_CHARACTERS = 5, 1_000_000  # each fold passes all the text through a backbone
 
 
 class ColumnsRecipe(Recipe):
@@ -35,12 +40,33 @@ class ColumnsRecipe(Recipe):
         path, targets = request.path, request.targets
         if targets:
             return {"path": path, "target": targets[0] if len(targets) == 1 else list(targets)}
-        document, signature = compose({"data": {}}, request.overrides), read_signature(Dialect)
-        given = {key: value for key, value in document.values["data"].items() if key in signature.parameters}
-        with document.placing_errors():
-            dialect = Dialect(**Checker(document, print).section(signature, given, ("data",)))
-        table = next(read_blocks(path, ReadOptions(dialect)))
+        table = next(read_blocks(path, ReadOptions(given_dialect(request))))
         raise UsageError(f"Name the column to predict with --target COLUMN. {path} has: {table.listed_columns()}.")
+
+    def pretrained_training(self, data: PreparedData, given: JsonObject) -> str:
+        """For columns of text."""
+        if not data.spec.text_inputs:
+            return super().pretrained_training(data, given)
+        model = {"preset": FOR_TEXT, "frozen": True, "units": [512]} | given
+        folds = _TEXT_FOLDS if model["frozen"] and _characters(data) <= _FEW_CHARACTERS else 1
+        return for_backbone(data, model, calibrate_line(data) + folds_section(data, folds))
+
+
+def _characters(data: PreparedData) -> int:
+    """Return about how much text the training split has."""
+    train = data.splits["train"]
+    assert isinstance(train, ArraySplit)
+    step = max(1, len(train) // 1000)
+    sample = train.take(slice(None, None, step))["x"]
+    return step * sum(len(text) for name in data.spec.text_inputs for text in sample[name])
+
+
+def given_dialect(request: InitRequest) -> Dialect:
+    """Return what the command line says about how the file is written."""
+    document, signature = compose({"data": {}}, request.overrides), read_signature(Dialect)
+    given = {key: value for key, value in document.values["data"].items() if key in signature.parameters}
+    with document.placing_errors():
+        return Dialect(**Checker(document, print).section(signature, given, ("data",)))
 
 
 def column_lines(table: TableSchema, kinds: Mapping[str, str], choices: str, given: JsonObject) -> list[str]:

@@ -19,11 +19,13 @@ from runner.engine.steps import unused_settings
 from runner.engine.steps.compiled import CompiledSteps
 from runner.engine.steps.from_compiled import compiled_settings, make_compiled_steps
 from runner.engine.steps.steps import Steps
+from runner.engine.steps.tokens import TokenSteps
 from runner.engine.steps.traced_step import TracedStep
 from runner.errors import KeyPath, bad_setting
 from runner.models.building import build_model
 from runner.models.context import BuildContext
 from runner.models.keras_objects import make_layer
+from runner.models.language.decoder import Decoder
 from runner.rundir.checkpoints import Checkpoint
 
 
@@ -78,6 +80,8 @@ def _configured_steps(model: keras.Model, config: Config, data: PreparedData, no
             (*config.optimizer_choices[0].path, "name"), "the model isn't compiled. Name an optimizer, such as adam."
         )
     optimizers = make_optimizers(config, note)
+    if isinstance(model, Decoder):
+        return TokenSteps(model, optimizers[0], config, data.spec)
     objective = Objective(make_heads(config, data.spec))
     if training.class_weights:
         add_class_weights(objective.heads, training.class_weights, data, model)

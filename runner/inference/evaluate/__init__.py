@@ -10,6 +10,7 @@ from pathlib import Path
 
 from runner.display.live.reporter import Reporter
 from runner.errors import UsageError, suggest
+from runner.inference.chat import is_chat
 from runner.inference.evaluate.examples import Extras, LabelledSplit, OwnData, Part
 from runner.inference.inputs import Rows, read_labelled
 from runner.inference.predictor import Predictor
@@ -41,6 +42,11 @@ def evaluate(
     if source and split:
         raise UsageError("Give either INPUT or --split, not both.")
     name = str(source) if source else _split_name(split, predictor.record.rows)
+    if is_chat(predictor):
+        from runner.inference.chat.evaluation import evaluate_chat
+        from runner.inference.chat.tuned import TunedModel
+
+        return evaluate_chat(TunedModel(predictor, reporter), source, name, overrides, extras)
     moved = OwnData((), reporter).paths_among(predictor, overrides) if source else overrides
     own = OwnData(moved, reporter)
     for member in predictor.members if moved else ():

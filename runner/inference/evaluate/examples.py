@@ -142,6 +142,7 @@ class OwnData:
         config = self.config(predictor)
         self._reporter.stage("Loading the run's data")
         context = LoadContext(predictor.spec.preprocessing, progress=self._reporter.progress, keeps_raw=True)
+        context = replace(context, model_files=predictor.folder.model_files())
         try:
             with config.document.placing_errors():
                 data = prepare_data(config, context)

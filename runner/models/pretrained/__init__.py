@@ -4,31 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
-
-import pydantic
+from typing import TYPE_CHECKING, Literal
 
 from runner.aliases import Tensor
 from runner.config.schema import Count, Fraction, NonNegative, Positive
 from runner.data.loading import prefers_image_side
+from runner.data.pixels import Pixels
 from runner.data.quantiles import distributions, needs_quantiles
 from runner.data.spec import DataSpec, named
 from runner.errors import bad_setting
+from runner.hub import FOR_IMAGES, FOR_TEXT, Preset, Revision
 from runner.models.context import BuildContext
 from runner.models.front import mark_front
 from runner.models.parts import Widths, as_image, dense_layers, model_input, with_output_layer
-from runner.models.pretrained.pixels import Pixels
 from runner.plugins.registry import register_model
 
 if TYPE_CHECKING:
     import keras
-
-FOR_IMAGES = "hf://timm/resnet18.a1_in1k"
-FOR_TEXT = "hf://sentence-transformers/all-MiniLM-L6-v2"
-
-HubName = Annotated[str, pydantic.StringConstraints(pattern=r"^\w+://")]
-Preset = Annotated[HubName | Path, pydantic.Field(union_mode="left_to_right")]
 
 
 @register_model("pretrained")
@@ -38,7 +30,7 @@ def pretrained(
     spec: DataSpec,
     context: BuildContext,
     preset: Preset | None = None,
-    revision: Annotated[str, pydantic.StringConstraints(min_length=1)] | None = None,
+    revision: Revision | None = None,
     frozen: bool = True,
     units: Widths = (),
     dropout: Fraction = 0.2,
@@ -62,7 +54,8 @@ def pretrained(
     """
     import keras
 
-    from runner.models.pretrained import images, text
+    from runner.hub import images
+    from runner.models.pretrained import text
     from runner.models.pretrained.backbone import make_backbone
 
     if spec.text_inputs:
@@ -78,7 +71,10 @@ def pretrained(
         pixels = Pixels.of(spec, pixel_max)
         inputs = model_input(spec)
         backbone = make_backbone(
-            preset or FOR_IMAGES, revision, lambda name: images.load(name, pixels, image_size, context.note), context
+            preset or FOR_IMAGES,
+            revision,
+            lambda name: images.load(name, pixels.shape, pixels.white, image_size, context.note),
+            context,
         )
         encoded, others = [backbone(as_image(inputs, "pretrained"))], {}
     backbone.trainable = not frozen

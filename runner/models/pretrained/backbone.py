@@ -14,11 +14,11 @@ import keras
 from runner.aliases import Array
 from runner.errors import RunnerError, first_lines
 from runner.extras import require_extra
+from runner.hub import BACKBONE
+from runner.hub.allowed import require_plain_layers
 from runner.models.building import dtype_policy, own_session
 from runner.models.context import BuildContext
-from runner.models.pretrained.allowed import require_plain_layers
 
-NAME = "backbone"
 TOKENS = "tokens"  # the name of the layer that has a tokenizer
 _CONFIG = "backbone.json"
 
@@ -42,11 +42,17 @@ def _read(
 ) -> tuple[dict[str, bytes], list[Array]]:
     """Return a preset's files for the run, and its weights."""
     require_extra("pretrained", "The model `pretrained`")
-    from runner.models.pretrained.presets import opened
+    from runner.hub.presets import opened
 
     policy = keras.config.dtype_policy().name
-    with own_session(0, policy), dtype_policy(policy), opened(preset, revision, context) as name:
+    with (
+        own_session(0, policy),
+        dtype_policy(policy),
+        opened(preset, revision, context.note, context.progress) as (name, downloads),
+    ):
         model = load(name)
+    if downloads.commit:
+        context.resolved["revision"] = downloads.commit
     files = {_CONFIG: json.dumps(keras.saving.serialize_keras_object(model)).encode()}
     for tokenizer in _tokenizers(model):
         with tempfile.TemporaryDirectory() as folder:
@@ -62,7 +68,7 @@ def _build(files: Mapping[str, bytes]) -> keras.Model:
     try:
         config = json.loads(files[_CONFIG])
         require_plain_layers(config)
-        with keras.name_scope(NAME):
+        with keras.name_scope(BACKBONE):
             model = keras.saving.deserialize_keras_object(config)
         for tokenizer in _tokenizers(model):
             with tempfile.TemporaryDirectory() as folder:

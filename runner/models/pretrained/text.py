@@ -6,7 +6,8 @@ import keras
 
 from runner.aliases import JsonObject
 from runner.errors import bad_setting
-from runner.models.pretrained.backbone import NAME, TOKENS
+from runner.hub import BACKBONE
+from runner.models.pretrained.backbone import TOKENS
 
 _MARKS = 2  # the tokens that stand for a text's start and end
 _USUAL_LENGTH = 512
@@ -14,8 +15,8 @@ _USUAL_LENGTH = 512
 
 def load(preset: str, max_tokens: int | None, prefers_own_tokenizer: bool) -> keras.Model:
     """Return a model from texts to a vector each, with the preset's weights."""
+    from runner.hub.presets import require_kind
     from runner.internals.keras_hub import keras_hub, optional_json
-    from runner.models.pretrained.presets import require_kind
     from runner.models.pretrained.tokens import OwnTokens, Tokens
 
     require_kind(preset, is_text=True)
@@ -36,9 +37,9 @@ def load(preset: str, max_tokens: int | None, prefers_own_tokenizer: bool) -> ke
     states = network(tokens)
     states = states["sequence_output"] if isinstance(states, dict) else states  # [rows, tokens, channels]
     if takes_first:
-        return keras.Model(texts, states[:, 0], name=NAME)
+        return keras.Model(texts, states[:, 0], name=BACKBONE)
     is_token = keras.ops.cast(tokens["padding_mask"], states.dtype)[..., None]
-    return keras.Model(texts, keras.ops.sum(states * is_token, 1) / keras.ops.sum(is_token, 1), name=NAME)
+    return keras.Model(texts, keras.ops.sum(states * is_token, 1) / keras.ops.sum(is_token, 1), name=BACKBONE)
 
 
 def _own_tokenizer(preset: str) -> JsonObject:

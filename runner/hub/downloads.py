@@ -9,12 +9,12 @@ import httpx2
 from huggingface_hub import constants, errors, hf_hub_download, try_to_load_from_cache
 from huggingface_hub.utils import tqdm
 
+from runner.aliases import Note
 from runner.errors import RunnerError, bad_setting, first_lines
-from runner.models.context import BuildContext
+from runner.hub import PRESET, REVISION
 
-PRESET, REVISION = ("model", "preset"), ("model", "revision")
 _HASH = re.compile(r"[0-9a-f]{7,40}")
-_WEIGHTS = ("model.safetensors", "model.weights.h5")
+_WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "model.weights.h5")
 _FAILURES = (OSError, RuntimeError, httpx2.HTTPError, errors.HFValidationError)
 _MEGABYTE = 1e6
 _BY_HAND = "Or download its files elsewhere, and give their folder as model.preset."
@@ -23,8 +23,8 @@ _BY_HAND = "Or download its files elsewhere, and give their folder as model.pres
 class Downloads:
     """The files of one commit of a model: the one that `revision` stands for when the first is fetched."""
 
-    def __init__(self, revision: str | None, context: BuildContext) -> None:
-        self._revision, self._context = revision, context
+    def __init__(self, revision: str | None, note: Note, progress: Note) -> None:
+        self._revision, self._note, self._progress = revision, note, progress
         self.commit: str | None = None
 
     def fetch(self, repo_id: str, filename: str) -> str:
@@ -46,7 +46,7 @@ class Downloads:
 
     def _download(self, repo_id: str, filename: str, revision: str | None) -> str:
         """Some mirrors serve only `main`. That will do as long as it is the commit that is wanted."""
-        bar = _progress_bar(f"Downloading {filename} of hf://{repo_id}", self._context)
+        bar = _progress_bar(f"Downloading {filename} of hf://{repo_id}", self._note, self._progress)
         try:
             return str(hf_hub_download(repo_id, filename, revision=revision, tqdm_class=bar))
         except _FAILURES as error:
@@ -109,17 +109,17 @@ def _explained(error: BaseException, name: str, revision: str | None) -> RunnerE
     return RunnerError(f"Can't download {name}: {cause} {_BY_HAND}")
 
 
-def _progress_bar(title: str, context: BuildContext) -> type[tqdm]:
+def _progress_bar(title: str, note: Note, progress: Note) -> type[tqdm]:
     """Return a kind of bar that draws nothing itself, and tells the run's display of a large file."""
 
     class Bar(tqdm):
         def __init__(self, **settings: object) -> None:
             super().__init__(**settings | {"file": io.StringIO(), "disable": False})
             if (self.total or 0) > _MEGABYTE:
-                context.note(f"{title} ({self.total / _MEGABYTE:,.0f} MB).")
+                note(f"{title} ({self.total / _MEGABYTE:,.0f} MB).")
 
         def display(self, msg: str | None = None, pos: int | None = None) -> None:
             if (self.total or 0) > _MEGABYTE:
-                context.progress(f"{title}: {self.n / _MEGABYTE:,.0f} of {self.total / _MEGABYTE:,.0f} MB")
+                progress(f"{title}: {self.n / _MEGABYTE:,.0f} of {self.total / _MEGABYTE:,.0f} MB")
 
     return Bar

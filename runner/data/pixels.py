@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 from runner.data.spec import UNNAMED, DataSpec
 from runner.errors import bad_setting
-
-WHITE = 255.0
+from runner.hub import WHITE
 
 
 @dataclass(frozen=True)

@@ -7,32 +7,31 @@ from pathlib import Path
 
 from safetensors import SafetensorError
 
+from runner.aliases import Note
 from runner.errors import bad_setting, closest, first_lines
+from runner.hub import PRESET, REVISION
+from runner.hub.allowed import require_plain_layers
+from runner.hub.downloads import Downloads
 from runner.internals.keras_hub import backbone_class, downloading_with, keras_hub, optional_json
-from runner.models.context import BuildContext
-from runner.models.pretrained.allowed import require_plain_layers
-from runner.models.pretrained.downloads import PRESET, REVISION, Downloads
 
 _KERAS_CONFIGS = ("config.json", "preprocessor.json", "tokenizer.json", "image_converter.json")
 
 
 @contextmanager
-def opened(preset: str | Path, revision: str | None, context: BuildContext) -> Iterator[str]:
-    """Yield keras-hub's name for a preset. Inside the block, downloads show progress and failures are explained."""
+def opened(preset: str | Path, revision: str | None, note: Note, progress: Note) -> Iterator[tuple[str, Downloads]]:
+    """Yield keras-hub's name for a preset, and its downloads. Inside the block, failures are explained."""
     name = _name_of(preset) if isinstance(preset, Path) else preset
     if revision and not name.startswith("hf://"):
         raise bad_setting(REVISION, f"only a model on Hugging Face has one, and the preset is {name}. Remove it.")
-    downloads = Downloads(revision, context)
+    downloads = Downloads(revision, note, progress)
     try:
         with downloading_with(downloads.fetch):
             for file in _KERAS_CONFIGS if "class_name" in optional_json(name, "config.json") else ():
                 require_plain_layers(optional_json(name, file))
-            yield name
+            yield name, downloads
     except (OSError, ValueError, KeyError, TypeError, ImportError, SafetensorError) as error:
         cause = f"its files lack {error}" if isinstance(error, KeyError) else first_lines(error)
         raise bad_setting(PRESET, f"keras-hub can't load {name}: {cause}") from error
-    if downloads.commit:
-        context.resolved["revision"] = downloads.commit
 
 
 def require_kind(preset: str, is_text: bool) -> None:

@@ -7,9 +7,8 @@ import numpy as np
 
 from runner.aliases import JsonObject, Note, Tensor
 from runner.errors import bad_setting
+from runner.hub import BACKBONE, WHITE
 from runner.internals.layers import all_layers
-from runner.models.pretrained.backbone import NAME
-from runner.models.pretrained.pixels import WHITE, Pixels
 
 
 @dataclass(frozen=True)
@@ -23,10 +22,10 @@ class Conversion:
     crops: bool = True  # to the aspect ratio of `size`
 
 
-def load(preset: str, pixels: Pixels, side: int | None, note: Note) -> keras.Model:
-    """Return a model from images to a vector each, with the preset's weights."""
+def load(preset: str, given: tuple[int | None, ...], white: float, side: int | None, note: Note) -> keras.Model:
+    """Return a model from images of the `given` shape to a vector each, with the preset's weights."""
+    from runner.hub.presets import require_kind
     from runner.internals.keras_hub import keras_hub
-    from runner.models.pretrained.presets import require_kind
 
     require_kind(preset, is_text=False)
     conversion = _conversion(preset)
@@ -37,15 +36,15 @@ def load(preset: str, pixels: Pixels, side: int | None, note: Note) -> keras.Mod
     shape = {"image_shape": (*conversion.size, 3)} if conversion.size else {}
     network = _plain(keras_hub.models.Backbone.from_preset(preset, **shape), preset)
 
-    images = x = keras.Input(pixels.shape)
+    images = x = keras.Input(given)
     *size, channels = network.inputs[0].shape[1:]
-    if None not in size and tuple(size) != pixels.shape[:2]:
+    if None not in size and tuple(size) != given[:2]:
         x = keras.layers.Resizing(*size, conversion.interpolation, conversion.crops)(x)
-    if channels != pixels.shape[-1]:  # grey
+    if channels != given[-1]:  # grey
         x = keras.layers.Concatenate()([x] * channels)
-    x = keras.layers.Rescaling((np.array(conversion.scale) * WHITE / pixels.white).tolist(), conversion.offset)(x)
+    x = keras.layers.Rescaling((np.array(conversion.scale) * WHITE / white).tolist(), conversion.offset)(x)
     is_dict = isinstance(network.input, dict)
-    return keras.Model(images, _pooled(network(dict.fromkeys(network.input, x) if is_dict else x)), name=NAME)
+    return keras.Model(images, _pooled(network(dict.fromkeys(network.input, x) if is_dict else x)), name=BACKBONE)
 
 
 def _conversion(preset: str) -> Conversion | None:

@@ -11,4 +11,4 @@ training:
   epochs: {epochs}
   batch_size: {batch_size}
   monitor: val_loss  # what "best" means
-{calibrate}{folds}{hooks}
+{last_lines}
