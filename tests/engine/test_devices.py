@@ -16,7 +16,8 @@ from runner.display.console import progress_console
 from runner.display.live.reporter import Reporter
 from runner.distributed.strategy import communication
 from runner.engine import feeds
-from runner.engine.execution import devices, session
+from runner.engine.execution import devices
+from runner.internals import session
 from runner.internals.tensorflow import is_deterministic
 from runner.plugins.registry import MODELS
 from runner.training import start
