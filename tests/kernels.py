@@ -23,15 +23,15 @@ NO_KERNEL_NEEDED = {"Placeholder", "Const"}
 @contextmanager
 def tracing_for_a_gpu():
     """Yield a list, which gets the graphs of each training call and validation that is prepared inside the block."""
-    graphs, make_engine = [], setup._make_engine
+    graphs, make_engine = [], setup._engine
 
-    def recording(compiled, cluster):
+    def recording(cluster, compiled):
         feeds = [compiled.training.feed, *compiled.evaluator._feeds.values()]
         calls = [feed.call for feed in feeds]
         graphs.extend((each if hasattr(each, "graph") else each.get_concrete_function()).graph for each in calls)
-        return make_engine(compiled, cluster)
+        return make_engine(cluster, compiled)
 
-    with patched(devices, "accelerators", lambda: ["a pretended GPU"]), patched(setup, "_make_engine", recording):
+    with patched(devices, "accelerators", lambda: ["a pretended GPU"]), patched(setup, "_engine", recording):
         yield graphs
 
 

@@ -216,11 +216,11 @@ def test_what_would_be_ignored_or_wrong_is_refused(model, override, message, tmp
 def test_unresumable_randomness_is_reported_with_its_mend(capsys):
     class Noise(layers.Layer):
         def call(self, x):
-            return x + tf.random.normal(tf.shape(x))
+            return x + tf.random.gamma(tf.shape(x), 1.0)
 
     run = train_on(DATA, stack(Noise))
     assert "keras.random.SeedGenerator" in capsys.readouterr().err
-    assert "RandomStandardNormal" in run.stats["inexact"][0]
+    assert "RandomGamma" in run.stats["inexact"][0]
 
 
 def test_a_tf_random_generator_resumes_exactly_and_validation_leaves_it_alone():
