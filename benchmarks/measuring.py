@@ -16,7 +16,7 @@ RUNNER = str(Path(sys.executable).with_name("runner"))
 class Cost:
     seconds: float
     megabytes: float  # at the peak
-    cpu_seconds: float
+    cpu_seconds: float  # of all its processes
 
 
 def run(command: list[str | Path], folder: Path, environment: dict[str, str] | None = None) -> Cost:

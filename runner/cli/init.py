@@ -3,7 +3,7 @@
 import shlex
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -24,6 +24,10 @@ def command(
     ] = None,
     time: Annotated[str | None, typer.Option(metavar="COLUMN", help="To forecast: the column of times.")] = None,
     horizon: Annotated[int | None, typer.Option(metavar="N", min=1, help="To forecast: how many steps ahead.")] = None,
+    effort: Annotated[
+        Literal["quick", "normal", "best"] | None,
+        typer.Option(metavar="LEVEL", case_sensitive=False, help="For a table: quick, normal (the default) or best."),
+    ] = None,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write.")] = Path(
         "config.yaml"
     ),
@@ -43,11 +47,13 @@ def command(
         path, settings = path_and_overrides(data, overrides)
         if (time is None) != (horizon is None):
             raise UsageError("A forecast needs both --time COLUMN and --horizon N, the number of steps ahead.")
-        if path is None and (target or settings or time):
+        if path is None and (target or settings or time or effort):
             raise UsageError("Name the data first, as in: runner init sales.csv --target price")
         with closing(make_reporter(progress_console(), quiet=False)) as reporter:
             text = (
-                starters.for_data(InitRequest(path, target or (), settings, time, horizon), output.parent, reporter)
+                starters.for_data(
+                    InitRequest(path, target or (), settings, time, horizon, effort), output.parent, reporter
+                )
                 if path
                 else starters.for_digits()
             )

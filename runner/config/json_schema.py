@@ -3,6 +3,7 @@
 import pydantic
 
 from runner.aliases import JsonObject
+from runner.config.blend import PARTS
 from runner.config.checking import adapter_for
 from runner.config.schema import (
     CadenceSettings,
@@ -69,6 +70,11 @@ def config_schema() -> Schema:
         "training": training,
         "cross_validation": builder.section(read_signature(CrossValidation))
         | {"type": ["object", "integer", "boolean", "null"]},
+        "blend": {
+            "type": ["array", "string", "boolean", "null"],
+            "items": {"anyOf": [{"enum": list(PARTS)}, {"type": "object"}]},
+            "description": "The members whose predictions are averaged.",
+        },
         "hooks": builder.hooks(),
         "callbacks": {
             "type": ["array", "string", "object", "null"],

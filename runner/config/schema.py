@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from runner.aliases import JsonObject
+from runner.config.blend import Network, Part, as_entries
 from runner.config.document import KEPT_DATA, Document
 from runner.config.environment import concealed
 from runner.config.values import to_plain
@@ -32,7 +33,7 @@ Fraction = Annotated[float, Field(ge=0, lt=1)]
 one_or_many = BeforeValidator(lambda value: [] if value is None else value if isinstance(value, list) else [value])
 any_case = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
-Task = Literal["classification", "multilabel", "regression", "custom"]
+Task = Literal["classification", "multilabel", "regression", "count", "custom"]
 Mode = Literal["min", "max"]
 Output = Literal["logits", "probabilities"]
 Compile = Literal["auto", "graph", "xla", "eager"]
@@ -209,8 +210,14 @@ class Config:
     # If they are named, `optimizer`, `rate` and `schedule` are those of the first.
     optimizers: Mapping[str, OptimizerChoice] = field(default_factory=dict)
     cross_validation: CrossValidation | None = None
+    blend: list[Part] = field(default_factory=list)
     tags: Sequence[str] = ()
     flags: Mapping[str, object] = field(default_factory=dict)  # of the script that this is a stage of
+
+    @property
+    def trains_model(self) -> bool:
+        """Whether the model is trained, which it isn't if a blend leaves it out."""
+        return not self.blend or Network() in self.blend
 
     @property
     def optimizer_choices(self) -> list[OptimizerChoice]:
@@ -238,6 +245,7 @@ class Config:
                 **({"optimizers": named} if named else {"optimizer": self.optimizer_choices[0].to_mapping()}),
                 "training": self.training,
                 **({"cross_validation": self.cross_validation} if self.cross_validation else {}),
+                **({"blend": as_entries(self.blend)} if self.blend else {}),
                 "hooks": {label: hook.to_mapping() for label, hook in self.hooks.items()},
             }
         )

@@ -61,12 +61,15 @@ def prepare_data(config: Config, context: LoadContext | None = None) -> Prepared
         raise bad_setting(("model", "output"), f"only a classifier gives probabilities, and the task is {spec.task}.")
     if not splitter.used:
         splits = _hold_out(splits, spec, splitter, data.may_overlap)
+    if any(each.is_count for each in spec.targets.values()):
+        _require_count_applies(splits, data, config.data)
     if data.standardised:
         spec = replace(spec, targets={UNNAMED: data.standardised})
     else:
         _fit_targets(splits, spec, data.scale_targets, config.data.target_transform == "log")
     spec = with_priors(spec, splits)
-    spec = with_quantiles(spec, splits, config.architecture.component.target, context)
+    if config.trains_model:
+        spec = with_quantiles(spec, splits, config.architecture.component.target, context)
     notes, inexact = [*data.notes, *stream_notes(splits), *splitter.notes], inexact_causes(data, splits)
     data = replace(data, train=(), validation=None, test=None)  # so that its arrays are freed as they are copied
     _align_inputs(splits, are_ours=data.preprocessor is not None)
@@ -136,6 +139,13 @@ def _fit_targets(splits: Splits, spec: DataSpec, scale_targets: bool, takes_log:
             targets[name] = logarithm.with_logarithm(targets[name], train.labels(name))
         for split in _with_own_arrays(splits) if targets[name].std else ():
             split.arrays["y"][name] = targets[name].standardised(np.asarray(split.arrays["y"][name], float))
+
+
+def _require_count_applies(splits: Splits, data: Data, settings: DataSettings) -> None:
+    if data.standardised or not all(isinstance(split, ArraySplit) for split in splits.values()):
+        raise bad_setting(("data", "task"), "count is for a table or arrays. Use regression.")
+    if settings.target_transform:
+        raise bad_setting(logarithm.SETTING, "doesn't apply to a count. Remove it, or set data.task=regression.")
 
 
 def _require_log_applies(splits: Splits, spec: DataSpec) -> None:

@@ -40,7 +40,11 @@ def preprocess(data: Data, splitter: Splitter, keeps_raw: bool = False) -> Data:
         preprocessor = preprocessor.fit(splits["train"][0])
         if not isinstance(preprocessor, Preprocessor):
             raise DataError(f"{type(data.preprocessor).__name__}.fit must return the fitted preprocessor.")
-    transformed = {name: (preprocessor.transform(x), *rest) for name, (x, *rest) in splits.items()}
+    x, y, weights, *_ = (*splits["train"], None, None)
+    preprocessor, learned = preprocessor.with_targets(x, y, weights)  # type: ignore[arg-type]
+    transformed = {
+        name: (learned if name == "train" else preprocessor.transform(x), *rest) for name, (x, *rest) in splits.items()
+    }
     raw = {name: x for name, (x, *_) in splits.items() if keeps_raw}
     return replace(data, preprocessor=preprocessor, raw=raw, **transformed)  # type: ignore[arg-type]
 

@@ -101,6 +101,13 @@ class Preprocessor(Generic[Raw]):
         """Return the model's inputs for the raw inputs `x`: an array with a row per example, or a dict of them."""
         raise NotImplementedError(f"{type(self).__name__} must define transform(x).")
 
+    def with_targets(self, x: Raw, y: Array, weights: Array | None) -> tuple[Self, Arrays]:
+        """Return a preprocessor that has learned from the training split's targets too, and that split's inputs.
+
+        They may differ from those of `transform`, so that no row's input is made from its own target.
+        """
+        return self, self.transform(x)
+
     def read(self, request: ReadRequest) -> NewData[Raw]:
         """Read the file or folder that was given to `predict` or `evaluate`, without transforming it."""
         raise UsageError(f"The preprocessor {self.name!r} can't read new data: it defines no read(request).")

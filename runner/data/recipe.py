@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from runner.aliases import JsonObject
 from runner.config.yaml_io import dump_inline
@@ -18,6 +18,7 @@ from runner.hub import FOR_IMAGES
 if TYPE_CHECKING:
     from runner.data.prepare import PreparedData
 
+Effort = Literal["quick", "normal", "best"]
 _FEW_ROWS, _MANY_ROWS = 2_000, 20_000
 _HEAD_STEPS = 600  # for the new layers on a frozen backbone
 _COMMENTS = {
@@ -36,6 +37,7 @@ class InitRequest:
     overrides: Sequence[str] = ()  # as KEY=VALUE
     time: str | None = None
     horizon: int | None = None
+    effort: Effort | None = None
 
 
 class Recipe:
@@ -44,6 +46,7 @@ class Recipe:
     rank: ClassVar[int] = 0  # the lowest is asked first whether it `claims` a path
     model: ClassVar[str] = "mlp"  # the one for which the data is first read
     pretrained_model: ClassVar[str] = "pretrained"  # the one that settings of `model` on the command line are for
+    effort: Effort | None = None  # a recipe that honours --effort has a default here
 
     def claims(self, request: InitRequest) -> bool:
         """Whether the file or folder holds this kind of data."""

@@ -24,6 +24,7 @@ Classes = int | Sequence[object]
 
 UNNAMED = ""  # the name of an input or a target that stands alone, outside a dict
 FEATURES = "features"  # the input that holds a table's other columns, beside those of text
+_NO_COUNT = 1e-12  # stands for 0, which has no logarithm
 _POSITION = "item__"  # with a number, the name of one in a tuple
 
 
@@ -138,6 +139,7 @@ class Target:
     std: tuple[float, ...] | None = None
     # Set if it learns (log(value) - log_mean) / std instead, where `std` is that of the logarithms.
     log_mean: tuple[float, ...] | None = None
+    is_count: bool = False  # a regression whose model gives the logarithm of the expected count
 
     @property
     def mean(self) -> list[float]:
@@ -155,6 +157,8 @@ class Target:
         """Turn values in the target's units, as an array or a tensor, into those that the model learns."""
         if self.std is None:
             return values
+        if self.is_count and isinstance(values, np.ndarray):
+            values = np.maximum(values, _NO_COUNT)
         values = elementwise("log", values) if self.log_mean else values
         return (values - constant_like(values, self.log_mean or self.mean)) / constant_like(values, self.std)
 
@@ -180,7 +184,12 @@ class Target:
         if self.is_binary and self.classes:
             return f"classification, 2 classes (positive: {self.classes[1]})"
         noun = {"classification": "classes", "multilabel": "labels", "regression": "values"}.get(self.task)
-        return f"{self.task}, {self.outputs} {noun}" if noun and self.outputs > 1 else self.task
+        return f"{self.setting}, {self.outputs} {noun}" if noun and self.outputs > 1 else self.setting
+
+    @property
+    def setting(self) -> Task:
+        """The task as `data.task` names it."""
+        return "count" if self.is_count else self.task
 
 
 @dataclass(frozen=True)
@@ -217,8 +226,8 @@ class DataSpec:
 
     @property
     def task(self) -> Any:
-        """One of classification, multilabel, regression and custom."""
-        return unnamed({name: each.task for name, each in self.targets.items()})
+        """One of classification, multilabel, regression, count and custom."""
+        return unnamed({name: each.setting for name, each in self.targets.items()})
 
     @property
     def classes(self) -> Any:

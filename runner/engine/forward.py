@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from runner.aliases import Tensor
+from runner.blending.walk import trees_in
 from runner.data.spec import DataSpec, Target, unnamed
 from runner.data.splits import PROBE_SEED, ArraySplit, Batch, StreamSplit, map_batch
 from runner.engine.execution import devices
@@ -16,14 +17,12 @@ from runner.engine.objective.objective import output_for
 from runner.models.building import has_fixed_batch
 from runner.models.front import BATCH_ROWS, front_of
 from runner.postprocessing.calibration import as_logits
-from runner.postprocessing.held_out import HeldOut, features_of
+from runner.postprocessing.held_out import HeldOut, features_of, kept_rows, most_rows
 
 _BATCH_FACTOR = 8  # without a backward pass, more rows fit
 _VECTOR_ROWS = 8192  # a vector is so quick to compute that the calls would otherwise take most of the time
 _VECTOR_VALUES = 2**21  # in a batch's inputs and outputs
-# More held-out rows would cost time and space, and change little.
-_MOST_LOGITS = 2**21
-_MOST_REGRESSION_ROWS, _MOST_REGRESSION_VALUES = 10_000, 2**20
+_WALKS = 2**20  # rows times trees
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -57,9 +56,8 @@ class ForwardPass:
     def held_out(self, split: ArraySplit | StreamSplit) -> dict[str, HeldOut]:
         """Return the predictions for a split, or for a sample of a large one, by target."""
         targets = {name: target for name, target in self._spec.targets.items() if target.task != "custom"}
-        most = min(map(_most_rows, targets.values()))
-        if isinstance(split, ArraySplit) and len(split) > most:
-            split = split.subset(np.sort(np.random.default_rng(0).choice(len(split), most, replace=False)))
+        most = min(map(most_rows, targets.values()))
+        split = kept_rows(split, most) if isinstance(split, ArraySplit) else split
         step, seen = self.traced(self._lined_up), 0
         parts: dict[str, list[HeldOut]] = {name: [] for name in targets}
         for batch, rows in self.batches(split):
@@ -89,19 +87,13 @@ class ForwardPass:
         """Return the rows of a batch. Only for vectors of floats does their size tell what a row costs."""
         if front_of(self._model):
             return BATCH_ROWS
+        if trees := trees_in(self._model):
+            return max(1, min(_VECTOR_ROWS, _WALKS // trees))
         rows, inputs, targets = self._batch_size * _BATCH_FACTOR, self._spec.inputs.values(), self._spec.targets
         if not all(len(each.shape) == 1 and each.dtype.startswith("float") for each in inputs):
             return rows
         width = sum(each.sample_shape[0] for each in inputs) + sum(each.outputs for each in targets.values())
         return max(rows, min(_VECTOR_ROWS, _VECTOR_VALUES // width))
-
-
-def _most_rows(target: Target) -> int:
-    values = int(np.prod([size or 1 for size in target.shape])) * (target.outputs if target.is_multiclass else 1)
-    most = (
-        _MOST_LOGITS // values if target.activation else min(_MOST_REGRESSION_ROWS, _MOST_REGRESSION_VALUES // values)
-    )
-    return max(1, most)
 
 
 def _filled(leaf: Tensor, rows: int) -> Tensor:

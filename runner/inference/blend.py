@@ -23,6 +23,7 @@ from runner.inference.single import SingleModel
 from runner.postprocessing.fitted import Postprocessing, PostprocessingSettings
 from runner.postprocessing.held_out import HeldOut
 from runner.postprocessing.threshold import as_threshold, shift_to
+from runner.results.blend import has_model
 from runner.rundir.folder import RunFolder
 
 if TYPE_CHECKING:
@@ -31,12 +32,25 @@ if TYPE_CHECKING:
 
 def load_predictor(folder: RunFolder, choice: str | int, with_optimizer: bool = False) -> Predictor:
     """Return what a run predicts with: its members at `best`, `best-train`, `last` or a step, with equal weights."""
-    members = folder.members(folder.read_record())
+    record = folder.read_record()
+    members = folder.members(record)
     if missing := next((each for each in members if not each.holds_run()), None):
         fix = f"`runner resume {folder.shown}` goes on with an unfinished run, and each fold is a run of its own"
         raise UsageError(f"The mean needs every fold, and {missing.shown} has not been trained. {fix}.")
-    models = [SingleModel(each, choice, with_optimizer) for each in members]
-    return models[0] if len(models) == 1 else Blend(folder, [(each, 1.0) for each in models], noun="fold")
+    models: Sequence[Member]
+    # Until its blend has been made, an unfinished run predicts by its network.
+    if record.config.get("blend") and (folder.blend_file.exists() or not has_model(record.config)):
+        from runner.inference.blended import load_blended
+
+        models = load_blended(folder, choice, with_optimizer)
+    else:
+        models = [SingleModel(each, choice, with_optimizer) for each in members]
+    return mean_of(folder, models)
+
+
+def mean_of(folder: RunFolder, folds: Sequence[Member]) -> Predictor:
+    """Return the predictor of a run with these members."""
+    return folds[0] if len(folds) == 1 else Blend(folder, [(each, 1.0) for each in folds], noun="fold")
 
 
 class Blend(Predictor):
@@ -101,8 +115,8 @@ class Blend(Predictor):
     def describe_checkpoint(self) -> str:
         return f"the mean of {len(self.members)} {self._noun}s"
 
-    def in_float32(self) -> Blend:
-        members = [each.in_float32() for each in self.members]
+    def portable(self, in_float32: bool) -> Blend:
+        members = [each.portable(in_float32) for each in self.members]
         if members == self.members:
             return self
         twin = Blend(self.folder, list(zip(members, self.weights, strict=True)), self._noun)

@@ -31,7 +31,7 @@ class LoadedRun:
 
     def __init__(self, folder: RunFolder, checkpoint: str | int) -> None:
         runs = [folder, *folder.inner()]
-        self._watched = [path for run in runs for path in (run.record_file, run.checkpoints.folder)]
+        self._watched = [path for run in runs for path in (run.record_file, run.checkpoints.folder, run.blend_file)]
         self._stamps = _stamps(self._watched)
         self._predictor = load_predictor(folder, checkpoint, with_optimizer=True)
         self._reporter = Reporter(progress_console())

@@ -83,8 +83,8 @@ class Predictor(Protocol):
         """Return which weights these are, in a few words."""
 
     @abstractmethod
-    def in_float32(self) -> Predictor:
-        """Return the same weights in a model that computes with 32 bits, if this one does with 16."""
+    def portable(self, in_float32: bool) -> Predictor:
+        """Return the same weights in a model for a file: with no layer of ours and, if asked, with 32 bits for 16."""
 
     @abstractmethod
     def score(self, config: Config, split: ArraySplit | StreamSplit, note: Note) -> dict[str, float]:

@@ -16,6 +16,7 @@ from runner.data.prepare import PreparedData, prepare_data
 from runner.data.preprocessor import Arrays, Preprocessor, ServingInputs, Tensors, load_preprocessor
 from runner.data.spec import DataSpec, LoadContext
 from runner.data.splits import ArraySplit, StreamSplit
+from runner.data.targets.encoding import in_class_order
 from runner.errors import UsageError
 from runner.inference.predictor import Member
 from runner.models.context import BuildContext
@@ -26,29 +27,79 @@ from runner.postprocessing.held_out import HeldOut, Validation, read_validation
 from runner.results.summary import checkpoint_step
 from runner.rundir.checkpoints import FOR_PREDICTION
 from runner.rundir.folder import RunFolder
+from runner.rundir.run_record import RunRecord
 
 if TYPE_CHECKING:
     import keras
 
 
-class SingleModel(Member):
-    """A run's model at `best`, `best-train`, `last` or a step, with its preprocessor."""
+class StoredMember(Member):
+    """What a member takes from its run's record: the preprocessor, the plugins and the data."""
 
-    def __init__(self, folder: RunFolder, choice: str | int, with_optimizer: bool = False) -> None:
-        self.folder, self.record = folder, folder.read_record()
-        groups = None if with_optimizer else FOR_PREDICTION
-        self.checkpoint = folder.checkpoints.load(checkpoint_step(folder, choice), groups)
-        self.spec = DataSpec.from_json(self.record.data_spec)
-        self.training = self.record.config["training"]
+    def __init__(self, folder: RunFolder, record: RunRecord) -> None:
+        self.folder, self.record = folder, record
+        self.spec, self.training = DataSpec.from_json(record.data_spec), record.config["training"]
         self.members, self.weights = [self], [1.0]
         self.shares_inputs, self.learned_splits = True, ("train",)
-        self._choice, self._code_is_loaded = choice, False
+        self._code_is_loaded = False
 
     @cached_property
     def preprocessor(self) -> Preprocessor[object]:
         if self.spec.preprocessor and self.record.config["plugins"]:  # it may be one of theirs
             self._load_code()
         return load_preprocessor(self.spec)
+
+    def transform(self, x: object) -> Arrays:
+        return self.preprocessor.transform(x)
+
+    def exported_inputs(self) -> tuple[Tensors, Tensors] | None:
+        return self.preprocessor.export(self.spec)
+
+    def serving_inputs(self) -> ServingInputs:
+        return self.preprocessor.serving_inputs(self.spec)
+
+    def input_name(self, member: Member, name: str) -> str:
+        return name
+
+    @cached_property
+    def held_out(self) -> dict[str, HeldOut]:
+        return self.postprocessing.calibrated(self.validation.held_out)
+
+    @cached_property
+    def data(self) -> PreparedData:
+        self._load_code()
+        document = self.document()
+        try:
+            with document.placing_errors():
+                config = check_config(document, [], self.record.name, lambda note: None)
+                data = prepare_data(config, LoadContext(self.spec.preprocessing))
+                data.fingerprint.require_same(self.record.data_fingerprint)
+        except UsageError as error:
+            need = "Probabilities, thresholds or intervals for this checkpoint need the run's validation rows"
+            raise UsageError(f"{need}, which can't be read:\n{error}{self._way_without_data}") from error
+        return data
+
+    @property
+    def _way_without_data(self) -> str:
+        return ""
+
+    def _load_code(self) -> None:
+        """Load TensorFlow and the run's copies of its plugins, once."""
+        if not self._code_is_loaded:
+            runtime.choose_onednn(self.training["onednn"])
+            runtime.import_tensorflow()
+            runtime.set_threads("auto")
+            load_plugins(Snapshot.read(self.folder.source))
+            self._code_is_loaded = True
+
+
+class SingleModel(StoredMember):
+    """A run's model at `best`, `best-train`, `last` or a step, with its preprocessor."""
+
+    def __init__(self, folder: RunFolder, choice: str | int, with_optimizer: bool = False) -> None:
+        super().__init__(folder, folder.read_record())
+        groups = None if with_optimizer else FOR_PREDICTION
+        self.checkpoint, self._choice = folder.checkpoints.load(checkpoint_step(folder, choice), groups), choice
 
     @cached_property
     def model(self) -> keras.Model:
@@ -80,8 +131,8 @@ class SingleModel(Member):
     def describe_checkpoint(self) -> str:
         return f"step {self.checkpoint.step:,}"
 
-    def in_float32(self) -> SingleModel:
-        if "16" not in self.training["dtype_policy"]:
+    def portable(self, in_float32: bool) -> SingleModel:
+        if not in_float32 or "16" not in self.training["dtype_policy"]:
             return self
         twin = SingleModel(self.folder, self._choice)
         twin.training = self.training | {"dtype_policy": "float32"}
@@ -95,22 +146,6 @@ class SingleModel(Member):
         with self._session():
             return score_model(model, self.checkpoint, config, self.spec, split, note, self.postprocessing)
 
-    def transform(self, x: object) -> Arrays:
-        return self.preprocessor.transform(x)
-
-    def exported_inputs(self) -> tuple[Tensors, Tensors] | None:
-        return self.preprocessor.export(self.spec)
-
-    def serving_inputs(self) -> ServingInputs:
-        return self.preprocessor.serving_inputs(self.spec)
-
-    def input_name(self, member: Member, name: str) -> str:
-        return name
-
-    @cached_property
-    def held_out(self) -> dict[str, HeldOut]:
-        return self.postprocessing.calibrated(self.validation.held_out)
-
     @cached_property
     def validation(self) -> Validation:
         """Those that the run stored for this checkpoint, or else computed now."""
@@ -123,26 +158,9 @@ class SingleModel(Member):
             load_for_use(self.model, self.checkpoint)  # again, for the seeds and recurrent states
         return Validation(held_out, {})
 
-    @cached_property
-    def data(self) -> PreparedData:
-        self._load_code()
-        document = self.document()
-        try:
-            with document.placing_errors():
-                config = check_config(document, [], self.record.name, lambda note: None)
-                data = prepare_data(config, LoadContext(self.spec.preprocessing))
-                data.fingerprint.require_same(self.record.data_fingerprint)
-        except UsageError as error:
-            step = self.checkpoint.step
-            stored = (self.record.postprocessing or {}).get("step", step)
-            advice = f"\nThe checkpoint of step {stored:,} needs no data." if stored != step else ""
-            need = f"Probabilities, thresholds or intervals for step {step:,} need the run's validation rows"
-            raise UsageError(f"{need}, which can't be read:\n{error}{advice}") from error
-        return data
-
     def _class_weights(self) -> dict[str, list[float]]:
         """Return the targets' weights for each class, as the training loss had them. Only `balanced` needs the data."""
-        from runner.engine.objective.class_weights import balanced_weights, in_class_order
+        from runner.engine.objective.class_weights import balanced_weights
         from runner.engine.objective.heads import Head
 
         setting, spec = self.training["class_weights"], self.spec
@@ -161,18 +179,14 @@ class SingleModel(Member):
         return {head.name: balanced_weights(head, self.data, self.model) for head in heads}
 
     @property
+    def _way_without_data(self) -> str:
+        stored = (self.record.postprocessing or {}).get("step", self.checkpoint.step)
+        return f"\nThe checkpoint of step {stored:,} needs no data." if stored != self.checkpoint.step else ""
+
+    @property
     def _stored(self) -> JsonObject | None:
         stored = self.record.postprocessing
         return stored if stored and stored["step"] == self.checkpoint.step else None
-
-    def _load_code(self) -> None:
-        """Load TensorFlow and the run's copies of its plugins, once."""
-        if not self._code_is_loaded:
-            runtime.choose_onednn(self.training["onednn"])
-            runtime.import_tensorflow()
-            runtime.set_threads("auto")
-            load_plugins(Snapshot.read(self.folder.source))
-            self._code_is_loaded = True
 
     @contextmanager
     def _outside_any_trace(self) -> Iterator[None]:

@@ -7,13 +7,16 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from runner.aliases import Array, Tensor
-from runner.data.spec import DataSpec
+from runner.data.spec import DataSpec, Target
+from runner.data.splits import ArraySplit
 from runner.postprocessing.error_scale import ErrorScale
 from runner.rundir import tensor_file
 from runner.rundir.atomic import replacing
 from runner.rundir.folder import RunFolder
 
 _SCALE = "error_scale:"  # before a target's name, the group of its `ErrorScale`
+_MOST_LOGITS = 2**21
+_MOST_REGRESSION_ROWS, _MOST_REGRESSION_VALUES = 10_000, 2**20
 _WIDEST_VECTOR = 2048
 _PARTS = 8  # of a sequence or a picture, along its first axis
 _MOST_CHANNELS = 32
@@ -58,6 +61,20 @@ class Validation(NamedTuple):
 
     held_out: dict[str, HeldOut]
     error_scales: dict[str, ErrorScale]
+
+
+def most_rows(target: Target) -> int:
+    """Return how many held-out rows are kept. More would cost time and space, and change little."""
+    values = int(np.prod([size or 1 for size in target.shape])) * (target.outputs if target.is_multiclass else 1)
+    for_values = min(_MOST_REGRESSION_ROWS, _MOST_REGRESSION_VALUES // values)
+    return max(1, _MOST_LOGITS // values if target.activation else for_values)
+
+
+def kept_rows(split: ArraySplit, most: int) -> ArraySplit:
+    """Return the split, or a sample of a large one. It is the same for every model, so that they can be blended."""
+    if len(split) <= most:
+        return split
+    return split.subset(np.sort(np.random.default_rng(0).choice(len(split), most, replace=False)))
 
 
 def write_validation(folder: RunFolder, validation: Validation) -> None:

@@ -9,7 +9,13 @@ from collections.abc import Sequence
 from runner.aliases import JsonObject
 
 FINISHED = ("completed", "stopped")
+_PRUNER = "python:Pruning"
 _POSITION = ("epoch", "step")
+
+
+def was_pruned(stopped_by: str | None) -> bool:
+    """Return whether the hook of this label is the one by which a sweep stops a trial that is behind."""
+    return (stopped_by or "").startswith(_PRUNER)
 
 
 def mean_and_spread(values: Sequence[float | None]) -> tuple[float | None, float | None]:
@@ -48,6 +54,8 @@ def combine(own: JsonObject, folds: dict[str, JsonObject | None], mean: JsonObje
     begun = {path: fold for path, fold in folds.items() if fold}
     if begun:
         summary |= _means(list(begun.values())) | _lists(begun) | {"weights_sha256": combined_digest([*folds.values()])}
+    if own["config"].get("blend") and all(fold and fold["status"] in FINISHED for fold in folds.values()):
+        return summary  # the results are the blend's
     if own["status"] in FINISHED and mean.get("weights_sha256") == summary["weights_sha256"]:
         summary |= mean | {"test_step": (summary["best"] or summary)["step"] if mean["test"] else None}
     elif own["status"] in FINISHED:  # a fold has been resumed by itself since

@@ -1,11 +1,8 @@
 """The summary of a run that `runner stats` shows. It reads plain data only, and is safe while the run trains."""
 
-import json
-from contextlib import suppress
-
 from runner.aliases import JsonObject
 from runner.errors import UsageError
-from runner.results import stages
+from runner.results import blend, stages
 from runner.results.folds import combine
 from runner.rundir.atomic import finite_or_none
 from runner.rundir.checkpoints import DamagedCheckpointError
@@ -19,6 +16,12 @@ NO_MONITOR = "none"  # as in the config's schema, which takes too long to import
 
 def summarize(folder: RunFolder) -> Summary:
     """Return the status, position, results and history of the run in `folder`."""
+    summary = summarize_models(folder)
+    return blend.combine(summary, folder) if summary["config"].get("blend") else summary
+
+
+def summarize_models(folder: RunFolder) -> Summary:
+    """Return the summary without the blend, if there is one."""
     own = _summarize_own(folder)
     if folder.has_folds():
         return _with_folds(own, folder, folder.read_record())
@@ -72,10 +75,7 @@ def summarize_if_begun(folder: RunFolder) -> Summary | None:
 
 def _with_folds(own: Summary, folder: RunFolder, record: RunRecord) -> Summary:
     folds = {fold.path.relative_to(folder.path).as_posix(): summarize_if_begun(fold) for fold in folder.members(record)}
-    mean: JsonObject = {}
-    with suppress(FileNotFoundError, ValueError):  # the run then counts as paused, and a resume scores it again
-        mean = json.loads(folder.mean_file.read_bytes())
-    return combine(own, folds, mean)
+    return combine(own, folds, blend.stored_mean(folder))
 
 
 def newest_state(folder: RunFolder) -> JsonObject:

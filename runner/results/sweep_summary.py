@@ -55,6 +55,8 @@ def metric_at_best(summary: Summary, metric: str) -> float | None:
     if metric in summary.get("logged", {}):
         logged: float | None = summary["logged"][metric]
         return logged
+    if summary.get("blend_score") and metric in ("val_loss", "val_calibrated_loss"):
+        return float(summary["blend_score"]["val_loss"])
     has_best = summary["best"] or summary["monitor"] == NO_MONITOR
     means = {name: each["mean"] for name, each in summary.get("cross_validation", {}).items()}
     return (best_row(summary) | means).get(metric) if has_best else None

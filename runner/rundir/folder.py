@@ -35,6 +35,7 @@ from runner.rundir.run_record import RunRecord, from_json
 SOURCE = "source"
 _FOLDS = "folds"
 _STAGES = "stages"
+_BLEND = "blend"
 _INNER = (f"{_FOLDS}/*/", f"{_STAGES}/[0-9]*/", "trials/*/", "seed-*/")
 _MODEL_FILES = "model"  # a folder in source/
 _BACKUP = "run.json.bak"
@@ -42,7 +43,7 @@ _STARTING = f".start{PARTIAL}"  # tells a start that was killed from a run that 
 _MADE_BEFORE_RECORD = {"config.yaml", "metrics.jsonl", "checkpoints", "tensorboard", SOURCE, _FOLDS, _STAGES, _BACKUP}
 _CALLBACKS = "callbacks"
 OWN_NAMES = _MADE_BEFORE_RECORD - {_FOLDS, _STAGES} | {
-    *("run.json", "stats.json", "held_out.safetensors", "media", "mlflow", "results.json", _CALLBACKS)
+    *("run.json", "stats.json", "held_out.safetensors", "media", "mlflow", "results.json", _CALLBACKS, _BLEND)
 }
 
 
@@ -74,7 +75,8 @@ class RunFolder:
         self.callback_files = self.path / _CALLBACKS
         self.script_model_file = self.source / self.SCRIPT_MODEL_FILE
         self.folds_folder = self.path / _FOLDS
-        self.mean_file = self.folds_folder / "mean.json"  # the results of the folds' mean
+        self.blend_folder = self.path / _BLEND
+        self.blend_file = self.blend_folder / "weights.json"
         self.stages_folder = self.path / _STAGES
         self.results_file = self.path / "results.json"  # a script's flags, and the numbers that it has reported
         self.script_files = self.path / "files"  # what the script of a trial or a fork has written
@@ -113,6 +115,15 @@ class RunFolder:
     def fold(self, number: int) -> "RunFolder":
         """Return the folder of a fold, counted from 1."""
         return RunFolder(self.folds_folder / str(number), self.shown / _FOLDS / str(number))
+
+    @property
+    def mean_file(self) -> Path:
+        """The results of the folds' mean, or of the blend."""
+        return (self.folds_folder if self.has_folds() else self.blend_folder) / "mean.json"
+
+    def fitted_file(self, number: int) -> Path:
+        """Return the file of a fold's trees and linear models. A single split counts as the fold 1."""
+        return self.blend_folder / f"{number}.safetensors"
 
     def runs_script(self) -> bool:
         """Return whether this is the run of a stored script, which holds an ordinary run for each stage."""

@@ -12,7 +12,7 @@ from pathlib import Path
 from runner.aliases import JsonObject
 from runner.version import __version__
 
-_LIBRARIES = ("tensorflow", "keras", "numpy")
+_LIBRARIES = ("lightgbm", "tensorflow", "keras", "numpy")
 
 
 def now() -> str:

@@ -7,13 +7,15 @@ members of any other lie in its folder, and are trained as jobs (folds) or by it
 from collections.abc import Sequence
 from pathlib import Path
 
+from runner.config.blend import Network, check_blend
 from runner.config.compose import Composed, ConfigSource, compose, default_name
 from runner.config.sections import check_cross_validation
 from runner.errors import UsageError
 from runner.hooks.mlflow.delivery import catch_up
 from runner.hooks.mlflow.outbox import Outbox
+from runner.results.blend import has_model
 from runner.rundir.folder import RunFolder
-from runner.runs import folds, scripts
+from runner.runs import blends, folds, scripts, without_model
 from runner.training import start
 from runner.training.launch import Launch
 from runner.training.resume import resume as resuming
@@ -27,11 +29,13 @@ def train(source: ConfigSource, overrides: Sequence[str], run_dir: Path | None, 
         _refuse_jobs(launch)
         return _caught_up(scripts.train(config, run_dir, launch), launch)
     with config.document.placing_errors():
-        settings = check_cross_validation(config.document)
+        settings, blend = check_cross_validation(config.document), check_blend(config.document)
+    if blend and Network() not in blend:
+        return without_model.train(config, run_dir, launch)
     if settings and settings.fold is None:
         return _caught_up(folds.train(config, settings.folds, run_dir, launch), launch)
     _refuse_jobs(launch)
-    return start.train(config, (), run_dir, launch)
+    return blends.finish(start.train(config, (), run_dir, launch), launch)
 
 
 def resume(folder: RunFolder, request: Request, launch: Launch) -> RunFolder:
@@ -39,12 +43,14 @@ def resume(folder: RunFolder, request: Request, launch: Launch) -> RunFolder:
     written = Outbox(folder.path).size
     if folder.has_folds():
         trained = folds.resume(folder, request, launch)
+    elif (record := folder.read_backup()) and not has_model(record.config):
+        return without_model.resume(folder, request, launch)
     else:
         _refuse_jobs(launch)
         trained = (scripts if folder.runs_script() else resuming).resume(folder, request, launch)
     if Outbox(trained.path).size == (written if trained is folder else 0):  # else its own hook has just sent it
         catch_up(trained.path, launch.reporter.warn)
-    return trained
+    return blends.finish(trained, launch)
 
 
 def train_or_resume(source: ConfigSource, overrides: Sequence[str], run_dir: Path, launch: Launch) -> RunFolder:

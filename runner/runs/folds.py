@@ -16,14 +16,14 @@ from runner.jobs.capacity import capacity_for
 from runner.jobs.executor import Executor, WorkerSettings
 from runner.jobs.inline import InlineExecutor
 from runner.plugins import trust
-from runner.results.folds import FINISHED
+from runner.results.folds import FINISHED, was_pruned
 from runner.results.summary import summarize
 from runner.rundir import provenance
 from runner.rundir.code import code_in
 from runner.rundir.folder import DamagedRecordError, RunFolder
 from runner.rundir.run_record import RunRecord
 from runner.runs import changes
-from runner.runs.scheduler import Scheduler, was_pruned
+from runner.runs.scheduler import Scheduler
 from runner.runs.tasks import Checked, CheckNew, CheckResume, Shared, TrainFold
 from runner.training.launch import Launch
 from runner.training.resume.origin import Origin, Request, read_origin

@@ -9,19 +9,14 @@ from runner.aliases import JsonObject
 from runner.errors import RunnerError
 from runner.jobs.executor import MOST_DEATHS, Executor, WorkerDiedError
 from runner.jobs.worker import describe
-from runner.results.folds import FINISHED, combined_digest
+from runner.results.folds import FINISHED, combined_digest, was_pruned
 from runner.results.summary import Summary, summarize_if_begun
 from runner.rundir.atomic import strict_json
 from runner.rundir.folder import RunFolder
 from runner.rundir.run_record import RunRecord
+from runner.runs import blends
 from runner.runs.tasks import ScoreMean, TrainFold
-from runner.training.hooks.setup import FROM_PYTHON
 from runner.training.launch import Launch
-
-
-def was_pruned(stopped_by: str | None) -> bool:
-    """Return whether the hook of this label is the one by which a sweep stops a trial that is behind."""
-    return (stopped_by or "").startswith(f"{FROM_PYTHON}Pruning")
 
 
 def ends_the_run(fold: Summary | None) -> bool:
@@ -36,7 +31,7 @@ class Scheduler:
         self, folder: RunFolder, record: RunRecord, executor: Executor, launch: Launch, task: Callable[[int], TrainFold]
     ) -> None:
         self.folder, self.record, self.executor, self.task = folder, record, executor, task
-        self.reporter, self.pause = launch.reporter, launch.pause
+        self.launch, self.reporter, self.pause = launch, launch.reporter, launch.pause
         self.hooks = [(hook, copy.deepcopy(hook.state_dict())) for hook in launch.hooks]
         self.summaries = dict(enumerate(map(_summary, folder.members(record)), start=1))
         self.running: dict[Future[None], int] = {}
@@ -119,16 +114,22 @@ class Scheduler:
             self._end_as(ended, f"fold {ended}: ")
             mean = {"test": None}
         elif all(fold and fold["status"] in FINISHED for fold in folds.values()):
-            self.reporter.stage("Scoring the folds' mean")
-            mean = self.executor.call(ScoreMean(self.folder), "scoring the folds' mean", self.pause.is_urgent)
+            mean = self._score_mean()
             stopped = [number for number, fold in folds.items() if fold and fold["status"] == "stopped"]
             self._end_as(stopped[0] if stopped else 1, f"{len(stopped)} of {len(folds)} folds stopped; the first: ")
         if mean is None:
             record.status, record.stop_reason, record.stopped_by = "paused", None, None
-        else:
+        elif mean:
             mean["weights_sha256"] = combined_digest(list(folds.values()))
             self.folder.write_file(self.folder.mean_file, strict_json(mean, indent=2).encode())
         self.folder.write_record(record)
+
+    def _score_mean(self) -> JsonObject | None:
+        """Return the results to store, or None after a request to pause. A blend stores its own."""
+        if self.record.config.get("blend"):
+            return {} if blends.blend(self.folder, self.executor, self.launch) else None
+        self.reporter.stage("Scoring the folds' mean")
+        return self.executor.call(ScoreMean(self.folder), "scoring the folds' mean", self.pause.is_urgent)
 
     def _end_as(self, number: int, prefix: str) -> None:
         """Give the run the status of one of its folds."""

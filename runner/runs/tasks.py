@@ -10,7 +10,7 @@ import psutil
 
 from runner.aliases import JsonObject
 from runner.config.compose import Composed, assign
-from runner.config.document import Place
+from runner.config.document import Document, Place
 from runner.config.schema import Config
 from runner.config.sections import check_config
 from runner.config.values import optimizer_sections
@@ -19,12 +19,14 @@ from runner.display.live.reporter import Plan
 from runner.hooks.base import Hook
 from runner.jobs.executor import TaskContext
 from runner.plugins.snapshot import Snapshot
+from runner.results.blend import fold_numbers
 from runner.results.summary import postprocessing_fields
 from runner.rundir import provenance
 from runner.rundir.folder import RunFolder
 from runner.rundir.run_record import RunRecord
 from runner.training import start
 from runner.training.launch import Launch
+from runner.training.resume.changes import refuse_other_blend
 from runner.training.resume.origin import Origin, Request, read_origin
 from runner.training.resume.resume import resume, resumed_experiment
 from runner.training.running import describe, hardware, run
@@ -100,6 +102,7 @@ class CheckResume:
                 experiment.engine.set_state(origin.checkpoint.arrays)  # refuses variables that no longer fit
             document = self.folder.document(self.record, overrides)
             requested = check_config(document, [], "", context.note)
+            refuse_other_blend(self.record.config, requested)
             entry = {"time": provenance.now(), "command": launch.command, "versions": provenance.versions()}
             resumes = [*self.record.resumes, entry | {"hardware": hardware(experiment)}]
             return _checked(replace(self.record, resumes=resumes), requested, origin.plugins, experiment)
@@ -108,7 +111,7 @@ class CheckResume:
 def _checked(record: RunRecord, requested: Config, plugins: Snapshot, experiment: Experiment) -> Checked:
     """Give the record the config in force, but for each fold's own seed and length of the schedule."""
     config, asked = experiment.config.to_mapping(), requested.to_mapping()
-    config |= {key: asked[key] for key in ("seed", "cross_validation")}
+    config |= {key: asked[key] for key in ("seed", "cross_validation", "blend") if key in asked}
     for key, section in optimizer_sections(config).items():
         section["schedule"] = optimizer_sections(asked)[key]["schedule"]
     plan, memory = replace(describe(experiment, None), config=config), psutil.Process().memory_info().rss
@@ -152,13 +155,19 @@ class TrainFold:
                 run(training, launch)
 
     def _config(self) -> Composed:
-        """Return the fold's config. Each has a seed of its own, since a mean gains from models that differ."""
-        record = self.folder.read_record()
-        config, document = record.config, self.folder.document(record)
-        own = {"cross_validation.fold": self.number, "seed": (config["seed"] + self.number - 1) % _SEEDS}
-        for key, value in (own | {"plugins": config["plugins"]}).items():
-            assign(document, key, value, Place(str(self.folder.shown), self.folder.path))
+        document = fold_document(self.folder, self.number)
+        document.values.pop("blend", None)  # which belongs to the whole run
         return Composed(document)
+
+
+def fold_document(folder: RunFolder, number: int) -> Document:
+    """Return a fold's config. Each has a seed of its own, since a mean gains from models that differ."""
+    record = folder.read_record()
+    config, document = record.config, folder.document(record)
+    own = {"cross_validation.fold": number, "seed": (config["seed"] + number - 1) % _SEEDS}
+    for key, value in ((own if len(fold_numbers(config)) > 1 else {}) | {"plugins": config["plugins"]}).items():
+        assign(document, key, value, Place(str(folder.shown), folder.path))
+    return document
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,7 @@ class FitCall:
     def describe_data(self) -> dict[str, str]:
         """Return what can be told of the data without reading a stream."""
         parts = tf.nest.flatten((self.x, self.y, self.sample_weight), expand_composites=True)
-        held = [each for each in parts if isinstance(each, np.ndarray | tf.Tensor)]
+        held = [each for each in parts if isinstance(each, np.ndarray | tf.Tensor) and not isinstance(self.x, Stream)]
         held += [each.tocsr().data for each in parts if hasattr(each, "tocsr")]
         numbers = [array for array in map(np.asarray, held) if array.dtype != object]
         return {"kind": type(self.x).__name__, "content": hash_arrays(numbers)[:12]}

@@ -15,11 +15,11 @@ from runner.hooks.base import Cadence, Hook
 from runner.hooks.context import Context
 from runner.jobs.executor import ShouldPrune, TaskContext
 from runner.jobs.worker import describe
+from runner.results.folds import was_pruned
 from runner.results.summary import Summary, summarize
 from runner.results.sweep_summary import metric_at_best
 from runner.rundir.atomic import is_disk_full
 from runner.rundir.folder import RunFolder
-from runner.runs.scheduler import was_pruned
 from runner.training.launch import Launch
 from runner.training.resume.origin import Request
 

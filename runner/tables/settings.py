@@ -87,6 +87,8 @@ class Rules:
     reads_zones: bool = True  # else a time's offset from UTC is dropped
     reads_currencies: bool = True  # else an amount's currency is dropped
     orders_series: bool = True  # a table that is a time series is split by time, and not at random
+    finds_counts: bool = True  # else few whole numbers are classes
+    learns_effects: bool = True  # else all but a column's 256 commonest categories are one
     mends_utf_8: bool = True  # else one stray byte makes the whole file Windows-1252
     limits_size: bool = True  # else no `Limits` hold for the training file
     default_encoding: str | None = None  # of a file that fits no known encoding; None refuses it

@@ -85,6 +85,10 @@ def prepare(
     data = workload.read_data(config, past, reporter)
     agreement.require_same_data(cluster, data.fingerprint)
     check_postprocessing(config.training, data)
+    if config.blend:
+        from runner.blending.fold import require_blendable
+
+        require_blendable(config, data)
     in_force = _start_runtime(config.training, is_new, reporter, cluster)
     mode = agreement.compile_mode_for(config.training, cluster.replicas, is_new, reporter.note)
     callbacks, callback_entries = workload.callbacks(config, reporter)

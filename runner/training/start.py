@@ -11,6 +11,7 @@ from runner.config.following import following
 from runner.config.plugin_list import snapshot_plugins
 from runner.config.schema import Config
 from runner.config.stored import kept_files, with_defaults
+from runner.data.prepare import PreparedData
 from runner.display.live.reporter import Plan
 from runner.plugins.snapshot import Snapshot
 from runner.plugins.user_code import imported_user_files
@@ -124,20 +125,31 @@ def files_read(experiment: Experiment) -> list[Path]:
 
 def new_record(requested: Config, code: list[Path], experiment: Experiment, launch: Launch) -> tuple[RunRecord, bytes]:
     """Return the content of run.json, and the uncommitted changes to the files of `code`."""
+    record, diff = record_of(requested, experiment.config, code, experiment.data, launch)
+    info = experiment.engine.info
+    return replace(
+        record, hardware=hardware(experiment), parameters=info.parameters, weight_names=info.weight_names
+    ), diff
+
+
+def record_of(
+    requested: Config, in_force: Config, code: list[Path], data: PreparedData, launch: Launch
+) -> tuple[RunRecord, bytes]:
+    """Return the same for a run without a network."""
     git, diff = provenance.git_state(requested.document.place(()).folder, code)
-    config = experiment.config.to_mapping()
+    config = in_force.to_mapping()
     record = RunRecord(
         name=config["name"],
         command=launch.command,
         created=provenance.now(),
         versions=provenance.versions(),
-        hardware=hardware(experiment),
+        hardware=provenance.hardware([]) | {"workers": 1, "replicas": 1},
         git=git,
-        data_fingerprint=experiment.data.fingerprint.to_json(),
-        data_spec=experiment.data.spec.to_json(),
-        rows=experiment.data.rows,
-        parameters=experiment.engine.info.parameters,
-        weight_names=experiment.engine.info.weight_names,
+        data_fingerprint=data.fingerprint.to_json(),
+        data_spec=data.spec.to_json(),
+        rows=data.rows,
+        parameters=0,
+        weight_names=[],
         requested=requested.to_mapping(),
         config=config,
         following=following(requested.to_mapping()),

@@ -46,7 +46,7 @@ def test_a_run_from_before_that_rule_resumes_as_it_began():
     paused = train_on(data, normalising, setting, pause_at_step=1)
     record = json.loads((paused.path / "run.json").read_text())
     del record["config"]["training"]["batch_norm_on_single_row"]
-    (paused.path / "run.json").write_text(json.dumps(record))
+    (paused.path / "run.json").write_text(json.dumps(record | {"format_version": 1}))
     run = resume(paused)
     assert not run.stats["changes"]
     assert (moving_variance(run) < 0.2 * X.var(axis=0)).all()

@@ -59,6 +59,11 @@ def for_data(request: InitRequest, home: Path, reporter: Reporter) -> str:
     if model is None and recipe.prefers_pretrained(data):
         model = "pretrained"
         document, config, data = _read(source, model, request.overrides, reporter)  # at the size that it prefers
+    if request.effort and (recipe.effort is None or model == "pretrained"):
+        raise UsageError(
+            f"--effort is for a table with model=tabular, and this is {model or config.source.component.name}."
+        )
+    recipe.effort = request.effort or recipe.effort
     if model == "cnn" and not holds_images(data):
         raise UsageError(f"model=cnn is for images, and {request.path} holds none.")
     with document.placing_errors():
@@ -128,7 +133,7 @@ def _suits_logarithm(data: PreparedData) -> bool:
     train, targets = data.splits["train"], data.spec.targets
     if data.settings.target_transform or data.source.standardised or not isinstance(train, ArraySplit):
         return False
-    numbers = {name: target for name, target in targets.items() if target.task == "regression"}
+    numbers = {name: target for name, target in targets.items() if target.setting == "regression"}
     values = [target.in_units(train.labels(name).reshape(-1, target.outputs)) for name, target in numbers.items()]
     return bool(values) and all(suits_logarithm(column) for each in values for column in each.T)
 

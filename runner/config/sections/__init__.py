@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Annotated, TypeVar
 
 from runner.aliases import JsonObject, Note
+from runner.config.blend import check_blend
 from runner.config.checking import Checker
 from runner.config.document import Document
 from runner.config.schema import (
@@ -41,7 +42,7 @@ __all__ = [
 
 DEFAULT_EPOCHS = 20
 SECTIONS = ("data", "model", "optimizer", "optimizers", "training", "cross_validation", "hooks", "callbacks")
-TOP_KEYS = ("extends", "plugins", "name", "seed", "tags", *SECTIONS, "sweep")
+TOP_KEYS = ("extends", "plugins", "name", "seed", "tags", *SECTIONS, "blend", "sweep")
 
 Settings = TypeVar("Settings")
 
@@ -56,6 +57,7 @@ def check_structure(document: Document, note: Note) -> TrainingSettings:
         check_built_ins(document, Snapshot(), note)
     _callbacks(checker)
     check_cross_validation(document)
+    check_blend(document)
     return _training(checker)
 
 
@@ -111,6 +113,7 @@ def check_config(document: Document, plugins: list[str], default_name: str, note
         hooks=check_hooks(document, note),
         callbacks=_callbacks(checker),
         cross_validation=check_cross_validation(document),
+        blend=check_blend(document),
     )
 
 

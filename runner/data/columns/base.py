@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, ClassVar, Self, TypeAlias
 
+import numpy as np
 import polars as pl
 
 from runner.aliases import Array, Tensor
@@ -18,6 +19,8 @@ from runner.tables.settings import CellType, Rules
 
 Values: TypeAlias = Any  # one for each row: a NumPy array or a Keras tensor, to match `ops`
 
+TYPICAL_ROWS = 24
+BINS = TYPICAL_ROWS + 2
 ENOUGH_ROWS = 20  # to judge a column by
 LEAST_NEW_ROWS = 10  # to speak of a column of new data as a whole
 
@@ -30,6 +33,9 @@ class Seen:
     rare: float = 0.0  # the share of the rows with a category that has no input
     low: float | None = None
     high: float | None = None
+    rows: int = 0  # that the rest was measured on
+    typical: tuple[float | None, ...] = ()  # a `sort_key` for each of the table's typical rows
+    shares: tuple[float, ...] = ()  # of the rows in each of the `bins`
 
 
 @dataclass
@@ -43,6 +49,16 @@ class Drift:
     very_far: int = 0  # by over ten times that
     distance: float = 0.0  # of the farthest, in widths of the range
     examples: list[Any] = field(default_factory=list)
+    binned: Array = field(default_factory=lambda: np.zeros(BINS, int))
+    medians: list[float] = field(default_factory=list)  # of each block
+
+
+def is_surprising(count: int, rows: int, seen: Seen) -> bool:
+    """Whether so many rows with an unknown category would hardly be drawn from the source of the training rows."""
+    from scipy.special import bdtrc
+
+    usual = min(1.0, 1.2 * seen.rare + 1 / seen.rows) if seen.rows else seen.rare
+    return bool(bdtrc(count - 1, rows, usual) < 0.01)
 
 
 @dataclass(frozen=True)
@@ -134,6 +150,31 @@ class ColumnEncoder:
         """Return the values for the baselines of `evaluate`. A missing category is one of its own."""
         filled = values if values.dtype.is_numeric() else values.cast(pl.String).fill_null("")
         return Column(self.cells, filled.to_numpy())
+
+    def sort_keys(self, values: pl.Series) -> Array | None:
+        """Return floats, with NaN for a missing cell, by which the column is summarised. None if it can't be."""
+        return values.cast(pl.Float64).to_numpy() if values.dtype.is_numeric() else None
+
+    def cell(self, key: float) -> float | str | None:
+        """Return the value that has this sort key."""
+        return key
+
+    def bins(self, values: pl.Series) -> Array | None:
+        """Return each row's bin, to compare new rows with training by. None if the column may move as it likes."""
+        if (keys := self.sort_keys(values)) is None:
+            return None
+        edges = np.unique([each for each in self.seen.typical if each is not None])
+        return np.where(np.isnan(keys), BINS - 1, np.searchsorted((edges[1:] + edges[:-1]) / 2, keys))
+
+    def describe_shift(self, shares: Array, drift: Drift) -> str:
+        """Say how new rows, with these shares in the bins, differ from training."""
+        changes, known = shares - self.seen.shares, [each for each in self.seen.typical if each is not None]
+        if abs(changes[-1]) >= np.abs(changes).sum() / 4 or not known or not drift.medians:
+            return f"{shares[-1]:.0%} of the cells are empty, and in training {self.seen.shares[-1]:.0%} were"
+        now, before = np.median(drift.medians), np.median(known)
+        if np.abs(changes[:-1].cumsum()).max() < np.abs(changes).sum() / 3 or now == before:
+            return f"the values are spread differently than in training, around a median of {now:.4g}"
+        return f"the median is {now:.4g}, and in training it was about {before:.4g}. Check its unit"
 
     def count_drift(self, values: pl.Series, drift: Drift) -> None:
         """Count the values in a block of new rows that are unlike those in training."""

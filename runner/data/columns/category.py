@@ -2,6 +2,7 @@
 
 import json
 import math
+import shlex
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,9 +14,10 @@ import numpy as np
 import polars as pl
 
 from runner.aliases import Array, Tensor
-from runner.data.columns.base import ENOUGH_ROWS, ColumnEncoder, Drift, Values
+from runner.data.columns.base import ENOUGH_ROWS, ColumnEncoder, Drift, Values, is_surprising
 from runner.data.columns.request import TableRequest
 from runner.data.raw import Column
+from runner.errors import closest
 from runner.plugins.registry import register_column
 from runner.tables.cells.categories import (
     differ_only_in_case,
@@ -41,16 +43,17 @@ FREE_TEXT = "free text"  # as a reason to leave a column out
 MISSING_CATEGORY = ""
 
 _MOST_CATEGORIES = 256
-_FEW_CATEGORIES = 20
+_FEW_CATEGORIES, _MANY_CATEGORIES = 20, 32
+_SHARE_FOR_A_FLAG = 0.002  # of the rows, where the categories have effects
 _RARE_BELOW = 3
-_FEW_ROWS = 16  # for which calling Polars costs more than the work
+_FEW_ROWS = 64  # for which calling Polars costs more than the work
 _UNSEEN = "a category that training never saw"
 
 
 @register_column("category")
 @dataclass(frozen=True)
 class CategoryEncoder(ColumnEncoder):
-    """Gives an input for each common category. A rare or unseen one is none of them."""
+    """Gives an input for each common category. A rare or unseen one is none of them, but may have an effect."""
 
     title = "Categories"
     cells = "category"
@@ -61,6 +64,8 @@ class CategoryEncoder(ColumnEncoder):
     folds_case: bool = False  # whether a category is the same in capitals
     truth_values: bool = True  # as in `Rules`
     currency_of: str | None = None  # the column of amounts whose currencies this one holds
+    has_effects: bool = False  # before the fit: whether it may
+    flags: int | None = None  # how many of the categories have an input of their own; None: all
 
     @classmethod
     def start(cls, name: str, columns: Columns) -> tuple[Self, pl.Series]:
@@ -90,7 +95,7 @@ class CategoryEncoder(ColumnEncoder):
         meanings = {(Spelling().fold(other), usual) for other, usual in aliases.items()}
         maps_by_case = len(dict(meanings)) < len(meanings)  # as in {M: mega, m: milli}
         is_folded = not maps_by_case and folds_case(renamed(values, aliases), columns, request)
-        encoder = replace(self, aliases=aliases, folds_case=is_folded)
+        encoder = replace(self, aliases=aliases, folds_case=is_folded, has_effects=request.learns_effects)
         encoder.note_look_alikes(encoder.merged(values), columns.options.report)
         return encoder
 
@@ -121,8 +126,15 @@ class CategoryEncoder(ColumnEncoder):
             counts = _counts(renamed(values, truths))
         aliases = truths | {other: truths.get(usual, usual) for other, usual in self.aliases.items()}
         common = _common(counts)
-        rare = 1 - sum(counts[each] for each in common) / len(values)
-        return replace(self, categories=common, aliases=aliases, seen=replace(self.seen, rare=rare))
+        if not self.has_effects or len(counts) <= _MANY_CATEGORIES:
+            rare = 1 - sum(counts[each] for each in common) / len(values)
+            seen = replace(self.seen, rare=rare)
+            return replace(self, categories=common, aliases=aliases, seen=seen, has_effects=False)
+        # As many new rows have an unseen category as training rows have one to themselves (Good and Turing).
+        seen = replace(self.seen, rare=sum(count == 1 for count in counts.values()) / len(values))
+        flags = sum(counts[each] >= _SHARE_FOR_A_FLAG * len(values) for each in common)
+        ranked = tuple(sorted(counts, key=lambda each: -counts[each]))
+        return replace(self, categories=ranked, aliases=aliases, seen=seen, flags=flags)
 
     def merged(self, values: pl.Series) -> pl.Series:
         """Return a column of categories with one spelling for each."""
@@ -140,22 +152,28 @@ class CategoryEncoder(ColumnEncoder):
     def to_array(self, values: pl.Series) -> Array:
         """Return each category's position, and -1 for an unknown one."""
         spelling, positions = Spelling(self.folds_case), self.positions
+
+        def one_by_one(texts: pl.Series) -> Array:
+            keys = (spelling.fold(each or MISSING_CATEGORY) for each in texts.to_list())
+            return np.array([positions.get(key, -1) for key in keys], np.int32)
+
+        def find(texts: pl.Series) -> pl.Series:
+            if len(texts) <= _FEW_ROWS:
+                return pl.Series(one_by_one(texts))
+            return spelling.fold_all(texts).replace_strict(positions, default=-1, return_dtype=pl.Int32)
+
         if len(values) <= _FEW_ROWS:
-            keys = (spelling.fold(each or MISSING_CATEGORY) for each in values.to_list())
-            return np.array([positions.get(key, -1) for key in keys], np.int16)
-        found = by_distinct(
-            values, lambda each: spelling.fold_all(each).replace_strict(positions, default=-1, return_dtype=pl.Int16)
-        )
-        return found.fill_null(positions.get(MISSING_CATEGORY, -1)).to_numpy()
+            return one_by_one(values)
+        return by_distinct(values, find).fill_null(positions.get(MISSING_CATEGORY, -1)).to_numpy()
 
     def encode(self, values: Values, ops: ModuleType) -> list[Values]:
-        count = len(self.categories)
+        count = len(self.categories) if self.flags is None else self.flags
         if ops is np:  # four times as quick. The position -1 takes the last row, which is empty
-            return [np.eye(count + 1, count, dtype=bool).take(values, axis=0)]
-        return [ops.equal(ops.expand_dims(values, -1), np.arange(count, dtype="int16"))]
+            return [np.eye(count + 1, count, dtype=bool).take(np.minimum(values, count), axis=0)]
+        return [ops.equal(ops.expand_dims(values, -1), np.arange(count, dtype="int16"))] if count else []
 
     def layout(self) -> object:
-        return self.categories
+        return self.categories[: self.flags]
 
     def comparable(self, values: pl.Series) -> pl.Series:
         return by_distinct(values, lambda each: Spelling(self.folds_case).fold_all(each).hash() // 2**11).fill_null(0)
@@ -163,17 +181,42 @@ class CategoryEncoder(ColumnEncoder):
     def as_column(self, values: pl.Series) -> Column:
         return super().as_column(self.merged(values) if self.folds_case else values)
 
+    def sort_keys(self, values: pl.Series) -> Array:
+        return self.to_array(values).astype(float)
+
+    def cell(self, key: float) -> str | None:
+        return (self.categories[int(key)] or None) if key >= 0 else None
+
+    def bins(self, values: pl.Series) -> Array:
+        """Return a bin for each of the commonest categories, and one for all the others."""
+        positions = self.to_array(values)
+        return np.where(positions < 0, _FEW_CATEGORIES, np.minimum(positions, _FEW_CATEGORIES))
+
     def count_drift(self, values: pl.Series, drift: Drift) -> None:
         if (is_unknown := self.to_array(values) < 0).any():
             unknown = values.filter(is_unknown).drop_nulls()
             drift.outside += len(unknown)
-            drift.examples = drift.examples or unknown.head(1).to_list()
+            drift.examples = drift.examples or unknown.cast(pl.String).mode().sort().head(1).to_list()
 
     def report_drift(self, drift: Drift, report: Report) -> None:
-        if drift.outside:
-            tell = report.warn if drift.outside / drift.filled > max(0.5, 2 * self.seen.rare) else report.note
-            rows = f"{drift.outside:,} of {drift.rows:,} rows"
-            tell(f"{self.column}: {rows} have a category that is rare or new, such as {quote(drift.examples[0])}.")
+        if not drift.outside or not is_surprising(drift.outside, drift.rows, self.seen):
+            return
+        share, example = drift.outside / drift.filled, drift.examples[0]
+        found = (
+            f"{drift.outside:,} of {drift.rows:,} rows have a category that is rare or new, such as {quote(example)}"
+        )
+        usual = closest(example, self.categories[:_MOST_CATEGORIES])
+        spelling = json.dumps({self.column: {example: usual}}, ensure_ascii=False)
+        fix = f" If that is {quote(usual)}, add {shlex.quote(f'data.category_map={spelling}')}" if usual else ""
+        is_much = share > max(0.1 if drift.rows >= ENOUGH_ROWS else 0.5, 2 * self.seen.rare)
+        (report.warn if is_much else report.note)(f"{self.column}: {found}.{fix}")
+
+    def describe_shift(self, shares: Array, drift: Drift) -> str:
+        changes = np.abs(shares - self.seen.shares)
+        named = changes[: min(len(self.categories), _FEW_CATEGORIES)]
+        at = int(named.argmax()) if len(named) and named.max() >= changes.max() / 2 else _FEW_CATEGORIES
+        name = quote(self.categories[at] or "(empty)") if at < _FEW_CATEGORIES else "a rare category"
+        return f"{shares[at]:.0%} of the rows have {name}, and in training {self.seen.shares[at]:.0%} did"
 
     @classmethod
     def keras_parsers(

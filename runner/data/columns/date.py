@@ -59,6 +59,9 @@ class DateEncoder(NumberEncoder):
     def layout(self) -> object:
         return super().layout(), self.cycles
 
+    def bins(self, values: pl.Series) -> None:
+        """New rows have new dates."""
+
     def _has_moved(self, drift: Drift) -> bool:
         return False  # dates that all come after the training data are what one predicts for
 

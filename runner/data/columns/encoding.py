@@ -6,7 +6,7 @@ The arithmetic is written once, against `ops`: NumPy for training and `predict`,
 import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from types import ModuleType
 from typing import Annotated, Any
 
@@ -17,7 +17,9 @@ import pydantic
 from runner.aliases import Array, JsonObject, Tensor
 from runner.data.columns import category, date, number, text  # noqa: F401  (they register the built-in kinds)
 from runner.data.columns.base import ColumnEncoder, Seen, Values
+from runner.data.columns.category import CategoryEncoder
 from runner.data.columns.number import Scaler
+from runner.data.columns.summary import summarised
 from runner.data.spec import FEATURES
 from runner.data.splits import aligned
 from runner.plugins.registry import COLUMNS
@@ -56,6 +58,12 @@ class TableEncoder:
 
     features: list[StoredEncoder]
     gaps: list[Scaler] = field(default_factory=list)  # between successive date columns, such as a trip's duration
+    effects: list[list[list[float]]] = field(default_factory=list)  # [columns `with_effects`, outputs, 1 + categories]
+
+    @property
+    def with_effects(self) -> list[CategoryEncoder]:
+        """The columns with so many categories that each one's effect on the target is an input."""
+        return [each for each in self.features if isinstance(each, CategoryEncoder) and each.has_effects]
 
     @property
     def own_inputs(self) -> dict[str, ColumnEncoder]:
@@ -67,6 +75,7 @@ class TableEncoder:
         """Return this encoder fitted to the training split's columns."""
         pairs = ((each, columns[each.column]) for each in self.features)
         features = [replace(each, seen=Seen(x.null_count() / len(x))).fit(x) for each, x in pairs]
+        features = summarised(features, columns)
         dates = {each.column: columns[each.column].to_numpy() for each in features if each.cells == "date"}
         return TableEncoder(features, [Scaler.fit(gap) for gap in self._gaps(dates)])
 
@@ -102,7 +111,13 @@ class TableEncoder:
         blocks = [block for each in joined for block in each.encode(arrays[each.column], ops)]
         for scaler, gap in zip(self.gaps, self._gaps(arrays), strict=True):
             blocks += [ops.expand_dims(part, -1) for part in scaler.apply(gap, ops)]
+        for each, table in zip(self.with_effects, self._effect_tables, strict=False):  # last, for `learn_effects`
+            blocks.append(ops.take(table, arrays[each.column] + 1, axis=0))
         return blocks
+
+    @cached_property
+    def _effect_tables(self) -> list[Array]:
+        return [np.array(each, np.float32).T for each in self.effects]
 
     def _gaps(self, arrays: Mapping[str, Values]) -> list[Values]:
         dates = [arrays[each.column] for each in self.features if each.cells == "date"]

@@ -18,10 +18,10 @@ _HALVINGS = 21  # enough for a text of two million characters
 
 
 def keys_by_characters(
-    text: Tensor, known: Iterable[str], spelling: Spelling, spaces: str = SPACES, *, drops_zeros: bool = True
+    text: Tensor, known: Iterable[str], spelling: Spelling, spaces: str = SPACES, *, is_prose: bool = False
 ) -> Tensor:
     """Return the key of each text, [rows], with Keras's own layers. Only the characters of `known` keys are kept."""
-    folds = spelling.characters([*known, spaces, "-.0123456789"])
+    folds = spelling.characters([*known, spaces, "-.0123456789"], is_prose)
     folds = {each: fold for each, fold in folds.items() if each > _OTHER}  # NumPy can't hold the one before it
     characters = ["", _OTHER, *folds]  # the layer numbers its padding 0, and an unknown character 1
     ids = layers.TextVectorization(standardize=None, split="character", vocabulary=np.array([*folds]))(text)
@@ -31,7 +31,7 @@ def keys_by_characters(
 
     is_solid = ops.logical_and(ids > 0, ops.logical_not(among(spaces)))
     is_kept = ops.logical_and(_so_far(is_solid) > 0, ops.flip(_so_far(ops.flip(is_solid, 1)), 1) > 0)
-    if drops_zeros:
+    if not is_prose:
         is_kept = _without_zeros(is_kept, *map(among, ("-", "0123456789", ".", "0")))
     numbers = {fold: number for number, fold in enumerate(dict.fromkeys(folds.values()), start=2)}
     written = layers.StringLookup(vocabulary=np.array([*numbers]), mask_token="", oov_token=_OTHER, invert=True)

@@ -11,6 +11,7 @@ from runner.aliases import Array
 from runner.config.schema import Task
 from runner.data.columns.category import folds_case
 from runner.data.columns.request import TableRequest
+from runner.data.targets.counts import looks_like_counts
 from runner.errors import DataError, bad_setting, closest
 from runner.tables.cells.categories import (
     distinct,
@@ -51,7 +52,7 @@ class Labels:
         """Work out the task, unless it is given, and the spellings of the classes."""
         if compound := next((name for name in names if is_compound(columns.table.cells[name])), None):
             raise bad_setting(("data", "target"), f"each cell of {compound!r} holds a list or a record, not one value.")
-        task = task or _infer_task(columns, names, request.label_map)
+        task = task or _infer_task(columns, names, request)
         if isinstance(task, dict) or (task == "classification" and len(names) > 1):
             raise bad_setting(("data", "task"), "a table has one class column, or several of 0 and 1, or of numbers.")
         labels = cls(names, task, request.label_map)
@@ -95,6 +96,8 @@ class Labels:
         return renamed(respelled(labels, self.classes, folds_case=True), self.aliases)
 
     def _read_one(self, columns: Columns, name: str) -> pl.Series:
+        if self.task == "count":
+            return _read_counts(columns, name)
         if self.task in ("regression", "custom"):
             return columns.read_target(name)
         labels = self.spelled(columns, name)
@@ -149,12 +152,28 @@ def _as_truth(labels: pl.Series) -> pl.Series:
     return labels.str.to_lowercase().replace_strict(_TRUTH, default=None, return_dtype=pl.Float64)
 
 
-def _infer_task(columns: Columns, names: list[str], label_map: Mapping[str, str]) -> Task:
+def _read_counts(columns: Columns, name: str) -> pl.Series:
+    values = columns.read_target(name)
+    if len(wrong := ((values < 0) | (values % 1 != 0)).arg_true()):
+        cause = f"{columns.table.place(wrong[0])}: {quote(name)} is {values[wrong[0]]:g}"
+        raise DataError(f"{cause}, and a count is a whole number from 0. For other numbers, set data.task=regression.")
+    return values
+
+
+def _infer_task(columns: Columns, names: list[str], request: TableRequest) -> Task:
+    label_map = request.label_map
+    if len(names) == 1 and request.finds_counts and not label_map and _holds_counts(columns, names[0]):
+        return "count"
     if len(names) == 1:
         return "regression" if not label_map and _is_quantity(columns, names[0]) else "classification"
     labels = (distinct(renamed(columns.read(name, "category"), label_map)) for name in names)
     is_truth = all(each.str.to_lowercase().is_in([*_TRUTH, "na"]).all() for each in labels)
     return "multilabel" if is_truth else "regression"
+
+
+def _holds_counts(columns: Columns, name: str) -> bool:
+    is_plain = columns.infer(name) == "number" and not len(columns.words(name)[0])
+    return is_plain and looks_like_counts(columns.read(name, "number").drop_nulls().to_numpy(), name)
 
 
 def _is_quantity(columns: Columns, name: str) -> bool:

@@ -26,6 +26,9 @@ class TableRequest:
     category_map: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     case_sensitive: Sequence[str] = ()
     counts_terms: bool = False  # whether texts need vocabularies
+    weight: str | None = None
+    finds_counts: bool = False  # as a task
+    learns_effects: bool = False  # of categories with many values
 
     def spellings(self, table: RawTable, column: str) -> dict[str, str]:
         """Return the other spellings that `category_map` gives for one of the table's columns."""

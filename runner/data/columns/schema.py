@@ -1,6 +1,6 @@
 """What a run keeps of its table, to read further files just as it read the first."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Self
@@ -10,6 +10,7 @@ import polars as pl
 from runner.aliases import Note
 from runner.config.checking import Checker
 from runner.config.compose import compose
+from runner.data.columns.category import CategoryEncoder
 from runner.data.columns.encoding import TableEncoder
 from runner.data.columns.labels import Labels
 from runner.data.columns.request import TableRequest, named_column
@@ -17,6 +18,7 @@ from runner.data.columns.selection import InputColumns
 from runner.data.spec import LoadContext, no_progress
 from runner.errors import DataError, UsageError, bad_setting, closest, suggest
 from runner.plugins.signatures import read_signature
+from runner.tables.cells.categories import respelled
 from runner.tables.columns import Columns
 from runner.tables.files.reader import Source, read_blocks, read_table
 from runner.tables.options import ReadOptions
@@ -94,6 +96,18 @@ class TableSchema:
                 raise DataError(f"{cause}. Convert it to one currency.")
         return pl.DataFrame(x)
 
+    def respelled(self, x: pl.DataFrame, category_map: Mapping[str, Mapping[str, str]]) -> pl.DataFrame:
+        """Return new rows with other spellings of categories replaced by those that training knew."""
+        categories = {
+            column_key(each.column): each for each in self.encoder.features if isinstance(each, CategoryEncoder)
+        }
+        for name, spellings in category_map.items():
+            if (encoder := categories.get(column_key(name))) is None:
+                advice = suggest(name, [each.column for each in categories.values()])
+                raise UsageError(f"data.category_map: the run has no input of categories called {name!r}. {advice}")
+            x = x.with_columns(respelled(x[encoder.column], spellings, encoder.folds_case).alias(encoder.column))
+        return x
+
     def require(self, table: RawTable, names: list[str]) -> None:
         """Refuse a table that lacks one of these columns."""
         for name in names:
@@ -160,6 +174,15 @@ def kept_columns(table: RawTable, names: Sequence[str]) -> dict[str, pl.Series]:
             raise UsageError(f"--keep {name}: {table.path} has no such column. {suggest(name, table.cells.columns)}")
         kept[found] = as_text(table.cells[found]).str.strip_chars()
     return kept
+
+
+def settings_for_new_rows(overrides: Sequence[str]) -> tuple[Dialect, Mapping[str, Mapping[str, str]]]:
+    """Return the dialect that KEY=VALUE settings give, and `data.category_map`."""
+    maps = [each for each in overrides if each.startswith("data.category_map")]
+    document, path = compose({}, maps), ("data", "category_map")
+    with document.placing_errors():
+        category_map = Checker(document, print).value(Mapping[str, Mapping[str, str]], document.get(path) or {}, path)
+    return dialect_of([each for each in overrides if each not in maps]), category_map
 
 
 def dialect_of(overrides: Sequence[str]) -> Dialect:

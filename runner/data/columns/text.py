@@ -140,7 +140,7 @@ class TextEncoder(ColumnEncoder):
         marks = list(dict.fromkeys(map(Spelling().fold, self.marks(options, MISSING_TEXT))))
         terms = [term for each in self.vocabularies for term in each.terms] if self.folds_case else []
         known = [*marks, *terms, string.punctuation]
-        folded = keys_by_characters(x, known, Spelling(), string.whitespace, drops_zeros=False)
+        folded = keys_by_characters(x, known, Spelling(), string.whitespace, is_prose=True)
         is_mark = layers.StringLookup(vocabulary=marks)(folded) > 0
         return ops.where(is_mark, ops.zeros_like(x), folded if self.folds_case else x)
 

@@ -1,5 +1,6 @@
 """Working out the task from the targets, and turning labels into what the losses take."""
 
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -72,8 +73,8 @@ def encode_target(splits: dict[str, Array], request: TargetRequest) -> tuple[Tar
 def encode_like(target: Target, y: Array, subject: str) -> Array:
     """Return new targets in the form that a run's own were given."""
     if target.task != "classification":
-        _require_numbers(y, target.task, subject)
-        if target.log_mean:
+        _require_numbers(y, target.setting, subject)
+        if target.log_mean and not target.is_count:
             require_positive(y, subject)
         return np.asarray(target.standardised(y))
     if has_fractions(y):
@@ -93,6 +94,9 @@ def with_statistics(target: Target, y: Array, scaled: bool) -> Target:
     values = y.reshape(-1, target.outputs)
     std = tuple(each or 1.0 for each in values.std(axis=0, dtype=float).tolist())
     mean = tuple(values.mean(axis=0, dtype=float).tolist())
+    if target.is_count:
+        logs = tuple(math.log(each or 1.0) for each in mean)
+        return replace(target, baseline=mean, log_mean=logs, std=(1.0,) * target.outputs)
     return replace(target, baseline=mean, std=std if scaled and target.task == "regression" else None)
 
 
@@ -100,7 +104,7 @@ def describe_numbers(shape: tuple[int | None, ...], task: Task, request: TargetR
     """Return a target that is no single class."""
     names = tuple(_listed(request.classes)) if request.classes is not None else None
     outputs = len(names) if names and task == "custom" else (shape[-1] if shape else None) or 1
-    return Target(task, shape, outputs, names)
+    return Target("regression" if task == "count" else task, shape, outputs, names, is_count=task == "count")
 
 
 def describe_classes(classes: list[object], shape: tuple[int | None, ...], subject: str) -> Target:
@@ -221,6 +225,9 @@ def _indices(y: Array, stored: Sequence[object], subject: str) -> Array:
 def _require_numbers(y: Array, task: Task, subject: str) -> None:
     if task != "custom" and y.dtype.kind not in "biuf":
         raise DataError(f"{subject} holds text, but {task} needs numbers.")
+    if task == "count" and (wrong := np.argwhere((y < 0) | (y % 1 != 0))).size:
+        cause = f"{subject} has {y[tuple(wrong[0])]:g} in row {wrong[0, 0]}, and a count is a whole number from 0"
+        raise DataError(f"{cause}. For other numbers, set data.task=regression.")
     if task == "multilabel" and (len(y.shape) < 2 or not ((y >= 0) & (y <= 1)).all()):
         raise DataError(
             f"{subject} must be a matrix of 0 and 1, or of probabilities, for multilabel, with a column for each label."
@@ -291,3 +298,14 @@ def prior_logits(spec: DataSpec) -> dict[str, list[float]]:
 def _logits(target: Target, y: Array) -> list[float]:
     logs = np.log1p(np.bincount(hard_labels(target, y).astype(int).ravel(), minlength=max(2, target.outputs)))
     return [float(each) for each in (np.diff(logs) if target.is_binary else logs - logs.mean())]
+
+
+def in_class_order(setting: dict[str, float], target: Target) -> list[float]:
+    """Return the weights of a mapping from labels, with 1 for a class that it leaves out."""
+    names = [str(label) for label in target.classes or ()]
+    spellings = {name.lower(): name for name in names} | {name: name for name in names}
+    for label in setting:
+        if label not in spellings:
+            raise bad_setting(("training", "class_weights", label), f"there is no such class. {suggest(label, names)}")
+    given = {spellings[label]: weight for label, weight in setting.items()}
+    return [given.get(name, 1.0) for name in names]

@@ -27,3 +27,11 @@ def folds_table(summary: Summary) -> TextTable:
         position = [str(number), fold["status"], f"{fold['step']:,}", str((fold["best"] or {}).get("epoch", ""))]
         rows.append(TableRow([*position, *(formats.number(fold.get(name)) for name in names)]))
     return TextTable(["fold", "status", "steps", "best epoch", *names], ("status",), [], rows)
+
+
+def blend_table(summary: Summary) -> TextTable:
+    """Return a row for each member of a blend, with its score on the held-out rows, and one for the whole."""
+    whole = summary["blend_score"]
+    members = summary["blend"] | {"blend": {"weight": 1.0, "score": whole["score"]}}
+    rows = [TableRow([name, f"{each['weight']:.2f}", formats.number(each["score"])]) for name, each in members.items()]
+    return TextTable(["member", "weight", f"held-out {whole['metric']}"], ("member",), [], rows)

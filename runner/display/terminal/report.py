@@ -13,8 +13,9 @@ from runner.display import formats
 from runner.display.console import safe
 from runner.display.live.reporter import fact_line
 from runner.display.terminal import curves, text_table
-from runner.display.terminal.folds import folds_table
+from runner.display.terminal.folds import blend_table, folds_table
 from runner.display.terminal.summary import headline, print_next_commands, result_lines
+from runner.results.blend import has_model
 from runner.results.summary import Summary
 
 _MOST_CHARTS = 4
@@ -37,6 +38,8 @@ def report_parts(summary: Summary, width: int) -> Iterator[Text | Table]:
     yield from (*headline(summary), *result_lines(summary))
     yield from (fact_line(label, value) for label, value in facts(summary).items())
     yield from (fact_line("inexact", Text(safe(cause), "yellow")) for cause in summary["inexact"])
+    if summary.get("blend"):
+        yield from (Text(), *text_table.render(blend_table(summary), Console(width=width)))
     if "folds" in summary:
         yield from (Text(), *text_table.render(folds_table(summary), Console(width=width)))
     if history := summary["history"]:
@@ -55,9 +58,10 @@ def facts(summary: Summary) -> dict[str, str]:
     model = f"{formats.model_name(config)}, {formats.count(summary['parameters'], 'parameter')}"
     names = " and ".join(formats.optimizer_name(config, section) for section in optimizer_sections(config).values())
     optimizer = f"{names}, now at {formats.rate(summary['learning_rate'])}"
+    data = formats.data_name(config)
     spent = sorted(summary["time_spent"].items(), key=lambda each: -each[1])
     found = {
-        "setup": f"{model}, on {formats.data_name(config)}; {optimizer}",
+        "setup": f"{model}, on {data}; {optimizer}" if has_model(config) else f"no network, on {data}",
         "device": formats.device(summary["provenance"]["hardware"].get("accelerators", []), summary["replicas"] > 1),
         "tags": ", ".join(summary["tags"]),
         "time": ", ".join(f"{name} {formats.duration(seconds)}" for name, seconds in spent),

@@ -16,6 +16,7 @@ from runner.display.live.reporter import fact_line
 from runner.display.terminal import advice
 from runner.display.terminal.folds import spread_of_folds
 from runner.display.terminal.text_table import STATUS_STYLES
+from runner.results.blend import has_model
 from runner.results.summary import Summary
 
 _LIMIT_OF_HOOK = {"early_stopping": "patience", "time_limit": "seconds"}  # the setting to raise, to lift its stop
@@ -32,6 +33,7 @@ def headline(summary: Summary) -> list[Text]:
     """Return the line with the run's name, status and length, and one with the reason if it stopped early."""
     status = summary["status"]
     where = f"{formats.count(summary['epochs_completed'], 'epoch')}, {formats.count(summary['step'], 'step')}"
+    where = where if has_model(summary["config"]) else formats.count(summary["step"], "fold")
     title = Text.assemble((safe(summary["name"]), "bold"), " ", (status, f"bold {STATUS_STYLES.get(status, 'red')}"))
     title.append(f"{':' if status == 'running' else ' after'} {where}, {formats.duration(summary['seconds'] or 0)}")
     reason = summary["stop_reason"] or ("its process ended without recording why" if status == "crashed" else None)
@@ -47,15 +49,20 @@ def results(summary: Summary) -> dict[str, str]:
         found["stages"] = f"{len(stages)}, with {steps} in all. The rest is of the last one"
     if summary.get("cross_validation"):
         found["folds"] = spread_of_folds(summary)
-    elif best:
+    elif best and has_model(summary["config"]):
         value = f"{summary['monitor']} {formats.number(best['value'])}"
         found["best"] = f"{value} at epoch {best['epoch']}, step {best['step']:,}"
+    if blend := summary.get("blend_score"):
+        shares = ", ".join(f"{name} {each['weight']:.0%}" for name, each in summary["blend"].items())
+        found = {"network" if label == "folds" else label: text for label, text in found.items()}
+        found["blend"] = f"{blend['metric']} {formats.number(blend['score'])} on held-out rows, from {shares}"
     found |= fitted_facts(summary)
     if summary["test"]:
         is_best = best and best["step"] == summary["test_step"]
         model = "best checkpoint" if is_best else "last checkpoint"
         model = model if summary["test_step"] is not None else "the script's last evaluate"
-        found["test"] = f"{formats.listing(summary['test'])}  ({'mean of the folds' if 'folds' in summary else model})"
+        model = "the blend" if blend else "mean of the folds" if "folds" in summary else model
+        found["test"] = f"{formats.listing(summary['test'])}  ({model})"
     if summary.get("logged"):
         found["logged"] = formats.listing(summary["logged"])
     if summary["steps_to_target"] is not None:
@@ -81,7 +88,9 @@ def print_next_commands(console: Console, summary: Summary, folder: Path, with_s
     has_finished = summary["status"] in ("completed", "stopped")
     if with_stats and has_finished and summary["config"]["data"].get("path"):
         commands["use"] = f"runner predict {where} FILE"
-    trend = advice.trend(summary) if has_finished else advice.Trend.IMPROVING
+    # A blend takes each network at its best epoch, and only as far as it helps.
+    is_blended = bool(summary.get("blend"))
+    trend = advice.trend(summary) if has_finished and not is_blended else advice.Trend.IMPROVING
     if trend is not advice.Trend.IMPROVING:
         console.print(fact_line("advice", advice.explain(summary, trend)), soft_wrap=True)
     if "script" in summary["config"]:
@@ -95,7 +104,7 @@ def print_next_commands(console: Console, summary: Summary, folder: Path, with_s
     elif trend is advice.Trend.OVERFITTING:
         if override := advice.more_dropout(summary["config"]["model"]):
             commands["try"] = shlex.join(["runner", "train", str(folder / "config.yaml"), override])
-    elif _is_worth_resuming(summary, trend):
+    elif not is_blended and _is_worth_resuming(summary, trend):
         label, overrides = _resume_advice(summary)
         commands[label] = " ".join(["runner resume", where, *map(shlex.quote, overrides), *_replica_flags(summary)])
     for label, command in commands.items():

@@ -8,13 +8,14 @@ import tensorflow as tf
 
 from runner.aliases import Array, Tensor
 from runner.data.prepare import PreparedData
-from runner.data.spec import DataSpec, Target, unnamed
+from runner.data.spec import DataSpec, unnamed
 from runner.data.splits import ArraySplit, Batch, map_batch
 from runner.data.streams.probing import training_batches
+from runner.data.targets.encoding import in_class_order
 from runner.data.targets.soft_labels import are_soft, distribution_of
 from runner.engine.objective.heads import Head
 from runner.engine.objective.objective import output_for
-from runner.errors import bad_setting, suggest
+from runner.errors import bad_setting
 from runner.internals.layers import keras_mask
 from runner.models.building import has_fixed_batch, has_forward_pass
 
@@ -42,17 +43,6 @@ def balanced_weights(head: Head, data: PreparedData, model: keras.Model) -> list
     """Return the weights that give every class the same total in the training split."""
     counts = _class_counts(head, data, model)
     return [float(each) for each in counts.sum() / np.count_nonzero(counts) / np.where(counts, counts, 1)]
-
-
-def in_class_order(setting: dict[str, float], target: Target) -> list[float]:
-    """Return the weights of a mapping from labels, with 1 for a class that it leaves out."""
-    names = [str(label) for label in target.classes or ()]
-    spellings = {name.lower(): name for name in names} | {name: name for name in names}
-    for label in setting:
-        if label not in spellings:
-            raise bad_setting((*_PATH, label), f"there is no such class. {suggest(label, names)}")
-    given = {spellings[label]: weight for label, weight in setting.items()}
-    return [given.get(name, 1.0) for name in names]
 
 
 def _class_counts(head: Head, data: PreparedData, model: keras.Model) -> Array:

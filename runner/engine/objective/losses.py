@@ -26,6 +26,7 @@ PerEntry = Callable[[Tensor, Tensor], Tensor]  # from labels and scores to a val
 
 KERAS_LOSSES = classes_in(keras.losses, keras.losses.Loss)
 _IN_UNITS = ("MeanAbsolutePercentageError", "MeanSquaredLogarithmicError", "Poisson", "KLDivergence")
+_DEVIANCE = "poisson_deviance"
 _ACROSS_ROWS = ("Dice", "Tversky", "Circle")
 
 
@@ -56,7 +57,7 @@ def default_loss(target: Target) -> str | None:
     """Return the name of the task's usual loss."""
     if target.activation:
         return "sparse_categorical_crossentropy" if target.is_multiclass else "binary_crossentropy"
-    return "mse" if target.task == "regression" else None
+    return _DEVIANCE if target.is_count else "mse" if target.task == "regression" else None
 
 
 def is_loss(name: str) -> bool:
@@ -66,13 +67,15 @@ def is_loss(name: str) -> bool:
 
 def make_loss(entry: Entry) -> MeanMetric:
     """Return the loss that an entry names."""
+    if entry.name == _DEVIANCE and entry.target.is_count and not entry.settings:
+        return MeanMetric(_poisson_deviance, LabelFormat.ELEMENTWISE, True, True)
     if component := LOSSES.find(entry.name):
         loss = make_registered(component, entry)
     else:
         loss = make_keras_object(_keras_loss(entry), entry)
     label_format, logits = format_for(loss, entry)
     if not isinstance(loss, keras.losses.Loss):
-        return MeanMetric(loss, label_format, True, False, soft_function=loss)
+        return MeanMetric(loss, label_format, True, False, entry.target.is_count, loss)
     if loss.reduction == "sum":
         raise entry.refuse("has the reduction 'sum', but a run's loss is always a weighted mean")
 
@@ -85,9 +88,15 @@ def make_loss(entry: Entry) -> MeanMetric:
         label_format,
         logits or label_format is LabelFormat.NATIVE,
         is_keras_own,
-        type(loss).__name__ in _IN_UNITS,
+        type(loss).__name__ in _IN_UNITS or entry.target.is_count,
         for_soft_labels(unreduced, label_format, logits),
     )
+
+
+def _poisson_deviance(labels: Tensor, scores: Tensor) -> Tensor:
+    """Both are logarithms of multiples of the mean count, so the loss has one size for small and large counts."""
+    counts = keras.ops.exp(labels)
+    return keras.ops.mean(2 * (counts * (labels - scores) - counts + keras.ops.exp(scores)), axis=-1)
 
 
 def for_soft_labels(function: PerEntry, label_format: LabelFormat, logits: bool) -> PerEntry:

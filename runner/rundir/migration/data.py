@@ -4,7 +4,8 @@ from runner.aliases import JsonObject
 
 SETTINGS_BEFORE_FORMAT_3 = {"data.default_positive": "last", "data.group_copies": False}
 _RULES_OF_FORMAT_2 = dict.fromkeys(
-    ("folds_case", "reads_zones", "reads_currencies", "orders_series", "mends_utf_8"), False
+    ("folds_case", "reads_zones", "reads_currencies", "orders_series", "mends_utf_8", "finds_counts", "learns_effects"),
+    False,
 )
 RULES_OF_FORMAT_1: JsonObject = {
     **_RULES_OF_FORMAT_2,

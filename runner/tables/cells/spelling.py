@@ -39,10 +39,14 @@ class Spelling:
         folded = texts.str.to_lowercase() if self.folds_case else texts.clone()
         return folded.scatter(rows, list(map(self.fold, texts.gather(rows)))) if len(rows) else folded
 
-    def characters(self, keys: Iterable[str]) -> dict[str, str]:
-        """Return every character that a spelling of these keys can have, with what it is folded to."""
-        used = set().union(*keys)
-        others = {each: fold for fold, found in _sources(self).items() if set(fold) <= used for each in found}
+    def characters(self, keys: Iterable[str], are_parts: bool = False) -> dict[str, str]:
+        """Return every character that a spelling of these keys can have, with what it is folded to.
+
+        If the keys `are_parts` of a text, that includes é for e: its accent then stands beside the key.
+        """
+        used, holds = set().union(*keys), any if are_parts else all
+        sources = {fold: found for fold, found in _sources(self).items() if holds(map(used.__contains__, fold))}
+        others = {each: fold for fold, found in sources.items() for each in found}
         return {each: each for each in sorted(used)} | others
 
     def pattern(self, key: str) -> str:

@@ -60,6 +60,12 @@ def refuse_other_changes(old: JsonObject, config: Config, overrides: Sequence[st
             )
 
 
+def refuse_other_blend(old: JsonObject, config: Config) -> None:
+    """Refuse a change of the blend, which the folds' own configs know nothing of."""
+    if old.get("blend") != config.to_mapping().get("blend"):
+        raise bad_setting(("blend",), "can't change on a resume. Start a new run.")
+
+
 def refuse_other_plugins(overrides: Sequence[str]) -> None:
     """Refuse an override of `plugins`."""
     for override, key in zip(overrides, overridden_keys(overrides), strict=True):

@@ -1,13 +1,18 @@
 """From table files to splits of typed columns. The preprocessor is fitted afterwards, on the training split alone."""
 
-from dataclasses import replace
+import copy
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from runner.aliases import Array, Indices
 from runner.data.columns.category import folds_case
+from runner.data.columns.encoding import encoder_classes
 from runner.data.columns.labels import Labels, sorted_classes, target_array
 from runner.data.columns.request import TableRequest, named_column
 from runner.data.columns.schema import open_training_file, rules_of
@@ -23,10 +28,28 @@ from runner.tables.columns import Columns
 from runner.tables.files.reader import source_files
 from runner.tables.options import quote
 from runner.tables.raw_table import RawTable
+from runner.tables.settings import Rules
 
-Examples = tuple[pl.DataFrame, Array]  # the input columns, and each row's class index or values
+Examples = tuple[pl.DataFrame, Array, Array | None]  # the input columns, each row's class index or values, its weight
 
 _JUDGED_ROWS = 20_000
+_KEPT_BYTES = 2**25
+
+
+@dataclass(frozen=True)
+class _Table:
+    """All that is known before the rows are split, which is the same for every fold."""
+
+    columns: Columns
+    preprocessor: TablePreprocessor
+    classes: list[str] | None
+    rows: Examples
+    brought: dict[str, Examples]  # the splits with files of their own
+    origins: dict[str, RowOrigin]  # of those
+    originals: Indices | None
+
+
+_last_read: dict[str, _Table] = {}  # reading a small table takes longer than fitting a fold's trees to it
 
 
 def load_table(request: TableRequest, splitter: Splitter, context: LoadContext) -> Data:
@@ -35,8 +58,62 @@ def load_table(request: TableRequest, splitter: Splitter, context: LoadContext) 
     A run that exists reads the columns that it stored, by the rules that it stored, and nothing is inferred again.
     """
     stored = _stored_preprocessor(context)
-    kept = None if context.refit else stored
-    columns = open_training_file(request, stored.rules if stored else rules_of(context), kept, context)
+    kept, rules = None if context.refit else stored, stored.rules if stored else rules_of(context)
+    request = replace(request, finds_counts=rules.finds_counts, learns_effects=rules.learns_effects)
+    key = None if kept else _key(request, rules, splitter, context)
+    table = _last_read.get(key or "") or _read(request, rules, kept, splitter, context)
+    _last_read.clear()
+    _last_read.update({key: table} if key else {})
+
+    columns, preprocessor, labels, (x, y, weights) = (
+        table.columns,
+        table.preprocessor,
+        table.preprocessor.labels,
+        table.rows,
+    )
+    ordered = replace(request, order_by=preprocessor.time_column or request.order_by)
+    parts = _divide(columns, ordered, splitter, y if table.classes else None, table.originals)
+    splits = {name: (x[rows], y[rows], None if weights is None else weights[rows]) for name, rows in parts.items()}
+    for name in (name for name, (*_, each) in splits.items() if each is not None and not each.any()):
+        raise bad_setting(("data", "weight"), f"every row of the {name} split has the weight 0.")
+    splits |= copy.deepcopy(table.brought)
+    origin = origin_of(columns, request.group_by) if context.keeps_raw else None
+    return Data(
+        train=splits["train"],
+        validation=splits.get("validation"),
+        test=splits.get("test"),
+        task=labels.task,
+        classes=table.classes or (labels.names if len(labels.names) > 1 else None),
+        files=[file for source in request.sources.values() for file in source_files(source)],
+        scale_targets=labels.task == "regression",
+        notes=[*columns.options.report.notes],
+        warnings=[] if kept else [*columns.options.report.warnings],
+        preprocessor=preprocessor,
+        is_fitted=kept is not None,
+        row_labels=RowLabels(f"file's {columns.table.unit}s", columns.table.lines.to_numpy()[parts["train"]]),
+        origins=table.origins | {name: origin.subset(rows) for name, rows in parts.items()} if origin else {},
+        class_rows=np.bincount(y).tolist() if table.classes else None,
+    )
+
+
+def _key(request: TableRequest, rules: Rules, splitter: Splitter, context: LoadContext) -> str | None:
+    """Return all that `_read` depends on, or None unless this is a fold of a small table."""
+    files = [each for each in request.sources.values() if isinstance(each, Path) and each.is_file()]
+    if (
+        not splitter.fold
+        or len(files) < len(request.sources)
+        or sum(each.stat().st_size for each in files) > _KEPT_BYTES
+    ):
+        return None
+    contents = [hashlib.sha256(each.read_bytes()).hexdigest() for each in files]
+    kinds = [id(each) for each in encoder_classes()]
+    return repr((request, rules, splitter.settings.task, context.is_init, context.counts_terms, contents, kinds))
+
+
+def _read(
+    request: TableRequest, rules: Rules, kept: TablePreprocessor | None, splitter: Splitter, context: LoadContext
+) -> _Table:
+    columns = open_training_file(request, rules, kept, context)
     if kept:
         kept.require(columns.table, kept.labels.names)
     labels = kept.labels if kept else _infer_labels(columns, request, splitter)
@@ -48,34 +125,14 @@ def load_table(request: TableRequest, splitter: Splitter, context: LoadContext) 
     brought, origins = dict[str, Examples](), dict[str, RowOrigin]()
     for name, source in list(request.sources.items())[1:]:
         options = preprocessor.options(replace(columns.options.dialect, sheet=None), context.progress)
-        options = replace(options, report=columns.options.report)
-        further_x, further_y, origins[name] = preprocessor.examples(source, options, classes)
-        brought[name] = further_x, further_y
+        further = preprocessor.examples(source, replace(options, report=columns.options.report), classes)
+        assert further.origin and isinstance(further.y, np.ndarray) and not isinstance(further.weights, Mapping)
+        brought[name], origins[name] = (further.x, further.y, further.weights), further.origin
     if not kept and splitter.cuts_any(request.sources):
-        preprocessor = replace(preprocessor, time_column=_time_column(preprocessor, (x, y), columns, request))
-    files = [(x, y), *brought.values()]
+        preprocessor = replace(preprocessor, time_column=_time_column(preprocessor, x, y, columns, request))
+    files = [(x, y), *(each[:2] for each in brought.values())]
     originals = copies_in([x for x, _ in files], preprocessor.encoder.features, np.concatenate([y for _, y in files]))
-    order_by = preprocessor.time_column or request.order_by
-    parts = _divide(columns, replace(request, order_by=order_by), splitter, y if classes else None, originals)
-    splits: dict[str, Examples] = {name: (x[rows], y[rows]) for name, rows in parts.items()} | brought
-    origin = origin_of(columns, request.group_by) if context.keeps_raw else None
-    origins |= {name: origin.subset(rows) for name, rows in parts.items()} if origin else {}
-    return Data(
-        train=splits["train"],
-        validation=splits.get("validation"),
-        test=splits.get("test"),
-        task=labels.task,
-        classes=classes or (labels.names if len(labels.names) > 1 else None),
-        files=[file for source in request.sources.values() for file in source_files(source)],
-        scale_targets=labels.task == "regression",
-        notes=columns.options.report.notes,
-        warnings=[] if kept else columns.options.report.warnings,
-        preprocessor=preprocessor,
-        is_fitted=kept is not None,
-        row_labels=RowLabels(f"file's {columns.table.unit}s", columns.table.lines.to_numpy()[parts["train"]]),
-        origins=origins if origin else {},
-        class_rows=np.bincount(y).tolist() if classes else None,
-    )
+    return _Table(columns, preprocessor, classes, (x, y, preprocessor.weights(columns)), brought, origins, originals)
 
 
 def _stored_preprocessor(context: LoadContext) -> TablePreprocessor | None:
@@ -97,7 +154,8 @@ def _infer_inputs(
     columns.options.report.notes += [*selection.summary(), *selection.advice()]
     request = replace(request, counts_terms=context.counts_terms or context.is_init)  # `init` sizes training by them
     preprocessor = TablePreprocessor.of(columns, request, labels, selection)
-    return replace(preprocessor, group_by=request.group_by), pl.DataFrame(selection.values)
+    weight = request.weight and named_column(columns.table, request.weight, ("data", "weight"))
+    return replace(preprocessor, group_by=request.group_by, weight=weight), pl.DataFrame(selection.values)
 
 
 def _checked_for_leaks(
@@ -137,7 +195,11 @@ def _select(columns: Columns, request: TableRequest, targets: list[str], finds_o
     # The groups of the other splits never occur in training, so the column could teach nothing, but by its words.
     groups = [named_column(table, request.group_by, ("data", "group_by"))] if request.group_by else []
     groups = [name for name in groups if declared.get(name) != "text"]
-    selection = select_columns(columns, declared, [*targets, *ignored, *groups], finds_own_inputs)
+    weights = [named_column(table, request.weight, ("data", "weight"))] if request.weight else []
+    if set(weights) & set(targets):
+        raise bad_setting(("data", "weight"), f"{weights[0]!r} is the target.")
+    skipped = [*targets, *ignored, *groups, *(name for name in weights if name not in declared)]
+    selection = select_columns(columns, declared, skipped, finds_own_inputs)
     if not selection.values:
         left_out = "".join(f" {quote(name)}: {reason}." for name, reason in selection.left_out.items())
         advice = " ".join(selection.advice()) or "Naming one in data.columns keeps it."
@@ -145,11 +207,13 @@ def _select(columns: Columns, request: TableRequest, targets: list[str], finds_o
     return selection
 
 
-def _time_column(table: TablePreprocessor, whole: Examples, columns: Columns, request: TableRequest) -> str | None:
+def _time_column(
+    table: TablePreprocessor, x: pl.DataFrame, y: Array, columns: Columns, request: TableRequest
+) -> str | None:
     """Return the column by which the rows are a time series, unless the config says how to split them."""
     if request.group_by or request.order_by is not None or not table.rules.orders_series:
         return None
-    time = find_time_column(table.encoder.features, *whole, table.labels.task in ("classification", "multilabel"))
+    time = find_time_column(table.encoder.features, x, y, table.labels.task in ("classification", "multilabel"))
     if time:
         cause = f"The rows are a time series by {quote(time)}, so the latest are held out"
         columns.options.report.note(f"{cause}. data.order_by=false splits them at random.")

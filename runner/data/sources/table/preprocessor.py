@@ -1,16 +1,18 @@
 """The preprocessor of a table: from files and frames to the model's inputs, and the same for an export."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import polars as pl
 
 from runner.aliases import Array, Indices
-from runner.data.columns.base import ColumnEncoder, Drift
+from runner.data.columns.base import Drift
+from runner.data.columns.drift import count_drift, report_drift
+from runner.data.columns.effects import learn_effects
 from runner.data.columns.labels import target_array
-from runner.data.columns.schema import TableSchema, dialect_of, kept_columns
+from runner.data.columns.schema import TableSchema, kept_columns, settings_for_new_rows
 from runner.data.preprocessor import Arrays, NewData, Preprocessor, ReadRequest, ServingInputs, Tensors
 from runner.data.raw import Cells, Column, RowOrigin
 from runner.data.spec import DataSpec
@@ -38,10 +40,31 @@ class TablePreprocessor(TableSchema, Preprocessor[pl.DataFrame]):
 
     time_column: str | None = None  # by which the rows were found to be a time series
     group_by: str | None = None
+    weight: str | None = None
 
     def transform(self, x: pl.DataFrame) -> Arrays:
         arrays: Arrays = self.encoder.transform(x)
         return arrays
+
+    def with_targets(self, x: pl.DataFrame, y: Array, weights: Array | None) -> tuple[Self, Arrays]:
+        if not self.encoder.with_effects:
+            return self, self.transform(x)
+        encoder, inputs = learn_effects(self.encoder, x, y, weights, self.labels.task == "classification")
+        return replace(self, encoder=encoder), inputs
+
+    def weights(self, columns: Columns) -> Array | None:
+        """Return each row's weight, if the run has any."""
+        if self.weight is None:
+            return None
+        self.require(columns.table, [self.weight])
+        weights = columns.read(columns.table.find(self.weight) or self.weight, "number")
+        if len(wrong := (weights < 0).fill_null(True).arg_true()):
+            found = "is empty" if weights[wrong[0]] is None else f"is {weights[wrong[0]]:g}"
+            cause = f"{columns.table.place(wrong[0])}: {quote(self.weight)} {found}"
+            raise DataError(f"{cause}, and data.weight needs a number from 0 in every row.")
+        if not weights.max():
+            raise DataError(f"{columns.table.path}: every row has the weight 0 in {quote(self.weight)}.")
+        return weights.to_numpy()
 
     def read(self, request: ReadRequest) -> NewData[pl.DataFrame]:
         return next(self.read_source(request.path, request, is_whole=True))
@@ -69,19 +92,19 @@ class TablePreprocessor(TableSchema, Preprocessor[pl.DataFrame]):
 
     def read_source(self, source: Source, request: ReadRequest, *, is_whole: bool) -> Iterator[NewData[pl.DataFrame]]:
         """Read a file or a data frame, as one block or as several. The last brings the notes and the warnings."""
-        options = self.options(dialect_of(request.overrides), request.progress)
-        drifts = [(each, Drift()) for each in self.encoder.features]
+        dialect, category_map = settings_for_new_rows(request.overrides)
+        options, drifts = self.options(dialect, request.progress), [Drift() for _ in self.encoder.features]
         classes = request.spec.classes if request.spec.task == "classification" else None
         for columns in self.open(source, options, is_whole=is_whole or request.with_targets):
-            x, y, origin = (
-                self._examples(columns, classes) if request.with_targets else (self.inputs(columns), None, None)
-            )
-            _count_drift(drifts, x)
+            new = self._examples(columns, classes) if request.with_targets else NewData(self.inputs(columns))
+            x = self.respelled(new.x, category_map)
+            count_drift(self.encoder.features, drifts, x)
             report = options.report if columns.table.is_last else Report()
             if columns.table.is_last:
                 columns.report_infinite()
-                _report_drift(drifts, report)
-            yield NewData(x, y, kept_columns(columns.table, request.keep), report.notes, report.warnings, origin)
+                report_drift(self.encoder.features, drifts, report)
+            kept = kept_columns(columns.table, request.keep)
+            yield replace(new, x=x, kept=kept, notes=report.notes, warnings=report.warnings)
 
     def export(self, spec: DataSpec) -> tuple[Tensors, Tensors]:
         return self._exported().layers()
@@ -111,19 +134,18 @@ class TablePreprocessor(TableSchema, Preprocessor[pl.DataFrame]):
     def permute(self, x: pl.DataFrame, column: str, order: Indices) -> pl.DataFrame:
         return x.with_columns(x[column].gather(order))
 
-    def examples(
-        self, source: Source, options: ReadOptions, classes: list[str] | None
-    ) -> tuple[pl.DataFrame, Array, RowOrigin]:
-        """Return the inputs, the targets and the origin of those rows of a further file that have a target."""
+    def examples(self, source: Source, options: ReadOptions, classes: list[str] | None) -> NewData[pl.DataFrame]:
+        """Return those rows of a further file that have a target."""
         columns = next(self.open(source, options, is_whole=True))
         examples = self._examples(columns, classes)
         columns.report_infinite()
         return examples
 
-    def _examples(self, columns: Columns, classes: list[str] | None) -> tuple[pl.DataFrame, Array, RowOrigin]:
+    def _examples(self, columns: Columns, classes: list[str] | None) -> NewData[pl.DataFrame]:
         self.require(columns.table, [*self.kinds, *self.labels.names])
         columns, targets = self.labels.read(columns)
-        return self.inputs(columns), target_array(targets, classes, columns.table), origin_of(columns, self.group_by)
+        x, y = self.inputs(columns), target_array(targets, classes, columns.table)
+        return NewData(x, y, origin=origin_of(columns, self.group_by), weights=self.weights(columns))
 
 
 def origin_of(columns: Columns, group_by: str | None) -> RowOrigin:
@@ -136,19 +158,3 @@ def origin_of(columns: Columns, group_by: str | None) -> RowOrigin:
     name = group_by and table.find(group_by)
     groups = columns.read(name, "category", columns.signs(name)).to_physical().to_numpy() if name else None
     return RowOrigin(f"{table.unit} of {table.path.name}", table.lines.to_numpy(), cells, groups)
-
-
-def _count_drift(drifts: list[tuple[ColumnEncoder, Drift]], x: pl.DataFrame) -> None:
-    for encoder, drift in drifts:
-        drift.rows += x.height
-        drift.filled += x[encoder.column].count()
-        encoder.count_drift(x[encoder.column], drift)
-
-
-def _report_drift(drifts: list[tuple[ColumnEncoder, Drift]], report: Report) -> None:
-    """Warn of each column that is empty, or unlike what training saw."""
-    for encoder, drift in drifts:
-        if drift.filled:
-            encoder.report_drift(drift, report)
-        elif encoder.seen.missing**drift.rows < 0.01:  # else training had as many empty cells in a row by chance
-            report.warn(f"The column {quote(encoder.column)} is empty in every row, unlike in training.")

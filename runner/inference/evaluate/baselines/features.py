@@ -18,7 +18,7 @@ from runner.data.raw import Column
 Columns = Mapping[str, Column]
 Matrix: TypeAlias = Array | sparse.csr_matrix
 
-_MOST_ONE_HOT = 1000
+_MOST_ONE_HOT = 100_000
 _MOST_CODES = 255  # the trees' limit
 _MOST_TERMS, _FEWEST_TERMS = 50_000, 2000  # of words, and as many of characters
 _TEXT_WEIGHTS = 500_000  # terms times outputs

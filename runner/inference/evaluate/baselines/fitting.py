@@ -14,8 +14,8 @@ from runner.aliases import Array, Note
 from runner.data.raw import Column
 from runner.data.spec import Target
 from runner.data.splits import ArraySplit, Indices, split_rows
+from runner.data.targets.encoding import in_class_order
 from runner.data.targets.soft_labels import hard_labels
-from runner.engine.objective.class_weights import in_class_order
 from runner.errors import UsageError
 from runner.inference.evaluate.baselines.estimators import (
     Linear,

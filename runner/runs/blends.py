@@ -1,0 +1,81 @@
+"""Finishing a run that has a `blend`, once its networks are trained. If the blend has none, that is the whole run."""
+
+import time
+from collections import deque
+from concurrent.futures import Future
+from contextlib import closing
+from dataclasses import replace
+
+from runner.jobs.executor import Executor
+from runner.jobs.inline import InlineExecutor
+from runner.results.blend import fold_numbers, has_model, is_due, made_for
+from runner.results.folds import FINISHED
+from runner.results.summary import summarize, summarize_models
+from runner.rundir.atomic import strict_json
+from runner.rundir.folder import RunFolder
+from runner.runs.blend_tasks import FitFold, WeighMembers
+from runner.training.launch import Launch
+
+
+def finish(folder: RunFolder, launch: Launch) -> RunFolder:
+    """Make the blend in this process, if the run has one, its networks have finished, and it is missing or damaged."""
+    if not folder.read_record().config.get("blend") or launch.pause.is_urgent():
+        return folder
+    if is_due(summarize_models(folder)) and not is_whole(folder):
+        with folder.locked(), launch.pause.catching_signals():
+            blend_here(folder, launch)
+    return folder
+
+
+def is_whole(folder: RunFolder) -> bool:
+    """Whether the blend has been made for the run as it stands, and all its files can be read."""
+    return summarize(folder)["status"] in FINISHED and not _lacking(folder)
+
+
+def blend_here(folder: RunFolder, launch: Launch) -> bool:
+    """Call `blend` without other processes."""
+    with closing(InlineExecutor(launch.reporter, launch.pause)) as executor:
+        return blend(folder, executor, launch)
+
+
+def blend(folder: RunFolder, executor: Executor, launch: Launch) -> bool:
+    """Fit what is lacking, weigh the members, and return whether that has ended. The caller holds the lock."""
+    started, config, lacking = time.monotonic(), folder.read_record().config, _lacking(folder)
+    if not has_model(config):  # then each fold counts as a step
+        launch.require_pause_ahead(len(fold_numbers(config)) - len(lacking))
+        lacking = [number for number in lacking if number <= (launch.pause.at_step or number)]
+    _fit(folder, deque(lacking), executor, launch)
+    if launch.pause.is_urgent() or _lacking(folder):
+        return False
+    launch.reporter.stage("Weighing the blend's members")
+    results = executor.call(WeighMembers(folder), "weighing the blend's members", launch.pause.is_urgent)
+    if results is not None:
+        results |= {
+            "made_for": made_for(summarize_models(folder)),
+            "blend_seconds": round(time.monotonic() - started, 3),
+        }
+        folder.write_file(folder.mean_file, strict_json(results, indent=2).encode())
+    return results is not None
+
+
+def _lacking(folder: RunFolder) -> list[int]:
+    from runner.blending.fold import FittedFold
+
+    numbers = fold_numbers(folder.read_record().config)
+    return [number for number in numbers if FittedFold.read(folder.fitted_file(number)) is None]
+
+
+def _fit(folder: RunFolder, waiting: deque[int], executor: Executor, launch: Launch) -> None:
+    config, running = folder.read_record().config, list[Future[None]]()
+    task = FitFold(folder, 0, None if has_model(config) else launch.jobs.count, launch.data)
+    names = " and ".join(entry["name"] for entry in config["blend"] if entry["name"] != "model")
+    while running or (waiting and not launch.pause.is_urgent()):
+        while waiting and len(running) < executor.size and not launch.pause.is_urgent():
+            launch.reporter.stage(f"Fitting {names}, {waiting[0]} of {len(fold_numbers(config))}")
+            running.append(executor.submit(replace(task, number=waiting.popleft())))
+        if launch.pause.is_urgent():
+            executor.pause()
+        executor.poll()
+        for future in [each for each in running if each.done()]:
+            running.remove(future)
+            future.result()

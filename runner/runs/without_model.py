@@ -1,0 +1,119 @@
+"""Starting, resuming and forking a run whose blend leaves the model out. Only a test split makes it load TensorFlow."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from runner.config.compose import Composed
+from runner.config.plugin_list import snapshot_plugins
+from runner.config.schema import Config
+from runner.config.stored import kept_files
+from runner.data.prepare import prepare_data
+from runner.errors import KeyPath, UsageError, bad_setting
+from runner.jobs.worker import describe
+from runner.plugins import trust
+from runner.plugins.snapshot import Snapshot
+from runner.postprocessing.checks import check_postprocessing
+from runner.rundir import provenance
+from runner.rundir.code import code_in
+from runner.rundir.folder import RunFolder
+from runner.runs import blends
+from runner.training import start
+from runner.training.launch import Launch
+from runner.training.resume import changes
+from runner.training.resume.origin import Request
+from runner.training.resume.recovery import recover_record
+from runner.training.setup import load_config
+
+_WHY = "the blend leaves the model out"
+
+
+def train(composed: Composed, run_dir: Path | None, launch: Launch) -> RunFolder:
+    """Check the config on its first fold, and fit the blend."""
+    from runner.blending.fold import require_blendable
+
+    if run_dir:
+        RunFolder(run_dir).require_unused()
+    document = composed.document
+    with document.placing_errors():
+        plugins = snapshot_plugins(document)
+        config = load_config(document, plugins, composed.name, launch.reporter)
+        _refuse_what_needs_steps(config, launch)
+        launch.reporter.stage("Reading the data")
+        data = prepare_data(config, launch.data)
+        check_postprocessing(config.training, data)
+        require_blendable(config, data)
+    launch.reporter.tell([*data.notes, f"No network is trained: {_WHY}."], data.source.warnings)
+    record, diff = start.record_of(config, replace(config, data=data.settings), plugins.originals(), data, launch)
+    with launch.pause.catching_signals():
+        folder = RunFolder(run_dir) if run_dir else RunFolder.make_fresh(record.name)
+        with folder.claim([*plugins.originals(), *document.files, *data.fingerprint.files]):
+            folder.write_source(kept_files(document))
+            folder.create(record, plugins, diff)
+            _run(folder, launch)
+    return folder
+
+
+def resume(folder: RunFolder, request: Request, launch: Launch) -> RunFolder:
+    """Fit what is lacking, under the changed settings, here or in a fork."""
+    if request.checkpoint not in (None, "last", "best") or request.reload_plugins:
+        raise UsageError(f"{'--reload-plugins' if request.reload_plugins else '--checkpoint'} doesn't apply: {_WHY}.")
+    trust.require(code_in(folder.path))
+    changes.refuse_other_plugins(request.overrides)
+    found = recover_record(folder, launch)
+    record, document = found.record, folder.document(found.record, request.overrides)
+    with document.placing_errors():
+        config = load_config(document, Snapshot.read(folder.source), record.name, launch.reporter)
+        _refuse_what_needs_steps(config, launch)
+        changes.refuse_other_changes(record.stamped_config, config, request.overrides)
+    for key in changes.overridden_keys(request.overrides):
+        if key not in ("name", "tags", *changes.POSTPROCESSING) and not key.startswith("data."):
+            raise UsageError(f"{key} would change nothing: {_WHY}.")
+    if not (request.overrides or request.into or found.was_damaged) and blends.is_whole(folder):
+        if not launch.supervised:
+            launch.reporter.note(f"Nothing was trained: the run has already {record.status}.")
+        return folder
+    before = record.stamped_config
+    record.set_config(config.to_mapping())
+    record.changes += changes.find_changes(before, record.stamped_config, request.overrides, 0)
+    record.resumes.append(record.latest_launch | {"step": 0, "time": provenance.now(), "command": launch.command})
+    target = RunFolder(request.into) if request.into else folder
+    with launch.pause.catching_signals(), target.claim([folder.path]) if request.into else folder.locked():
+        if request.into:
+            record.parent = {"path": str(folder.path), "step": 0, "weights_sha256": None}
+            _copy(folder, target)
+        target.write_record(replace(record, status="running", stop_reason=None))
+        _run(target, launch)
+    return target
+
+
+def _refuse_what_needs_steps(config: Config, launch: Launch) -> None:
+    fix = "Add `model` to the blend"
+    unused: list[KeyPath] = [
+        ("hooks", label) for label, hook in config.hooks.items() if hook.component.name != "checkpoint"
+    ]
+    unused += [("callbacks",)] * bool(config.callbacks) + [("training", "init_from")] * bool(config.training.init_from)
+    if unused:
+        raise bad_setting(unused[0], f"is for a network's training, and {_WHY}. {fix}.")
+    is_spread = launch.cluster.distributed or launch.cluster.size > 1 or launch.jobs.ray or launch.jobs.gpus_each
+    if is_spread or (launch.hooks and not launch.supervised):
+        raise UsageError(f"Hooks, --ray, --processes and GPUs are for a network's training, and {_WHY}. {fix}.")
+
+
+def _copy(parent: RunFolder, folder: RunFolder) -> None:
+    folder.write_file(folder.config_file, parent.config_file.read_bytes())
+    for each in filter(Path.is_dir, (parent.source, parent.blend_folder)):
+        with folder.guard.writing(folder.path / each.name):
+            shutil.copytree(each, folder.path / each.name, ignore=shutil.ignore_patterns(parent.mean_file.name))
+
+
+def _run(folder: RunFolder, launch: Launch) -> None:
+    record = folder.read_record()
+    try:
+        record.status = "completed" if blends.blend_here(folder, launch) else "paused"
+    except Exception as error:
+        record.status, record.stop_reason = "failed", describe(error)[:500]
+        raise
+    finally:
+        if folder.guard.is_in_place():
+            folder.write_record(record)
