@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from runner.data.spec import Data, DataSpec, LoadContext
     from runner.drop_in import fit, log, track
     from runner.errors import ConfigError, DataError, RunnerError
+    from runner.estimators import TabularClassifier, TabularRegressor
     from runner.hooks.base import Cadence, Gauge, Hook
     from runner.hooks.builtin.profile import Profile
     from runner.hooks.builtin.unfreeze import Unfreeze
@@ -66,13 +67,15 @@ _HOMES = {
     "hooks.tracker": ("Tracker",),
     "models.front": ("mark_front",),
     "rundir.training_stats": ("TrainingStats",),
+    "estimators": ("TabularClassifier", "TabularRegressor"),
     "drop_in": ("fit", "log", "track"),
 }
 
 __all__ = [
     "Cadence", "CallbackHook", "ColumnEncoder", "ConfigError", "Context", "Data", "DataError", "DataSpec", "Gauge",
     "Hook", "InitRequest", "LastMetricHook", "LoadContext", "MetricHook", "MetricNames", "NewData", "PeriodicHook",
-    "Preprocessor", "Profile", "ProxyHook", "ReadRequest", "Recipe", "Run", "RunnerError", "Tracker", "TrainingStats",
+    "Preprocessor", "Profile", "ProxyHook", "ReadRequest", "Recipe", "Run", "RunnerError", "TabularClassifier",
+    "TabularRegressor", "Tracker", "TrainingStats",
     "Unfreeze", "__version__", "fit", "load_run", "log", "mark_front", "register_callback", "register_column",
     "register_data", "register_hook", "register_loss", "register_metric", "register_model", "register_optimizer",
     "register_recipe", "register_schedule", "resume", "track", "train",

@@ -122,6 +122,7 @@ class Run:
         baselines: bool = False,
         importance: bool = False,
         intervals: bool = False,
+        by: str | None = None,
     ) -> JsonObject:
         """Return what `runner evaluate --json` prints. The keywords are that command's options.
 
@@ -130,7 +131,7 @@ class Run:
         """
         from runner.inference.evaluate import Extras
 
-        extras = Extras(intervals, baselines, importance)
+        extras = Extras(intervals, baselines, importance, by=by)
         return self._load(checkpoint).evaluate(rows, split, _as_texts(overrides), extras)
 
     def _load(self, checkpoint: str | int) -> LoadedRun:

@@ -81,7 +81,7 @@ def _boosted(
     start, is_joint = problem.start(train), problem.target.is_multiclass
 
     def dataset(rows: Rows, output: int) -> lightgbm.Dataset:
-        y = rows.y.argmax(axis=1) if is_joint else rows.y[:, output]
+        y = rows.y.argmax(axis=1) if is_joint else rows.y[:, output].copy()
         first = np.tile(start, (len(y), 1)) if is_joint else np.full(len(y), start[output])
         return lightgbm.Dataset(rows.x, y, weight=rows.weights, init_score=first)
 

@@ -41,6 +41,7 @@ def evaluate_command(
         bool, typer.Option("--baselines", help="Compare with a linear model and boosted trees.")
     ] = False,
     importance: Annotated[bool, typer.Option("--importance", help="Rank the columns by shuffling each.")] = False,
+    by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Score each value or range of a column.")] = None,
     html: Html = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the metrics as JSON.")] = False,
     intervals: Annotated[
@@ -59,7 +60,7 @@ def evaluate_command(
         path, settings = path_and_overrides(source, overrides)
         check_files(None, html, [run], [path] if path else [])
         admit(run, trust)
-        extras = Extras(intervals or bool(html) or not as_json, baselines, importance, diagnostics=bool(html))
+        extras = Extras(intervals or bool(html) or not as_json, baselines, importance, diagnostics=bool(html), by=by)
         with _opened(run, checkpoint, with_optimizer=True) as (predictor, reporter):
             evaluation = evaluate(predictor, path, split, settings, reporter, extras)
             reporter.tell(evaluation.caveats if as_json else (), ())

@@ -94,6 +94,36 @@ class WorstRows:
 
 
 @dataclass(frozen=True)
+class Group:
+    """The scores of the rows that share a value or a range of one column."""
+
+    rows: int
+    metrics: dict[str, float]
+
+
+@dataclass(frozen=True)
+class WeakGroup:
+    """Rows on which the model errs more than on the rest."""
+
+    column: str
+    label: str
+    rows: int
+    error: float  # the mean log loss, or the mean absolute error
+    ratio: float  # to that of all the rows
+
+
+@dataclass(frozen=True)
+class Dependence:
+    """The mean prediction, with one column set to each of some values."""
+
+    column: str
+    labels: list[str]
+    positions: Array | None  # if the values are numbers
+    lines: dict[str, Array]  # by class or value
+    is_probability: bool
+
+
+@dataclass(frozen=True)
 class Diagnostics:
     """What the page shows of one target beyond its breakdown."""
 
@@ -129,6 +159,9 @@ class Evaluation:
     plots: Mapping[str, Callable[[], Figure]] = field(default_factory=dict)  # the preprocessor's own, by title
     caveats: Sequence[str] = ()
     replies: Sequence[Reply] = ()
+    by: tuple[str, dict[str, Group]] | None = None  # a column, and its groups
+    weak_groups: Sequence[WeakGroup] | None = None
+    dependences: Sequence[Dependence] = ()
 
     def to_json(self, with_intervals: bool, with_baselines: bool) -> JsonObject:
         """Return the metrics by name, and beside them what else was asked for."""
@@ -139,4 +172,6 @@ class Evaluation:
             found["baselines"] = {each.name: each.metrics for each in self.baselines or ()}
         if self.importance:
             found["importance"] = self.importance.rises
+        if self.by:
+            found["by"] = {name: {"rows": each.rows, **each.metrics} for name, each in self.by[1].items()}
         return found

@@ -84,7 +84,7 @@ def test_a_blend_resumes_exactly_from_its_networks_and_from_a_damaged_member(ble
 @pytest.mark.parametrize("name", ["blend.keras", "served", "blend.tflite"])
 def test_a_blend_is_one_file_that_needs_no_tree_library(name):
     frame, trees = customers(120).drop("plan"), TREES | {"kinds": ["boosted"]}
-    settings = config(frame.with_columns(pl.col("y").cut([0.5, 2]).cast(pl.String)), trees, "linear")
+    settings = config(frame.with_columns(pl.col("y").clip(0, 2).round()), trees, "linear")
     if name == "blend.tflite":  # which is for arrays
         np.savez("arrays.npz", x_train=frame.drop("y").to_numpy(), y_train=frame["y"].to_numpy())
         settings["data"] = {"name": "arrays", "path": "arrays.npz", "test_fraction": 0}
@@ -147,8 +147,9 @@ def test_init_writes_more_work_for_more_effort():
 
 
 def test_a_sweep_ranks_its_trials_by_the_blend():
-    Path("config.yaml").write_text(yaml.safe_dump(config(customers(200))))
-    result = cli("sweep", "config.yaml", "blend=[[linear], [trees]]", "--run-dir", "sweep", "--jobs", "1")
+    sweep = {"method": "grid", "parameters": {"blend": [["linear"], ["trees"]]}}
+    Path("config.yaml").write_text(yaml.safe_dump(config(customers(200)) | {"sweep": sweep}))
+    result = cli("sweep", "config.yaml", "--run-dir", "sweep", "--jobs", "1")
     assert result.exit_code == 0, result.stderr
     trials = json.loads(cli("stats", "sweep", "--json").stdout)["trials"]
     scores = [runner.load_run(Path("sweep", each["paths"][0])).stats["blend_score"]["val_loss"] for each in trials]

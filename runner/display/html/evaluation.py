@@ -12,7 +12,7 @@ from runner.aliases import Array
 from runner.display import verdicts
 from runner.display.html.pages import inline_svg, render_page
 from runner.display.plots import evaluation as plots
-from runner.display.terminal.evaluation import commonest_confusions, shown_rows
+from runner.display.terminal.evaluation import by_groups, commonest_confusions, shown_rows
 from runner.results.evaluation import Breakdown, Diagnostics, Evaluation, WorstRows
 
 _MOST_ROWS = 200
@@ -46,7 +46,7 @@ class Section:
 
 def evaluation_page(evaluation: Evaluation) -> bytes:
     """Return an evaluation's report: the scores and baselines, each target's curves and errors, and the importance."""
-    importance = evaluation.importance
+    importance, by = evaluation.importance, evaluation.by and by_groups(*evaluation.by)
     return render_page(
         "evaluation.html",
         title=f"{evaluation.run} {verdicts.subject(evaluation)}",
@@ -54,6 +54,8 @@ def evaluation_page(evaluation: Evaluation) -> bytes:
         verdicts=verdicts,
         sections=[_section(each, evaluation.diagnostics.get(each.target)) for each in evaluation.breakdowns],
         plots={title: inline_svg(drawing) for title, drawing in evaluation.plots.items()},
+        by=by and (by, shown_rows(by, _MOST_ROWS)),
+        dependences={each.column: inline_svg(partial(plots.draw_dependence, each)) for each in evaluation.dependences},
         shares=list(verdicts.shares(importance).items())[:_MOST_ROWS] if importance else [],
     )
 

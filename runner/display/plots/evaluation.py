@@ -10,7 +10,7 @@ from matplotlib.ticker import FuncFormatter
 
 from runner.aliases import Array
 from runner.display.plots import canvas
-from runner.results.evaluation import ClassCurves, Curve, Residuals
+from runner.results.evaluation import ClassCurves, Curve, Dependence, Residuals
 
 _WIDTH, _HEIGHT, _LEGEND_LINE = 3.7, 3.5, 0.19  # inches
 _GUIDE: dict[str, Any] = {"color": canvas.GREY, "linestyle": "--", "linewidth": 1, "zorder": 1}
@@ -68,6 +68,25 @@ def draw_error_counts(found: Residuals) -> Figure:
     axes.axvline(0, **_GUIDE | {"zorder": 3})
     axes.set(xlabel="error: predicted minus actual", ylabel="examples")
     _label_plainly(axes)
+    return _figure_of(axes)
+
+
+def draw_dependence(found: Dependence) -> Figure:
+    """Draw the mean prediction as lines over numbers, or else as dots beside the values' names."""
+    axes, entries = _axes(len(found.lines) * (len(found.lines) > 1)), dict[str, Artist]()
+    places, only = np.arange(len(found.labels)), canvas.text(next(iter(found.lines)), 20)
+    for (name, means), colour in zip(found.lines.items(), canvas.COLOURS, strict=False):
+        points = (means, places, "o") if found.positions is None else (found.positions, means, "o-")
+        (entries[canvas.text(name, 26)],) = axes.plot(*points, color=colour, markersize=4)
+    title = "probability" + f" of {only}" * (len(entries) == 1) if found.is_probability else "prediction"
+    _label_plainly(axes)
+    if found.positions is None:
+        axes.set_yticks(places, [canvas.text(each, 18) for each in found.labels])
+        axes.set(xlabel=title, ylim=(len(places) - 0.5, -0.5))
+    else:
+        axes.set(xlabel=canvas.text(found.column, 30), ylabel=title)
+    if len(entries) > 1:
+        canvas.legend(_figure_of(axes), entries, across=1)
     return _figure_of(axes)
 
 

@@ -1,6 +1,7 @@
 """What `runner evaluate` prints."""
 
 import math
+from collections.abc import Mapping
 
 from rich.console import Console
 from rich.table import Table
@@ -8,7 +9,7 @@ from rich.text import Text
 
 from runner.display import formats, verdicts
 from runner.display.console import safe
-from runner.results.evaluation import Breakdown, Evaluation, Importance
+from runner.results.evaluation import Breakdown, Evaluation, Group, Importance
 
 _MOST_ROWS = 40
 _MOST_CONFUSIONS = 10
@@ -33,9 +34,19 @@ def print_evaluation(console: Console, evaluation: Evaluation) -> None:
         if breakdown.confusion:
             console.print()
             console.print(_confusion(breakdown, console.width))
+    if evaluation.by:
+        console.print()
+        _print_rows(console, by_groups(*evaluation.by))
     if evaluation.importance:
         console.print()
         _print_importance(console, evaluation.importance)
+
+
+def by_groups(column: str, groups: Mapping[str, Group]) -> Breakdown:
+    """Return the groups' scores in the form of a breakdown."""
+    names = list(next(iter(groups.values())).metrics)
+    rows = {label: [*(each.metrics[name] for name in names), each.rows] for label, each in groups.items()}
+    return Breakdown(column, "", {}, [*names, "rows"], rows)
 
 
 def _scores(evaluation: Evaluation) -> Table:

@@ -8,14 +8,16 @@ from functools import cache, cached_property
 import numpy as np
 
 from runner.config.schema import COMPILED
-from runner.data.spec import Target
+from runner.data.spec import UNNAMED, Target
 from runner.display.live.reporter import Reporter
 from runner.engine.objective.heads import make_heads
 from runner.errors import UsageError
+from runner.inference.evaluate import groups
 from runner.inference.evaluate.bootstrap import Bootstrap
 from runner.inference.evaluate.breakdown import break_down
 from runner.inference.evaluate.compiled import CompiledScorer, implied_task
 from runner.inference.evaluate.diagnostics import diagnose, own_plots
+from runner.inference.evaluate.diagnostics.dependence import dependences
 from runner.inference.evaluate.examples import Extras, OwnData, Part
 from runner.inference.evaluate.importance import column_names, rank_columns
 from runner.inference.evaluate.outcomes import Entries, OutcomeSampler, Sample, outcomes_of
@@ -46,7 +48,7 @@ class Assessment:
             breakdowns, targets, sample = self._by_task()
             metrics, counts = self._metrics(), [part.examples.count for part in self._parts]
             has_baselines = extras.baselines or (extras.intervals and self._predictor.preprocessor.defines("baselines"))
-            return Evaluation(
+            evaluation = Evaluation(
                 self._predictor.record.name,
                 data,
                 self._describe_weights(),
@@ -60,6 +62,26 @@ class Assessment:
                 own_plots(sample, self._parts) if extras.diagnostics and sample else {},
                 self._caveats,
             )
+            return self._with_groups(evaluation, sample)
+
+    def _with_groups(self, evaluation: Evaluation, sample: Sample | None) -> Evaluation:
+        """Add what is told in terms of the user's own columns."""
+        if name := self._extras.by:
+            if sample is None or self._scorer.is_empty:
+                raise UsageError("--by needs scores that follow from each row's target and prediction.")
+            column = groups.column_named(name, self._parts, sample)
+            evaluation = replace(evaluation, by=(name, groups.score_groups(column, sample, self._scorer)))
+        if not (self._extras.diagnostics and sample and self._known and self._predictor.spec.preprocessor == "table"):
+            return evaluation
+        self._reporter.stage("Looking at each column")
+        columns = groups.input_columns(self._parts, sample)
+        return replace(
+            evaluation,
+            weak_groups=groups.weakest_groups(columns, self._known[UNNAMED], sample.outcomes[UNNAMED]),
+            dependences=dependences(
+                self._parts[-1], list(evaluation.importance.rises if evaluation.importance else ())
+            ),
+        )
 
     def _describe_weights(self) -> str:
         if self._parts[0].predictor is not self._predictor:

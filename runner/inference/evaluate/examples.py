@@ -87,6 +87,7 @@ class Extras:
     baselines: bool = False
     importance: bool = False
     diagnostics: bool = False  # curves and the worst rows
+    by: str | None = None  # a column, for whose groups to give the metrics
 
     def __bool__(self) -> bool:
         return any(vars(self).values())
