@@ -87,6 +87,7 @@ class Run:
         rows: object,
         interval: float | None = None,
         *,
+        explain: bool = False,
         checkpoint: str | int = "best",
         overrides: Overrides = (),
         max_tokens: int | None = None,
@@ -98,6 +99,7 @@ class Run:
         Args:
             rows: A pandas or Polars frame, a list of dicts, an array, or a path.
             interval: Add `lower` and `upper`, which hold this share of the values.
+            explain: Add `base`, and each column's contribution.
             checkpoint: `best`, `best-train`, `last` or a step.
             overrides: How a table is written, such as `{"data.day_first": True}`.
             max_tokens: A language model's longest reply. It also takes a list of prompts as `rows`.
@@ -109,7 +111,7 @@ class Run:
             row, such as pictures, come as a dict of arrays.
         """
         return self._load(checkpoint).predict(
-            rows, interval, _as_texts(overrides), max_tokens=max_tokens, temperature=temperature, seed=seed
+            rows, interval, _as_texts(overrides), explain, max_tokens=max_tokens, temperature=temperature, seed=seed
         )
 
     def evaluate(

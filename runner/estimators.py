@@ -108,7 +108,7 @@ class _Tabular(BaseEstimator):
                 validate_data(self, x, reset=reset, dtype=float, ensure_all_finite="allow-nan"), orient="row"
             )
         names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(self.n_features_in_)])
-        return pl.DataFrame(dict(zip(names, frame.get_columns()[-len(names) :], strict=True)))
+        return pl.DataFrame(dict(zip(names, frame, strict=True)))
 
     def _predictions(self, x: object) -> pl.DataFrame:
         check_is_fitted(self)

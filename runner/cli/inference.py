@@ -98,6 +98,7 @@ def predict_command(
         typer.Option(metavar="T", min=0, help="Draw a reply's tokens at random. Default: 0, the likeliest."),
     ] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", min=0, help="For those draws. Default: 0.")] = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Add how much each column adds to a prediction.")] = False,
     checkpoint: Checkpoint = "best",
     trust: Trust = False,
     debug: Debug = False,
@@ -120,7 +121,9 @@ def predict_command(
         with _opened(run, checkpoint) as (predictor, reporter):
             # A live view would draw over predictions that go to the terminal.
             shown = reporter if output or not results.isatty() else PlainReporter(reporter.console)
-            sampling = sampling_for(predictor, [interval], max_tokens=max_tokens, temperature=temperature, seed=seed)
+            sampling = sampling_for(
+                predictor, [interval, explain], max_tokens=max_tokens, temperature=temperature, seed=seed
+            )
             if sampling:
                 from runner.inference.chat.replies import Replier
                 from runner.inference.chat.tuned import TunedModel
@@ -134,6 +137,7 @@ def predict_command(
             blocks = read_blocks(source, predictor, keep or (), overrides or (), shown)
             blocks = itertools.chain([next(blocks)], blocks)  # bad input is reported before anything is written
             block_predictor = BlockPredictor(predictor, interval, shown.warn)
+            block_predictor = block_predictor.explaining(shown.progress) if explain else block_predictor
             if output:
                 reporter.stage("Predicting")
                 reporter.note(f"Wrote {write_predictions(block_predictor, blocks, output):,} predictions to {output}.")

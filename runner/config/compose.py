@@ -30,7 +30,8 @@ from runner.plugins.names import name_key
 ConfigSource = str | os.PathLike[str] | Mapping[str, object]
 
 
-MODEL_SECTIONS = ("data", "model", "optimizer", "optimizers", "cross_validation", "callbacks")  # of other configs
+# Of other configs than a script's.
+MODEL_SECTIONS = ("data", "model", "optimizer", "optimizers", "cross_validation", "blend", "callbacks")
 _SWEPT = ("flags", "seed")
 RANGE_KEYS = ("min", "max", "log", "points", "step")
 

@@ -150,7 +150,7 @@ def _check_key(document: Document, settings: SweepSettings, key: str) -> None:
     path, names = ("sweep", "parameters", key), split_key(key)
     if document.has("script") and names[0] not in ("flags", "hooks", "seed"):
         raise bad_setting(path, f"is not a setting that can be swept. For a flag of the script, write flags.{key}.")
-    if not all(names) or (names[0] not in SECTIONS and key != "seed" and not document.has("script")):
+    if not all(names) or (names[0] not in SECTIONS and key not in ("seed", "blend") and not document.has("script")):
         advice = suggest(names[0], SECTIONS) if len(names) > 1 else "Give its whole key, such as training.batch_size."
         raise bad_setting(path, f"is not a setting that can be swept. {advice}")
     if key in _FIXED:

@@ -19,7 +19,8 @@ from runner.data.sources.table.preprocessor import TablePreprocessor
 from runner.data.spec import UNNAMED
 from runner.data.splits.arrays import array_split
 from runner.errors import UsageError
-from runner.inference.predictor import Member, Prediction, Predictor
+from runner.inference.inputs import NewInput
+from runner.inference.predictor import Member, Predictor
 
 _CELLS = 2**21  # in the rows that one member is given at a time
 _MOST_STEPS = 2_000  # for one row. A wide table gets fewer walks
@@ -45,19 +46,19 @@ class Explainer:
         self._starts = np.arange(starts) % self._typical.height
         self._done = self._known = 0  # rows
 
-    def expect(self, rows: int) -> None:
-        """Add rows to the total of the progress bar."""
-        self._known += rows
-
-    def columns(self, x: pl.DataFrame, prediction: Prediction[Array]) -> dict[str, Array]:
-        """Return `base`, and each column's contribution, for raw rows."""
-        shares = np.concatenate(list(self._in_parts(x, self._explained(prediction))))
+    def columns(self, block: NewInput) -> dict[str, Array]:
+        """Return `base`, and each column's contribution, for a block's rows."""
+        assert isinstance(block.raw, pl.DataFrame)
+        self._known += block.raw.height
+        shares = np.concatenate(list(self._in_parts(block.raw, self._explained(block))))
         titles = ["base", *(f"contribution_{name}" for name in self._columns)]
         return dict(zip(titles, shares.astype(np.float32).T, strict=True))
 
-    def _explained(self, prediction: Prediction[Array]) -> Array:
+    def _explained(self, block: NewInput) -> Array:
         """Return each row's class: the positive one of two, and else the predicted one."""
-        return prediction.value if self._target.is_multiclass else np.full(len(prediction.value), -1)
+        if not self._target.is_multiclass:
+            return np.full(len(block.split), -1)
+        return np.concatenate([each[UNNAMED].value for _, each in self._predictor.predict(block.split)])
 
     def _in_parts(self, x: pl.DataFrame, classes: Array) -> Iterator[Array]:
         members, weights = self._predictor.members, self._predictor.weights

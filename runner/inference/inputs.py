@@ -34,6 +34,7 @@ class NewInput:
     split: ArraySplit
     kept: Mapping[str, Collection[str | None]]  # columns to show beside the predictions
     rows_each: int | None = None  # if a prediction is a sequence, with a row of `kept` for each of its steps
+    raw: object = None  # as the preprocessor has read them
 
 
 def read_labelled(
@@ -85,4 +86,4 @@ def _transformed(new: NewData[object], request: ReadRequest, predictor: Predicto
     y = {name: encode_like(spec.targets[name], np.asarray(values), subject) for name, values in targets.items()}
     examples = predictor.transform(new.x), unnamed(y) if y else None, new.weights
     split = array_split(examples, "new", precision_of(predictor.training["dtype_policy"]))
-    return NewInput(split, new.kept, new.rows_each)
+    return NewInput(split, new.kept, new.rows_each, new.x)

@@ -42,15 +42,16 @@ class LoadedRun:
         return _stamps(self._watched) == self._stamps
 
     def predict(
-        self, rows: object, interval: float | None, overrides: Sequence[str], **options: float | None
+        self, rows: object, interval: float | None, overrides: Sequence[str], explain: bool, **options: float | None
     ) -> object:
         """Return what `runner predict` would write: as a frame or, if it doesn't fit one, as a dict of arrays."""
-        if sampling := sampling_for(self._predictor, [interval], **options):
+        if sampling := sampling_for(self._predictor, [interval, explain], **options):
             replies = self._replier.frame(_source(rows), (), overrides, sampling)
             return to_pandas(replies, rows.index) if is_pandas(rows) else replies
         if interval not in self._block_predictors:
             self._block_predictors[interval] = BlockPredictor(self._predictor, interval, self._reporter.warn)
         block_predictor = self._block_predictors[interval]
+        block_predictor = block_predictor.explaining(self._reporter.progress) if explain else block_predictor
         blocks = list(read_blocks(_source(rows), self._predictor, (), overrides, self._reporter))
         try:
             frame = pl.concat(block_predictor.frames(blocks))

@@ -1,8 +1,10 @@
 """Predictions for new input, as frames or as arrays."""
 
+import copy
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -22,22 +24,32 @@ class BlockPredictor:
 
     def __init__(self, predictor: Predictor, interval: float | None, warn: Note) -> None:
         self._predictor, self._intervals = predictor, None
+        self.explain: Callable[[NewInput], dict[str, Array]] = lambda block: {}
         if interval is not None:
             from runner.inference.intervals import IntervalPredictor  # which loads scikit-learn
 
             self._intervals = IntervalPredictor(predictor, interval, warn)
 
+    def explaining(self, progress: Note) -> Self:
+        """Return a copy that adds each column's contribution to each prediction."""
+        from runner.inference.explain import Explainer
+
+        twin = copy.copy(self)
+        twin.explain = Explainer(self._predictor, progress).columns
+        return twin
+
     def frames(self, blocks: Iterable[NewInput]) -> Iterator[pl.DataFrame]:
         """Yield a frame for each batch: the kept columns, then each target's prediction and probabilities."""
         for block in blocks:
             kept = [pl.Series(name, cells, pl.String) for name, cells in block.kept.items()]
-            start = 0
+            start, explained = 0, self.explain(block)
             for predictions in self._batches(block):
                 columns: dict[str, pl.Series] = {}
                 for name, prediction in predictions.items():
                     found = _columns(self._target(name), prediction)
                     columns |= {titled(name, title): cells for title, cells in found.items()}
                 rows = len(next(iter(columns.values())))
+                columns |= {title: pl.Series(each[start : start + rows]) for title, each in explained.items()}
                 beside = {_apart_from(columns, each.name): each.slice(start, rows) for each in kept}
                 yield pl.DataFrame(beside | columns)
                 start += rows
@@ -45,15 +57,18 @@ class BlockPredictor:
     def arrays(self, blocks: Iterable[NewInput]) -> dict[str, Array]:
         """Return all the kept columns and predictions, by name. The first has an item for each row."""
         kept: dict[str, list[str]] = defaultdict(list)
+        explained: list[dict[str, Array]] = []
         batches: list[dict[str, Prediction[Array]]] = []
         for block in blocks:
             for name, cells in block.kept.items():
                 kept[name] += (cell or "" for cell in cells)
             batches += self._batches(block)
+            explained.append(self.explain(block))
         arrays: dict[str, Array] = {}
         for name, first in batches[0].items():
             whole = {key: np.concatenate([getattr(batch[name], key) for batch in batches]) for key in _fields(first)}
             arrays |= {titled(name, title): each for title, each in _arrays(self._target(name), whole).items()}
+        arrays |= {title: np.concatenate([each[title] for each in explained]) for title in explained[0]}
         return {_apart_from(arrays, name): np.array(cells) for name, cells in kept.items()} | arrays
 
     def _batches(self, block: NewInput) -> Iterator[dict[str, Prediction[Array]]]:

@@ -49,8 +49,10 @@ def evaluate_chat(
     model: TunedModel, source: Path | inputs.Rows | None, name: str, overrides: Sequence[str], extras: Extras
 ) -> Evaluation:
     """Score on new conversations or, without `source`, on the split called `name`."""
-    if extras.importance:
-        raise UsageError("--importance ranks a table's columns, and this run was trained on conversations.")
+    if extras.importance or extras.by:
+        raise UsageError(
+            "--importance and --by are about a table's columns, and this run was trained on conversations."
+        )
     rows = _new_rows(model, source, overrides) if source else _own_rows(model, name, overrides)
     shown = [rows.conversations[index] for index in sampled(len(rows.conversations), _SHOWN * extras.diagnostics)]
     measure, replier = _measurer(model), Replier(model)
