@@ -32,7 +32,7 @@ class Table:
 class Result:
     rows: int
     errors: dict[str, float]  # ours under "runner", and each peer's
-    seconds: float
+    cpu_seconds: float  # of `train`
     coverage: float | None  # the share of the test values within `predict --interval 0.9`
 
 
@@ -40,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--peers", default=sys.executable, help="a Python with catboost, lightgbm and pandas")
     parser.add_argument("--list", type=Path, default=Path(__file__).with_suffix(".yaml"), help="the tables and targets")
     parser.add_argument("--only", nargs="+", metavar="FILE", help="some of the list's tables")
+    parser.add_argument("--effort", default="normal", help="as for `runner init`")
     parser.add_argument("--rows", type=int, help="train on a random sample of so many rows")
 
 
@@ -50,21 +51,30 @@ def main(arguments: argparse.Namespace, work: Path) -> None:
     results = {}
     for name in arguments.only or listed:
         table, folder = Table(arguments.folder / name, **listed[name]), work / Path(name).stem
-        results[folder.name] = measure(table, folder, arguments.peers, arguments.rows)
+        results[folder.name] = measure(table, folder, arguments.peers, arguments.rows, arguments.effort)
         print(name, results[folder.name], file=sys.stderr)
     report(results)
 
 
-def measure(table: Table, folder: Path, peers: str, most_rows: int | None) -> Result:
+def measure(table: Table, folder: Path, peers: str, most_rows: int | None, effort: str) -> Result:
     rows, truth = split(table, folder, most_rows)
     task = "classification" if table.classes else "regression"
     run([peers, TREES, table.target, task], folder)
     commands = (
-        ["init", "train.csv", "--target", table.target, f"data.task={task}", "data.test_fraction=0"],
+        [
+            "init",
+            "train.csv",
+            "--target",
+            table.target,
+            f"data.task={task}",
+            "data.test_fraction=0",
+            "--effort",
+            effort,
+        ],
         ["train", "config.yaml", "--run-dir", "run"],
         ["predict", "run", "test.csv", "--output", "runner.csv"],
     )
-    seconds = sum(run([RUNNER, *command], folder).seconds for command in commands)
+    _, seconds, _ = (run([RUNNER, *command], folder).cpu_seconds for command in commands)
     errors = {name: error(folder / f"{name}.csv", truth, table.classes) for name in ("runner", "catboost", "lightgbm")}
     return Result(rows, errors, seconds, None if table.classes else coverage(folder, truth))
 
@@ -102,10 +112,10 @@ def error(file: Path, truth: pl.Series, classes: bool) -> float:
 
 def report(results: dict[str, Result]) -> None:
     ratios = {name: each.errors["runner"] / each.errors["catboost"] for name, each in results.items()}
-    rows = [["table", "rows", "runner", "CatBoost", "LightGBM", "runner / CatBoost", "seconds"]]
+    rows = [["table", "rows", "runner", "CatBoost", "LightGBM", "runner / CatBoost", "CPU seconds"]]
     for name, each in results.items():
         errors = (f"{value:,.0f}" if value >= 1000 else f"{value:#.4g}" for value in each.errors.values())
-        rows.append([name, f"{each.rows:,}", *errors, f"{ratios[name]:.3f}", f"{each.seconds:.0f}"])
+        rows.append([name, f"{each.rows:,}", *errors, f"{ratios[name]:.3f}", f"{each.cpu_seconds:.0f}"])
     print_table(rows)
     mean = geometric_mean(max(ratio, LEAST_RATIO) for ratio in ratios.values())
     print(f"Geometric mean, with no table below {LEAST_RATIO}: {mean:.3f}. Worst: {max(ratios.values()):.3f}.")

@@ -108,7 +108,7 @@ def _extra_trees(
     problem: Problem, train: Rows, new: Rows, count: int, seed: int, check: Callable[[], None]
 ) -> tuple[Forest, Array]:
     """Average deep trees with random cuts (Geurts, Ernst and Wehenkel, 2006). They excel where near rows are alike."""
-    from sklearn.tree import ExtraTreeRegressor
+    from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
 
     target, generator, features = problem.target, np.random.default_rng(seed), train.x.shape[1]
     link = Link.LOG if target.is_multiclass or target.is_count else Link.LOGIT if target.activation else Link.NONE
@@ -121,15 +121,18 @@ def _extra_trees(
     for _ in range(count):
         check()
         own = train if rows == len(train) else train.take(generator.choice(len(train), rows, replace=False))
-        fitted = ExtraTreeRegressor(random_state=int(generator.integers(2**31)), **shape).fit(own.x, own.y, own.weights)
-        trees.append(_from_scikit_learn(fitted.tree_, share))
-        total += share * fitted.predict(new.x).reshape(total.shape)
+        kind, y = (ExtraTreeClassifier, own.y.argmax(axis=1)) if target.is_multiclass else (ExtraTreeRegressor, own.y)
+        fitted = kind(random_state=int(generator.integers(2**31)), **shape).fit(own.x, y, own.weights)
+        values = np.zeros((fitted.tree_.node_count, len(start)), np.float32)  # a class may be in none of its rows
+        values[:, getattr(fitted, "classes_", slice(None))] = share * fitted.tree_.value.reshape(len(values), -1)
+        trees.append(_from_scikit_learn(fitted.tree_, values))
+        total += values[fitted.apply(new.x)]
     outputs = total if link == Link.NONE else np.log(total / (1 - total) if link == Link.LOGIT else total)
     return Forest.of(trees, start, link), outputs
 
 
-def _from_scikit_learn(tree: Any, share: float) -> Tree:
+def _from_scikit_learn(tree: Any, values: Array) -> Tree:
     is_split = tree.children_left >= 0
     numbers = np.where(is_split, is_split.cumsum() - 1, -(~is_split).cumsum())
     left, right = (numbers[each[is_split]] for each in (tree.children_left, tree.children_right))
-    return Tree(tree.feature[is_split], tree.threshold[is_split], left, right, share * tree.value[~is_split, :, 0])
+    return Tree(tree.feature[is_split], tree.threshold[is_split], left, right, values[~is_split])

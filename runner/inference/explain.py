@@ -93,7 +93,7 @@ class Explainer:
         values = self._values(self._predictor.members[number], pl.DataFrame(mixed))
         values = values[is_new.cumsum().reshape(is_new.shape) - 1, classes[:, None, None]].astype(float)
         changes = np.take_along_axis(np.diff(values), turns[None], axis=2)  # [rows, walks, columns]
-        return np.concatenate([values[..., :1], changes], axis=2).mean(axis=1)
+        return np.asarray(np.concatenate([values[..., :1], changes], axis=2).mean(axis=1))
 
     def _values(self, member: Member, x: pl.DataFrame) -> Array:
         """Return [rows, classes or 1]."""

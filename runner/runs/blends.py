@@ -48,7 +48,7 @@ def blend(folder: RunFolder, executor: Executor, launch: Launch) -> bool:
     if launch.pause.is_urgent() or _lacking(folder):
         return False
     launch.reporter.stage("Weighing the blend's members")
-    results = executor.call(WeighMembers(folder), "weighing the blend's members", launch.pause.is_urgent)
+    results = executor.call(WeighMembers(_unguarded(folder)), "weighing the blend's members", launch.pause.is_urgent)
     if results is not None:
         results |= {
             "made_for": made_for(summarize_models(folder)),
@@ -56,6 +56,11 @@ def blend(folder: RunFolder, executor: Executor, launch: Launch) -> bool:
         }
         folder.write_file(folder.mean_file, strict_json(results, indent=2).encode())
     return results is not None
+
+
+def _unguarded(folder: RunFolder) -> RunFolder:
+    """Return the folder for a task. Only the process that holds the lock can watch it."""
+    return RunFolder(folder.path, folder.shown)
 
 
 def _lacking(folder: RunFolder) -> list[int]:
@@ -67,7 +72,7 @@ def _lacking(folder: RunFolder) -> list[int]:
 
 def _fit(folder: RunFolder, waiting: deque[int], executor: Executor, launch: Launch) -> None:
     config, running = folder.read_record().config, list[Future[None]]()
-    task = FitFold(folder, 0, None if has_model(config) else launch.jobs.count, launch.data)
+    task = FitFold(_unguarded(folder), 0, None if has_model(config) else launch.jobs.count, launch.data)
     names = " and ".join(entry["name"] for entry in config["blend"] if entry["name"] != "model")
     while running or (waiting and not launch.pause.is_urgent()):
         while waiting and len(running) < executor.size and not launch.pause.is_urgent():
@@ -76,6 +81,7 @@ def _fit(folder: RunFolder, waiting: deque[int], executor: Executor, launch: Lau
         if launch.pause.is_urgent():
             executor.pause()
         executor.poll()
+        folder.guard.check()
         for future in [each for each in running if each.done()]:
             running.remove(future)
             future.result()

@@ -59,7 +59,7 @@ def test_a_model_on_text_starts_from_the_shares_of_the_classes(shares):
             liked=np.repeat(["a", "b", "c"][: len(shares)], np.multiply(shares, 400).astype(int))
         )
     )
-    untrained = "optimizer.learning_rate=1e-9", "training.epochs=1", "training.calibrate=false"
+    untrained = "optimizer.learning_rate=1e-9", "training.epochs=1", "training.calibrate=false", "blend=false"
     found = train("config.yaml", "cross_validation=false", *untrained).predict({"said": ["zzz"]})
     assert [found[f"probability_{label}"][0] for label in "abc"[: len(shares)]] == pytest.approx(shares, abs=0.02)
 
@@ -67,7 +67,7 @@ def test_a_model_on_text_starts_from_the_shares_of_the_classes(shares):
 def test_text_beside_other_columns_has_folds_resumes_exactly_and_exports():
     frame = reviews("latin", 160).with_columns(nights=np.arange(160) * 7 % 9)
     init(frame.with_columns(pl.when(pl.col("nights") > 0).then("said")))
-    short = "training.epochs=3", "training.batch_size=32"
+    short = "training.epochs=3", "training.batch_size=32", "blend=[model, linear]"
     assert_resumes_exactly(lambda **options: train("config.yaml", "cross_validation=false", *short, **options), 5)
     run = train("config.yaml", "cross_validation.folds=2", *short)
     served = export(run, "served")["model"].serve(
