@@ -7,9 +7,9 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from jobs import images, series, tables, text
+from jobs import competitions, images, series, tables, text
 
-JOBS = {"tables": tables, "text": text, "series": series, "images": images}
+JOBS = {"tables": tables, "text": text, "series": series, "competitions": competitions, "images": images}
 
 
 def main() -> None:

@@ -87,6 +87,7 @@ class Run:
         rows: object,
         interval: float | None = None,
         *,
+        quantiles: Sequence[float] | float = (),
         explain: bool = False,
         checkpoint: str | int = "best",
         overrides: Overrides = (),
@@ -99,6 +100,7 @@ class Run:
         Args:
             rows: A pandas or Polars frame, a list of dicts, an array, or a path.
             interval: Add `lower` and `upper`, which hold this share of the values.
+            quantiles: Add a column such as `quantile_0.1` for each, below which that share of the values lies.
             explain: Add `base`, and each column's contribution.
             checkpoint: `best`, `best-train`, `last` or a step.
             overrides: How a table is written, such as `{"data.day_first": True}`.
@@ -110,8 +112,16 @@ class Run:
             A pandas frame for one of pandas, with its index, and else a Polars frame. Predictions that don't fit a
             row, such as pictures, come as a dict of arrays.
         """
+        levels = [quantiles] if isinstance(quantiles, int | float) else list(quantiles)
         return self._load(checkpoint).predict(
-            rows, interval, _as_texts(overrides), explain, max_tokens=max_tokens, temperature=temperature, seed=seed
+            rows,
+            interval,
+            levels,
+            _as_texts(overrides),
+            explain,
+            max_tokens=max_tokens,
+            temperature=temperature,
+            seed=seed,
         )
 
     def evaluate(

@@ -71,10 +71,12 @@ def test_a_run_keeps_its_frame_wherever_it_goes(settings):
 
 
 def test_a_forecast_from_a_frame_with_times_as_its_index():
-    times = pd.date_range("2024-01-01", periods=200, freq="h", tz="Europe/Berlin", name="when")
+    times = pd.date_range(end="2024-10-27 01:00", periods=200, freq="h", tz="Europe/Berlin", name="when")
     frame = pd.DataFrame({"load": np.sin(np.arange(200) / 4), "meter": 7}, times)
     data = {"name": "series", "time": "when", "target": "load", "id": "meter", "horizon": 2, "lookback": 12}
-    found = train({"data": data, "model": "forecaster"}, "training.epochs=1", data=frame).predict(frame)
+    found = train({"data": data, "model": "forecaster"}, "training.epochs=1", "model.blend=[]", data=frame).predict(
+        frame
+    )
     assert list(found) == ["meter", "when", "prediction"]
     assert found["when"].tolist() == [times[-1] + pd.Timedelta(hours=ahead) for ahead in (1, 2)]
     assert found["meter"].tolist() == [7, 7]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -90,6 +90,10 @@ def predict_command(
     interval: Annotated[
         float | None, typer.Option(metavar="SHARE", help="Add bounds that hold this share of the values, such as 0.9.")
     ] = None,
+    quantiles: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SHARES", help="Add the values below which these shares lie, such as 0.1,0.5,0.9."),
+    ] = None,
     max_tokens: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="A language model's longest reply. Default: 256.")
     ] = None,
@@ -113,6 +117,7 @@ def predict_command(
         from runner.inference.prediction_files import require_known_format, write_csv, write_frame, write_predictions
         from runner.rundir.ownership import require_replaceable
 
+        levels = _levels(quantiles or ())
         if output:
             require_replaceable(output, [run], [source])
             require_known_format(output)
@@ -122,7 +127,7 @@ def predict_command(
             # A live view would draw over predictions that go to the terminal.
             shown = reporter if output or not results.isatty() else PlainReporter(reporter.console)
             sampling = sampling_for(
-                predictor, [interval, explain], max_tokens=max_tokens, temperature=temperature, seed=seed
+                predictor, [interval, explain, *levels], max_tokens=max_tokens, temperature=temperature, seed=seed
             )
             if sampling:
                 from runner.inference.chat.replies import Replier
@@ -136,7 +141,7 @@ def predict_command(
                 return
             blocks = read_blocks(source, predictor, keep or (), overrides or (), shown)
             blocks = itertools.chain([next(blocks)], blocks)  # bad input is reported before anything is written
-            block_predictor = BlockPredictor(predictor, interval, shown.warn)
+            block_predictor = BlockPredictor(predictor, interval, shown.warn, levels)
             block_predictor = block_predictor.explaining(shown.progress) if explain else block_predictor
             if output:
                 reporter.stage("Predicting")
@@ -191,6 +196,15 @@ def _export(predictor: Predictor, output: Path, part: str | None, reporter: Repo
     if cause := exported.agreement.unchecked:
         reporter.warn(f"{output} loads, but its values can't be compared with the run's: {cause}.")
     return exported.describe(output, predictor.describe_checkpoint())
+
+
+def _levels(given: Sequence[str]) -> list[float]:
+    try:
+        return [float(level) for text in given for level in text.split(",")]
+    except ValueError:
+        raise UsageError(
+            f"--quantiles takes shares between commas, as in 0.1,0.5,0.9, and not {','.join(given)!r}."
+        ) from None
 
 
 def _check_export_name(output: Path) -> None:

@@ -22,7 +22,10 @@ def command(
     target: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="The column to predict; repeatable.")
     ] = None,
-    time: Annotated[str | None, typer.Option(metavar="COLUMN", help="To forecast: the column of times.")] = None,
+    time: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="To forecast: the column of times; repeatable, as for a year and a month."),
+    ] = None,
     horizon: Annotated[int | None, typer.Option(metavar="N", min=1, help="To forecast: how many steps ahead.")] = None,
     effort: Annotated[
         Literal["quick", "normal", "best"] | None,
@@ -45,14 +48,14 @@ def command(
             raise UsageError(f"{output} already exists, and is left as it is. Choose another name with --output.")
         require_replaceable(output)
         path, settings = path_and_overrides(data, overrides)
-        if (time is None) != (horizon is None):
+        if time and horizon is None:
             raise UsageError("A forecast needs both --time COLUMN and --horizon N, the number of steps ahead.")
-        if path is None and (target or settings or time or effort):
+        if path is None and (target or settings or horizon or effort):
             raise UsageError("Name the data first, as in: runner init sales.csv --target price")
         with closing(make_reporter(progress_console(), quiet=False)) as reporter:
             text = (
                 starters.for_data(
-                    InitRequest(path, target or (), settings, time, horizon, effort), output.parent, reporter
+                    InitRequest(path, target or (), settings, time or (), horizon, effort), output.parent, reporter
                 )
                 if path
                 else starters.for_digits()

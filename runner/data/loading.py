@@ -48,6 +48,12 @@ def reads_chat(builder: Builder) -> Builder:
     return builder
 
 
+def refits(builder: Builder) -> Builder:
+    """Mark a model's function, so that a series trains it on the held-out periods too, and tells it which those are."""
+    vars(builder).setdefault(_WISHES, {})["refits"] = True
+    return builder
+
+
 @contextlib.contextmanager
 def keeping_global_state() -> Iterator[None]:
     """Give the caller's generators back after the block, and use Keras's default settings inside it."""

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 Raw = TypeVar("Raw")  # examples as the source holds them, such as a data frame or a list of files
 Arrays = Array | Mapping[str, Array]
 Tensors = Tensor | dict[str, Tensor]
+BoundsOf = Callable[[Indices], tuple[Array, Array] | None]  # the 90% intervals of some rows, if the run has any
 
 _CLASSES: dict[str, type[Preprocessor[object]]] = {}
 
@@ -156,6 +157,14 @@ class Preprocessor(Generic[Raw]):
 
     def baselines(self, x: Raw) -> Mapping[str, Arrays]:
         """Return the predictions for `x` of further baselines, by name: values in their units, or probabilities."""
+        return {}
+
+    def scores(self, x: Raw, predicted: Arrays) -> Mapping[str, float]:
+        """Return further metrics for `evaluate` of the model's or a baseline's predictions, given the raw inputs."""
+        return {}
+
+    def interval_plots(self, x: Raw, predicted: Array, bounds: BoundsOf) -> Mapping[str, Drawing]:
+        """As `plots`, for a regression's figures that show intervals."""
         return {}
 
     def plots(self, x: Raw, actual: Arrays, predicted: Arrays) -> Mapping[str, Drawing]:

@@ -35,7 +35,7 @@ class InitRequest:
     path: Path
     targets: Sequence[str] = ()
     overrides: Sequence[str] = ()  # as KEY=VALUE
-    time: str | None = None
+    time: Sequence[str] = ()
     horizon: int | None = None
     effort: Effort | None = None
 
@@ -54,9 +54,9 @@ class Recipe:
 
     def source_settings(self, request: InitRequest) -> JsonObject:
         """Return the settings with which the source reads it."""
-        if request.targets or request.time:
+        if request.targets or request.horizon:
             raise UsageError(
-                f"{'--time' if request.time else '--target'} is for tables, and {request.path} is not one."
+                f"{'--horizon' if request.horizon else '--target'} is for tables, and {request.path} is not one."
             )
         return {"path": request.path}
 

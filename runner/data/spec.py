@@ -112,6 +112,7 @@ class LoadContext:
     reads_chat: bool = False  # whether it is a language model, whose tokenizer the source is to use
     model: Mapping[str, Any] = field(default_factory=dict)  # its settings
     model_files: Mapping[str, bytes] = field(default_factory=dict)  # those that the run has kept for it
+    refits: bool = False  # whether the model has a twin that learns from a series' held-out periods too
 
 
 @dataclass(frozen=True)
@@ -139,6 +140,8 @@ class Target:
     std: tuple[float, ...] | None = None
     # Set if it learns (log(value) - log_mean) / std instead, where `std` is that of the logarithms.
     log_mean: tuple[float, ...] | None = None
+    # Set if this stands in place of the mean, beside which small values would be lost to rounding.
+    centre: tuple[float, ...] | None = None
     is_count: bool = False  # a regression whose model gives the logarithm of the expected count
 
     @property
@@ -146,11 +149,15 @@ class Target:
         """Each value's mean in the training split of a regression."""
         return list(self.baseline or ())
 
+    @property
+    def _subtracted(self) -> Sequence[float]:
+        return self.log_mean or self.centre or self.mean
+
     def in_units(self, values: Tensor) -> Tensor:
         """Turn standardised values, as an array or a tensor, back into the target's units."""
         if self.std is None:
             return values
-        values = values * constant_like(values, self.std) + constant_like(values, self.log_mean or self.mean)
+        values = values * constant_like(values, self.std) + constant_like(values, self._subtracted)
         return elementwise("exp", values) if self.log_mean else values
 
     def standardised(self, values: Tensor) -> Tensor:
@@ -160,7 +167,7 @@ class Target:
         if self.is_count and isinstance(values, np.ndarray):
             values = np.maximum(values, _NO_COUNT)
         values = elementwise("log", values) if self.log_mean else values
-        return (values - constant_like(values, self.log_mean or self.mean)) / constant_like(values, self.std)
+        return (values - constant_like(values, self._subtracted)) / constant_like(values, self.std)
 
     @property
     def is_binary(self) -> bool:

@@ -35,22 +35,28 @@ class LoadedRun:
         self._stamps = _stamps(self._watched)
         self._predictor = load_predictor(folder, checkpoint, with_optimizer=True)
         self._reporter = Reporter(progress_console())
-        self._block_predictors: dict[float | None, BlockPredictor] = {}
+        self._block_predictors: dict[tuple[float | None, ...], BlockPredictor] = {}
 
     def is_current(self) -> bool:
         """Whether the run has not trained on since the model was loaded."""
         return _stamps(self._watched) == self._stamps
 
     def predict(
-        self, rows: object, interval: float | None, overrides: Sequence[str], explain: bool, **options: float | None
+        self,
+        rows: object,
+        interval: float | None,
+        quantiles: Sequence[float],
+        overrides: Sequence[str],
+        explain: bool,
+        **options: float | None,
     ) -> object:
         """Return what `runner predict` would write: as a frame or, if it doesn't fit one, as a dict of arrays."""
-        if sampling := sampling_for(self._predictor, [interval, explain], **options):
+        if sampling := sampling_for(self._predictor, [interval, explain, *quantiles], **options):
             replies = self._replier.frame(_source(rows), (), overrides, sampling)
             return to_pandas(replies, rows.index) if is_pandas(rows) else replies
-        if interval not in self._block_predictors:
-            self._block_predictors[interval] = BlockPredictor(self._predictor, interval, self._reporter.warn)
-        block_predictor = self._block_predictors[interval]
+        if (key := (interval, *quantiles)) not in self._block_predictors:
+            self._block_predictors[key] = BlockPredictor(self._predictor, interval, self._reporter.warn, quantiles)
+        block_predictor = self._block_predictors[key]
         block_predictor = block_predictor.explaining(self._reporter.progress) if explain else block_predictor
         blocks = list(read_blocks(_source(rows), self._predictor, (), overrides, self._reporter))
         try:
@@ -114,6 +120,6 @@ def _like(text: pl.Series, dtype: pl.DataType) -> pl.Series:
     """Return a forecast's IDs or times in the type that the history has them in, if they fit it."""
     with suppress(pl.exceptions.PolarsError):
         if isinstance(dtype, pl.Datetime):
-            return text.str.to_datetime(time_unit=dtype.time_unit).dt.replace_time_zone(dtype.time_zone)
+            return text.str.to_datetime(time_unit=dtype.time_unit, time_zone=dtype.time_zone)
         return text.cast(dtype)
     return text

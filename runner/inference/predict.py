@@ -3,7 +3,7 @@
 import copy
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -20,15 +20,17 @@ _NUMBERS = {"value": "prediction", "lower": "lower", "upper": "upper"}  # a pred
 
 
 class BlockPredictor:
-    """Predicts blocks of input with a trained model and, if `interval` is a share such as 0.9, bounds them."""
+    """Predicts blocks of input with a trained model, with any `interval` and `quantiles`, which are shares."""
 
-    def __init__(self, predictor: Predictor, interval: float | None, warn: Note) -> None:
-        self._predictor, self._intervals = predictor, None
+    def __init__(
+        self, predictor: Predictor, interval: float | None, warn: Note, quantiles: Sequence[float] = ()
+    ) -> None:
+        self._predictor, self._intervals, self._levels = predictor, None, sorted(set(map(float, quantiles)))
         self.explain: Callable[[NewInput], dict[str, Array]] = lambda block: {}
-        if interval is not None:
+        if interval is not None or self._levels:
             from runner.inference.intervals import IntervalPredictor  # which loads scikit-learn
 
-            self._intervals = IntervalPredictor(predictor, interval, warn)
+            self._intervals = IntervalPredictor(predictor, interval, warn, self._levels)
 
     def explaining(self, progress: Note) -> Self:
         """Return a copy that adds each column's contribution to each prediction."""
@@ -46,7 +48,7 @@ class BlockPredictor:
             for predictions in self._batches(block):
                 columns: dict[str, pl.Series] = {}
                 for name, prediction in predictions.items():
-                    found = _columns(self._target(name), prediction)
+                    found = _columns(self._target(name), prediction, self._levels)
                     columns |= {titled(name, title): cells for title, cells in found.items()}
                 rows = len(next(iter(columns.values())))
                 columns |= {title: pl.Series(each[start : start + rows]) for title, each in explained.items()}
@@ -67,7 +69,9 @@ class BlockPredictor:
         arrays: dict[str, Array] = {}
         for name, first in batches[0].items():
             whole = {key: np.concatenate([getattr(batch[name], key) for batch in batches]) for key in _fields(first)}
-            arrays |= {titled(name, title): each for title, each in _arrays(self._target(name), whole).items()}
+            arrays |= {
+                titled(name, title): each for title, each in _arrays(self._target(name), whole, self._levels).items()
+            }
         arrays |= {title: np.concatenate([each[title] for each in explained]) for title in explained[0]}
         return {_apart_from(arrays, name): np.array(cells) for name, cells in kept.items()} | arrays
 
@@ -98,13 +102,13 @@ def _steps_as_rows(prediction: Prediction[Array]) -> Prediction[Array]:
     return Prediction(**{name: each.reshape(-1, *each.shape[2:]) for name, each in _fields(prediction).items()})
 
 
-def _columns(target: Target, prediction: Prediction[Array]) -> dict[str, pl.Series]:
+def _columns(target: Target, prediction: Prediction[Array], levels: Sequence[float]) -> dict[str, pl.Series]:
     value, names = prediction.value, class_names(target)
     if value.ndim > (1 if target.task == "classification" else 2):
         shape = value.shape[1:]
         raise NoRowError(f"A prediction has the shape {shape}, which doesn't fit a row. Use --output FILE.npz.")
     if prediction.probabilities is None:
-        numbers = {_NUMBERS[key]: each.reshape(len(each), -1) for key, each in _fields(prediction).items()}
+        numbers = {title: each.reshape(len(each), -1) for title, each in _titled(_fields(prediction), levels).items()}
         return _number_columns(numbers, names)
     if value.ndim == 1:
         labels = pl.Series(names).gather(value)
@@ -132,8 +136,16 @@ def _series(values: Array) -> pl.Series:
     return pl.Series(values if values.dtype.kind in "iu" or values.dtype == np.float64 else values.astype(np.float32))
 
 
-def _arrays(target: Target, fields: dict[str, Array]) -> dict[str, Array]:
+def _titled(fields: dict[str, Array], levels: Sequence[float]) -> dict[str, Array]:
+    """Return a prediction's fields by their titles, with one for each quantile."""
     arrays = {_NUMBERS.get(key, key): each for key, each in fields.items()}
+    if (quantiles := arrays.pop("quantiles", None)) is None:
+        return arrays
+    return arrays | {f"quantile_{level:.12g}": quantiles[..., index] for index, level in enumerate(levels)}
+
+
+def _arrays(target: Target, fields: dict[str, Array], levels: Sequence[float]) -> dict[str, Array]:
+    arrays = _titled(fields, levels)
     if target.task == "classification":
         arrays["prediction"] = np.array(target.classes)[arrays["prediction"]]
     return arrays | (

@@ -41,6 +41,7 @@ class Prediction(Generic[Values]):
     probabilities: Values | None = None  # for each class, also where there are two, or for each label
     lower: Values | None = None  # the ends of a value's interval
     upper: Values | None = None
+    quantiles: Values | None = None  # along a further, last axis
 
 
 class Predictor(Protocol):

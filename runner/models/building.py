@@ -1,8 +1,9 @@
 """Building a config's model so that all its variables exist, in the same order every time."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -22,7 +23,7 @@ from runner.plugins.user_code import is_users_fault
 
 _NAME = ("model", "name")
 _SAMPLE_ROWS = 2
-_PENALTY = "training_penalty"
+_PENALTY, _TEACHER = "training_penalty", "training_teacher"
 
 
 def build_model(
@@ -152,3 +153,27 @@ def training_penalties(model: keras.Model) -> list[Tensor]:
     """Return the current value of each such penalty in the model."""
     layers = (layer for layer in all_layers(model) if _PENALTY in vars(layer) and layer.trainable)
     return [vars(layer)[_PENALTY](layer.kernel) for layer in layers]
+
+
+class Lesson(NamedTuple):
+    """A batch of a model whose parts each learn from their own errors, and not from those of its output."""
+
+    outputs: Tensor  # the model's, for the metrics
+    labels: Tensor  # from here on for the loss, with the parts one after the other
+    predicted: Tensor
+    weights: Tensor
+    unit: Tensor  # in which each error is measured
+
+
+Teacher = Callable[[Tensor, Tensor, Tensor], Lesson]  # from a batch's inputs, labels and weights
+
+
+def teach_by(model: keras.Model, teacher: Teacher) -> None:
+    """Have the training step call this in place of the model. A saved model doesn't keep it."""
+    vars(model)[_TEACHER] = teacher
+
+
+def teacher_of(model: keras.Model) -> Teacher | None:
+    """Return what `teach_by` has set."""
+    teacher: Teacher | None = vars(model).get(_TEACHER)
+    return teacher

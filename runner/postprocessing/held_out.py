@@ -10,6 +10,7 @@ from runner.aliases import Array, Tensor
 from runner.data.spec import DataSpec, Target
 from runner.data.splits import ArraySplit
 from runner.postprocessing.error_scale import ErrorScale
+from runner.postprocessing.forecast_intervals import forecast_features, is_forecast
 from runner.rundir import tensor_file
 from runner.rundir.atomic import replacing
 from runner.rundir.folder import RunFolder
@@ -100,6 +101,8 @@ def read_validation(folder: RunFolder) -> Validation | None:
 
 def features_of(inputs: Mapping[str, Tensor], spec: DataSpec, rows: int) -> Array:
     """Return [rows, features]: vectors as they are, a summary of anything larger, and no text or sparse input."""
+    if is_forecast(spec):
+        return forecast_features(np.asarray(next(iter(inputs.values())), np.float32), spec)
     blocks = [np.zeros((rows, 0), np.float32)]
     for name, x in inputs.items():
         each = spec.inputs[name]

@@ -1,15 +1,16 @@
-"""Prediction intervals for a regression: conformal quantiles of held-out errors, scaled by their expected size."""
+"""Quantiles and intervals for a regression: those of held-out errors, each scaled by its expected size."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from runner.aliases import Array
 from runner.data.spec import Target
 from runner.postprocessing.error_scale import ErrorScale, ErrorTrees
+from runner.postprocessing.forecast_intervals import ForecastErrors, fit_forecast_scale
 from runner.postprocessing.held_out import HeldOut
 
 _MOST_ERRORS = 20_000  # that are fitted to, or scaled at a time, where a target has many values in each row
@@ -23,19 +24,37 @@ class Bounds(NamedTuple):
     upper: Array
 
 
+class Errors(Protocol):
+    """The distribution of a model's errors, or of those of a mean of models."""
+
+    def quantiles(
+        self, levels: Sequence[float], predicted: Array, features: Sequence[Array], weights: Sequence[float] | None
+    ) -> list[Array]:
+        """Return the values below which these shares lie, given each model's [rows, features] and weight."""
+
+
+def ends_of(coverage: float) -> tuple[float, float]:
+    """Return the levels between which this share of the values lies."""
+    return (1 - coverage) / 2, 1 - (1 - coverage) / 2
+
+
+def around(predicted: Array, lower: Array, upper: Array) -> Bounds:
+    """Return the interval between two quantiles, stretched to hold the prediction."""
+    return Bounds(np.minimum(lower, predicted), np.maximum(upper, predicted))
+
+
 @dataclass(frozen=True)
-class Intervals:
-    """Puts an interval around each predicted value. It works on what the model learns, such as logarithms."""
+class _RowErrors:
+    """Those of rows that stand alone. It works on what the model learns, such as logarithms."""
 
     target: Target
     units: Array  # the typical error of each of a row's values
-    trees: Sequence[
-        tuple[ErrorTrees, Target]
-    ]  # of each model, since folds differ in their features and standardisation
-    quantiles: tuple[float, float]  # of the errors, each divided by its unit and its scale
+    trees: Sequence[tuple[ErrorTrees, Target]]  # of each model, as folds differ in features and standardisation
+    scores: Array  # the held-out errors, each divided by its unit and its scale
 
-    def around(self, predicted: Array, features: Sequence[Array], weights: Sequence[float] | None = None) -> Bounds:
-        """Return the bounds for [rows, ...] predictions, given each model's [rows, features] and weight."""
+    def quantiles(
+        self, levels: Sequence[float], predicted: Array, features: Sequence[Array], weights: Sequence[float] | None
+    ) -> list[Array]:
         values = predicted.astype(float).reshape(-1, *self.units.shape)
         centres = self.target.standardised(values)
         # A target whose positions vary in number has a row for each of them.
@@ -43,45 +62,57 @@ class Intervals:
         models = zip(self.trees, features, strict=True)
         logs = [_log_sizes(trees, target.standardised(values), each) for (trees, target), each in models]
         widths = self.units * np.exp(np.average(logs, 0, weights))
-        ends = (self.target.in_units(centres + each * widths).reshape(predicted.shape) for each in self.quantiles)
-        lower, upper = (each.astype(predicted.dtype) for each in ends)
-        return Bounds(np.minimum(lower, predicted), np.maximum(upper, predicted))
+        # These quantiles are the ones that a further error falls below with just the given probability.
+        scores = np.quantile(self.scores, levels, method="weibull")
+        return [self.target.in_units(centres + each * widths).reshape(predicted.shape) for each in scores]
 
 
-def fewest_rows(coverage: float) -> int:
-    """Return how many held-out rows it takes to have seen an error beyond each end of the interval."""
-    return math.ceil(round(2 / (1 - coverage), 6)) - 1
+def fewest_rows(levels: Sequence[float]) -> int:
+    """Return how many held-out rows it takes to have seen an error beyond each of these quantiles."""
+    return math.ceil(round(1 / min(min(levels), 1 - max(levels)), 6)) - 1
 
 
-def fit_intervals(
-    parts: Sequence[HeldOut], kept: Sequence[ErrorScale | None], targets: Sequence[Target], coverage: float
-) -> Intervals:
-    """Return intervals that hold this share of new values.
+def fit_errors(
+    parts: Sequence[HeldOut], kept: Sequence[ErrorScale | None], targets: Sequence[Target], is_forecast: bool = False
+) -> Errors:
+    """Return the distribution of new errors.
 
     Args:
         parts: The held-out rows of each model in a mean.
         kept: The error scale of each. Where there is none, it is learned from the rows' features.
         targets: The target as each has learned it. The mean has the first one's.
-        coverage: The share.
+        is_forecast: Whether the features are those of a series' windows.
     """
+    if is_forecast:
+        return _fit_forecast_errors(parts, kept, targets)
     target = targets[0]
     errors = [_errors(part, target) for part in parts]
     units = _units(np.concatenate(errors), np.concatenate([part.weights for part in parts]) > 0)
     scales = [scale or fit_error_scale(part, target, units) for part, scale in zip(parts, kept, strict=True)]
     pairs = zip(errors, scales, strict=True)
     scores = np.concatenate([(error / units).ravel()[scale.positions] / scale.expected for error, scale in pairs])
-    tail = (1 - coverage) / 2
-    # These quantiles are the ones that a further error falls below with just the given probability.
-    lower, upper = np.quantile(scores, [tail, 1 - tail], method="weibull").tolist()
     trees = [(scale.trees, own if was else target) for scale, was, own in zip(scales, kept, targets, strict=True)]
-    return Intervals(target, units, trees, (lower, upper))
+    return _RowErrors(target, units, trees, scores)
 
 
-def fit_error_scale(part: HeldOut, target: Target, units: Array | None = None) -> ErrorScale:
+def _fit_forecast_errors(
+    parts: Sequence[HeldOut], kept: Sequence[ErrorScale | None], targets: Sequence[Target]
+) -> ForecastErrors:
+    trees, scores = [], []
+    for part, scale, target in zip(parts, kept, targets, strict=True):
+        scale = scale or fit_error_scale(part, target, is_forecast=True)
+        trees.append((scale.trees, target))
+        scores.append(_errors(part, target).ravel()[scale.positions] / scale.expected)
+    return ForecastErrors(trees, np.concatenate(scores), sum(map(len, parts)))
+
+
+def fit_error_scale(part: HeldOut, target: Target, units: Array | None = None, is_forecast: bool = False) -> ErrorScale:
     """Learn how the errors depend on the features. They are measured in `units`, by default their own mean size."""
     from runner.postprocessing.error_trees import fit_trees
 
     errors = _errors(part, target)
+    if is_forecast:
+        return fit_forecast_scale(errors, part.weights > 0, target.standardised(part.predicted), part.features, target)
     units = _units(errors, part.weights > 0) if units is None else units
     chosen = _sample(np.flatnonzero(part.weights > 0), part.features.shape[1])
     features = _described(chosen, target.standardised(part.predicted), part.features)

@@ -87,6 +87,7 @@ class Rules:
     reads_zones: bool = True  # else a time's offset from UTC is dropped
     reads_currencies: bool = True  # else an amount's currency is dropped
     orders_series: bool = True  # a table that is a time series is split by time, and not at random
+    levels_series: bool = True  # series of any size keep their precision, and their intervals follow their level
     finds_counts: bool = True  # else few whole numbers are classes
     learns_effects: bool = True  # else all but a column's 256 commonest categories are one
     mends_utf_8: bool = True  # else one stray byte makes the whole file Windows-1252

@@ -2,10 +2,12 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from functools import partial
 
 from runner.data.spec import DataSpec
 from runner.errors import SettingError
 from runner.postprocessing.fitted import Postprocessing, PostprocessingSettings
+from runner.postprocessing.forecast_intervals import is_forecast
 from runner.postprocessing.held_out import HeldOut, Validation, write_validation
 from runner.postprocessing.intervals import fit_error_scale
 from runner.training.services import Services
@@ -33,7 +35,8 @@ class PostprocessingFitter:
         log, held_out = self._services.log, self._held_out()
         fitted = self._settings.fit(self._spec, held_out, self._services.engine.class_weights)
         if held_out:
-            scales = {name: fit_error_scale(held_out[name], target) for name, target in self._regressions.items()}
+            fit = partial(fit_error_scale, is_forecast=is_forecast(self._spec))
+            scales = {name: fit(held_out[name], target) for name, target in self._regressions.items()}
             write_validation(log.folder, Validation(held_out, scales))
         if held_out or fitted:
             log.record.postprocessing = {"step": step, "rows": max(map(len, held_out.values()), default=0)}

@@ -8,7 +8,7 @@ from runner.data.spec import Target
 from runner.internals.sklearn import tree_tables
 from runner.postprocessing.error_scale import DEPTH, ErrorTrees
 from runner.postprocessing.held_out import HeldOut
-from runner.postprocessing.intervals import fewest_rows, fit_error_scale, fit_intervals
+from runner.postprocessing.intervals import around, ends_of, fewest_rows, fit_error_scale, fit_errors
 
 VALUE = Target("regression", (), 1)
 
@@ -22,8 +22,9 @@ def rows(count, seed, spread=lambda x: 0.2 + 2 * (x[:, 1:2] > 0), shape=(1,), wi
 
 
 def bounds(parts, new, target=VALUE, coverage=0.9):
-    intervals = fit_intervals(parts, [None] * len(parts), [target] * len(parts), coverage)
-    lower, upper = intervals.around(new.predicted, [new.features] * len(parts))
+    errors = fit_errors(parts, [None] * len(parts), [target] * len(parts))
+    ends = errors.quantiles(ends_of(coverage), new.predicted, [new.features] * len(parts), None)
+    lower, upper = around(new.predicted, *ends)
     assert ((lower <= new.predicted) & (new.predicted <= upper)).all()
     return (lower <= new.actual) & (new.actual <= upper), upper - lower
 
@@ -37,6 +38,14 @@ def test_they_cover_the_share_and_follow_the_spread(folds, coverage, width):
     assert widths[is_noisy].mean() > 4 * widths[~is_noisy].mean()
 
 
+def test_quantiles_have_their_share_of_skewed_errors_below_them():
+    part, new = rows(3000, 0), rows(5000, 1)
+    for each in (part, new):
+        each.actual[:] = each.predicted + np.square(each.actual - each.predicted)
+    found = fit_errors([part], [None], [VALUE]).quantiles([0.1, 0.5, 0.9], new.predicted, [new.features], None)
+    assert [(new.actual < each).mean() for each in found] == pytest.approx([0.1, 0.5, 0.9], abs=0.03)
+
+
 def test_the_intervals_of_folds_are_as_wide_as_those_of_one_model_with_the_same_errors():
     part, new = rows(2000, 0), rows(100, 1)
     np.testing.assert_allclose(bounds([part] * 3, new)[1], bounds([part], new)[1], rtol=0.005)
@@ -44,8 +53,8 @@ def test_the_intervals_of_folds_are_as_wide_as_those_of_one_model_with_the_same_
 
 def test_a_kept_error_scale_stands_in_for_the_features():
     part, new = rows(500, 0), rows(100, 1)
-    kept = fit_intervals([part.without_features()], [fit_error_scale(part, VALUE)], [VALUE], 0.9)
-    lower, upper = kept.around(new.predicted, [new.features])
+    kept = fit_errors([part.without_features()], [fit_error_scale(part, VALUE)], [VALUE])
+    lower, upper = kept.quantiles(ends_of(0.9), new.predicted, [new.features], None)
     np.testing.assert_array_equal(upper - lower, bounds([part], new)[1])
 
 
@@ -82,4 +91,4 @@ def test_a_model_without_errors_gets_no_width():
 
 
 def test_the_fewest_rows_have_an_error_beyond_each_end():
-    assert [fewest_rows(each) for each in (0.5, 0.9, 0.99)] == [3, 19, 199]
+    assert [fewest_rows(ends_of(each)) for each in (0.5, 0.9, 0.99)] == [3, 19, 199]

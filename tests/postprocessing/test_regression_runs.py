@@ -79,6 +79,23 @@ def test_intervals_cover_new_rows_without_the_runs_data(logged):
         np.testing.assert_equal(dict(arrays), {each.name: each.to_numpy() for each in found})
 
 
+def test_quantiles_are_columns_in_rising_order_in_python_too(logged):
+    found = predicted(logged, "--quantiles", "0.9,0.025", "--quantiles", "0.5")
+    assert found.columns == ["prediction", "quantile_0.025", "quantile_0.5", "quantile_0.9"]
+    assert [(NEW["price"] < each).mean() for each in found[:, 1:]] == pytest.approx([0.025, 0.5, 0.9], abs=0.04)
+    assert (np.diff(found[:, 1:].to_numpy()) > 0).all()
+    assert logged.predict(NEW, quantiles=[0.025, 0.5, 0.9]).equals(found)
+
+
+@pytest.mark.parametrize(
+    ("levels", "message"),
+    [("10,90", "and not 10"), ("0.1;0.9", "between commas"), ("0.5,0.9999", "The quantile 0.9999 needs 9,999")],
+)
+def test_a_quantile_that_cannot_be_given_is_refused(logged, levels, message):
+    NEW.write_csv("new.csv")
+    assert message in " ".join(cli("predict", logged.path, "new.csv", "--quantiles", levels).stderr.split())
+
+
 def test_no_input_can_be_read_from_the_held_out_file(logged):
     arrays = load_file(logged.path / "held_out.safetensors").values()
     by_row = [each.reshape(1200, -1) for each in arrays if len(each) == logged.stats["held_out_rows"] == 1200]

@@ -18,7 +18,7 @@ from runner.engine.objective.objective import Objective, StepLog, output_for
 from runner.engine.replicas.replicas import Replicas
 from runner.engine.steps.trackers import Trackers
 from runner.errors import bad_setting, first_lines
-from runner.models.building import has_forward_pass, overrides, training_penalties
+from runner.models.building import has_forward_pass, overrides, teacher_of, training_penalties
 from runner.models.front import front_of
 
 Tensors: TypeAlias = "tf.Tensor | Mapping[str, tf.Tensor] | None"  # a part of a batch, or a model's outputs
@@ -153,8 +153,7 @@ class Steps:
     def _run_train_step(self, x: Tensors, y: Tensors, weights: Tensors) -> None:
         step_log = self.objective.step_log
         with tf.GradientTape() as tape:
-            outputs = self._forward(x, training=True)
-            loss = self._loss(x, y, outputs, weights)
+            outputs, loss = self._outputs_and_loss(x, y, weights)
             scaled = self.optimizer.scale_loss(loss)
         variables = self.model.trainable_weights
         gradients = tape.gradient(scaled, variables)
@@ -171,6 +170,14 @@ class Steps:
                 self.optimizer.scale_loss(as_floats(1.0)), tf.float32
             )
         self.optimizer.apply(gradients, variables)
+
+    def _outputs_and_loss(self, x: Tensors, y: Tensors, weights: Tensors) -> tuple[Tensors, tf.Tensor]:
+        if not (teacher := teacher_of(self.model)):
+            outputs = self._forward(x, training=True)
+            return outputs, self._loss(x, y, outputs, weights)
+        lesson = teacher(x, y, weights)
+        unit = 1.0 if any(head.loss and head.loss.needs_units for head in self.objective.heads) else lesson.unit
+        return lesson.outputs, self._loss(x, lesson.labels / unit, lesson.predicted / unit, lesson.weights)
 
     def _loss(self, x: Tensors, y: Tensors, outputs: Tensors, weights: Tensors) -> tf.Tensor:
         step_log = self.objective.step_log

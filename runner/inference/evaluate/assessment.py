@@ -8,7 +8,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from runner.config.schema import COMPILED
-from runner.data.spec import UNNAMED, Target
+from runner.data.spec import UNNAMED, Target, unnamed
 from runner.display.live.reporter import Reporter
 from runner.engine.objective.heads import make_heads
 from runner.errors import UsageError
@@ -20,7 +20,7 @@ from runner.inference.evaluate.diagnostics import diagnose, own_plots
 from runner.inference.evaluate.diagnostics.dependence import dependences
 from runner.inference.evaluate.examples import Extras, OwnData, Part
 from runner.inference.evaluate.importance import column_names, rank_columns
-from runner.inference.evaluate.outcomes import Entries, OutcomeSampler, Sample, outcomes_of
+from runner.inference.evaluate.outcomes import Entries, Outcomes, OutcomeSampler, Sample, outcomes_of
 from runner.inference.evaluate.scorer import Scorer
 from runner.inference.predictor import Predictor
 from runner.models.building import has_forward_pass, overrides, own_session
@@ -53,7 +53,7 @@ class Assessment:
                 data,
                 self._describe_weights(),
                 None if None in counts else sum(filter(None, counts)),
-                metrics,
+                metrics | self._own_scores(sample.outcomes if sample else None),
                 breakdowns,
                 self._intervals(metrics) if extras.intervals else None,
                 self._baselines(metrics) if has_baselines else None,
@@ -114,7 +114,7 @@ class Assessment:
     @cached_property
     def _predictions(self) -> tuple[list[Breakdown], Sample | None]:
         """The breakdowns, and the outcomes if the extras need them and the run's metrics can be computed from them."""
-        needs_sample = self._extras or len(self._parts) > 1
+        needs_sample = self._extras or len(self._parts) > 1 or self._predictor.preprocessor.defines("scores")
         if not self._known and (not needs_sample or self._is_opaque or self._scorer.is_empty):
             return [], None
         entries, sampler = defaultdict[str, list[Entries]](list), OutcomeSampler(self._predictor.spec.targets)
@@ -180,6 +180,18 @@ class Assessment:
         rows = [len(part.examples.arrays) for part in self._parts]
         return {name: float(np.average([each[name] for each in found], weights=rows)) for name in found[0]}
 
+    def _own_scores(self, outcomes: Outcomes | None) -> dict[str, float]:
+        """Return the preprocessor's metrics of the sample's outcomes. Of several parts, they are the mean."""
+        sample, found, sizes = self._predictions[1], [], list[int]()
+        if not (outcomes and sample and self._predictor.preprocessor.defines("scores")):
+            return {}
+        for part, positions in sample.by_part(self._parts):
+            rows = slice(sum(sizes), sum(sizes) + len(positions))
+            predicted = unnamed({name: each.predicted[rows] for name, each in outcomes.items()})
+            found.append(part.predictor.preprocessor.scores(part.examples.raw(positions), predicted))
+            sizes.append(len(positions))
+        return {name: float(np.average([each[name] for each in found], weights=sizes)) for name in found[0]}
+
     def _intervals(self, metrics: Mapping[str, float]) -> dict[str, Interval]:
         intervals = self._bootstrap.intervals(metrics, self._penalty) if self._bootstrap else {}
         if lacking := [name for name, value in metrics.items() if name not in intervals and np.isfinite(value)]:
@@ -223,7 +235,7 @@ class Assessment:
             scorer = self._deciding_at(thresholds) if baseline.thresholds else self._scorer
             scores = scorer.scores(baseline.outcomes)
             verdicts = bootstrap.verdicts(scorer, baseline.outcomes, {key: scores[key] for key in comparable})
-            baselines.append(Baseline(name, scores, verdicts))
+            baselines.append(Baseline(name, scores | self._own_scores(baseline.outcomes), verdicts))
         return baselines
 
     def _importance(self) -> Importance:

@@ -4,7 +4,10 @@ from runner.aliases import JsonObject
 
 SETTINGS_BEFORE_FORMAT_3 = {"data.default_positive": "last", "data.group_copies": False}
 _RULES_OF_FORMAT_2 = dict.fromkeys(
-    ("folds_case", "reads_zones", "reads_currencies", "orders_series", "mends_utf_8", "finds_counts", "learns_effects"),
+    (
+        *("folds_case", "reads_zones", "reads_currencies", "orders_series", "levels_series", "mends_utf_8"),
+        *("finds_counts", "learns_effects"),
+    ),
     False,
 )
 RULES_OF_FORMAT_1: JsonObject = {
@@ -55,6 +58,8 @@ def _upgrade_table(preprocessing: JsonObject, keeps_terms: bool) -> None:
     rules["limits_size"] = rules["first_year"] is None  # only the rules of format 1 name a year
     table["time_column"] = None  # it only named the column in a warning
     features, windows = table["encoder"]["features"], series.get("encoder", {})
+    if "frequency" in windows:
+        windows["calendar"] = windows.pop("frequency")
     for feature in (*features, *windows.get("past", ()), *windows.get("known", ())):
         _upgrade_feature(feature, rules)
     for statistics in (*table["encoder"].get("gaps", ()), windows.get("target", {})):

@@ -39,6 +39,10 @@ def _of_format_2(given: JsonObject) -> JsonObject:
     sweeps_model = any(re.match(r"sweep\.parameters\.model(\.name|$)", key) for key in given)
     if (_component(given, "model"), _component(given, "data")) == ("pretrained", "table") and not sweeps_model:
         settings["model.tokenizer"] = "keras_hub"
+    if _component(given, "data") == "series":
+        settings |= {"data.refit": False, "data.gaps": "missing"}
+    if _component(given, "model") == "forecaster" and not sweeps_model:
+        settings["model.blend"] = []
     return settings
 
 

@@ -15,29 +15,32 @@ class Grid:
     """Every step of each series in turn, with empty steps around it so that no window reaches another series."""
 
     timeline: Timeline
-    values: pl.DataFrame  # a row for each step, of nulls where the table has none
+    targets: Array  # [steps, targets], with NaN in a gap
+    inputs: pl.DataFrame  # the other columns, with nulls where the table has no row
     series: Indices  # [steps]
     times: Array  # [steps]
     rows: Indices  # [steps]: in the table, or -1
 
     @classmethod
-    def of(cls, timeline: Timeline, values: pl.DataFrame, before: int, after: int) -> "Grid":
-        """Spread out the timeline's rows of `values`, which has a row for each of the table's."""
+    def of(cls, timeline: Timeline, inputs: pl.DataFrame, before: int, after: int) -> "Grid":
+        """Spread out the timeline's rows of `inputs`, which has a row for each of the table's."""
         present, first, last = timeline.extents()
         lengths = before + last - first + 1 + after
         shifts = np.cumsum(lengths) - lengths + before - first  # from a series' positions to the grid's steps
         series, rows = np.repeat(present, lengths), np.full(lengths.sum(), -1)
-        rows[timeline.positions + shifts[np.searchsorted(present, timeline.series)]] = timeline.rows
+        own, targets = (
+            timeline.positions + shifts[np.searchsorted(present, timeline.series)],
+            np.full((len(rows), len(timeline.names)), np.nan),
+        )
+        rows[own], targets[own] = timeline.rows, timeline.targets
         times = timeline.times_at(series, np.arange(len(rows)) - np.repeat(shifts, lengths))
-        return cls(timeline, values.select(pl.all().gather(pl.Series(rows).replace(-1, None))), series, times, rows)
+        return cls(
+            timeline, targets, inputs.select(pl.all().gather(pl.Series(rows).replace(-1, None))), series, times, rows
+        )
 
-    def targets(self, names: list[str]) -> Array:
-        """Return these columns as [steps, targets], with NaN in a gap."""
-        return np.column_stack([self.values[name].to_numpy() for name in names])
-
-    def observed(self, names: list[str]) -> tuple[Indices, Indices, Indices]:
-        """Return the steps at which any of these targets has a value, and the first and the last of each series."""
-        steps = np.flatnonzero(~np.isnan(self.targets(names)).all(axis=1))
+    def observed(self) -> tuple[Indices, Indices, Indices]:
+        """Return the steps at which any target has a value, and the first and the last of each series."""
+        steps = np.flatnonzero(~np.isnan(self.targets).all(axis=1))
         _, starts, counts = np.unique(self.series[steps], return_index=True, return_counts=True)
         return steps, steps[starts], steps[starts + counts - 1]
 
@@ -49,6 +52,7 @@ class SeriesExamples:
     grid: Grid
     starts: Indices  # [windows]: the first step to forecast
     swapped: tuple[str, Indices] | None = None  # a column that each window takes from another start, to rank it
+    is_future: bool = False  # whether they are forecasts, and are not to be scored
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -63,13 +67,13 @@ class SeriesExamples:
         return self.starts[:, None] + np.arange(first, end)
 
 
-def list_windows(grid: Grid, targets: list[str], window: Window, since: float, is_training: bool) -> SeriesExamples:
+def list_windows(grid: Grid, window: Window, since: float, is_training: bool) -> SeriesExamples:
     """Return the windows that forecast times from `since` on, and that have a value on both sides of their start.
 
     Training also takes those whose horizon runs over the end. Elsewhere that is only a series' first, if it has no
     other, so that each step ahead is scored equally often.
     """
-    observed, first, last = grid.observed(targets)
+    observed, first, last = grid.observed()
     starts = np.flatnonzero((grid.times >= since) & np.isin(grid.series, grid.series[first]))
     own = np.searchsorted(grid.series[first], grid.series[starts])
     low, middle, high = (np.searchsorted(observed, starts + each) for each in (-window.lookback, 0, window.horizon))

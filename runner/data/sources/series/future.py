@@ -10,25 +10,23 @@ from runner.data.columns.schema import kept_columns
 from runner.data.sources.series.encoding import SeriesEncoder
 from runner.data.sources.series.examples import Grid, SeriesExamples
 from runner.errors import DataError
-from runner.tables.cells.dates import DAY
 from runner.tables.options import Report, quote
 from runner.tables.raw_table import RawTable
 
 
 def last_windows(grid: Grid, encoder: SeriesEncoder, table: RawTable, report: Report) -> SeriesExamples:
     """Return for each series the window that starts after its last row with a target."""
-    _, first, last = grid.observed(encoder.targets)
-    examples, window, timeline = SeriesExamples(grid, last + 1), encoder.window, grid.timeline
+    _, first, last = grid.observed()
+    examples, window, timeline = SeriesExamples(grid, last + 1, is_future=True), encoder.window, grid.timeline
     if len(empty := np.setdiff1d(grid.series, grid.series[last])):
         report.warn(f"{table.path.name}: no forecast for {_some(grid, empty)}, since no row has a target.")
     if (is_short := last - first + 1 < window.least_history).any():
         subject = _some(grid, grid.series[last[is_short]]) or "the history"
-        report.warn(
-            f"{table.path.name}: {subject} has fewer than {window.least_history:,} steps, which the run has never "
-            f"forecast from. It looks back up to {window.lookback:,}."
+        report.note(
+            f"{table.path.name}: {subject} has fewer than {window.least_history:,} steps, so its forecast is rough."
         )
     if (is_stale := grid.times[last + window.horizon] < grid.times[last].max()).any():
-        subject, end = _some(grid, grid.series[last[is_stale]]), timeline.time.show(grid.times[last].max())
+        subject, end = _some(grid, grid.series[last[is_stale]]), timeline.show(grid.times[last].max())
         report.note(f"{table.path.name}: {subject} ends well before {end}. Each forecast follows its own series' end.")
     if encoder.known:
         _require_future(examples, encoder, table)
@@ -40,7 +38,7 @@ def forecast_rows(examples: SeriesExamples, horizon: int, table: RawTable, keep:
     grid, steps = examples.grid, examples.steps(0, horizon).ravel()
     timeline, rows = grid.timeline, pl.Series(grid.rows[steps]).replace(-1, None)
     ids = {each.name: each.gather(grid.series[steps]) for each in timeline.ids}
-    times = timeline.time.written(grid.times[steps], with_clock=bool((grid.times % DAY).any()))
+    times = timeline.written(grid.times[steps], among=grid.times)
     kept = {name: cells.gather(rows) for name, cells in kept_columns(table, keep).items()}
     own = ids | {timeline.time.name: times}
     return own | {name: cells for name, cells in kept.items() if name not in map(table.find, own)}
@@ -53,11 +51,11 @@ def _require_future(examples: SeriesExamples, encoder: SeriesEncoder, table: Raw
     if len(absent := steps[grid.rows[steps] < 0]):
         name, known = timeline.name_of(grid.series[absent[0]]), ", ".join(quote(each.column) for each in encoder.known)
         raise DataError(
-            f"{table.path} has no row for {timeline.time.show(grid.times[absent[0]])}{name and f' in {name}'}. The run "
+            f"{table.path} has no row for {timeline.show(grid.times[absent[0]])}{name and f' in {name}'}. The run "
             f"needs the future of {known}: add the next {encoder.window.horizon:,} rows, with the target empty."
         )
     for feature in (each for each in encoder.known if not each.seen.missing):
-        if len(empty := steps[grid.values[feature.column].gather(steps).is_null().to_numpy()]):
+        if len(empty := steps[grid.inputs[feature.column].gather(steps).is_null().to_numpy()]):
             place = table.place(int(grid.rows[empty[0]]))
             raise DataError(f"{place}: the column {quote(feature.column)} is empty, but the run needs its future.")
 

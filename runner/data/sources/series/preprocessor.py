@@ -9,22 +9,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from runner.aliases import Indices
+from runner.aliases import Array, Indices
 from runner.data.columns.schema import TableSchema, dialect_of
-from runner.data.preprocessor import Arrays, NewData, Preprocessor, ReadRequest, ServingInputs, Tensors
+from runner.data.preprocessor import Arrays, BoundsOf, NewData, Preprocessor, ReadRequest, ServingInputs, Tensors
 from runner.data.raw import Column
-from runner.data.sources.series import reporting
+from runner.data.sources.series import accuracy, reporting, wide
 from runner.data.sources.series.encoding import SeriesEncoder
 from runner.data.sources.series.examples import Grid, SeriesExamples, list_windows
 from runner.data.sources.series.future import forecast_rows, last_windows
+from runner.data.sources.series.gaps import describe_gaps
+from runner.data.sources.series.reading import Reader
 from runner.data.sources.series.roles import Roles
-from runner.data.sources.series.timeline import describe_gaps, read_timeline
 from runner.data.spec import DataSpec
 from runner.errors import DataError
 from runner.tables.columns import Columns
 from runner.tables.files.reader import Source
 from runner.tables.frames import as_frame
-from runner.tables.raw_table import RawTable
 
 if TYPE_CHECKING:
     from runner.data.columns.export import ExportedColumns
@@ -58,23 +58,28 @@ class SeriesPreprocessor(Preprocessor[SeriesExamples]):
 
     def _read(self, source: Source, request: ReadRequest) -> NewData[SeriesExamples]:
         """Return the last window of each series or, to be scored, every window."""
-        options = self.table.options(dialect_of(request.overrides), request.progress)
-        columns = next(self.table.open(source, options, is_whole=True))
+        dialect = dialect_of(request.overrides)
+        options = self.table.options(wide.with_header(dialect) if self.roles.is_wide else dialect, request.progress)
+        columns = self.long_table(next(self.table.open(source, options, is_whole=True)))
         table, report, encoder, window = columns.table, options.report, self.encoder, self.encoder.window
-        self.require_columns(table)
-        targets, timeline = self.roles.read_targets(columns), read_timeline(columns, self.roles, encoder.frequency)
-        if gaps := describe_gaps(timeline.with_targets(targets, table)):
+        reader = Reader(columns, self.roles, encoder.calendar)
+        timeline = reader.timeline()
+        if encoder.target.log_mean:
+            reader.require_positive(timeline)
+        if gaps := describe_gaps(timeline.observed):
             report.note(gaps)
-        grid = Grid.of(timeline, self.values(columns, targets), window.lookback, window.horizon)
-        columns.report_infinite()
+        grid = Grid.of(timeline, self.inputs(reader), window.lookback, window.horizon)
         if not request.with_targets:
             examples = last_windows(grid, encoder, table, report)
             kept = forecast_rows(examples, window.horizon, table, request.keep)
             return NewData(examples, None, kept, report.notes, report.warnings, rows_each=window.horizon)
         # A full lookback before each window, as in the run's own test, if the file is long enough for that.
         for least in (window.lookback, window.least_history):
-            examples = list_windows(grid, encoder.targets, replace(window, least_history=least), -np.inf, False)
+            examples = list_windows(grid, replace(window, least_history=least), -np.inf, False)
             if len(examples):
+                if encoder.ends and (grid.times[examples.starts] <= encoder.ends[0]).any():
+                    end = timeline.show(encoder.ends[0])
+                    report.warn(f"The run has trained on the times up to {end}, so scores on those may flatter it.")
                 y, weights = map(np.asarray, encoder.labels(examples))
                 y_in_units, origin = (
                     encoder.target.in_units(y.astype(float)),
@@ -83,13 +88,19 @@ class SeriesPreprocessor(Preprocessor[SeriesExamples]):
                 return NewData(examples, y_in_units, {}, report.notes, report.warnings, origin, weights)
         raise DataError(f"{table.path} is too short to score: it needs more than {window.least_history:,} steps.")
 
-    def require_columns(self, table: RawTable) -> None:
-        """Refuse a table that lacks the time, an ID or a target."""
-        self.table.require(table, [self.roles.time.name, *self.roles.ids, *self.roles.targets])
+    def long_table(self, columns: Columns) -> Columns:
+        """Return the table with a row for each time. Refuse one that lacks the time, an ID or a target."""
+        roles = self.roles
+        if roles.is_wide and wide.date_columns(columns.table):
+            columns = wide.as_long(columns, roles.ids, roles.targets[0])
+        self.table.require(columns.table, [*roles.time.columns, *roles.ids, *roles.targets])
+        return columns
 
-    def values(self, columns: Columns, targets: pl.DataFrame) -> pl.DataFrame:
-        """Return the targets and the further inputs, with a row for each of the table's."""
-        return targets.with_columns(self.table.inputs(columns))
+    def inputs(self, reader: Reader) -> pl.DataFrame:
+        """Return the columns beside the targets, with a row for each of the table's."""
+        inputs = reader.by_step(self.table.inputs(reader.columns))
+        reader.columns.report_infinite()
+        return inputs
 
     def export(self, spec: DataSpec) -> tuple[Tensors, Tensors]:
         return self._exported().layers()
@@ -119,9 +130,21 @@ class SeriesPreprocessor(Preprocessor[SeriesExamples]):
     def baselines(self, x: SeriesExamples) -> Mapping[str, Arrays]:
         return {"seasonal_naive": reporting.seasonal_naive(x, self.encoder)}
 
-    def plots(self, x: SeriesExamples, actual: Arrays, predicted: Arrays) -> Mapping[str, Drawing]:
-        return reporting.plots(x, np.asarray(predicted), self.encoder)
+    def scores(self, x: SeriesExamples, predicted: Arrays) -> Mapping[str, float]:
+        return accuracy.Accuracy.of(x, np.asarray(predicted), self.encoder.window).scores()
+
+    def interval_plots(self, x: SeriesExamples, predicted: Array, bounds: BoundsOf) -> Mapping[str, Drawing]:
+        from runner.data.sources.series.plots import plots
+
+        return plots(x, predicted, bounds, self.encoder)
 
     def input_layout(self) -> object:
         encoder = self.encoder
-        return encoder.window.season, encoder.targets, self.roles.known, encoder.cycles, self.table.input_layout()
+        return (
+            encoder.window.season,
+            encoder.targets,
+            self.roles.known,
+            encoder.cycles,
+            bool(encoder.ends),
+            self.table.input_layout(),
+        )

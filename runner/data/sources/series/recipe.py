@@ -14,26 +14,31 @@ from runner.plugins.registry import register_recipe
 if TYPE_CHECKING:
     from runner.data.sources.series.preprocessor import SeriesPreprocessor
 
-_FEW_WINDOWS, _MANY_WINDOWS = 1_000, 50_000
+# Below so many windows: the batch size, the epochs, and the most steps of each.
+_PLANS = {1_000: (16, 20, 120), 20_000: (32, 10, 130), 100_000: (128, 6, 170), math.inf: (192, 6, 250)}
 
 
 @register_recipe("series")
 class SeriesRecipe(ColumnsRecipe):
-    """The model `forecaster`, for a table whose time column is named."""
+    """The model `forecaster`, for a table that is given with a horizon."""
 
     rank = 1
 
     def claims(self, request: InitRequest) -> bool:
-        return request.time is not None and super().claims(request)
+        return request.horizon is not None and super().claims(request)
 
     def source_settings(self, request: InitRequest) -> JsonObject:
-        return super().source_settings(request) | {"time": request.time, "horizon": request.horizon}
+        if not request.time:  # the dates are across the header, or `data.time` names their column
+            targets = {"target": list(request.targets)} if request.targets else {}
+            return {"path": request.path, **targets, "horizon": request.horizon}
+        time = request.time[0] if len(request.time) == 1 else list(request.time)
+        return super().source_settings(request) | {"time": time, "horizon": request.horizon}
 
     def data_lines(self, data: PreparedData, given: JsonObject) -> list[str]:
         series = cast("SeriesPreprocessor", data.source.preprocessor)
         window, roles = series.encoder.window, series.roles
         lines = [
-            f"horizon: {window.horizon}  # steps to forecast; the rows come {series.encoder.frequency.describe()}",
+            f"horizon: {window.horizon}  # steps to forecast; the rows come {series.encoder.calendar.describe()}",
             f"lookback: {given.get('lookback', 'auto')}  # steps to forecast from: {window.lookback}",
             f"season: {given.get('season', 'auto')}  # steps after which the values repeat: {window.season}",
         ]
@@ -42,15 +47,13 @@ class SeriesRecipe(ColumnsRecipe):
         if series.table.encoder.features:
             comment = "columns whose future is known, such as holidays or prices"
             lines.append(f"known: {dump_inline(roles.known)}  # {comment}")
-        kinds = {roles.time.name: roles.time.kind} | series.table.kinds
+        kinds = ({} if roles.time.parts else {roles.time.name: roles.time.kind}) | series.table.kinds
         return [*lines, *column_lines(series.table, kinds, "number or category; the time is a date or a number", given)]
 
     def training(self, data: PreparedData) -> str:
-        """Windows overlap, so an epoch needn't see all of them."""
+        """Windows overlap, so an epoch needn't see all of them, and a few passes are enough."""
         windows = data.rows["train"] or 0
-        batch_size, epochs, most_steps = (
-            (16, 20, 120) if windows < _FEW_WINDOWS else (32, 10, 130) if windows < _MANY_WINDOWS else (64, 8, 250)
-        )
+        batch_size, epochs, most_steps = next(each for most, each in _PLANS.items() if windows < most)
         batches = math.ceil(windows / batch_size)
         steps = math.ceil(batches / math.ceil(batches / most_steps))  # so that a pass is cut into equal epochs
         template = Path(__file__).with_name("series.yaml")

@@ -1,8 +1,4 @@
-"""A series' windows as the report of `evaluate` needs them: their places, the seasonal naive forecast, and plots."""
-
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+"""A series' windows as the report of `evaluate` needs them: their places, columns and seasonal naive forecast."""
 
 import numpy as np
 
@@ -12,12 +8,6 @@ from runner.data.sources.series.encoding import SeriesEncoder
 from runner.data.sources.series.examples import SeriesExamples
 from runner.data.sources.series.layout import Window
 
-if TYPE_CHECKING:
-    from runner.display.plots.canvas import Drawing
-    from runner.display.plots.forecasts import Forecast
-
-_PLOTTED = 6
-
 
 def origin_of(examples: SeriesExamples, window: Window) -> RowOrigin:
     """Return where each window starts. Those that overlap have much the same errors, and so form a group."""
@@ -26,7 +16,7 @@ def origin_of(examples: SeriesExamples, window: Window) -> RowOrigin:
     def cells(rows: Indices) -> Cells:
         return {each.name: each.gather(grid.series[starts[rows]]).to_list() for each in grid.timeline.ids}
 
-    places = grid.timeline.time.written(grid.times[starts]).to_numpy()
+    places = grid.timeline.written(grid.times[starts]).to_numpy()
     return RowOrigin("forecast from", places, cells, (starts - starts[0]) // max(window.horizon, window.season))
 
 
@@ -35,7 +25,7 @@ def seasonal_naive(examples: SeriesExamples, encoder: SeriesEncoder) -> Array:
 
     Where the lookback has none, its last value stands in, or else the training period's mean.
     """
-    window, values = encoder.window, examples.grid.targets(encoder.targets)
+    window, values = encoder.window, examples.grid.targets
     ahead = np.arange(window.horizon) % window.season
     forecast = _latest(values, examples.starts, ahead - window.season, window.season, window.lookback)
     if np.isnan(forecast).any():
@@ -62,31 +52,3 @@ def input_columns(examples: SeriesExamples, encoder: SeriesEncoder) -> dict[str,
     columns |= {each.column: past[..., channels == each.column] for each in encoder.past}
     columns |= {each.column: inputs[..., channels == each.column] for each in encoder.known}
     return {name: Column("number", values) for name, values in columns.items()}
-
-
-def plots(examples: SeriesExamples, predicted: Array, encoder: SeriesEncoder) -> dict[str, Drawing]:
-    """Return a figure of some forecasts, and one of the error by the distance ahead."""
-    from runner.display.plots.forecasts import draw_errors_ahead, draw_forecasts
-
-    actual = examples.grid.targets(encoder.targets)[examples.steps(0, encoder.window.horizon)]
-    forecasts = {"model": predicted.reshape(actual.shape), "seasonal naive": seasonal_naive(examples, encoder)}
-    errors = {name: np.ma.masked_invalid(np.abs(each - actual)).mean(axis=(0, 2)) for name, each in forecasts.items()}
-    shown = sample_forecasts(examples, forecasts, encoder)
-    return {"Forecasts": lambda: draw_forecasts(shown), "Error by steps ahead": lambda: draw_errors_ahead(errors)}
-
-
-def sample_forecasts(examples: SeriesExamples, forecasts: dict[str, Array], encoder: SeriesEncoder) -> list[Forecast]:
-    """Return a few windows, evenly spread, which take the targets in turn."""
-    from runner.display.plots.forecasts import Forecast
-
-    grid, window = examples.grid, encoder.window
-    before = min(window.lookback, max(3 * window.horizon, min(2 * window.season, 7 * window.horizon)))
-    shown = []
-    for turn, row in enumerate(np.unique(np.linspace(0, len(examples) - 1, _PLOTTED).astype(int))):
-        steps, target = examples.starts[row] + np.arange(-before, window.horizon), turn % len(encoder.targets)
-        name = encoder.targets[target]
-        title = ", ".join(filter(None, [name, grid.timeline.name_of(grid.series[steps[-1]])]))
-        times, actual = grid.timeline.time.typed(grid.times[steps]), grid.values[name].gather(steps)
-        own = {label: each[row, :, target] for label, each in forecasts.items()}
-        shown.append(Forecast(title, times.to_numpy(), actual.to_numpy(), own))
-    return shown

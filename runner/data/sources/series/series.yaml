@@ -10,5 +10,5 @@ training:
   epochs: {epochs}
   steps_per_epoch: {steps_per_epoch}
   batch_size: {batch_size}
-  loss: mae  # forecasts the median; mse forecasts the mean
-  monitor: val_loss  # what "best" means
+  loss: mse  # forecasts the mean, so that totals are unbiased; mae forecasts the median
+  monitor: none  # the last weights forecast, since they have learned most from the newest rows

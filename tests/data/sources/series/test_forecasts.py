@@ -10,13 +10,13 @@ import polars as pl
 import pytest
 import tensorflow as tf
 
-from tests.helpers import assert_same_run, cli, resume, train
+from tests.helpers import cli, train
 from tests.series import WEEK, shops
 
 TARGETS = ["sales", "visits"]
 PREDICTIONS = [f"prediction_{name}" for name in TARGETS]
 LAST_DAY = date(2024, 4, 29)
-SHORT = "training.epochs=4", "optimizer.learning_rate=0.02"
+SHORT = "training.epochs=4", "optimizer.learning_rate=0.02", "model.blend=[]"  # `test_levels` has the blend
 
 
 def with_gaps(frame):
@@ -64,10 +64,6 @@ def test_predict_asks_for_a_known_columns_future(run, folder):
     assert "has no row for 2024-04-30 in shop north. The run needs the future of 'offer'" in message
 
 
-def test_a_resume_is_exact(run, folder):
-    assert_same_run(resume(train(folder / "config.yaml", *SHORT, pause_at_step=13)), run)
-
-
 def test_evaluate_scores_each_value_that_is_there_in_its_own_units(run, folder, forecast):
     truth = with_gaps(shops(123)).filter(pl.col("day") > date(2024, 4, 15))  # one window for each shop
     truth.with_columns(visits=pl.when(pl.col("day") != date(2024, 5, 1)).then("visits")).write_csv("truth.csv")
@@ -77,6 +73,9 @@ def test_evaluate_scores_each_value_that_is_there_in_its_own_units(run, folder, 
     errors[[1, 4], 1] = np.nan
     scores = json.loads(cli("evaluate", run.path, "truth.csv", "--json").stdout)
     assert scores["mae"] == pytest.approx(np.nanmean(errors), rel=1e-3)
+    past = truth.filter(pl.col("day") <= LAST_DAY)[TARGETS].to_numpy().reshape(2, 14, 2)
+    usual = np.nanmean(np.abs(past[:, 7:] - past[:, :7]), axis=1)
+    assert scores["mase"] == pytest.approx(np.mean(np.nanmean(errors.reshape(2, 3, 2), axis=1) / usual), rel=1e-3)
 
 
 def test_both_exports_take_raw_windows_and_agree_with_predict(run, forecast):

@@ -1,0 +1,1 @@
+"""A series' times: reading and writing them (`column`), and the set of those that can occur (`calendars`)."""
