@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from runner.aliases import Array
 from runner.data.sources.series.layout import Layout
@@ -44,7 +45,14 @@ class Windows(NamedTuple):
         _, ahead, target = np.indices(centres.shape)
         first, scale = self.spread[:, :1] + 1e-30, self.scale + 1e-30
         height = (centres - self.zero) / (self.level - self.zero + 1e-30)
-        columns = [ahead, target, np.log1p(self.spread / first), np.log1p(first / scale), self.unrest, height]
+        columns: list[ArrayLike] = [
+            ahead,
+            target,
+            np.log1p(self.spread / first),
+            np.log1p(first / scale),
+            self.unrest,
+            height,
+        ]
         columns += [(centres - self.level) / scale, np.log1p(np.abs(self.level - self.zero) / scale)]
         return np.column_stack([np.broadcast_to(each, centres.shape).ravel() for each in columns]).clip(-99, 1e4)
 

@@ -56,15 +56,15 @@ class _RowErrors:
         self, levels: Sequence[float], predicted: Array, features: Sequence[Array], weights: Sequence[float] | None
     ) -> list[Array]:
         values = predicted.astype(float).reshape(-1, *self.units.shape)
-        centres = self.target.standardised(values)
+        centres = _evened(self.target, values)
         # A target whose positions vary in number has a row for each of them.
         features = [np.repeat(each, len(centres) // len(each), axis=0) for each in features]
         models = zip(self.trees, features, strict=True)
-        logs = [_log_sizes(trees, target.standardised(values), each) for (trees, target), each in models]
+        logs = [_log_sizes(trees, _evened(target, values), each) for (trees, target), each in models]
         widths = self.units * np.exp(np.average(logs, 0, weights))
         # These quantiles are the ones that a further error falls below with just the given probability.
         scores = np.quantile(self.scores, levels, method="weibull")
-        return [self.target.in_units(centres + each * widths).reshape(predicted.shape) for each in scores]
+        return [_in_units(self.target, centres + each * widths).reshape(predicted.shape) for each in scores]
 
 
 def fewest_rows(levels: Sequence[float]) -> int:
@@ -112,17 +112,26 @@ def fit_error_scale(part: HeldOut, target: Target, units: Array | None = None, i
 
     errors = _errors(part, target)
     if is_forecast:
-        return fit_forecast_scale(errors, part.weights > 0, target.standardised(part.predicted), part.features, target)
+        return fit_forecast_scale(errors, part.weights > 0, _evened(target, part.predicted), part.features, target)
     units = _units(errors, part.weights > 0) if units is None else units
     chosen = _sample(np.flatnonzero(part.weights > 0), part.features.shape[1])
-    features = _described(chosen, target.standardised(part.predicted), part.features)
+    features = _described(chosen, _evened(target, part.predicted), part.features)
     relative = (errors / units).ravel()[chosen]
     trees, expected = fit_trees(features, relative, chosen // units.size, overlap=units.ndim > 1)
     return ErrorScale(chosen, expected, trees)
 
 
+def _evened(target: Target, values: Array) -> Array:
+    """Return values on the scale where errors are measured. A count of 0 has no logarithm, but it has a root."""
+    return np.asarray(np.sqrt(np.maximum(values, 0)) if target.is_count else target.standardised(values))
+
+
+def _in_units(target: Target, values: Array) -> Array:
+    return np.asarray(np.square(np.maximum(values, 0)) if target.is_count else target.in_units(values))
+
+
 def _errors(part: HeldOut, target: Target) -> Array:
-    return np.asarray(target.standardised(part.actual) - target.standardised(part.predicted))
+    return np.asarray(_evened(target, part.actual) - _evened(target, part.predicted))
 
 
 def _units(errors: Array, counts: Array) -> Array:

@@ -1,7 +1,10 @@
 """Intervals from made-up held-out rows, whose true spread is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from scipy.stats import poisson
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from runner.data.spec import Target
@@ -44,6 +47,15 @@ def test_quantiles_have_their_share_of_skewed_errors_below_them():
         each.actual[:] = each.predicted + np.square(each.actual - each.predicted)
     found = fit_errors([part], [None], [VALUE]).quantiles([0.1, 0.5, 0.9], new.predicted, [new.features], None)
     assert [(new.actual < each).mean() for each in found] == pytest.approx([0.1, 0.5, 0.9], abs=0.03)
+
+
+def test_the_intervals_of_counts_with_many_zeros_start_at_0_and_end_near_the_true_quantile():
+    part, new = (replace(each, predicted=np.exp(each.predicted / 2)) for each in (rows(3000, 0), rows(500, 1)))
+    part.actual[:] = np.random.default_rng(0).poisson(part.predicted)
+    errors = fit_errors([part], [None], [replace(VALUE, is_count=True, std=(1.0,), log_mean=(0.0,))])
+    lower, upper = errors.quantiles(ends_of(0.9), new.predicted, [new.features], None)
+    assert lower.min() == 0
+    assert np.abs(upper - poisson.ppf(0.95, new.predicted)).mean() < 0.7
 
 
 def test_the_intervals_of_folds_are_as_wide_as_those_of_one_model_with_the_same_errors():

@@ -227,7 +227,7 @@ def _read_dates(columns: Columns, name: str) -> tuple[Array, Array]:
 
 def _fractions(cells: pl.Series) -> Array:
     if cells.dtype == pl.Datetime:
-        return cells.dt.microsecond().fill_null(0).to_numpy() / 1e6
+        return np.asarray(cells.dt.microsecond().fill_null(0) / 1e6)
     if (text := text_cells(cells)) is None:
         return np.zeros(len(cells))
     digits = text.str.extract(r"\d:\d\d:\d\d[.,](\d+)")
