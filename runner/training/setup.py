@@ -64,7 +64,9 @@ def load_config(
     hook_setup.make_hooks({label: choice for label, choice in known.items() if choice.component.built_in})
     agreement.require_same_code(cluster, plugins)
     runtime.choose_onednn(training.onednn)
-    if plugins.entries:
+    kinds = document.get(("data", "columns"))
+    if plugins.entries or (isinstance(kinds, dict) and "image" in map(str.lower, map(str, kinds.values()))):
+        # Reading the data then runs operations, which fixes the threads.
         _load_tensorflow(training, reporter, cluster)
     load_plugins(plugins)
     return check_config(document, plugins.as_listed(SOURCE), default_name, reporter.note)

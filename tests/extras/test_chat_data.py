@@ -149,6 +149,9 @@ def test_a_model_that_would_be_computed_wrongly_is_refused(presets, change, mess
         ("training.metrics=accuracy", "language_model has its own"),
         ("training.dtype_policy=mixed_bfloat16", "float32 only"),
         ("training.compile=xla", "Use `graph`"),
+        ("blend=[model, linear]", "blend|no mean"),
+        ("training.calibrate=true", "training.calibrate"),
+        ("data.positive=a", "data.positive"),
         ("cross_validation.folds=2", "no mean to reply with"),
     ],
 )

@@ -214,7 +214,8 @@ def test_evaluate_and_its_report_set_the_untuned_model_beside_the_tuned(tuned):
         (["predict", "long.jsonl", "--interval", "0.9"], "replies with text, which has no intervals"),
         (["predict", "long.jsonl", "--temperature", "inf"], "--temperature and --seed 0 or more"),
         (["evaluate", "long.jsonl"], "needs one of: messages; conversations; prompt and completion"),
-        (["evaluate", "--importance"], "--importance ranks a table's columns"),
+        (["evaluate", "--importance"], "are about a table's columns"),
+        (["evaluate", "--by", "messages"], "are about a table's columns"),
         (["export", "model.keras"], "exported whole, to a folder"),
     ],
 )

@@ -40,7 +40,7 @@ def test_init_detects_a_kind_of_column_which_a_config_can_name_only_with_its_plu
     save("wind.csv", WIND)
     assert cli("init", "wind.csv", "--target", "y", "plugins=angles.py").exit_code == 0
     assert "wind_degrees: angle" in Path("config.yaml").read_text()
-    assert "or 'text', not 'angle'" in cli("train", "config.yaml", "plugins=[]", "cross_validation=false").stderr
+    assert "or 'image', not 'angle'" in cli("train", "config.yaml", "plugins=[]", "cross_validation=false").stderr
 
 
 def test_a_kind_of_data_has_its_own_init_and_trains_predicts_and_exports():

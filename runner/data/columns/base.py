@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -73,6 +74,8 @@ class ColumnEncoder:
     title: ClassVar[str] = ""  # of such columns, in a summary; by default, the kind
     cells: ClassVar[CellType] = "number"  # what the reader parses the cells as
     is_own_input: ClassVar[bool] = False  # the model takes `to_array` as it is, beside the vector of the others
+    needs_declaring: ClassVar[bool] = False  # it is costly, so only `init` chooses it, and writes that down
+    input_shape: ClassVar[tuple[int, ...]] = ()  # of one row in an export
 
     column: str
     seen: Seen = field(default=Seen(), kw_only=True)
@@ -123,6 +126,10 @@ class ColumnEncoder:
     def read(self, columns: Columns) -> pl.Series:
         """Return the column's values in any file: floats, or else text, with null where a cell is missing."""
         return columns.read(columns.table.find(self.column) or self.column, self.cells)
+
+    def files(self, values: pl.Series) -> list[Path]:
+        """Return the files that the cells stand for, so that a resume notices if one has changed."""
+        return []
 
     def fit(self, values: pl.Series) -> Self:
         """Return an encoder that has learned from the training split's values."""

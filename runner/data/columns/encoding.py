@@ -15,7 +15,7 @@ import polars as pl
 import pydantic
 
 from runner.aliases import Array, JsonObject, Tensor
-from runner.data.columns import category, date, number, text  # noqa: F401  (they register the built-in kinds)
+from runner.data.columns import category, date, image, number, text  # noqa: F401  (they register the built-in kinds)
 from runner.data.columns.base import ColumnEncoder, Seen, Values
 from runner.data.columns.category import CategoryEncoder
 from runner.data.columns.number import Scaler

@@ -68,7 +68,7 @@ class ExportedColumns:
 
     def _inputs(self) -> dict[str, Tensor]:
         return {
-            name: keras.Input(self.shapes.get(name, ()), dtype=each.input_dtype, name=name)
+            name: keras.Input(self.shapes.get(name, each.input_shape), dtype=each.input_dtype, name=name)
             for name, each in self.features.items()
         }
 
@@ -86,7 +86,7 @@ def made_up(features: Sequence[ColumnEncoder], rows: int) -> list[pl.Series]:
     for shift, each in enumerate(features, 1):
         values = each.examples()
         cycled = [values[0], *itertools.islice(itertools.cycle(values), shift, shift + rows - 1)]
-        columns.append(pl.Series(each.column, cycled, pl.String if each.input_dtype == "string" else pl.Float64))
+        columns.append(pl.Series(each.column, cycled, pl.Float64 if each.input_dtype == "float64" else pl.String))
     return columns
 
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 from runner.errors import KeyPath, bad_setting, suggest
+from runner.hub import FOR_IMAGES
 from runner.tables.files.reader import Source
 from runner.tables.options import quote
 from runner.tables.raw_table import RawTable
@@ -29,6 +31,7 @@ class TableRequest:
     weight: str | None = None
     finds_counts: bool = False  # as a task
     learns_effects: bool = False  # of categories with many values
+    image_preset: str | Path = FOR_IMAGES
 
     def spellings(self, table: RawTable, column: str) -> dict[str, str]:
         """Return the other spellings that `category_map` gives for one of the table's columns."""

@@ -63,7 +63,10 @@ def select_columns(
             continue
         else:
             encoder, values = _detect(name, columns, candidates)
-            if reason := _reason_to_leave_out(encoder, values, columns):
+            reason = _reason_to_leave_out(encoder, values, columns)
+            if not reason and encoder.needs_declaring and not finds_own_inputs:
+                reason = f"to use it, set data.columns.{name}={encoder.kind}"
+            if reason:
                 selection.left_out[name] = reason
                 continue
         derived = encoder.derived(columns)

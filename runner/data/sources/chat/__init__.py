@@ -40,6 +40,8 @@ def chat(
         raise bad_setting(("model", "name"), "conversations need the model language_model.")
     if splitter.cross_validation:
         raise bad_setting(("cross_validation",), "language models have no mean to reply with. Remove it.")
+    if splitter.settings.positive:
+        raise bad_setting(("data", "positive"), "is for two classes, and conversations have none. Remove it.")
     require_extra("pretrained", "A language model")
     from runner.data.sources.chat.loading import load_chat
 

@@ -13,18 +13,20 @@ from runner.config.schema import any_case, one_or_many
 from runner.data.sources.table import recipe  # noqa: F401  (registers itself)
 from runner.data.spec import Data, LoadContext
 from runner.data.splits.splitter import Splitter
+from runner.hub import FOR_IMAGES, Preset
 from runner.plugins.registry import COLUMNS, register_data
 from runner.tables.settings import CellType, Decimal, Delimiter, Dialect, Encoding, Limits, Lines, Missing
 
+_BUILT_IN = [*get_args(CellType), "image"]  # listed here, since their encoders take long to import
+
 
 def _known_kind(kind: str) -> str:
-    """The built-in kinds are known by their cells' types, since their encoders take long to import."""
-    kinds = tuple(dict.fromkeys([*get_args(CellType), *COLUMNS.names()]))
+    kinds = tuple(dict.fromkeys([*_BUILT_IN, *COLUMNS.names()]))
     choice: Any = Literal[kinds]  # whose error is explained like that of any other choice
     return str(TypeAdapter(choice).validate_python(kind))
 
 
-Kind = Annotated[str, Field(examples=list(get_args(CellType))), AfterValidator(_known_kind), any_case]
+Kind = Annotated[str, Field(examples=_BUILT_IN), AfterValidator(_known_kind), any_case]
 
 
 @register_data("table")
@@ -52,6 +54,7 @@ def table(
     limits: Limits | None = None,
     category_map: Mapping[str, Mapping[str, str]] | None = None,
     case_sensitive: Annotated[Sequence[str], one_or_many] = (),
+    image_preset: Preset | None = None,
 ) -> Data:
     """A CSV, TSV, Parquet, JSON Lines or xlsx file, with a column to predict."""
     from runner.data.columns.request import TableRequest
@@ -67,6 +70,7 @@ def table(
         category_map=category_map or {},
         case_sensitive=case_sensitive,
         weight=weight,
+        image_preset=image_preset or FOR_IMAGES,
         group_by=group_by,
         order_by=order_by,
         dialect=Dialect(header, delimiter, decimal, day_first, sheet, encoding, skip_rows, missing, limits),

@@ -23,6 +23,7 @@ from runner.data.sources.table.preprocessor import TablePreprocessor, origin_of
 from runner.data.spec import Data, LoadContext, RowLabels
 from runner.data.splits.splitter import Splitter
 from runner.errors import DataError, bad_setting
+from runner.hub import FOR_IMAGES
 from runner.tables.cells.categories import other_cases, renamed
 from runner.tables.columns import Columns
 from runner.tables.files.reader import source_files
@@ -84,7 +85,7 @@ def load_table(request: TableRequest, splitter: Splitter, context: LoadContext) 
         test=splits.get("test"),
         task=labels.task,
         classes=table.classes or (labels.names if len(labels.names) > 1 else None),
-        files=[file for source in request.sources.values() for file in source_files(source)],
+        files=_files(request, preprocessor, [x, *(each[0] for each in table.brought.values())]),
         scale_targets=labels.task == "regression",
         notes=[*columns.options.report.notes],
         warnings=[] if kept else [*columns.options.report.warnings],
@@ -133,6 +134,12 @@ def _read(
     files = [(x, y), *(each[:2] for each in brought.values())]
     originals = copies_in([x for x, _ in files], preprocessor.encoder.features, np.concatenate([y for _, y in files]))
     return _Table(columns, preprocessor, classes, (x, y, preprocessor.weights(columns)), brought, origins, originals)
+
+
+def _files(request: TableRequest, preprocessor: TablePreprocessor, tables: list[pl.DataFrame]) -> list[Path]:
+    """Return the tables' own files, and those that their cells name."""
+    named = (file for x in tables for each in preprocessor.encoder.features for file in each.files(x[each.column]))
+    return [*(file for source in request.sources.values() for file in source_files(source)), *named]
 
 
 def _stored_preprocessor(context: LoadContext) -> TablePreprocessor | None:
@@ -200,6 +207,8 @@ def _select(columns: Columns, request: TableRequest, targets: list[str], finds_o
         raise bad_setting(("data", "weight"), f"{weights[0]!r} is the target.")
     skipped = [*targets, *ignored, *groups, *(name for name in weights if name not in declared)]
     selection = select_columns(columns, declared, skipped, finds_own_inputs)
+    if request.image_preset != FOR_IMAGES and not any(each.kind == "image" for each in selection.features):
+        raise bad_setting(("data", "image_preset"), "no input is a column of images. Name one in data.columns.")
     if not selection.values:
         left_out = "".join(f" {quote(name)}: {reason}." for name, reason in selection.left_out.items())
         advice = " ".join(selection.advice()) or "Naming one in data.columns keeps it."

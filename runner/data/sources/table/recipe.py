@@ -54,7 +54,7 @@ class TableRecipe(ColumnsRecipe):
 
     def data_lines(self, data: PreparedData, given: JsonObject) -> list[str]:
         table = cast("TablePreprocessor", data.source.preprocessor)
-        lines = column_lines(table, table.kinds, "number, category, date or text", given)
+        lines = column_lines(table, table.kinds, "number, category, date, text or image", given)
         if table.time_column:
             lines.append(f"order_by: {dump_inline(table.time_column)}  # a time series: the latest rows are held out")
         elif not given.get("group_by") and given.get("order_by") is None:
