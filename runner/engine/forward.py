@@ -48,9 +48,12 @@ class ForwardPass:
             return
         is_fixed = has_fixed_batch(self._model)
         size = self._batch_size if is_fixed else self._batch_rows()
+        # For a single image, oneDNN falls back to a convolution that is hundreds of times slower.
+        least = 2 if any(len(each.shape) == 3 for each in self._spec.inputs.values()) else 1
         for start in range(0, len(split), size):
             batch, rows = split.take(slice(start, start + size)), min(size, len(split) - start)
-            inputs = {name: np.resize(x, (size, *x.shape[1:])) if is_fixed else x for name, x in batch["x"].items()}
+            full = size if is_fixed else max(rows, least)
+            inputs = {name: np.resize(x, (full, *x.shape[1:])) if full > rows else x for name, x in batch["x"].items()}
             yield batch | {"x": {name: tf.constant(x) for name, x in inputs.items()}}, rows
 
     def held_out(self, split: ArraySplit | StreamSplit) -> dict[str, HeldOut]:
