@@ -49,7 +49,7 @@ $(VENV)/.dev: $(VENV)/.runtime
 	@touch $@
 
 $(VENV)/.extras: $(VENV)/.dev
-	@$(INSTALL) --editable '.[pretrained,onnx,mlflow,ray]'
+	@$(INSTALL) --editable '.[pretrained,onnx,mlflow,ray,s3,notify]' 'moto[s3]'
 	@touch $@
 
 $(VENV)/reference/.installed: tests/extras/reference/requirements.txt | $(VENV)/.runtime

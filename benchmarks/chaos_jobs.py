@@ -12,7 +12,7 @@ from pathlib import Path
 import runner
 from runner.cli import app
 
-Train = Callable[[Path], None]
+Train = Callable[..., None]  # of the folder and, but for runner.fit, of a `mirror`
 
 GAN = Path(__file__).absolute().parents[1] / "configs" / "examples" / "gan.yaml"
 SAVING = "checkpoint: {every_steps: 7, keep: 2}"
@@ -20,9 +20,8 @@ SAVING = "checkpoint: {every_steps: 7, keep: 2}"
 
 def from_config(folder: Path, config: str, *options: str) -> Train:
     (folder / "config.yaml").write_text(config)
-    return lambda run: app(
-        ["train", str(folder / "config.yaml"), "--run-dir", str(run), "--resume", "--quiet", *options]
-    )
+    line = ["train", str(folder / "config.yaml"), "--resume", "--quiet", *options]
+    return lambda run, mirror="none": app([*line, "--run-dir", str(run), "--mirror", mirror])
 
 
 def digits(folder: Path) -> Train:

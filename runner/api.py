@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
@@ -31,6 +32,8 @@ from runner.plugins.trust import remember
 from runner.results.summary import Summary, summarize
 from runner.rundir.code import code_in
 from runner.rundir.folder import RunFolder
+from runner.rundir.urls import is_url
+from runner.runs.command import Command
 from runner.training.launch import Jobs, Launch
 from runner.training.resume.origin import Request
 
@@ -38,16 +41,21 @@ if TYPE_CHECKING:
     import keras
 
     from runner.inference.loaded import LoadedRun
+    from runner.mirror.fetch import RemoteRun
 
 Location = str | os.PathLike[str]
 Overrides = Sequence[str] | Mapping[str, object]
 
 
 class Run:
-    """A run's folder. Each property reads it anew, so a `Run` can follow one that is still training."""
+    """A run's folder. Each property reads it anew, so a `Run` can follow one that is still training.
+
+    Of a URL, it fetches what each call needs into a temporary folder.
+    """
 
     def __init__(self, run_dir: Location) -> None:
-        self._folder = RunFolder(expand_home(run_dir))
+        self._remote = _remote(run_dir)
+        self._folder = RunFolder(self._remote.fetch_results() if self._remote else expand_home(run_dir))
         self._folder.read_record()
         self._loaded: dict[str | int, LoadedRun] = {}
 
@@ -59,6 +67,8 @@ class Run:
     @property
     def stats(self) -> Summary:
         """What `runner stats --json` prints."""
+        if self._remote:
+            self._remote.fetch_results()
         return summarize(self._folder)
 
     @property
@@ -80,7 +90,7 @@ class Run:
 
     def load_model(self, checkpoint: str | int = "best") -> keras.Model:
         """Return the model with the weights of `best`, `best-train`, `last` or a step. This runs the run's plugins."""
-        return load_predictor(self._folder, checkpoint).portable(in_float32=False).load_model()
+        return load_predictor(self._with_weights(checkpoint), checkpoint).portable(in_float32=False).load_model()
 
     def predict(
         self,
@@ -150,8 +160,16 @@ class Run:
         from runner.inference.loaded import LoadedRun
 
         if checkpoint not in self._loaded or not self._loaded[checkpoint].is_current():
-            self._loaded[checkpoint] = LoadedRun(self._folder, checkpoint)
+            self._loaded[checkpoint] = LoadedRun(self._with_weights(checkpoint), checkpoint)
         return self._loaded[checkpoint]
+
+    def _with_weights(self, checkpoint: str | int) -> RunFolder:
+        if self._remote:
+            self._remote.fetch_model(checkpoint)
+        return self._folder
+
+    def _trust(self) -> None:
+        remember(code_in(self._with_weights("best").path))
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_loaded": {}}
@@ -192,18 +210,17 @@ def train(
     """
     folder = expand_home(run_dir) if run_dir is not None else None
     composed = Composed(compose(config, _as_texts(overrides)), default_name(config))
+
+    def act(launch: Launch) -> RunFolder:
+        with Command.of(launch).starting(composed.document, folder) as chosen:
+            return runs.train(composed, (), chosen, replace(launch, jobs=Jobs(jobs)))
+
     with ExitStack() as stack:
         if data is not None:
             from runner.data.given_frame import frame_as_data
 
             stack.enter_context(frame_as_data(data, composed.document))
-        return _launch(
-            lambda launch: runs.train(composed, (), folder, replace(launch, jobs=Jobs(jobs))),
-            hooks,
-            pause_at_step,
-            distributed,
-            quiet,
-        )
+        return _launch(act, hooks, pause_at_step, distributed, quiet)
 
 
 def resume(
@@ -223,7 +240,7 @@ def resume(
     """Continue a run exactly where it left off.
 
     Args:
-        run_dir: The run's folder.
+        run_dir: The run's folder, or the URL of its mirror.
         overrides: Changes, as for `train`: to the limits, the rate, the hooks or the data's path.
         hooks: Hooks from Python. Those of the same classes as before get their states back.
         into: Fork into this new folder, and leave the run untouched.
@@ -235,29 +252,37 @@ def resume(
         jobs: As for `train`.
         quiet: Show only warnings.
     """
-    if trust:
-        remember(code_in(expand_home(run_dir)))
-    request = Request(_as_texts(overrides), reload_plugins, None if into is None else expand_home(into), checkpoint)
-    return _launch(
-        lambda launch: runs.resume(RunFolder(expand_home(run_dir)), request, replace(launch, jobs=Jobs(jobs))),
-        hooks,
-        pause_at_step,
-        distributed,
-        quiet,
-    )
+    asked = Request(_as_texts(overrides), reload_plugins, None if into is None else expand_home(into), checkpoint)
+
+    def admit(folder: Path) -> None:
+        remember(code_in(folder) if trust else {})
+
+    def act(launch: Launch) -> RunFolder:
+        with Command.of(launch).resuming(os.fspath(run_dir), None, asked, admit) as (folder, request):
+            return runs.resume(RunFolder(folder), request, replace(launch, jobs=Jobs(jobs)))
+
+    return _launch(act, hooks, pause_at_step, distributed, quiet)
 
 
 def load_run(run_dir: Location, *, trust: bool = False) -> Run:
     """Open a run's folder. Runs none of its code, and doesn't load TensorFlow.
 
     Args:
-        run_dir: The run's folder.
+        run_dir: The run's folder, or its URL.
         trust: Let its code run from now on, when its model is used or it is resumed, though it is someone else's.
     """
     run = Run(run_dir)
     if trust:
-        remember(code_in(run.path))
+        run._trust()  # noqa: SLF001
     return run
+
+
+def _remote(location: Location) -> RemoteRun | None:
+    if not is_url(location):
+        return None
+    from runner.mirror.fetch import RemoteRun
+
+    return RemoteRun(str(location), warnings.warn)
 
 
 def _launch(

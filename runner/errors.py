@@ -3,6 +3,7 @@
 import difflib
 import unicodedata
 from collections.abc import Iterable
+from pathlib import Path
 
 KeyPath = tuple[str | int, ...]
 
@@ -17,6 +18,16 @@ class UsageError(RunnerError):
     """Bad usage, config or data."""
 
     exit_code = 2
+
+
+class MirrorBehindError(RunnerError):
+    """The run in `folder` has ended or paused, but its mirror lacks some of it."""
+
+    exit_code = 4
+
+    def __init__(self, message: str, folder: Path) -> None:
+        super().__init__(message)
+        self.folder = folder
 
 
 class ConfigError(UsageError):

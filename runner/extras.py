@@ -12,6 +12,9 @@ _MODULES = {
     "onnx": ("tf2onnx", "onnxruntime"),
     "mlflow": ("mlflow",),
     "ray": ("ray",),
+    "s3": ("s3fs",),
+    "gcs": ("gcsfs",),
+    "notify": ("apprise",),
 }
 
 

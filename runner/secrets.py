@@ -3,12 +3,16 @@
 import hashlib
 import os
 import re
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
 _SHORTEST = 6  # a shorter text would be found in every other message, and is no secret
 
+WITHHELD = "(not stored)"
+
 _names: set[str] = set()
+_withheld: set[str] = set()
 
 
 def read(name: str) -> str | None:
@@ -28,6 +32,18 @@ def adopt(given: dict[str, str]) -> None:
     _names.update(given)
 
 
+def withhold(texts: Iterable[str]) -> None:
+    """Take these for secrets, though they are written out in a config or a command."""
+    _withheld.update(text for text in texts if len(text) >= _SHORTEST and text != WITHHELD)
+
+
+def without_withheld(text: str) -> str:
+    """Return a text with `WITHHELD` in place of each of those."""
+    for secret in sorted(_withheld, key=len, reverse=True):
+        text = text.replace(secret, WITHHELD) if secret in text else text
+    return text
+
+
 def hide(value: Any) -> Any:
     """Return a text, or nested lists and dicts of them, with `${NAME}` in place of each variable's text.
 
@@ -41,6 +57,7 @@ def hide(value: Any) -> Any:
         return value
     names = {text: name for name, text in variables().items() if len(text) >= _SHORTEST}
     pattern = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    value = without_withheld(value)
     return re.sub(pattern, lambda found: f"${{{names[found[0]]}}}", value) if names else value
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from runner.cli import clean, compare, components, find_lr, inference, init, resume, running, stats, sweep, train
+from runner.cli import clean, compare, components, diff, find_lr, inference, init, resume, running, stats, sweep, train
 from runner.cli.common import Debug, expanding_home
 from runner.version import __version__
 
@@ -23,6 +23,8 @@ app.command("train", cls=running.TakingScriptArguments)(train.command)
 app.command("resume")(resume.command)
 app.command("stats")(stats.command)
 app.command("compare")(compare.command)
+app.command("diff")(diff.diff_command)
+app.command("reproduce")(diff.reproduce_command)
 app.command("sweep", cls=running.TakingScriptArguments)(sweep.command)
 app.command("find-lr")(find_lr.command)
 app.command("evaluate")(inference.evaluate_command)

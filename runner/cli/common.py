@@ -6,12 +6,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from runner.config.paths import expand_home
 from runner.errors import RunnerError
+
+if TYPE_CHECKING:
+    from runner.display.live.reporter import Reporter
 
 INTERRUPTED = 130
 
@@ -34,8 +37,8 @@ Debug = Annotated[
     bool, typer.Option("--debug", callback=_note_debug, help="Show tracebacks and TensorFlow's own logs.")
 ]
 Trust = Annotated[bool, typer.Option("--trust", help="Run the code in a run's folder that came from someone else.")]
-RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="The run's folder.")]
-RunOrSweep = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a run or a sweep.")]
+RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="The run's folder, or its URL.")]
+RunOrSweep = Annotated[str, typer.Argument(metavar="RUN", help="The folder or the URL of a run or a sweep.")]
 ConfigArgument = Annotated[
     Path, typer.Argument(metavar="CONFIG", help="A YAML file, which `runner init` writes, or a script.")
 ]
@@ -48,7 +51,20 @@ def path_and_overrides(first: str | None, rest: list[str] | None) -> tuple[Path 
     return expand_home(first) if first else None, rest or []
 
 
-def admit(folder: Path | None, is_trusted: bool) -> None:
+def locate(run: str, checkpoint: str | None = None, with_media: bool = False) -> Path:
+    """Return the folder of RUN. Of a URL, the results are fetched, and with a `checkpoint` its weights too."""
+    from runner.rundir.urls import is_url
+
+    if not is_url(run):
+        return expand_home(run)
+    from runner.display.console import progress_console, say
+    from runner.mirror.fetch import RemoteRun
+
+    remote = RemoteRun(run, lambda text: say(progress_console(), text, "warning: ", "yellow"))
+    return remote.fetch_results(with_media) if checkpoint is None else remote.fetch_model(checkpoint)
+
+
+def admit(folder: Path | None, is_trusted: bool, display: "Reporter | None" = None) -> None:
     """Trust the code in the folder of a run or a sweep from now on, if --trust or the user at a terminal says so.
 
     This only asks. Code that stays untrusted is refused by whatever would run it.
@@ -61,6 +77,8 @@ def admit(folder: Path | None, is_trusted: bool) -> None:
         return
     code = code_in(folder)
     if not is_trusted and (names := trust.unknown(code)):
+        if display:
+            display.close()  # which would draw over the question
         say(progress_console(), "\n  ".join([f"{folder} holds code that you haven't run before:", *names]))
         say(progress_console(), "It can do all that you can. Run it? [y/N]")
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):

@@ -1,17 +1,18 @@
 """`runner compare`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from runner.cli import outputs
-from runner.cli.common import Debug, reporting_errors
+from runner.cli.common import Debug, locate, reporting_errors
 from runner.cli.outputs import AsJson, Html, Plot
 
 
 def command(
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Runs, sweeps, or folders that hold them.")],
+    runs: Annotated[
+        list[str], typer.Argument(metavar="RUN...", help="Runs, sweeps, or folders that hold them; also as URLs.")
+    ],
     where: Annotated[
         list[str] | None,
         typer.Option(metavar="TEST", help="Only runs that pass, such as 'optimizer.learning_rate<1e-3'; repeatable."),
@@ -30,11 +31,14 @@ def command(
         from runner.display.terminal.comparison import print_comparison, write_comparison_csv
         from runner.results.comparison import compare
         from runner.results.selection import Condition, Selection
+        from runner.rundir import urls
         from runner.rundir.atomic import strict_json
 
         outputs.require_one_form(json=as_json, csv=as_csv)
-        comparison = compare(runs, Selection([*map(Condition.parse, where or ())], tag or (), top))
+        comparison = compare([*map(locate, runs)], Selection([*map(Condition.parse, where or ())], tag or (), top))
         outputs.check_files(plot, html, [each.path for each in comparison.runs])
+        for run in comparison.runs:
+            run.path = urls.shown(run.path)
         for warning in (*(f"Left out: {cause}" for cause in comparison.unreadable.values()), *comparison.warnings):
             say(progress_console(), warning, "warning: ", "yellow")
         if plot:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from runner.cli.common import Debug, RunArgument, Trust, admit, path_and_overrides, reporting_errors
+from runner.cli.common import Debug, RunArgument, Trust, admit, locate, path_and_overrides, reporting_errors
 from runner.cli.outputs import Html, check_files, write_file
 from runner.errors import UsageError
 from runner.extras import require_extra
@@ -30,7 +30,7 @@ Dialect = Annotated[
 
 
 def evaluate_command(
-    run: RunArgument,
+    given: RunArgument,
     source: Annotated[
         str | None, typer.Argument(metavar="INPUT", help="New labelled data, in place of a split.")
     ] = None,
@@ -57,6 +57,7 @@ def evaluate_command(
         from runner.inference.evaluate import Extras, evaluate
         from runner.rundir.atomic import strict_json
 
+        run = locate(given, checkpoint)
         path, settings = path_and_overrides(source, overrides)
         check_files(None, html, [run], [path] if path else [])
         admit(run, trust)
@@ -75,7 +76,7 @@ def evaluate_command(
 
 
 def predict_command(
-    run: RunArgument,
+    given: RunArgument,
     source: Annotated[
         Path, typer.Argument(metavar="INPUT", help="A file or folder of the kind that the run was trained on.")
     ],
@@ -118,6 +119,7 @@ def predict_command(
         from runner.rundir.ownership import require_replaceable
 
         levels = _levels(quantiles or ())
+        run = locate(given, checkpoint)
         if output:
             require_replaceable(output, [run], [source])
             require_known_format(output)
@@ -151,7 +153,7 @@ def predict_command(
 
 
 def export_command(
-    run: RunArgument,
+    given: RunArgument,
     output: Annotated[
         Path, typer.Argument(metavar="OUTPUT", help="NAME.onnx, NAME.tflite, NAME.keras, or a folder for a SavedModel.")
     ],
@@ -172,6 +174,7 @@ def export_command(
         from runner.inference.chat import is_chat
         from runner.rundir.ownership import require_replaceable
 
+        run = locate(given, checkpoint)
         require_replaceable(output, [run])
         admit(run, trust)
         _check_export_name(output)

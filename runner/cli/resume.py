@@ -1,7 +1,10 @@
 """`runner resume`."""
 
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,6 +13,7 @@ from runner.cli.running import (
     Distributed,
     GpusPerJob,
     JobCount,
+    Mirror,
     Options,
     Overrides,
     PauseAfter,
@@ -22,12 +26,19 @@ from runner.cli.running import (
     launch_and_exit,
 )
 from runner.cli.sweep import sweep_and_exit
+from runner.config.paths import expand_home
 from runner.errors import UsageError
+
+if TYPE_CHECKING:
+    from runner.sweep.start import SweepOptions
+    from runner.training.launch import Launch
 
 
 def command(
     run: RunOrSweep,
     overrides: Overrides = None,
+    run_dir: Annotated[Path | None, typer.Option(metavar="DIR", help="Where to fetch a URL to, and go on.")] = None,
+    mirror: Mirror = None,
     into: Annotated[Path | None, typer.Option(metavar="DIR", help="Fork into DIR, and leave RUN untouched.")] = None,
     checkpoint: Annotated[
         str | None, typer.Option(metavar="C", help="Where to fork: last (the default), best, best-train or a step.")
@@ -51,29 +62,53 @@ def command(
     with reporting_errors() as debugging:
         from runner.rundir.folder import RunFolder
         from runner.rundir.sweep_folder import SweepFolder
+        from runner.rundir.urls import is_url
         from runner.runs import resume
+        from runner.runs.command import Command
         from runner.training.launch import Jobs
         from runner.training.resume.origin import Request
         from runner.training.worker import follow_resume
 
-        fix_hash_seed(run)
-        admit(run, trust)
-        where = Jobs(jobs, ray, gpus_per_job)
-        if (sweep := SweepFolder(run)).holds_sweep():
+        fix_hash_seed(expand_home(run), is_unknown=is_url(run) or bool(mirror))
+        admit(None if is_url(run) else expand_home(run), trust)  # now too, before any other worker starts
+        where, asked = Jobs(jobs, ray, gpus_per_job), Request(overrides or [], reload_plugins, into, checkpoint)
+
+        def opened(command: Command) -> AbstractContextManager[tuple[Path, Request]]:
+            return command.resuming(run, run_dir, asked, lambda folder: admit(folder, trust, command.reporter))
+
+        def join_sweep(options: SweepOptions) -> SweepFolder:
             from runner.sweep.start import join
 
+            with opened(Command(options.reporter, options.command, options.pause, mirror)) as (folder, request):
+                return join(SweepFolder(folder), request.overrides, options)
+
+        def act(launch: Launch) -> RunFolder | None:
+            with opened(Command.of(launch, mirror)) as (folder, request):
+                if launch.cluster.is_chief:
+                    return resume(RunFolder(folder), request, launch)
+                follow_resume(RunFolder(folder), request, launch)
+            return None
+
+        if _is_sweep(run, mirror):
             _refuse(
                 "a sweep", into=into, checkpoint=checkpoint, reload_plugins=reload_plugins, pause_at_step=pause_at_step
             )
             _refuse("a sweep, which has --jobs", processes=processes, distributed=distributed, wait=wait)
-            sweep_and_exit(lambda launch: join(sweep, overrides or [], launch), where, pause_after, quiet, debugging)
-        request = Request(overrides or [], reload_plugins, into, checkpoint)
-        options = Options(pause_at_step, pause_after, quiet, processes, distributed, wait, where, debugging)
-        launch_and_exit(
-            lambda launch: resume(RunFolder(run), request, launch),
-            lambda launch: follow_resume(RunFolder(run), request, launch),
-            options,
-        )
+            sweep_and_exit(join_sweep, where, pause_after, quiet, debugging)
+        launch_and_exit(act, Options(pause_at_step, pause_after, quiet, processes, distributed, wait, where, debugging))
+
+
+def _is_sweep(run: str, mirror: str | None) -> bool:
+    from runner.rundir.sweep_folder import SweepFolder
+    from runner.rundir.urls import is_url
+
+    folder = expand_home(run)
+    url = run if is_url(run) else mirror if mirror not in (None, "none") and not any(folder.glob("*.json")) else None
+    if url is None:
+        return SweepFolder(folder).holds_sweep()
+    from runner.mirror.store import Store
+
+    return Store(url).has("sweep.json")
 
 
 def _refuse(kind: str, **options: object) -> None:

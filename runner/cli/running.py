@@ -22,7 +22,7 @@ from typer.core import TyperCommand
 from runner import secrets
 from runner.cli.common import INTERRUPTED
 from runner.config.references.templates import escaped
-from runner.errors import RunnerError, UsageError
+from runner.errors import MirrorBehindError, RunnerError, UsageError
 from runner.pausing import Pause
 
 if TYPE_CHECKING:
@@ -69,6 +69,10 @@ Ray = Annotated[
 GpusPerJob = Annotated[
     float | None, typer.Option(min=0, max=64, metavar="X", help="Each trial's or fold's GPUs, such as 0.5. Default: 1.")
 ]
+Mirror = Annotated[
+    str | None,
+    typer.Option(metavar="URL", help="Keep a copy of the folder there, such as s3://bucket/runs/a; or none."),
+]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show only warnings and the summary.")]
 
 
@@ -83,13 +87,14 @@ class TakingScriptArguments(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-def fix_hash_seed(given: Path) -> None:
+def fix_hash_seed(given: Path, is_unknown: bool = False) -> None:
     """Start this process again if a script is to run, so that its sets of texts have the same order at each start."""
     if not is_own_process or os.environ.get("PYTHONHASHSEED", "random") != "random":
         return
     with suppress(OSError):
         file = next(filter(Path.is_file, (given / "run.json", given / "sweep.json", given)), None)
-        if file and (file.suffix == ".py" or re.search(rb'script"?: "?[^\n]+\.py', file.read_bytes()[:1_000_000])):
+        names_script = file and re.search(rb'script"?: "?[^\n]+\.py', file.read_bytes()[:1_000_000])
+        if is_unknown or names_script or (file and file.suffix == ".py"):
             os.execve(sys.executable, sys.orig_argv, os.environ | {"PYTHONHASHSEED": "0"})
 
 
@@ -120,10 +125,11 @@ class Options:
     debug: bool
 
 
-def launch_and_exit(
-    as_chief: Callable[[Launch], RunFolder], as_worker: Callable[[Launch], None], options: Options
-) -> None:
-    """Start or join the cluster, do this process's part in it, and exit with the run's code."""
+def launch_and_exit(act: Callable[[Launch], RunFolder | None], options: Options) -> None:
+    """Start or join the cluster, do this process's part in it, and exit with the run's code.
+
+    `act` returns the run's folder on the chief.
+    """
     started = time.monotonic()
     deadline = started + parse_duration(options.pause_after) if options.pause_after is not None else None
     if options.wait and not (options.distributed or options.processes):
@@ -132,16 +138,18 @@ def launch_and_exit(
 
     from runner.distributed.cluster import ChiefFinished
     from runner.distributed.launcher import ClusterOptions, start_cluster
+    from runner.rundir.folder import RunFolder
 
     pause, code = Pause(options.pause_at_step, deadline, quit_at_once), 0
     with start_cluster(ClusterOptions(options.processes, options.distributed, wait_seconds), pause, _abort) as cluster:
-        with suppress(ChiefFinished), _launch(options, pause, cluster, started) as launch:
-            if cluster.is_chief:
-                folder = as_chief(launch)
-            else:
-                as_worker(launch)
-        if cluster.is_chief:
-            code = _show_summary(folder, pause)
+        folder, behind = None, None
+        try:
+            with suppress(ChiefFinished), _launch(options, pause, cluster, started) as launch:
+                folder = act(launch)
+        except MirrorBehindError as error:
+            folder, behind = RunFolder(error.folder), error
+        if folder:
+            code = with_mirror(_show_summary(folder, pause), behind)
         code = cluster.end(code)
     raise typer.Exit(code)
 
@@ -154,9 +162,12 @@ def _launch(options: Options, pause: Pause, cluster: Cluster, started: float) ->
     from runner.training.launch import Launch
 
     console = progress_console() if cluster.is_chief else make_console(io.StringIO())
+    cpu_started = 0.0 if is_own_process else time.process_time()
     with closing(make_reporter(console, options.quiet)) as reporter, warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: reporter.warn(str(message))  # without a library's source line
-        launch = Launch(reporter, ["runner", *sys.argv[1:]], pause, started=started, cluster=cluster)
+        launch = Launch(
+            reporter, ["runner", *sys.argv[1:]], pause, started=started, cpu_started=cpu_started, cluster=cluster
+        )
         yield replace(launch, jobs=options.jobs, may_spawn=True, debug=options.debug)
 
 
@@ -171,6 +182,15 @@ def _show_summary(folder: RunFolder, pause: Pause) -> int:
     if summary["status"] == "paused":
         return 128 + pause.received if pause.received else PAUSED
     return DIVERGED if summary["status"] == "diverged" else 0
+
+
+def with_mirror(code: int, behind: MirrorBehindError | None) -> int:
+    """Say so if the mirror is behind, and return the exit code. A scheduler must not take such a run for safe."""
+    from runner.display.console import progress_console, say
+
+    if behind:
+        say(progress_console(), str(behind), "error: ", "red")
+    return behind.exit_code if behind else code
 
 
 def _abort(error: RunnerError) -> None:

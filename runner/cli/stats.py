@@ -7,12 +7,13 @@ import typer
 
 from runner.aliases import JsonObject
 from runner.cli import outputs
-from runner.cli.common import Debug, RunOrSweep, reporting_errors
+from runner.cli.common import Debug, RunOrSweep, locate, reporting_errors
 from runner.cli.outputs import AsJson, Html, Plot
+from runner.errors import UsageError
 
 
 def command(
-    run: RunOrSweep,
+    given: RunOrSweep,
     as_json: AsJson = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the history, or a sweep's trials, as CSV.")] = False,
     plot: Plot = None,
@@ -23,9 +24,13 @@ def command(
     """Show a run or a sweep, also while it trains."""
     with reporting_errors():
         from runner.results.sweep_summary import is_sweep, summarize_folder
+        from runner.rundir import urls
         from runner.rundir.atomic import strict_json
 
         outputs.require_one_form(json=as_json, csv=as_csv)
+        if watch and urls.is_url(given):
+            raise UsageError("--watch follows a folder on this machine. For a URL, repeat the command.")
+        run = locate(given, with_media=bool(html))
         outputs.check_files(plot, html, [run])
         if watch:
             from runner.display.console import progress_console
@@ -38,9 +43,9 @@ def command(
         if as_json:
             print(strict_json(summary, indent=2))
         elif is_sweep(summary):
-            _print_sweep(summary, run, as_csv)
+            _print_sweep(summary, urls.shown(run), as_csv)
         else:
-            _print_run(summary, run, as_csv)
+            _print_run(summary, urls.shown(run), as_csv)
 
 
 def _print_run(summary: JsonObject, folder: Path, as_csv: bool) -> None:

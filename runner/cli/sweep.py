@@ -13,8 +13,8 @@ import typer
 
 from runner.cli import running
 from runner.cli.common import ConfigArgument, Debug, Trust, admit, admit_config, reporting_errors
-from runner.cli.running import GpusPerJob, JobCount, Overrides, PauseAfter, Quiet, Ray
-from runner.errors import UsageError
+from runner.cli.running import GpusPerJob, JobCount, Mirror, Overrides, PauseAfter, Quiet, Ray
+from runner.errors import MirrorBehindError
 
 if TYPE_CHECKING:
     from runner.rundir.sweep_folder import SweepFolder
@@ -31,8 +31,9 @@ def command(
         Path | None, typer.Option(metavar="DIR", help="A new or empty folder. Default: runs/<name>-<time>.")
     ] = None,
     resume: Annotated[
-        bool, typer.Option("--resume", help="Start in --run-dir, or continue or join the sweep there.")
+        bool, typer.Option("--resume", help="Start, or continue or join the sweep in --run-dir or at the mirror.")
     ] = False,
+    mirror: Mirror = None,
     jobs: JobCount = None,
     ray: Ray = None,
     gpus_per_job: GpusPerJob = None,
@@ -45,17 +46,19 @@ def command(
     with reporting_errors() as debugging:
         from runner.training.launch import Jobs
 
-        if resume and run_dir is None:
-            raise UsageError("--resume needs --run-dir DIR, so that a repeated command finds its sweep.")
-
         running.fix_hash_seed(config)
         admit_config(config, trust)
-        admit(run_dir if resume else None, trust)
 
         def start_sweep(options: SweepOptions) -> SweepFolder:
+            from runner.config.compose import Composed, compose
+            from runner.runs.command import Command
             from runner.sweep.start import start
 
-            return start(config, overrides or [], run_dir, options, or_join=resume)
+            composed = Composed(compose(config, overrides or [], expand=False, sweeps=True), config.stem)
+            command = Command(options.reporter, options.command, options.pause, mirror)
+            with command.starting(composed.document, run_dir, resume, sweeps=True) as folder:
+                admit(folder if resume else None, trust, options.reporter)
+                return start(composed, folder, options, or_join=resume)
 
         sweep_and_exit(start_sweep, Jobs(jobs, ray, gpus_per_job), pause_after, quiet, debugging)
 
@@ -74,12 +77,17 @@ def sweep_and_exit(
     from runner.display.terminal.sweep import print_sweep
     from runner.pausing import Pause
     from runner.results.sweep_summary import summarize_sweep
+    from runner.rundir.sweep_folder import SweepFolder
     from runner.sweep.start import SweepOptions
 
-    pause = Pause(None, deadline, running.quit_at_once)
-    with closing(SweepReporter(progress_console(), quiet)) as reporter:
-        folder = action(SweepOptions(reporter, ["runner", *sys.argv[1:]], jobs, pause, debug))
+    pause, behind = Pause(None, deadline, running.quit_at_once), None
+    try:
+        with closing(SweepReporter(progress_console(), quiet)) as reporter:
+            folder = action(SweepOptions(reporter, ["runner", *sys.argv[1:]], jobs, pause, debug))
+    except MirrorBehindError as error:
+        folder, behind = SweepFolder(error.folder), error
     summary = summarize_sweep(folder)
     print_sweep(results_console(), summary, folder.shown, _LEADERS)
     paused = 128 + pause.received if pause.received else running.PAUSED  # though other processes may go on
-    raise typer.Exit({"completed": 0, "failed": 1, "diverged": running.DIVERGED}.get(summary["status"], paused))
+    code = {"completed": 0, "failed": 1, "diverged": running.DIVERGED}.get(summary["status"], paused)
+    raise typer.Exit(running.with_mirror(code, behind))

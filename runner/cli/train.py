@@ -1,8 +1,10 @@
 """`runner train`."""
 
+from __future__ import annotations
+
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,6 +13,7 @@ from runner.cli.running import (
     Distributed,
     GpusPerJob,
     JobCount,
+    Mirror,
     Options,
     Overrides,
     PauseAfter,
@@ -24,6 +27,10 @@ from runner.cli.running import (
 )
 from runner.errors import UsageError
 
+if TYPE_CHECKING:
+    from runner.rundir.folder import RunFolder
+    from runner.training.launch import Launch
+
 
 def command(
     config: ConfigArgument,
@@ -31,7 +38,10 @@ def command(
     run_dir: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A new or empty folder. Default: runs/<name>-<time>.")
     ] = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Start in --run-dir, or continue the run there.")] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Start, or continue the run in --run-dir or at the mirror.")
+    ] = False,
+    mirror: Mirror = None,
     pause_at_step: PauseAtStep = None,
     pause_after: PauseAfter = None,
     processes: Processes = None,
@@ -48,46 +58,54 @@ def command(
     """Train a model from a config, or run a Keras script as it is. What follows -- is the script's command line."""
     with reporting_errors() as debugging:
         from runner import runs
+        from runner.config.compose import Composed, compose, default_name
+        from runner.runs.command import Command
         from runner.training import worker
         from runner.training.launch import Jobs
 
         fix_hash_seed(config)
         admit_config(config, trust)
-        admit(run_dir if resume else None, trust)
+        admit(run_dir if resume else None, trust)  # now too, before any other worker starts
         changes = overrides or []
-        if resume and run_dir is None:
-            raise UsageError("--resume needs --run-dir DIR, so that a repeated command finds its run.")
         where = Jobs(jobs, ray, gpus_per_job)
         options = Options(pause_at_step, pause_after, quiet, processes, distributed, wait, where, debugging)
         if dry_run and (processes or distributed or wait or where.given_flag):
             flags = f"--processes, --distributed, --wait and {where.given_flag or '--jobs'}"
             raise UsageError(f"--dry-run checks one process. Leave out {flags}.")
         if dry_run:
-            _dry_run(config, changes, None if resume else run_dir, quiet)
+            _dry_run(config, changes, None if resume else run_dir, mirror, quiet)
             return
-        launch_and_exit(
-            lambda launch: (
-                runs.train_or_resume(config, changes, run_dir, launch)
-                if resume and run_dir
-                else runs.train(config, changes, run_dir, launch)
-            ),
-            lambda launch: worker.follow_train(config, changes, run_dir, resume, launch),
-            options,
-        )
+
+        def act(launch: Launch) -> RunFolder | None:
+            composed = Composed(compose(config, changes), default_name(config))
+            with Command.of(launch, mirror).starting(composed.document, run_dir, resume) as folder:
+                admit(folder if resume else None, trust, launch.reporter)
+                if not launch.cluster.is_chief:
+                    worker.follow_train(composed, (), folder, resume, launch)
+                    return None
+                if resume and folder:
+                    return runs.train_or_resume(composed, (), folder, launch)
+                return runs.train(composed, (), folder, launch)
+
+        launch_and_exit(act, options)
 
 
-def _dry_run(config: Path, overrides: list[str], run_dir: Path | None, quiet: bool) -> None:
+def _dry_run(config: Path, overrides: list[str], run_dir: Path | None, mirror: str | None, quiet: bool) -> None:
     from runner.config import yaml_io
     from runner.config.compose import Composed, compose, default_name
     from runner.display.console import progress_console, results_console, say
     from runner.display.live.panel import make_reporter
     from runner.display.live.reporter import fact_line
     from runner.runs import scripts
+    from runner.runs.command import Command
+    from runner.runs.notifications import subscribe
     from runner.training import start
     from runner.training.launch import Launch
 
     composed = Composed(compose(config, overrides), default_name(config))
     with closing(make_reporter(progress_console(), quiet)) as reporter:
+        Command.of(Launch(reporter, []), mirror).take_mirror(composed.document)
+        subscribe(composed.document, reporter.warn)
         if composed.document.has("script"):
             found = scripts.rehearse(composed, Launch(reporter, []))
             plan, layers, shown = found.plan, found.layers, {"flags": found.flags}

@@ -11,7 +11,9 @@ from runner.config.paths import expand_home
 from runner.errors import ConfigError, KeyPath, SettingError
 
 KEPT_DATA = "source/data_frame.parquet"  # the `data.path` of a run that holds its data
-SCRIPT_KEYS = ("extends", "plugins", "name", "seed", "tags", "script", "args", "flags", "training", "hooks", "sweep")
+SCRIPT_KEYS = (
+    "extends", "plugins", "name", "seed", "tags", "mirror", "script", "args", "flags", "training", "hooks", "sweep",
+)  # fmt: skip
 MAX_FILES = 100
 OVERRIDE_RANK = MAX_FILES + 1
 

@@ -60,6 +60,7 @@ def config_schema() -> Schema:
     schema["properties"] |= {
         "extends": texts,
         "plugins": texts,
+        "mirror": {"type": ["string", "null"], "description": "A URL at which to keep a copy of the run's folder."},
         "script": {"type": "string", "description": "A Keras script to run, in place of data and a model."},
         "args": {"type": ["array", "null"], "description": "The script's own command line."},
         "flags": {"type": ["object", "null"], "description": "The script's options and constants."},

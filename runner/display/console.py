@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from runner import secrets
+from runner.rundir import urls
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -70,6 +71,6 @@ def say(console: Console, message: str, label: str = "", style: str = "") -> Non
 
     `style` applies to the `label`, such as "warning: ", or to the message if there is none.
     """
-    text = safe(secrets.hide(message))
+    text = safe(secrets.hide(urls.in_text(message)))
     line = Text.assemble((label, f"bold {style}"), text) if label else Text(text, style)
     console.print(line, soft_wrap=True)

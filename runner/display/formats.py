@@ -3,6 +3,8 @@
 import math
 from collections.abc import Mapping, Sequence
 
+from rich.filesize import decimal
+
 from runner.aliases import JsonObject
 from runner.config.schema import COMPILED
 from runner.config.values import flatten, optimizer_sections, show
@@ -91,6 +93,23 @@ def device(gpus: Sequence[str], uses_all: bool) -> str:
     if len(gpus) > 1 and uses_all:
         return f"{len(gpus)} GPUs: {', '.join(dict.fromkeys(gpus))}"
     return f"GPU: {gpus[0]}" + (f", the first of {len(gpus)}" if len(gpus) > 1 else "") if gpus else "CPU"
+
+
+def usage(values: Mapping[str, float]) -> str:
+    """Format a sample of the machine: `1.8 cores · 1.2 GB · GPU 93%, 7.5 GB · 4% waiting for data`."""
+    parts = [f"{values['cpu_cores']:.1f} cores", decimal(int(values["memory_bytes"]))]
+    for name in (name.removesuffix("_busy") for name in values if name.endswith("_busy")):
+        parts.append(f"GPU {values[f'{name}_busy']:.0%}, {decimal(int(values[f'{name}_memory_bytes']))}")
+    waiting = values.get("waiting_for_data")
+    return " · ".join(parts if waiting is None else [*parts, f"{waiting:.0%} waiting for data"])
+
+
+def total_usage(machine: JsonObject) -> str:
+    """Format what a whole run has used."""
+    parts = [f"CPU {duration(machine['cpu_seconds'])}, at most {decimal(int(machine['peak_memory_bytes']))}"]
+    for gpu in machine["gpus"]:
+        parts.append(f"{gpu['name']} {duration(gpu['gpu_seconds'])}, at most {decimal(int(gpu['peak_memory_bytes']))}")
+    return "; ".join([*parts, f"{machine['waiting_for_data']:.0%} waiting for data"])
 
 
 def is_from_fit(config: JsonObject) -> bool:

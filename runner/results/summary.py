@@ -4,6 +4,7 @@ from runner.aliases import JsonObject
 from runner.errors import UsageError
 from runner.results import blend, stages
 from runner.results.folds import combine
+from runner.results.usage import summarize_usage
 from runner.rundir.atomic import finite_or_none
 from runner.rundir.checkpoints import DamagedCheckpointError
 from runner.rundir.folder import RunFolder
@@ -16,7 +17,7 @@ NO_MONITOR = "none"  # as in the config's schema, which takes too long to import
 
 def summarize(folder: RunFolder) -> Summary:
     """Return the status, position, results and history of the run in `folder`."""
-    summary = summarize_models(folder)
+    summary: Summary = summarize_models(folder) | {"machine": summarize_usage(folder)}
     return blend.combine(summary, folder) if summary["config"].get("blend") else summary
 
 
@@ -86,6 +87,14 @@ def newest_state(folder: RunFolder) -> JsonObject:
         except DamagedCheckpointError:  # or pruned just now
             continue
     return {}
+
+
+def needed_steps(state: JsonObject) -> set[int]:
+    """Return the steps of a checkpoint with this state, and of the earlier ones that a resume from it may use."""
+    progress = state.get("progress", {})
+    bests = [(progress.get("best") or {}).get("step"), progress.get("best_training_step")]
+    steps = [state.get("stats", {}).get("global_step"), *bests, *progress.get("fallback_steps", ())]
+    return {step for step in steps if step is not None}
 
 
 def checkpoint_step(folder: RunFolder, choice: str | int) -> int:

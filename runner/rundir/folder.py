@@ -16,7 +16,7 @@ from runner.config.document import Document
 from runner.errors import RunnerError, UsageError
 from runner.plugins import trust
 from runner.plugins.snapshot import Snapshot
-from runner.rundir import privacy
+from runner.rundir import privacy, urls
 from runner.rundir.atomic import (
     PARTIAL,
     advising_resume,
@@ -39,11 +39,12 @@ _BLEND = "blend"
 _INNER = (f"{_FOLDS}/*/", f"{_STAGES}/[0-9]*/", "trials/*/", "seed-*/")
 _MODEL_FILES = "model"  # a folder in source/
 _BACKUP = "run.json.bak"
-_STARTING = f".start{PARTIAL}"  # tells a start that was killed from a run that has lost its run.json
+STARTING = f".start{PARTIAL}"  # tells a start that was killed from a run that has lost its run.json
 _MADE_BEFORE_RECORD = {"config.yaml", "metrics.jsonl", "checkpoints", "tensorboard", SOURCE, _FOLDS, _STAGES, _BACKUP}
 _CALLBACKS = "callbacks"
 OWN_NAMES = _MADE_BEFORE_RECORD - {_FOLDS, _STAGES} | {
-    *("run.json", "stats.json", "held_out.safetensors", "media", "mlflow", "results.json", _CALLBACKS, _BLEND)
+    *("run.json", "stats.json", "held_out.safetensors", "media", "mlflow", "results.json", _CALLBACKS, _BLEND),
+    *("machine.jsonl", "mirror.json"),
 }
 
 
@@ -63,12 +64,13 @@ class RunFolder:
     SCRIPT_MODEL_FILE = "model.keras"
 
     def __init__(self, path: Path, shown: Path | None = None) -> None:
-        self.shown = shown or path  # as the user wrote it, for messages
+        self.shown = shown or urls.shown(path)  # as the user wrote it, for messages
         self.path = path.absolute()  # a hook or a notebook may change the working directory
         self.record_file = self.path / "run.json"
         self.backup_file = self.path / _BACKUP
         self.config_file = self.path / "config.yaml"
         self.stats_file = self.path / "stats.json"
+        self.machine_file = self.path / "machine.jsonl"
         self.held_out_file = self.path / "held_out.safetensors"
         self.source = self.path / SOURCE
         self.script_file = self.source / self.SCRIPT_FILE
@@ -106,7 +108,7 @@ class RunFolder:
         if self.record_file.is_file():
             return True
         has_run_files = self.backup_file.is_file() or self.checkpoints.exist() or self.fold(1).record_file.is_file()
-        return has_run_files and not (self.path / _STARTING).exists()
+        return has_run_files and not (self.path / STARTING).exists()
 
     def has_folds(self) -> bool:
         """Return whether this is a cross-validation, which holds an ordinary run for each fold and no weights."""
@@ -225,14 +227,14 @@ class RunFolder:
             self.require_unused()  # another process may have been quicker
             privacy.restrict(self.path, sources)
             with self.guard.writing(self.shown):
-                (self.path / _STARTING).touch()
+                (self.path / STARTING).touch()
                 self._clear_leftovers()
             try:
                 yield
             finally:
                 if self.guard.is_in_place() and not self.holds_run():
                     self._clear_leftovers()
-                    delete(self.path / _STARTING)
+                    delete(self.path / STARTING)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -247,7 +249,13 @@ class RunFolder:
 
     def _copy_linked_logs(self) -> None:
         """Make each file that is changed in place this run's own, if it is a link, as after `cp -al`."""
-        for pattern in ("metrics.jsonl", "tensorboard/events.*", "mlflow/outbox.jsonl", f"{_CALLBACKS}/*"):
+        for pattern in (
+            "metrics.jsonl",
+            "machine.jsonl",
+            "tensorboard/events.*",
+            "mlflow/outbox.jsonl",
+            f"{_CALLBACKS}/*",
+        ):
             for file in self.path.glob(pattern):
                 if file.is_symlink() or (file.is_file() and file.stat().st_nlink > 1):
                     self.write_file(file, file.read_bytes() if file.is_file() else b"")
@@ -287,11 +295,11 @@ class RunFolder:
             name: secrets.hide(fields[name]) for name in ("command", "stop_reason", "inexact", "parent", "directory")
         }
         fields["resumes"] = [each | {"command": secrets.hide(each["command"])} for each in record.resumes]
-        text = strict_json(fields, indent=2)
+        text = urls.in_text(strict_json(fields, indent=2))  # a fork's parent may be a URL
         self.write_file(self.backup_file, f"{text}\n".encode())
         self.write_file(self.record_file, f"{text}\n".encode())
         with self.guard.writing(self.shown):
-            delete(self.path / _STARTING)
+            delete(self.path / STARTING)
 
     def read_record(self) -> RunRecord:
         """Read run.json. Raises `UsageError` if there is no run or its format is too new, or `DamagedRecordError`."""

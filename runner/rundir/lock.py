@@ -44,7 +44,7 @@ class Owner:
         """Return whether it still holds the lock, given that `flock` is either free or, if not `has_flock`, missing."""
         if self.silent_seconds >= STALE_SECONDS:
             return False
-        return not self.is_local or (not has_flock and _is_running(self.pid))
+        return not self.is_local or (not has_flock and is_running(self.pid))
 
 
 def read_owner(folder: Path) -> Owner | None:
@@ -70,6 +70,13 @@ def is_held(folder: Path) -> bool:
         has_flock = isinstance(error, FileNotFoundError)
     owner = read_owner(folder)
     return owner is not None and owner.is_alive(has_flock)
+
+
+def mark_held_elsewhere(folder: Path, is_alive: bool) -> None:
+    """Make the fetched copy of a folder look as held as its original."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / OWNER_FILE).write_text(json.dumps({"host": "", "pid": 0} if is_alive else None))
+    (folder / LEASE_FILE).touch()
 
 
 def is_lock_file(name: str) -> bool:
@@ -138,7 +145,8 @@ def _seconds_since_touched(file: Path) -> float:
     return max(0.0, time.time() - file.stat().st_mtime)
 
 
-def _is_running(pid: int) -> bool:
+def is_running(pid: int) -> bool:
+    """Return whether this machine has such a process."""
     import psutil
 
     try:

@@ -18,7 +18,7 @@ from runner.rundir.folder import OWN_NAMES, RunFolder
 from runner.rundir.lock import is_held, is_lock_file
 from runner.rundir.sweep_folder import SweepFolder
 
-_SWEEP_NAMES = {"sweep.json", "trials.json", "journal.log", "best.yaml", "source", "mlflow"}
+_SWEEP_NAMES = {"sweep.json", "trials.json", "journal.log", "best.yaml", "source", "mlflow", "mirror.json"}
 _READ_IN_FOLDERS = (".parquet", ".png")  # what we write, and a source would take for one of its folder's examples
 
 

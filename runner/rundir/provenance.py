@@ -3,8 +3,11 @@
 import hashlib
 import os
 import platform
+import re
 import subprocess
+import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime
 from importlib import metadata
 from pathlib import Path
@@ -13,6 +16,8 @@ from runner.aliases import JsonObject
 from runner.version import __version__
 
 _LIBRARIES = ("lightgbm", "tensorflow", "keras", "numpy")
+_INSTALLED = re.compile(r"(\w+)-(.+)\.dist-info")
+_MODULES = {"scikit_learn": "sklearn", "pillow": "PIL", "opencv_python": "cv2", "scikit_image": "skimage"}
 
 
 def now() -> str:
@@ -30,6 +35,21 @@ def versions() -> dict[str, str]:
             except metadata.PackageNotFoundError:
                 continue
     return found
+
+
+def packages() -> dict[str, str]:
+    """Return the version of each installed package that this process has imported.
+
+    It goes by the names of folders, since reading every package's metadata would take a good part of a second.
+    """
+    found: dict[str, str] = {}
+    for folder in sys.path:
+        with suppress(OSError):
+            for match in filter(None, map(_INSTALLED.fullmatch, os.listdir(folder))):  # noqa: PTH208
+                name = match[1].lower()
+                if _MODULES.get(name, name) in sys.modules:
+                    found.setdefault(name, match[2])
+    return dict(sorted(found.items()))
 
 
 def hardware(accelerators: list[str]) -> JsonObject:

@@ -50,6 +50,7 @@ class RunRecord:
     following: dict[str, float | None] = field(default_factory=dict)
     environment: Digests = field(default_factory=dict)  # of the variables that its configs refer to
     directory: str | None = None  # the working directory of a stored script
+    packages: dict[str, str] = field(default_factory=dict)  # the versions of all that its start had imported
     format_version: int = FORMAT_VERSION
 
     def __post_init__(self) -> None:

@@ -56,10 +56,11 @@ def resume(folder: RunFolder, request: Request, launch: Launch) -> RunFolder:
 def train_or_resume(source: ConfigSource, overrides: Sequence[str], run_dir: Path, launch: Launch) -> RunFolder:
     """Start the run, or continue it if `run_dir` holds it, so that a scheduler can repeat one line until it is done."""
     config = Composed(compose(source, overrides), default_name(source))
-    is_script = config.document.has("script")
-    if scripts.has_begun(config, run_dir, launch) if is_script else start.has_begun(config, (), run_dir, launch):
-        return resume(RunFolder(run_dir), Request(), launch)
-    return train(source, overrides, run_dir, launch)
+    if config.document.has("script"):
+        request = Request() if scripts.has_begun(config, run_dir, launch) else None
+    else:
+        request = start.continuation(config, (), run_dir, launch)
+    return resume(RunFolder(run_dir), request, launch) if request else train(source, overrides, run_dir, launch)
 
 
 def _caught_up(folder: RunFolder, launch: Launch) -> RunFolder:

@@ -22,6 +22,7 @@ from runner.plugins.snapshot import Snapshot
 from runner.plugins.user_code import is_users_fault
 from runner.results.folds import FINISHED
 from runner.results.stages import read_results
+from runner.results.summary import newest_state
 from runner.rundir import provenance
 from runner.rundir.atomic import delete
 from runner.rundir.folder import RunFolder
@@ -175,6 +176,8 @@ def _changes(record: RunRecord, config: ScriptConfig, overrides: Sequence[str], 
 def _go_on(folder: RunFolder, before: RunRecord, config: ScriptConfig, request: Request, launch: Launch) -> None:
     """Changes that a stage refuses leave the run as it was."""
     made, had_ended = _changes(before, config, request.overrides, launch), before.status in FINISHED
+    step = sum(newest_state(stage).get("stats", {}).get("global_step", 0) for stage in folder.stages())
+    made = [each | {"step": step} for each in made]  # counted over all stages, for `reproduce`
     entry = {"step": 0, "time": provenance.now(), "command": launch.command, "versions": provenance.versions()}
     record = replace(before, changes=[*before.changes, *made], status="running", stop_reason=None, stopped_by=None)
     record.resumes = [*before.resumes, entry | {"hardware": before.hardware}]

@@ -26,6 +26,7 @@ from runner.training.resume.recovery import recover_record
 from runner.training.setup import load_config
 
 _WHY = "the blend leaves the model out"
+_NEED_NO_STEPS = ("checkpoint", "notify")
 
 
 def train(composed: Composed, run_dir: Path | None, launch: Launch) -> RunFolder:
@@ -67,7 +68,7 @@ def resume(folder: RunFolder, request: Request, launch: Launch) -> RunFolder:
         _refuse_what_needs_steps(config, launch)
         changes.refuse_other_changes(record.stamped_config, config, request.overrides)
     for key in changes.overridden_keys(request.overrides):
-        if key not in ("name", "tags", *changes.POSTPROCESSING) and not key.startswith("data."):
+        if key not in ("name", "tags", *changes.POSTPROCESSING) and not key.startswith(("data.", "hooks.notify")):
             raise UsageError(f"{key} would change nothing: {_WHY}.")
     if not (request.overrides or request.into or found.was_damaged) and blends.is_whole(folder):
         if not launch.supervised:
@@ -90,7 +91,7 @@ def resume(folder: RunFolder, request: Request, launch: Launch) -> RunFolder:
 def _refuse_what_needs_steps(config: Config, launch: Launch) -> None:
     fix = "Add `model` to the blend"
     unused: list[KeyPath] = [
-        ("hooks", label) for label, hook in config.hooks.items() if hook.component.name != "checkpoint"
+        ("hooks", label) for label, hook in config.hooks.items() if hook.component.name not in _NEED_NO_STEPS
     ]
     unused += [("callbacks",)] * bool(config.callbacks) + [("training", "init_from")] * bool(config.training.init_from)
     if unused:

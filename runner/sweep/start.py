@@ -49,14 +49,12 @@ class SweepOptions:
     debug: bool = False
 
 
-def start(
-    config: Path, overrides: Sequence[str], run_dir: Path | None, options: SweepOptions, *, or_join: bool = False
-) -> SweepFolder:
-    """Check the sweep in `config`, with `overrides`, then run its trials and return its folder.
+def start(config: Composed, run_dir: Path | None, options: SweepOptions, *, or_join: bool = False) -> SweepFolder:
+    """Check the sweep in `config`, whose references aren't expanded, then run its trials and return its folder.
 
     `run_dir` defaults to a new folder in runs/. With `or_join`, a sweep that is already there is continued instead.
     """
-    document = compose(config, overrides, expand=False, sweeps=True)
+    document = compose(config, expand=False)
     if run_dir and or_join and SweepFolder(run_dir).holds_sweep():
         _require_same_config(SweepFolder(run_dir), document)
         return join(SweepFolder(run_dir), (), options)
@@ -78,12 +76,12 @@ def start(
             (script_checks.CheckScript if is_script else CheckSpace)(sweep, plugins), "checking the sweep"
         )
         assert findings  # nothing interrupts the check
-        record = _new_record(sweep.name or config.stem, sweep, findings, jobs, options)
+        record = _new_record(sweep.name or config.name, sweep, findings, jobs, options)
         folder = SweepFolder(run_dir or RunFolder.make_fresh(record.name).shown)
         if _create(folder, record, findings, or_join):
             _run_trials(folder, record, sweep, executor, options, check_data=False)
             return folder
-    return start(config, overrides, run_dir, options, or_join=True)  # another machine was quicker
+    return start(config, run_dir, options, or_join=True)  # another machine was quicker
 
 
 def join(folder: SweepFolder, overrides: Sequence[str], options: SweepOptions) -> SweepFolder:

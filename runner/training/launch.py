@@ -36,6 +36,7 @@ class Launch:
     pause: Pause = field(default_factory=Pause)
     hooks: Sequence[Hook] = ()
     started: float = field(default_factory=time.monotonic)
+    cpu_started: float = field(default_factory=time.process_time)
     cluster: Cluster = field(default_factory=Cluster)
     supervised: bool = False  # by a sweep or a cross-validation, which tells the user itself where its runs stand
     jobs: Jobs = field(default_factory=Jobs)  # where folds are to run

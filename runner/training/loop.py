@@ -37,7 +37,7 @@ class Loop:
         self.settings = experiment.config.training
         self.engine, self.hooks, self.checkpointer = services.engine, services.hooks, services.checkpointer
         self.log, self.reporter = services.log, services.reporter
-        self.clock, self.pause = services.clock, services.pause
+        self.clock, self.pause, self.usage = services.clock, services.pause, services.usage
         self.stepper = Stepper(experiment, services)
         self.validator = Validator(services, experiment.data.splits, self.settings)
         self.recovery = self.hooks.find(RecoverDivergence)
@@ -76,6 +76,7 @@ class Loop:
             if progress.stop is None and self._at_limit(state):
                 progress.stop = Stop("completed")
             progress.stage = None
+            self.usage.sample_if_due(state.step)
             self.checkpointer.save_if_due(state)
             if self.reporter.wants_position():
                 self._show_position(state)
@@ -202,6 +203,7 @@ class Loop:
             means=self.engine.training_metrics(progress.since_validation, stateful=False),
             gauges=list(self.hooks.gauges()),
             final=final,
+            usage=self.usage.latest,
         )
         self.reporter.advance(position)
 

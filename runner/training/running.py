@@ -23,6 +23,7 @@ from runner.training.run_log import RunLog
 from runner.training.services import Services
 from runner.training.setup import Experiment
 from runner.training.state import Progress, TrainState
+from runner.training.usage import UsageMonitor
 
 
 def describe(experiment: Experiment, folder: RunFolder | None) -> Plan:
@@ -76,7 +77,9 @@ def turns(training: Training, launch: Launch) -> Turns[int]:
     state = _initial_state(experiment)
     log = RunLog(folder, record, reporter, clock)
     hooks = HookRunner(state, experiment, log)
-    services = Services(engine, hooks, Checkpointer(experiment, hooks, log), log, reporter, clock, launch.pause)
+    gpus = min(len(engine.info.accelerators), experiment.cluster.replicas)
+    usage = UsageMonitor(folder, clock, launch.cpu_started, gpus, hooks.write_usage)
+    services = Services(engine, hooks, Checkpointer(experiment, hooks, log), log, reporter, clock, launch.pause, usage)
 
     for cause in (*experiment.data.inexact, *engine.info.inexact):
         log.warn_inexact(cause)
@@ -86,6 +89,7 @@ def turns(training: Training, launch: Launch) -> Turns[int]:
         try:
             status = state.status = yield from Loop(experiment, services).run(state, checkpoint)
             writer.wait()
+            usage.sample(state.step)
         except Exception as error:
             _fail(state, services, error, call_hooks=True)
             raise

@@ -11,6 +11,7 @@ from runner.training.checkpointer import Checkpointer
 from runner.training.clock import Clock
 from runner.training.hooks.runner import HookRunner
 from runner.training.run_log import RunLog
+from runner.training.usage import UsageMonitor
 
 if TYPE_CHECKING:
     from runner.engine.interface import Trainer
@@ -27,3 +28,4 @@ class Services:
     reporter: Reporter
     clock: Clock
     pause: Pause
+    usage: UsageMonitor

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from runner.config import yaml_io
 from runner.config.compose import ConfigSource, compose, default_name
 from runner.config.environment import digests_of
 from runner.config.following import following
@@ -21,6 +22,7 @@ from runner.rundir.folder import RunFolder
 from runner.rundir.run_record import RunRecord
 from runner.training.launch import Launch
 from runner.training.resume.changes import require_same_config
+from runner.training.resume.origin import Request
 from runner.training.resume.recovery import recover_record
 from runner.training.running import Training, describe, hardware, run
 from runner.training.setup import Experiment, load_config, prepare
@@ -90,12 +92,15 @@ def new_experiment(
             yield config, plugins, experiment
 
 
-def has_begun(source: ConfigSource, overrides: Sequence[str], run_dir: Path, launch: Launch) -> bool:
-    """Whether `run_dir` already holds the run of this config. One of another config is an error."""
+def continuation(source: ConfigSource, overrides: Sequence[str], run_dir: Path, launch: Launch) -> Request | None:
+    """Return how to continue the run of this config in `run_dir`, or None if it has yet to begin there.
+
+    One of another config is an error. Its data may lie elsewhere, as on another machine, and is known by its content.
+    """
     folder = RunFolder(run_dir)
     launch.cluster.require_same("another view of the folder", {f"{run_dir.name} holds a run": folder.holds_run()})
     if not folder.holds_run():
-        return False
+        return None
     record = recover_record(folder, launch).record
     document = compose(source, overrides)
     with document.placing_errors():
@@ -104,11 +109,15 @@ def has_begun(source: ConfigSource, overrides: Sequence[str], run_dir: Path, lau
         given = config.to_mapping() if record.environment else config.with_secrets()  # as the run has its own
         given["plugins"] = snapshot_plugins(document).as_listed(folder.source.name)
     filled_in = compose(folder.config_file, expand=False).values if folder.config_file.exists() else record.config
-    require_same_config([with_defaults(each, config) for each in (record.requested, filled_in)], given, run_dir)
+    paths = {key: given["data"][key] for key, each in config.source.parameters.items() if isinstance(each, Path)}
+    began_with = [with_defaults(each, config) for each in (record.requested, filled_in)]
+    require_same_config([each and each | {"data": each["data"] | paths} for each in began_with], given, run_dir)
+    stored = config.to_mapping()["data"]
+    moved = [key for key in paths if stored[key] != record.config["data"].get(key)]
     runs = folder.members(record)
     if (launch.pause.at_step or 0) <= min(newest_state(each).get("stats", {}).get("global_step", 0) for each in runs):
         launch.pause.at_step = None  # the same line has paused there before
-    return True
+    return Request([f"data.{key}={yaml_io.dump(stored[key])}" for key in moved])
 
 
 def files_to_keep(config: Config) -> dict[str, bytes]:
@@ -154,5 +163,6 @@ def record_of(
         config=config,
         following=following(requested.to_mapping()),
         environment=digests_of(config),
+        packages=provenance.packages(),
     )
     return record, diff

@@ -9,15 +9,15 @@ from runner.training.launch import Launch
 from runner.training.resume.origin import Request, read_origin
 from runner.training.resume.resume import has_work, resumed_experiment
 from runner.training.setup import Experiment
-from runner.training.start import has_begun, new_experiment
+from runner.training.start import continuation, new_experiment
 
 
 def follow_train(
     source: ConfigSource, overrides: Sequence[str], run_dir: Path | None, or_resume: bool, launch: Launch
 ) -> None:
     """Take part in `runner train`."""
-    if or_resume and run_dir and has_begun(source, overrides, run_dir, launch):
-        follow_resume(RunFolder(run_dir), Request(), launch)
+    if or_resume and run_dir and (request := continuation(source, overrides, run_dir, launch)):
+        follow_resume(RunFolder(run_dir), request, launch)
         return
     with new_experiment(source, overrides, run_dir, launch) as (_, _, experiment):
         _follow(experiment, launch)

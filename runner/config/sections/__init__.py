@@ -42,7 +42,7 @@ __all__ = [
 
 DEFAULT_EPOCHS = 20
 SECTIONS = ("data", "model", "optimizer", "optimizers", "training", "cross_validation", "hooks", "callbacks")
-TOP_KEYS = ("extends", "plugins", "name", "seed", "tags", *SECTIONS, "blend", "sweep")
+TOP_KEYS = ("extends", "plugins", "name", "seed", "tags", "mirror", *SECTIONS, "blend", "sweep")
 
 Settings = TypeVar("Settings")
 

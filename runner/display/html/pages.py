@@ -15,7 +15,7 @@ from runner.display import formats
 from runner.display.console import safe
 from runner.display.html.media import galleries
 from runner.display.plots import canvas
-from runner.display.plots.runs import draw_comparison, draw_run
+from runner.display.plots.runs import draw_comparison, draw_run, draw_usage
 from runner.display.plots.sweeps import draw_sweep
 from runner.display.terminal import comparison as comparing
 from runner.display.terminal import report, sweep
@@ -44,6 +44,7 @@ def run_page(summary: Summary, folder: Path | None = None) -> bytes:
         title=headline(summary)[0].plain,
         galleries=galleries(MediaStore(RunFolder(folder))) if folder else [],
         facts=facts,
+        machine=inline_svg(lambda: draw_usage(summary)) if summary["machine"] else "",
         tables=tables | {"Events": TextTable(["step", "event"], ("event",), [], events), "History": _history(summary)},
         sources={summary["name"]: _config_and_provenance(summary)},
     )

@@ -35,6 +35,12 @@ def folds_view(plan: Plan, folds: Sequence[Summary | None], width: int, height: 
     footer = f"{len(finished)} of {len(folds)} finished"
     if finished:
         footer += f" · {metric} {formats.with_spread(*mean_and_spread(finished))}"
+    running = [
+        fold["machine"]["history"][-1] for fold in folds if fold and fold["status"] == "running" and fold["machine"]
+    ]
+    if running:
+        sums = {name: sum(each.get(name, 0) for each in running) for name in ("cpu_cores", "memory_bytes")}
+        footer += f" · {formats.usage(sums)}"
     return Group(table, Text(), Text(safe(footer), "dim"))
 
 

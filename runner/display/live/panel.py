@@ -151,7 +151,7 @@ class LiveReporter(PlainReporter):
         title = Text(safe(self.plan.config["name"]), "bold")
         subtitle = Text(self.activity, "dim") if self.activity else None
         return Panel(
-            body,
+            Group(body, *self._mirror_lines()),
             box.ROUNDED,
             title=title,
             title_align="left",
@@ -163,7 +163,8 @@ class LiveReporter(PlainReporter):
     def _run_view(self, plan: Plan, positions: list[Position], width: int) -> RenderableType:
         events = [Text.assemble((f"step {step:,}  ", "dim"), safe(text), no_wrap=True) for step, text in [*self.events]]
         metrics, gauges = self._metrics(plan, positions[-1], width), self._gauges(positions[-1])
-        return Group(self._progress(plan, positions), Text(), metrics, Text(), gauges, *events)
+        usage = [Text(formats.usage(positions[-1].usage), "dim", no_wrap=True)] if positions[-1].usage else []
+        return Group(self._progress(plan, positions), Text(), metrics, Text(), gauges, *usage, *events)
 
     def _progress(self, plan: Plan, positions: list[Position]) -> RenderableType:
         first, now = positions[0], positions[-1]

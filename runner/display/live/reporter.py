@@ -1,8 +1,8 @@
 """How a run tells the user what it is doing."""
 
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -75,6 +75,7 @@ class Position:
     means: dict[str, float]  # of the training metrics
     gauges: list[tuple[str, float, float]]  # label, amount used and total, such as ("patience", 2, 5)
     final: bool  # the run is ending or pausing
+    usage: Mapping[str, float] = field(default_factory=dict)  # the latest sample of the machine
 
 
 def fact_line(label: str, value: str | Text) -> Text:
@@ -88,6 +89,7 @@ class Reporter:
     def __init__(self, console: Console) -> None:
         self.console = console
         self.folder: Path | None = None  # once there is one
+        self.mirror_state: Callable[[], tuple[str, bool]] | None = None  # in words, and whether it is late
         self._said: set[str] = set()
 
     def warn(self, message: str) -> None:
@@ -149,6 +151,14 @@ class Reporter:
 
     def close(self) -> None:
         """Finish the display, and give the terminal back. A script's next stage may then begin."""
+
+    def _mirror_lines(self) -> list[Text]:
+        text, is_late = self.mirror_state() if self.mirror_state else ("", False)
+        return [Text.assemble(("mirror ", "dim"), (text, "yellow" if is_late else "dim"))] if text else []
+
+    def _if_mirror_late(self) -> str:
+        text, is_late = self.mirror_state() if self.mirror_state else ("", False)
+        return f"  (the mirror is {text})" if is_late else ""
 
     def _is_new(self, message: str) -> bool:
         is_new = message not in self._said
@@ -215,5 +225,5 @@ class PlainReporter(Reporter):
         self._line(fold_line(number, fold))
 
     def _line(self, text: str) -> None:
-        say(self.console, text)
+        say(self.console, text + self._if_mirror_late())
         self._last_line = time.monotonic()

@@ -62,7 +62,7 @@ class SweepReporter(Reporter):
 
     def open(self, folder: SweepFolder, jobs: int) -> None:
         """Introduce the sweep in `folder`, and start following it."""
-        self._sweep, self._activity = folder, ""
+        self._sweep, self.folder, self._activity = folder, folder.shown, ""
         if not self.quiet:
             summary = summarize_sweep(folder)
             trials = f"{summary['total']:,}, {jobs} at a time, on {formats.count(summary['threads'], 'thread')} each"
@@ -82,7 +82,7 @@ class SweepReporter(Reporter):
             self.warn(f"Trial {trial.number} failed, and the sweep goes on: {trial.reason}")
         if not self._live and not self.quiet:
             row = vars(trial) | {"spread": mean_and_spread(trial.values)[1], "rank": 1 if is_best else None}
-            say(self.console, f"{progress}  {sweep.trial_line(row, {'objective': objective})}")
+            say(self.console, f"{progress}  {sweep.trial_line(row, {'objective': objective})}{self._if_mirror_late()}")
 
     def close(self) -> None:
         if self._live:
@@ -90,4 +90,4 @@ class SweepReporter(Reporter):
 
     def _render(self) -> RenderableType:
         self._spinner.update(text=Text(self._activity, "dim"))
-        return Group(self._leaderboard, self._spinner) if self._activity else self._leaderboard
+        return Group(self._leaderboard, *self._mirror_lines(), *[self._spinner] * bool(self._activity))

@@ -40,6 +40,22 @@ def draw_run(summary: Summary) -> Figure:
     return figure
 
 
+def draw_usage(summary: Summary) -> Figure:
+    """Draw what the run has used of its machine."""
+    history = summary["machine"]["history"]
+    names = list(dict.fromkeys(name for row in history for name in row if name != "step"))
+    figure, all_axes = canvas.panels("machine", len(names), height=2)
+    for name, axes in zip(names, all_axes, strict=True):
+        unit = 1e9 if name.endswith("_bytes") else 1
+        points = [(step, value / unit) for step, value in curves.points(history, name)]
+        canvas.line(axes, points, color=_TRAINING)
+        axes.set_title(canvas.text(f"machine/{name}".replace("_bytes", ", GB")))
+        is_share = name.endswith(("_busy", "waiting_for_data"))
+        axes.set_ylim(0, 1.05 if is_share else 1.15 * max(value for _, value in points) or 1)
+        canvas.label_steps(axes)
+    return figure
+
+
 def rate_cuts(summary: Summary) -> list[int]:
     """Return the steps at which a hook, a recovery or an override changed the learning rate."""
     overrides = [change for change in summary["changes"] if re.fullmatch(r"optimizer.*\.learning_rate", change["key"])]

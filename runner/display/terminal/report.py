@@ -65,6 +65,7 @@ def facts(summary: Summary) -> dict[str, str]:
         "device": formats.device(summary["provenance"]["hardware"].get("accelerators", []), summary["replicas"] > 1),
         "tags": ", ".join(summary["tags"]),
         "time": ", ".join(f"{name} {formats.duration(seconds)}" for name, seconds in spent),
+        "machine": formats.total_usage(summary["machine"]) if summary["machine"] else "",
         "saved at": ", ".join(str(each["step"]) for each in summary["checkpoints"] if "fold" not in each),
         "fork of": f"{summary['parent']['path']} at step {summary['parent']['step']:,}" if summary["parent"] else "",
     }

@@ -1,7 +1,7 @@
 """Calling a run's hooks, and saving and restoring their states."""
 
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
 
@@ -10,6 +10,7 @@ import numpy as np
 from runner.aliases import Array, JsonObject, Note
 from runner.errors import IgnoredChangeError, RunnerError
 from runner.hooks.base import Gauge, Hook
+from runner.hooks.builtin.tensorboard import TensorBoard
 from runner.hooks.proxies import layers_of
 from runner.hooks.tracker import Tracker
 from runner.rundir.media import MediaStore
@@ -67,6 +68,11 @@ class HookRunner:
         """Hand the values of the steps since the last delivery to the hooks that observe them."""
         if values := self._state.observations.take():
             self.call("observe", values, where=where)
+
+    def write_usage(self, step: int, values: Mapping[str, float]) -> None:
+        """Give a sample of the machine's use to TensorBoard. Other trackers keep to what a resume repeats."""
+        for board in of_kind(self._hooks, TensorBoard).values():
+            board.write_scalars(step, {f"machine/{name}": value for name, value in values.items()})
 
     def step_cadences(self) -> list[int]:
         """Return the periods of the hooks that are triggered every so many steps."""

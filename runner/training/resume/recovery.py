@@ -8,6 +8,7 @@ from runner.aliases import JsonObject
 from runner.config.compose import compose
 from runner.errors import RunnerError
 from runner.results.summary import newest_state
+from runner.rundir import provenance
 from runner.rundir.folder import DamagedRecordError, RunFolder
 from runner.rundir.migration import migrate
 from runner.rundir.run_record import RunRecord, from_json
@@ -59,6 +60,7 @@ def complete_record(record: RunRecord, experiment: Experiment) -> None:
     data, model = experiment.data, experiment.engine.info
     record.data_fingerprint = record.data_fingerprint or data.fingerprint.to_json()
     record.data_spec = record.data_spec if "targets" in record.data_spec else data.spec.to_json()
+    record.packages = record.packages or provenance.packages()
     record.rows, record.parameters, record.weight_names = data.rows, model.parameters, model.weight_names
 
 

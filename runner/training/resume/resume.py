@@ -177,7 +177,7 @@ def _copied(parent: RunFolder, folder: RunFolder, checkpoints: list[Checkpoint])
 def update_record(origin: Origin, experiment: Experiment, overrides: Sequence[str], launch: Launch) -> None:
     """Bring the origin's record up to date, in memory, and tell the user what has changed."""
     record, reporter, step = origin.record, launch.reporter, origin.step
-    if origin.is_recovered:
+    if origin.is_recovered or not record.data_spec:  # as in the copy that `reproduce` begins with
         complete_record(record, experiment)
     corrected = list(_corrections(experiment)) if is_from_first_release(record.config) and step else []
     before = with_defaults(record.stamped_config, experiment.config)
