@@ -14,9 +14,9 @@ from tests.helpers import STATEFUL
 def test_the_panel_shows_everything_within_the_width(width):
     reporter = LiveReporter(Console(file=io.StringIO(), force_terminal=True, width=width))
     start.train(STATEFUL, ["name='[red]x[/]'"], None, Launch(reporter, []))
-    reporter.close()
     screen = Console(file=io.StringIO(), width=width)
     screen.print(reporter.render())
+    reporter.close()
     text = screen.file.getvalue()
     for part in (
         "[red]x[/]",
