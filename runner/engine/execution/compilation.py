@@ -1,10 +1,13 @@
 """Choosing how the step is run. Each choice changes the last bits, so it follows from a rule, never from a timing."""
 
+import math
+
 from runner.engine.execution import devices
 
 # Compiling takes a second or two, which short epochs don't earn back.
 _XLA_MIN_EPOCH_STEPS = 200
 _XLA_MIN_TABULAR_STEPS = 1_500  # in all: that model has many short epochs, and trains them to the end
+_XLA_MIN_SCRIPT_STEPS = 3_000  # in all. A callback on each batch makes a call of each step, which XLA starts sooner
 _XLA_MIN_VALIDATION_BATCHES = 100  # with no gradients, it compiles sooner
 # XLA's CPU code for convolutions, recurrent loops, sparse updates and random numbers is slower than TensorFlow's own.
 # Dropout's numbers don't count: see `hashed_dropout`.
@@ -13,12 +16,10 @@ _SLOW_UNDER_XLA = (
 )  # fmt: skip
 
 
-def suits_xla(operations: set[str], epoch_steps: int | None, tabular_steps: int | None) -> bool:
-    """Whether XLA is likely to be faster for a step with these operations, its compile time included.
-
-    `tabular_steps` is the length of the run, if its model is `tabular` and takes no text.
-    """
-    is_long = (epoch_steps or 0) >= _XLA_MIN_EPOCH_STEPS or (tabular_steps or 0) >= _XLA_MIN_TABULAR_STEPS
+def suits_xla(operations: set[str], epoch_steps: int | None, total_steps: int | None, model: str) -> bool:
+    """Whether XLA is likely to be faster for a step with these operations, its compile time included."""
+    fewest = {"tabular": _XLA_MIN_TABULAR_STEPS, "script": _XLA_MIN_SCRIPT_STEPS}.get(model, math.inf)
+    is_long = (epoch_steps or 0) >= _XLA_MIN_EPOCH_STEPS or (total_steps or 0) >= fewest
     return is_long and _is_quick_under_xla(operations)
 
 

@@ -113,9 +113,10 @@ class TrainingCall:
         if self._steps.follows_fit and self.step.has_dropout and not self._order.shuffle:
             return "graph"  # in the same order as `fit`, drop the same units too
         is_simple = isinstance(self.feed, ArrayFeed) and self.feed.shard.total == 1
-        is_tabular = self._config.architecture.component.name == "tabular" and not self._steps.spec.text_inputs
-        steps = self._config.training.total_steps(epoch_length) if is_tabular else None
-        return "xla" if is_simple and compilation.suits_xla(self.step.operations, epoch_length, steps) else "graph"
+        model = "" if self._steps.spec.text_inputs else self._config.architecture.component.name
+        steps = self._config.training.total_steps(epoch_length)
+        is_quicker = is_simple and compilation.suits_xla(self.step.operations, epoch_length, steps, model)
+        return "xla" if is_quicker else "graph"
 
     def _attach(self, warm_up: bool) -> None:
         self.feed.attach(self.step, self.mode, self.max_pending_steps)

@@ -25,9 +25,9 @@ _SPARSITY = 0.3  # over the root of the rows, as the noise in a gradient falls
 
 # What one fold may cost in all, in about seconds of one core, for so many rows. In between, it is interpolated.
 _BUDGET = {1_000: 2.0, 4_000: 8.0, 12_000: 14.0, 50_000: 20.0, _MOST_ROWS_FOR_FOLDS: 40.0, 2_000_000: 400.0}
-_NETWORK_SHARE = {"quick": 0.35, "normal": 0.35, "best": 1.2}
-_BOOSTING_SHARE = {"quick": 0.07, "normal": 0.12, "best": 0.35}  # for each kind of forest
-_MOST_EPOCHS = {"quick": 30, "normal": 30, "best": 100}
+_NETWORK_SHARE = {"quick": 0.22, "normal": 0.22, "best": 1.0}
+_BOOSTING_SHARE = {"quick": 0.07, "normal": 0.09, "best": 0.3}  # for each kind of forest
+_MOST_EPOCHS = {"quick": 20, "normal": 20, "best": 80}
 # What one row costs, in about microseconds of one core: in itself, for each number, and for each flag.
 _NETWORK_COSTS = (8.0, 0.6, 0.025)  # in an epoch
 _TREE_COSTS = (0.06, 0.003, 0.0007)  # in a round, for each output
