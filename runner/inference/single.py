@@ -97,9 +97,9 @@ class SingleModel(StoredMember):
     """A run's model at `best`, `best-train`, `last` or a step, with its preprocessor."""
 
     def __init__(self, folder: RunFolder, choice: str | int, with_optimizer: bool = False) -> None:
-        super().__init__(folder, folder.read_record())
-        groups = None if with_optimizer else FOR_PREDICTION
+        record, groups = folder.read_record(), None if with_optimizer else FOR_PREDICTION
         self.checkpoint, self._choice = folder.checkpoints.load(checkpoint_step(folder, choice), groups), choice
+        super().__init__(folder, record)
 
     @cached_property
     def model(self) -> keras.Model:

@@ -67,7 +67,7 @@ def _data_of(run: Path) -> tuple[list[Path], list[str]]:
         section, fingerprint = began.document["values"].get("data"), began.checked["data_fingerprint"]
     else:
         record = RunFolder(run).read_record()
-        section, fingerprint = record.config["data"], record.data_fingerprint
+        section, fingerprint = record.config.get("data", {}), record.data_fingerprint
     texts = (os.path.expandvars(each.replace("${env:", "${")) for _, each in walk(section) if isinstance(each, str))
     return [Path(each) for each in texts if "/" in each], fingerprint.get("files", "").split()
 

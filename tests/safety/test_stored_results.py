@@ -13,6 +13,7 @@ import runner
 from runner.internals.session import separate_session
 from runner.script import same_run
 from tests.helpers import SMALL, assert_same_run, cli, resume, train
+from tests.script.scripts import restart
 
 X = np.random.default_rng(0).normal(size=(24, 4, 3)).astype("float32")
 OPTIONS = argparse.Namespace(decay=0.5)
@@ -61,11 +62,12 @@ def test_a_finished_folder_is_refused_to_another_call_with_the_difference(monkey
         fit(model(), callbacks=usual())
 
 
-def test_a_script_without_a_seed_goes_on_when_started_again_but_a_loop_is_refused(monkeypatch):
+def test_a_script_without_a_seed_goes_on_when_started_again_but_each_turn_of_a_loop_trains(monkeypatch):
     fit(model(None), None, pause_at_step=1)
     first = fit(model(None), None)
-    with pytest.raises(runner.RunnerError, match=r"first weights\.all"):
-        fit(model(None), None)
+    assert fit(model(None), None).history != first.history
+    assert len(runner.load_run("run").stats["stages"]) == 2
+    restart()
     monkeypatch.setattr(same_run, "_handed_back", {})  # as in a new process
     assert fit(model(None), None).history == first.history
 

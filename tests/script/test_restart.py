@@ -16,6 +16,7 @@ import tensorflow as tf
 from keras import callbacks
 
 import runner
+from runner.internals.session import separate_session
 from tests.helpers import checkpoint, cli, train, write
 from tests.script.scripts import X, Y, classifier, plain, restart, twin_towers
 
@@ -49,7 +50,9 @@ def test_a_killed_script_ends_as_if_never_stopped(monkeypatch):
     def in_this_process(folder):
         monkeypatch.setattr(sys, "argv", ["script.py", "-1", folder])
         names = {"__name__": "script"}
-        exec(KILLED, names)
+        restart()
+        with separate_session(None):  # without the seed of an earlier test
+            exec(KILLED, names)
         return names["result"], Path(f"{folder}.csv").read_text()
 
     whole = in_this_process("whole")

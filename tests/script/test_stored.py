@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import runner
-from tests.helpers import cli, command, files_with, resume, timeless, train, write
+from tests.helpers import cli, cli_process, command, files_with, resume, timeless, train, write
 
 DATA = """
 import numpy as np
@@ -123,7 +123,7 @@ def test_trials_write_apart_and_are_ranked_by_a_logged_number(script):
     result = cli("sweep", script, *arguments, "--run-dir", "sweep")
     assert result.exit_code == 0, result.stderr
     best = json.loads(cli("stats", "sweep", "--json").stdout)["best"]
-    assert (best["params"], best["value"]) == ({"flags.units": 5}, 5)
+    assert (best["parameters"], best["value"]) == ({"flags.units": 5}, 5)
     assert [each.read_text() for each in sorted(Path("out").iterdir())] == ["mine", "mine"]
     written = Path("sweep", best["paths"][0], "files")
     assert sorted(str(each.relative_to(written)) for each in written.rglob("*.*")) == [
@@ -131,7 +131,8 @@ def test_trials_write_apart_and_are_ranked_by_a_logged_number(script):
         "out/notes.txt",
     ]
     assert (written / "out/notes.txt").read_text() == "mine 0.05 __main__"
-    assert outcome(train("sweep/best.yaml")) == outcome(runner.load_run(written.parent))
+    assert cli_process("train", "sweep/best.yaml", "--run-dir", "again").returncode == 0  # which fixes a set's order
+    assert outcome(runner.load_run("again")) == outcome(runner.load_run(written.parent))
 
 
 def test_a_dry_run_lists_the_flags_without_a_secret_and_writes_nothing(monkeypatch):
