@@ -63,14 +63,15 @@ class Difference:
 def diff(one: RunFolder, other: RunFolder) -> Difference:
     """Compare two runs."""
     first, second = (_facts(folder) for folder in (one, other))
-    found = {key: differences(first[key], second[key]) for key in ("settings", "flags", "data", "machine")}
+    found = {key: differences(first[key], second[key]) for key in ("settings", "flags", "machine")}
+    data = (differences(*map(_data, runs)) for _, *runs in _paired_runs(one, other) or [(".", one, other)])
     shared = first["packages"].keys() & second["packages"].keys()  # an earlier release recorded fewer
     parting, shared_steps = find_parting(one, other)
     return Difference(
         settings=_without_implied(found["settings"]),
         flags=found["flags"],
         code=_code(first["code"], second["code"]),
-        data=found["data"],
+        data=next(filter(None, data), {}),
         packages={
             key: pair for key, pair in differences(first["packages"], second["packages"]).items() if key in shared
         },
@@ -84,8 +85,7 @@ def diff(one: RunFolder, other: RunFolder) -> Difference:
 
 
 def _facts(folder: RunFolder) -> JsonObject:
-    summary, runs = summarize(folder), trained_runs(folder)
-    record = (list(runs.values()) or [folder])[-1].read_record()
+    summary, record = summarize(folder), next(iter(trained_runs(folder).values()), folder).read_record()
     config = stamped(summary["config"], summary["provenance"]["environment"])
     settings = flatten({key: each for key, each in config.items() if key not in _NOT_SETTINGS})
     if summary.get("stages"):
@@ -95,19 +95,25 @@ def _facts(folder: RunFolder) -> JsonObject:
             )
     settings["changes"] = _changes(summary) or None
     threads = {key.partition(".")[2]: settings.pop(key, None) for key in _OF_THE_MACHINE}
-    fingerprint, sources = record.data_fingerprint, sorted(folder.source.rglob("*.py"))
+    sources = sorted(folder.source.rglob("*.py"))
     return {
         "settings": settings,
         "flags": summary.get("flags") or {},
         "code": {file.relative_to(folder.source).as_posix(): file.read_text(errors="replace") for file in sources},
-        "data": {"rows": record.rows, "splits": fingerprint.get("splits") or None, "files": fingerprint.get("files")}
-        | {"first_batches": {name: each["batches"] for name, each in fingerprint.get("samples", {}).items()} or None},
         "packages": record.packages | record.latest_launch["versions"],
         "machine": record.latest_launch["hardware"] | threads,
         "step": summary["step"],
         "weights": [each["weights_sha256"] for each in summary.get("stages") or [summary]],
         "inexact": summary["inexact"],
     }
+
+
+def _data(run: RunFolder) -> JsonObject:
+    record = run.read_record()
+    fingerprint = record.data_fingerprint
+    batches = {name: each["batches"] for name, each in fingerprint.get("samples", {}).items()}
+    found = {"rows": record.rows, "splits": fingerprint.get("splits"), "files": fingerprint.get("files")}
+    return {key: each for key, each in (found | {"first_batches": batches}).items() if each}
 
 
 def _changes(summary: Summary) -> list[str]:
@@ -138,19 +144,23 @@ def _code(first: dict[str, str], second: dict[str, str]) -> dict[str, str]:
 
 def trained_runs(folder: RunFolder) -> dict[str, RunFolder]:
     """Return the runs with a log or weights of their own, by relative path: itself, or its folds or stages."""
-    runs = [run for run in (folder, *folder.inner()) if run.log.path.is_file() or run.checkpoints.exist()]
+    runs = [run for run in (folder, *folder.inner()) if run.holds_run()]
+    runs = [run for run in runs if run.log.path.is_file() or run.checkpoints.exist()]
     runs.sort(key=lambda run: [part.zfill(9) for part in run.path.parts])
     return {run.path.relative_to(folder.path).as_posix(): run for run in runs}
 
 
+def _paired_runs(one: RunFolder, other: RunFolder) -> list[tuple[str, RunFolder, RunFolder]]:
+    """Return the folds or stages that both have, or else the first of each, as of a script's run and a config's."""
+    first, second = trained_runs(one), trained_runs(other)
+    firsts = [(".", *runs) for runs in zip(first.values(), second.values(), strict=False)][:1]
+    return [(name, run, second[name]) for name, run in first.items() if name in second] or firsts
+
+
 def find_parting(one: RunFolder, other: RunFolder, only: str | None = None) -> tuple[Parting | None, int]:
     """Return where the curves part, or that of the metric `only`, and how many steps both runs have logged."""
-    first, second = trained_runs(one), trained_runs(other)
-    pairs = [(name, run, second[name]) for name, run in first.items() if name in second]
-    if not pairs and first and second:  # such as a script's first stage, and a config's run
-        pairs = [(".", next(iter(first.values())), next(iter(second.values())))]
     partings, count = [], 0
-    for name, *runs in pairs:
+    for name, *runs in _paired_runs(one, other):
         logs, last, has_parted = [run.log.read() for run in runs], None, False
         rows = (row for kind in ("training", "validation") for row in _shared_rows(logs[0][kind], logs[1][kind], only))
         for step, values in sorted(rows, key=lambda row: (row[0], not row[1])):
