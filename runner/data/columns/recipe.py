@@ -72,7 +72,7 @@ def given_dialect(request: InitRequest) -> Dialect:
 def column_lines(table: TableSchema, kinds: Mapping[str, str], choices: str, given: JsonObject) -> list[str]:
     """Return the lines that give these columns' kinds, and that list the columns which are left out."""
     lines = [] if table.dialect.header or "header" in given else ["header: false"]
-    lines.append(f"columns:  # {choices}")
+    lines += [f"columns:  # {choices}"] if kinds else []
     lines += [f"  {dump_inline(name)}: {kind}" for name, kind in kinds.items()]
     if ignored := dict.fromkeys(given.get("ignore", ()), "as asked") | table.left_out:
         lines += ["ignore:", *(f"  - {dump_inline(name)}  # {reason}" for name, reason in ignored.items())]

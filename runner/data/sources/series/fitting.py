@@ -62,12 +62,14 @@ def fit_preprocessor(
 
 
 def _cycles(training: Timeline, many: Timeline | None, window: Window) -> tuple[int, ...]:
-    """Return the cycles that training has seen twice, but for those that each of `many` series shows as its season."""
+    """Return the cycles that training has seen twice, but for those that each of `many` series shows as a season."""
     calendar = training.calendar
     span = np.ptp(calendar.ticks(training.times)) + calendar.step
     cycles = [period for period in calendar.cycles() if span >= 2 * period]
-    if many and np.quantile(np.unique(many.series, return_counts=True)[1], 0.25) >= _SEASONS_TO_SEE * window.season:
-        return tuple(period for period in cycles if window.season % calendar.steps_in(period))
+    if many:
+        short = np.quantile(np.unique(many.series, return_counts=True)[1], 0.25)
+        seasons = [each for each in (window.season, *window.other_seasons) if short >= _SEASONS_TO_SEE * each]
+        cycles = [period for period in cycles if all(each % calendar.steps_in(period) for each in seasons)]
     return tuple(cycles)
 
 
@@ -116,7 +118,7 @@ def layout_of(preprocessor: SeriesPreprocessor, train: SeriesExamples) -> Layout
         floors=[zeros[index] if zeros and has_floor[index] else None for index in range(count)],
         calendar=encoder.waves,
         refits=bool(encoder.ends),
-        seasons=[*window.shorter_seasons, window.season],
+        seasons=sorted([window.season, *window.other_seasons]),
         least_history=window.least_history,
         zeros=zeros,
         by_level=by_level,

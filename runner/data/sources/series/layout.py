@@ -21,7 +21,7 @@ class Window:
     horizon: int
     season: int  # 1 if nothing repeats
     least_history: int  # the first window of a series has this much before it; the rest of its lookback is a gap
-    shorter_seasons: tuple[int, ...] = ()  # such as the day in a week of hours
+    other_seasons: tuple[int, ...] = ()  # those of the calendar that the lookback holds twice
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Layout:
     floors: list[float | None]  # for each target that can't be negative, what 0 is once standardised
     calendar: int = 0  # how many of the known channels are the calendar's
     refits: bool = False
-    seasons: list[int] = field(default_factory=list)  # `season`, and the steps in a day or a week that are fewer
+    seasons: list[int] = field(default_factory=list)  # `season`, and any others, such as both a day and a week
     zeros: list[float] | None = None  # for each target, what 0 is once standardised; None for logarithms
     least_history: int = 1
     by_level: bool = False  # whether a series may be any number of times smaller than the others

@@ -116,7 +116,7 @@ def _summary(preprocessor: SeriesPreprocessor, observed: Timeline, periods: dict
         "Left out": [f"{name} ({reason})" for name, reason in preprocessor.table.left_out.items()],
     }
     lines = [
-        f"{subject}, {encoder.calendar.describe()}. "
+        f"{subject}, {encoder.calendar.describe(observed.offsets[0])}. "
         f"Horizon {window.horizon:,}, lookback {window.lookback:,}, {season}.",
         np.ptp(lengths) and f"The series have from {lengths.min():,} to {lengths.max():,} steps.",
         roles.is_wide

@@ -105,7 +105,7 @@ class Reader:
                 )
             step = parse_frequency(roles.frequency) if roles.frequency else None
             calendar = infer_calendar(clock, same_series, roles.time.kind == "date", step, bool(roles.aggregate))
-            if not (step and step.size >= DAY):  # `day` is every day, since there is `business_day` too
+            if not (step and step.size == DAY):  # `day` is every day, since there is `business_day` too
                 calendar = with_slots(calendar, self._steps(calendar, clock, series[rows])[2].round())
         if times.instants is None or calendar.unit != "second" or calendar.slots:
             return calendar

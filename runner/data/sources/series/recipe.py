@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from runner.data.sources.series.preprocessor import SeriesPreprocessor
 
 # Below so many windows: the batch size, the epochs, and the most steps of each.
-_PLANS = {1_000: (16, 20, 120), 20_000: (32, 10, 130), 100_000: (128, 6, 170), math.inf: (192, 6, 250)}
+_PLANS = {1_000: (16, 20, 120), 20_000: (32, 10, 130), 100_000: (128, 6, 170), math.inf: (192, 5, 250)}
 
 
 @register_recipe("series")

@@ -38,9 +38,10 @@ def choose_window(timeline: Timeline, whole: Timeline | None, request: SeriesReq
         wanted = min(max(6 * season, 4 * horizon, 2 * max(usual, default=0), 64 if whole else 32), _LONG_LOOKBACK)
         longest = length if whole else 1.5 * length
         lookback = season * max(2, math.ceil(min(max(wanted, horizon), longest) / season))
-    shorter = tuple(each for each in usual if each < season) if whole else ()
-    least_history = max(1, min(max(2, min([season, *shorter])), int(np.median(own)) // 2, lookback))
-    return Window(lookback, horizon, season, least_history, shorter)
+    is_free = whole and not request.season  # a season that the config names is the only one
+    others = tuple(each for each in usual if each != season and 2 * each <= lookback) if is_free else ()
+    least_history = max(1, min(max(2, min([season, *others])), int(np.median(own)) // 2, lookback))
+    return Window(lookback, horizon, season, least_history, others)
 
 
 def _usual_seasons(calendar: Calendar, longest: int) -> list[int]:

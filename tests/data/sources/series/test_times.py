@@ -126,6 +126,18 @@ def forecast_times(data, path="series.csv"):
             "every month, on day 15 or the working day before and the last working day",
             ["2023-09-15", "2023-09-29"],
         ),
+        (
+            MONTHS.filter(MONTHS.dt.month().is_between(6, 8)),
+            "every month, in Jun, Jul, Aug",
+            ["2024-06-01", "2024-07-01"],
+        ),
+        (written(MONTHS[::3], "Q%q '%y"), "every quarter", ["2024-01-01", "2024-04-01"]),
+        (written(WORKDAYS, "%G-W%V-%u"), "every working day", ["2024-05-20", "2024-05-21"]),
+        (
+            [each + timedelta(minutes=30) for each in OPEN_HOURS],
+            "every hour, Mon to Sun from 09:30 to 16:30",
+            ["2024-01-29 09:30:00", "2024-01-29 10:30:00"],
+        ),
         # Numbers keep their form.
         (written(MONTHS, "%Y%m"), "every month", ["202401", "202402"]),
         (written(MONTHS, "%Y.%m").cast(pl.Float64), "every month", ["2024.01", "2024.02"]),
@@ -138,7 +150,9 @@ def forecast_times(data, path="series.csv"):
         ((2001 + np.arange(60) / 12).round(2), "every month", ["2006.00", "2006.08"]),
         (2001 + np.arange(60) * 0.0833333294, "every month", ["2006.000000", "2006.083333"]),
         (2001 + np.arange(60) / 4, "every quarter", ["2016.00", "2016.25"]),
+        ((since_1970(HOURS, "s") / 86400 + 25569).round(6), "every hour", ["45230", "45230.04166667"]),
         (since_1970(HOURS, "s"), "every hour", ["1698710400", "1698714000"]),
+        (1.7e9 + np.arange(100) / 4, "every 250 milliseconds", ["1700000025.0", "1700000025.25"]),
         (since_1970(TENTHS, "ms"), "every 100 milliseconds", ["1714557660000", "1714557660100"]),
         (since_1970(TENTHS, "ns"), "every 100 milliseconds", ["1714557660000000000", "1714557660100000000"]),
     ],
@@ -158,6 +172,11 @@ def test_a_clock_that_wavers_keeps_its_step():
     jitter = np.random.default_rng(0).integers(-2, 3, 300)
     data = load(of([datetime(2024, 1, 1) + timedelta(seconds=60 * at + int(late)) for at, late in enumerate(jitter)]))
     assert data.notes[0].startswith("One series, every minute.")
+
+
+def test_a_step_with_more_digits_than_the_file_does_not_drift():
+    following = forecast_times(load(of((2001 + np.arange(500) * 7 / 365.25).round(4))))
+    assert [float(each) for each in following] == pytest.approx(2001 + np.array([500, 501]) * 7 / 365.25, abs=2e-4)
 
 
 def test_rows_that_are_missing_by_chance_close_no_day_or_hour():

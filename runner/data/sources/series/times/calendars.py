@@ -7,6 +7,7 @@ monthly data is months. Arithmetic that an export needs is written against `ops`
 import itertools
 import math
 from dataclasses import dataclass
+from datetime import date
 from types import ModuleType
 from typing import Literal
 
@@ -34,7 +35,7 @@ class Calendar:
 
     unit: Literal["second", "month", "number"]
     step: float
-    slots: tuple[int, ...] = ()  # the steps of a week that exist, if not all do, as with opening hours
+    slots: tuple[int, ...] = ()  # the steps of a week, or months of a year, that exist, if not all do
     zone: str | None = None  # if the steps go on evenly when its clock changes; times are then instants
     days: tuple[MonthDay, ...] = ()  # of each month, unless it is one fixed day. With several, each is a tick
     first_day: float = 0.0  # the share of the month that has about passed on the first of them
@@ -69,16 +70,16 @@ class Calendar:
         """Renumber steps since 1970 so that those which exist are successive. Any other gets the next one's number."""
         if not self.slots:
             return counts
-        per_week = WEEK / self.step
-        ranks = np.searchsorted(self.slots, np.arange(per_week)).astype(float)
-        return ops.floor(counts / per_week) * len(self.slots) + _look_up(ranks, ops.mod(counts, per_week), ops)
+        per_cycle = self._slot_cycle / self.step
+        ranks = np.searchsorted(self.slots, np.arange(per_cycle)).astype(float)
+        return ops.floor(counts / per_cycle) * len(self.slots) + _look_up(ranks, ops.mod(counts, per_cycle), ops)
 
     def count(self, positions: Values, ops: ModuleType = np) -> Values:
         """Undo `position`."""
         if not self.slots:
             return positions
         within = _look_up(np.array(self.slots, float), ops.mod(positions, len(self.slots)), ops)
-        return ops.floor(positions / len(self.slots)) * (WEEK / self.step) + within
+        return ops.floor(positions / len(self.slots)) * (self._slot_cycle / self.step) + within
 
     def cycles(self) -> list[int]:
         """Return those of the day, the week and the year that have several steps, in ticks."""
@@ -89,7 +90,7 @@ class Calendar:
         """Return how many steps a period has, or for a day the most that one has."""
         if self.slots and period == DAY:
             return max(map(len, self._hours().values()))
-        return round(period / WEEK * len(self.slots) if self.slots else period / self.step)
+        return round(period / self._slot_cycle * len(self.slots) if self.slots else period / self.step)
 
     def repeats_after(self, period: int) -> bool:
         """Whether each such period has the same steps, as days don't where Saturday's hours are shorter."""
@@ -105,20 +106,27 @@ class Calendar:
                 waves += [ops.sin(angle * harmonic), ops.cos(angle * harmonic)]
         return waves
 
-    def describe(self) -> str:
-        """Return it in words, such as "every 15 minutes"."""
+    def describe(self, offset: float = 0.0) -> str:
+        """Return it in words, such as "every 15 minutes". The steps lie `offset` seconds after the even ones."""
         if self.unit == "number":
             return f"in steps of {self.step:g}"
         units = _UNITS[self.unit]
         size = next((each for each in units if self.step >= each and round(self.step / each, 6) % 1 == 0), min(units))
         text = f"every {units[size]}" if self.step == size else f"every {self.step / size:g} {units[size]}s"
-        if self.days:
-            return f"{text}, on {' and '.join(day.describe() for day in self.days)}"
+        if self.unit == "month":
+            text += f", on {' and '.join(day.describe() for day in self.days)}" if self.days else ""
+            return text + (
+                f", in {', '.join(f'{date(1970, at + 1, 1):%b}' for at in self.slots)}" if self.slots else ""
+            )
         hours = self._hours()
         if hours and self.step == DAY:
             return "every working day" if tuple(hours) == WEEKDAYS[:5] else f"{text}, on {', '.join(hours)}"
         alike = [(list(names), own) for own, names in itertools.groupby(hours, hours.__getitem__)]
-        return ", ".join([text, *(self._describe_hours(names, own) for names, own in alike)])
+        return ", ".join([text, *(self._describe_hours(names, own, offset) for names, own in alike)])
+
+    @property
+    def _slot_cycle(self) -> int:
+        return 12 if self.unit == "month" else WEEK
 
     def _hours(self) -> dict[str, list[int]]:
         """Return the steps of the day that exist, for each weekday that has any."""
@@ -127,13 +135,12 @@ class Calendar:
         hours = {name: [at % per_day for at in self.slots if at // per_day == day] for name, day in days.items()}
         return {name: each for name, each in hours.items() if each}
 
-    def _describe_hours(self, days: list[str], steps: list[int]) -> str:
+    def _describe_hours(self, days: list[str], steps: list[int], offset: float) -> str:
         """Return a text such as "Mon to Fri from 09:00 to 17:00"."""
         is_span = len(days) > 2 and " ".join(days) in " ".join(WEEKDAYS)
         text = f"{days[0]} to {days[-1]}" if is_span else " and ".join(days)
-        first, last = (
-            f"{at * self.step // HOUR:02.0f}:{at * self.step % HOUR // 60:02.0f}" for at in (steps[0], steps[-1])
-        )
+        ends = (at * self.step + offset for at in (steps[0], steps[-1]))
+        first, last = (f"{each // HOUR:02.0f}:{each % HOUR // MINUTE:02.0f}" for each in ends)
         breaks = " with a break" if len(steps) <= steps[-1] - steps[0] else ""
         return text if len(steps) == DAY // self.step else f"{text} from {first} to {last}{breaks}"
 

@@ -57,9 +57,8 @@ class TimeColumn:
             name = "time" if columns.table.find("time") in (None, *names) else "_".join(names)
             time = cls(name, "date", find_parts(columns.table, names))
         elif declared != "number" and (numbers := _numbers(columns, names[0])) is not None:
-            form = NumberForm.infer(numbers[~np.isnan(numbers)], step, is_date)
-            is_day_number = is_date and bool(np.nanmin(numbers) >= 3000 and np.nanmax(numbers) <= 200_000)
-            time = cls(names[0], "date" if form or is_day_number or declared else "number", form=form)
+            form = NumberForm.infer(numbers[~np.isnan(numbers)], names[0], step, is_date)
+            time = cls(names[0], "date" if form or declared else "number", form=form)
         else:
             time = cls(names[0], "number" if declared == "number" else "date")
         if step and (step.unit == "number") != (time.kind == "number"):

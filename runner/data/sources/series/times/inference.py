@@ -10,7 +10,7 @@ from runner.data.sources.series.times.calendars import HOUR, MINUTE, MONDAY, WEE
 from runner.data.sources.series.times.months import find_days, months_and_share
 from runner.tables.cells.dates import DAY
 
-_WAVERING = 0.05  # of a step, by which a logger's clock may be off
+_WAVERING = 0.1  # of a step, by which a logger's clock may be off
 _STEPS_OF_EVENTS = 14  # the fewest to sum irregular rows into
 _MOST_STRAYS = 0.03  # of the times
 _RARE = 0.25  # of how often the usual step has a row: a step with fewer may be one that doesn't exist
@@ -49,13 +49,25 @@ def evenness(times: Array, same_series: Array, step: float) -> int:
 
 
 def with_slots(calendar: Calendar, counts: Array) -> Calendar:
-    """Return the calendar without the weekdays and times of day that hardly occur in these steps since 1970."""
-    if calendar.unit != "second" or calendar.step < 1 or DAY % calendar.step:
+    """Return the calendar without the months, weekdays or times of day that hardly occur in these steps since 1970."""
+    steps = np.unique(counts).astype(np.int64)
+    if calendar.unit == "month" and calendar.step == 1 and len(calendar.days) < 2:
+        rows = np.bincount(steps % 12, minlength=12)
+        is_open = _in_use(rows, _chances(steps[0], steps[-1], 12), 3)
+    elif calendar.unit == "second" and calendar.step >= 1 and not DAY % calendar.step:
+        rows, is_open = _weekly_slots(steps, int(DAY // calendar.step))
+    else:
         return calendar
-    per_day, steps = int(DAY // calendar.step), np.unique(counts).astype(np.int64)
-    dates, slots = np.unique(steps // per_day), np.arange(7 * per_day)
+    if is_open.all() or rows[~is_open].sum() > max(1, _MOST_STRAYS * len(steps)):
+        return calendar
+    return replace(calendar, slots=tuple(np.flatnonzero(is_open).tolist()))
+
+
+def _weekly_slots(steps: Array, per_day: int) -> tuple[Array, Array]:
+    """Return the rows at each step of the week, and whether it is in use: each [weekdays, times of day]."""
+    dates = np.unique(steps // per_day)
     weekdays = _in_use(np.bincount(dates % 7, minlength=7), _chances(dates[0], dates[-1], 7), 2)
-    rows = np.bincount(steps % len(slots), minlength=len(slots)).reshape(7, per_day)
+    rows = np.bincount(steps % (7 * per_day), minlength=7 * per_day).reshape(7, per_day)
     # Only a day with any row counts, so that a holiday says nothing of the hours.
     chances = np.bincount(dates % 7, minlength=7)[:, None].repeat(per_day, 1)
     chances[dates[0] % 7, : steps[0] % per_day] -= 1
@@ -63,9 +75,7 @@ def with_slots(calendar: Calendar, counts: Array) -> Calendar:
     is_open = weekdays[:, None] & _in_use(rows[weekdays].sum(axis=0), chances[weekdays].sum(axis=0), 3)
     if np.median(rows[is_open] / np.maximum(chances[is_open], 1)) >= _FULL:
         is_open[is_open] = _in_use(rows[is_open], chances[is_open], 2)
-    if is_open.all() or rows[~is_open].sum() > max(1, _MOST_STRAYS * len(steps)):
-        return calendar
-    return replace(calendar, slots=tuple(slots[is_open.ravel()].tolist()))
+    return rows, is_open
 
 
 def _chances(first: int, last: int, period: int) -> Array:
@@ -119,7 +129,7 @@ def _step(gaps: Array) -> float:
         return float(gaps.min()) if _are_multiples(gaps, gaps.min(), 1e-6).all() else commonest
     mean = float(near.mean())  # a logger's clock wavers, or the step has more digits than the file
     rounded = [*(round(mean / unit) * unit for unit in (DAY, HOUR, MINUTE, 1)), 1 / max(round(1 / mean), 1)]
-    return next((each for each in rounded if abs(each - mean) <= _WAVERING * mean), mean)
+    return next((each for each in rounded if abs(each - mean) <= 3 * near.std() / len(near) ** 0.5 + 1e-9), mean)
 
 
 def _is_regular(times: Array, gaps: Array, step: float) -> bool:
@@ -127,7 +137,7 @@ def _is_regular(times: Array, gaps: Array, step: float) -> bool:
     is_filled = step >= DAY or np.median(np.diff(np.unique(times))) <= 1.25 * step
     return bool(
         is_filled
-        and _are_multiples(gaps, step, 2 * _WAVERING).mean() > 0.9
+        and _are_multiples(gaps, step, _WAVERING).mean() > 0.9
         and (step >= HOUR or np.median(gaps) <= 1.25 * step)
     )
 

@@ -1,5 +1,6 @@
 """Times that a file gives as numbers, such as 202451, 2001.042 or milliseconds since 1970. Forecasts do too."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +27,7 @@ _PATTERNS = {
 }
 _WITH_POINT = {"%Y.%q": 1, "%Y.%m": 2, "%G.%V": 2}
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_SHEET_DAYS, _SHEET_1970, _SHEET_2050 = "days of a spreadsheet", 25_569, 54_789
 _DECIMAL_MONTHS, _DECIMAL_DAYS = "decimal months", "decimal days"
 _MOSTLY = 0.9
 
@@ -34,12 +36,12 @@ _MOSTLY = 0.9
 class NumberForm:
     """How a number stands for a time."""
 
-    pattern: str  # as for strftime, a unit since 1970, or a year with decimals
+    pattern: str  # as for strftime, or a count since some day, or a year with decimals
     decimals: int = 0
     phase: float = 0.0  # of a year with decimals: the share of its month or day that has passed at each time
 
     @classmethod
-    def infer(cls, numbers: Array, asked: Step | None, is_date: bool) -> "NumberForm | None":
+    def infer(cls, numbers: Array, name: str, asked: Step | None, is_date: bool) -> "NumberForm | None":
         """Return the form of these numbers, or None if they just count. `is_date` says that they don't."""
         numbers = np.unique(numbers)
         is_whole, are_years = not (numbers % 1).any(), _are_within(numbers, *_YEARS)
@@ -54,6 +56,8 @@ class NumberForm:
             return cls(best)
         if are_years:
             return _decimal_years(numbers, is_date)
+        if _are_within(numbers, *((3000, 200_000) if is_date else (_SHEET_1970, _SHEET_2050))):
+            return cls(_SHEET_DAYS) if is_date or not is_whole or re.search(r"(?i)dat[eu]", name) else None
         # Larger numbers that are one apart count something else.
         units = (unit for unit, size in _PER_SECOND.items() if _are_within(numbers / size, 1e8, 1e10))
         return next(
@@ -69,6 +73,8 @@ class NumberForm:
         """Return seconds since 1970, or NaN for a number that is no such time."""
         if self.is_instant:
             return np.asarray((numbers / _PER_SECOND[self.pattern]).round(6))
+        if self.pattern == _SHEET_DAYS:
+            return np.asarray(((numbers - _SHEET_1970) * DAY).round())
         if self.pattern == _DECIMAL_MONTHS:
             return month_starts(((numbers - 1970) * 12 - self.phase).round())
         if self.pattern == _DECIMAL_DAYS:
@@ -96,7 +102,11 @@ class NumberForm:
         if self.is_instant:
             ticks = (times * 1e6).round().astype(np.int64) * 1000
             size = 10**9 // _PER_SECOND[self.pattern]
-            return pl.Series(ticks / size if (ticks % size).any() else ticks // size).cast(pl.String)
+            return pl.Series(ticks // size + ticks % size / size if (ticks % size).any() else ticks // size).cast(
+                pl.String
+            )
+        if self.pattern == _SHEET_DAYS:
+            return pl.Series((times / DAY + _SHEET_1970).round(8)).cast(pl.String).str.strip_suffix(".0")
         if self.pattern in (_DECIMAL_MONTHS, _DECIMAL_DAYS):
             return pl.Series([f"{each:.{self.decimals}f}" for each in self._years(times)], dtype=pl.String)
         return pl.from_epoch(pl.Series(times.round().astype(np.int64)), "s").dt.to_string(self.pattern)

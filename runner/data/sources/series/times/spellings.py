@@ -3,6 +3,7 @@
 import polars as pl
 
 _YEAR = r"((?:1[6-9]|2[01])\d\d)"
+_QUARTERS = ("jan", "apr", "jul", "oct")
 # Names of months and quarters, and how a table's reader would have their first day.
 _PERIODS = {
     rf"^{_YEAR}(?:[-/.m]|[- ]m)?(0[1-9]|1[0-2])$": "${1}-${2}-01",
@@ -13,6 +14,7 @@ _PERIODS = {
     rf"^{_YEAR}[-/ ]?([a-z]{{3,9}})$": "1 ${2} ${1}",
     **{rf"^(?:fy ?)?{_YEAR}[-/.: ]?q{at}$": f"${{1}}-{3 * at - 2}-01" for at in range(1, 5)},
     **{rf"^(?:q{at}|{at}q)[-/ ]?(?:fy ?)?{_YEAR}$": f"${{1}}-{3 * at - 2}-01" for at in range(1, 5)},
+    **{rf"^(?:q{at}|{at}q)[-/ ']*(?:fy ?)?(\d\d)$": f"1 {name} ${{1}}" for at, name in enumerate(_QUARTERS, 1)},
     **{rf"^{_YEAR}[-/ ]?[hs]{at}$": f"${{1}}-{6 * at - 5}-01" for at in (1, 2)},
     **{rf"^[hs]{at}[-/ ]?{_YEAR}$": f"${{1}}-{6 * at - 5}-01" for at in (1, 2)},
 }
@@ -30,7 +32,9 @@ def first_days(text: pl.Series) -> pl.Series:
     days = lower.set(weeks.is_not_null(), None)
     for pattern, day in _PERIODS.items():
         days = days.str.replace(pattern, day)
-    mondays = (weeks + "-1").str.to_date("%Gw%V-%u", strict=False)
+    mondays = (
+        (weeks + "-1").str.to_date("%Gw%V-%u", strict=False).fill_null(lower.str.to_date("%G-w%V-%u", strict=False))
+    )
     return mondays.cast(pl.String).fill_null(days.zip_with((days != lower).fill_null(False), text))
 
 
