@@ -13,9 +13,11 @@ data:
   validation_from: 2017-06-26
   test_from: 2017-10-24
   test_until: 2018-02-20 23:00
+  refit: false  # only the test is wanted, and no forecast
 
 model:
   name: forecaster
+  blend: []
 
 optimizer:
   name: adamw

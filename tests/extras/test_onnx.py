@@ -3,7 +3,7 @@
 import json
 import subprocess
 import sys
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import keras
 import numpy as np
@@ -79,17 +79,30 @@ def test_raw_values_mean_what_they_do_to_predict():
     assert "Cos" not in {node.op_type for node in onnx.load("m.onnx").graph.node}
 
 
-@pytest.mark.parametrize("every", ["1h", "1mo"])
-def test_a_forecast_from_raw_windows(every):
-    times = pl.datetime_range(datetime(2001, 1, 1), datetime(2001, 1, 1) + timedelta(9000), every, eager=True)[:280]
-    steps = np.arange(280)
+def hours_past_a_clock_change():
+    """Enough of them for the networks."""
+    times = pl.datetime_range(
+        datetime(2024, 1, 1), datetime(2024, 3, 31, 12), "1h", time_zone="Europe/Berlin", eager=True
+    )
+    return times.dt.replace_time_zone(None), {"timezone": "Europe/Berlin"}
+
+
+def twice_a_month():
+    months = pl.datetime_range(datetime(2001, 1, 1), datetime(2012, 12, 1), "1mo", eager=True)
+    return pl.concat([months.dt.replace(day=15), months.dt.month_end()]).sort(), {}
+
+
+@pytest.mark.parametrize("calendar", [hours_past_a_clock_change, twice_a_month])
+def test_a_forecast_from_raw_windows(calendar):
+    times, settings = calendar()
+    steps = np.arange(len(times))
     rows = pl.DataFrame({"when": times, "load": 50 + 9 * np.sin(steps / 2), "heat": steps % 5, "day": steps % 7 == 0})
     rows = rows.with_columns(pl.col("day").replace_strict({True: "off", False: "work"}))
     data = {"name": "series", "time": "when", "target": "load", "horizon": 3, "lookback": 24, "known": ["day"]}
-    run = train({"data": data, "model": "forecaster", "training": {"epochs": 2}}, data=rows)
-    history = rows.with_columns(pl.when(steps < 277, steps != 270).then("load"))
-    inputs = {name: as_input(history[name][253:277])[None] for name in ("load", "heat")}
-    inputs |= {"day": as_input(rows["day"][253:])[None], "when": as_input(rows["when"][276:277])}
+    run = train({"data": data | settings, "model": "forecaster", "training": {"steps": 20}}, data=rows)
+    history = rows.with_columns(pl.when(steps < len(times) - 3, steps != len(times) - 10).then("load"))
+    inputs = {name: as_input(history[name][-27:-3])[None] for name in ("load", "heat")}
+    inputs |= {"day": as_input(rows["day"][-27:])[None], "when": as_input(rows["when"][-4:-3])}
     found = run_on(export(run, "m.onnx")["session"], inputs)["prediction"]
     np.testing.assert_allclose(found[0], run.predict(history)["prediction"], rtol=1e-4)
 

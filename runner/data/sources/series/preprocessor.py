@@ -25,6 +25,8 @@ from runner.errors import DataError
 from runner.tables.columns import Columns
 from runner.tables.files.reader import Source
 from runner.tables.frames import as_frame
+from runner.tables.options import Report
+from runner.tables.raw_table import RawTable
 
 if TYPE_CHECKING:
     from runner.data.columns.export import ExportedColumns
@@ -73,20 +75,27 @@ class SeriesPreprocessor(Preprocessor[SeriesExamples]):
             examples = last_windows(grid, encoder, table, report)
             kept = forecast_rows(examples, window.horizon, table, request.keep)
             return NewData(examples, None, kept, report.notes, report.warnings, rows_each=window.horizon)
-        # A full lookback before each window, as in the run's own test, if the file is long enough for that.
+        examples = self._scored_windows(grid, table, report)
+        y, weights = map(np.asarray, encoder.labels(examples))
+        y_in_units, origin = encoder.target.in_units(y.astype(float)), reporting.origin_of(examples, window)
+        return NewData(examples, y_in_units, {}, report.notes, report.warnings, origin, weights)
+
+    def _scored_windows(self, grid: Grid, table: RawTable, report: Report) -> SeriesExamples:
+        """Return the windows with a full lookback, if there are any, and of those any that training hasn't seen."""
+        window, end = self.encoder.window, next(iter(self.encoder.ends), -np.inf)
         for least in (window.lookback, window.least_history):
-            examples = list_windows(grid, replace(window, least_history=least), -np.inf, False)
-            if len(examples):
-                if encoder.ends and (grid.times[examples.starts] <= encoder.ends[0]).any():
-                    end = timeline.show(encoder.ends[0])
-                    report.warn(f"The run has trained on the times up to {end}, so scores on those may flatter it.")
-                y, weights = map(np.asarray, encoder.labels(examples))
-                y_in_units, origin = (
-                    encoder.target.in_units(y.astype(float)),
-                    reporting.origin_of(examples, window),
-                )
-                return NewData(examples, y_in_units, {}, report.notes, report.warnings, origin, weights)
-        raise DataError(f"{table.path} is too short to score: it needs more than {window.least_history:,} steps.")
+            if len(examples := list_windows(grid, replace(window, least_history=least), -np.inf, False)):
+                break
+        else:
+            raise DataError(f"{table.path} is too short to score: it needs more than {window.least_history:,} steps.")
+        if (is_new := grid.times[examples.starts] > end).all():
+            return examples
+        seen = f"The run has trained on the times up to {grid.timeline.show(end)}"
+        if not is_new.any():
+            report.warn(f"{seen}, so unless these series are new, the scores flatter it.")
+            return examples
+        report.note(f"{seen}, so only later ones are scored.")
+        return examples[np.flatnonzero(is_new)]
 
     def long_table(self, columns: Columns) -> Columns:
         """Return the table with a row for each time. Refuse one that lacks the time, an ID or a target."""

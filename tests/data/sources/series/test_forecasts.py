@@ -10,13 +10,16 @@ import polars as pl
 import pytest
 import tensorflow as tf
 
-from tests.helpers import cli, train
+from runner.data.preprocessor import ReadRequest
+from runner.inference.blend import load_predictor
+from runner.rundir.folder import RunFolder
+from tests.helpers import assert_same_run, cli, resume, train
 from tests.series import WEEK, shops
 
 TARGETS = ["sales", "visits"]
 PREDICTIONS = [f"prediction_{name}" for name in TARGETS]
 LAST_DAY = date(2024, 4, 29)
-SHORT = "training.epochs=4", "optimizer.learning_rate=0.02", "model.blend=[]"  # `test_levels` has the blend
+SHORT = "training.epochs=4", "optimizer.learning_rate=0.02", "model.blend=[]"  # tests/extras has the blend
 
 
 def with_gaps(frame):
@@ -62,6 +65,17 @@ def test_predict_gives_each_series_next_rows_and_uses_the_known_future(forecast)
 def test_predict_asks_for_a_known_columns_future(run, folder):
     message = " ".join(cli("predict", run.path, folder / "shops.csv").stderr.split())
     assert "has no row for 2024-04-30 in shop north. The run needs the future of 'offer'" in message
+
+
+def test_a_resume_is_exact(run, folder):
+    assert_same_run(resume(train(folder / "config.yaml", *SHORT, pause_at_step=13)), run)
+
+
+def test_only_times_after_the_training_period_are_scored_in_a_file_that_holds_it(run, folder):
+    predictor = load_predictor(RunFolder(run.path), "last")
+    new = predictor.preprocessor.read(ReadRequest(folder / "shops.csv", predictor.spec, True))
+    assert new.origin.places[0] == "2024-03-25"
+    assert "The run has trained on the times up to 2024-03-24, so only later ones are scored." in new.notes
 
 
 def test_evaluate_scores_each_value_that_is_there_in_its_own_units(run, folder, forecast):

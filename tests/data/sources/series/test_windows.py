@@ -73,3 +73,17 @@ def test_memory_grows_with_the_rows_and_not_with_the_lookback():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < len(split) * split.row_bytes / 10
+
+
+def test_logarithms_are_learned_where_the_config_asks():
+    values = 100 * 1.04 ** np.arange(60)
+    data = load({"t": range(60), "y": values}, target_transform="log")
+    steps = np.diff(data.splits["test"].take(slice(None))["y"][""][..., 0])
+    np.testing.assert_allclose(steps, np.log(1.04) / data.spec.targets[""].std[0], rtol=1e-4)
+
+
+def test_a_small_series_keeps_its_digits_beside_a_huge_one():
+    values = np.r_[20 + np.arange(50) / 10, 2e9 + 1e7 * np.arange(50)]
+    data = load({"t": [*range(50)] * 2, "id": np.repeat(["a", "b"], 50), "y": values}, id="id")
+    first = whole(data.splits["train"])[1][0, :, 0]
+    np.testing.assert_allclose(data.spec.targets[""].in_units(first.astype(float)), [20.2, 20.3], rtol=1e-6)

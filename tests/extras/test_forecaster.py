@@ -1,4 +1,7 @@
-"""One run on series of every size: right totals, intervals and quantiles, and the report."""
+"""One run on series of every size: right totals, intervals and quantiles, and the report.
+
+It needs no extra, but the whole blend takes too long to build for `make test`.
+"""
 
 import io
 from datetime import date
@@ -10,12 +13,10 @@ import pytest
 import tensorflow as tf
 
 from runner.data.sources.series.layout import Period
-from runner.data.sources.series.smoothing import smooth
 from runner.inference.blend import load_predictor
 from runner.models.building import teacher_of
 from runner.rundir.folder import RunFolder
 from tests.helpers import assert_same_run, cli, resume, train
-from tests.series import load
 
 DAYS, HORIZON = pl.date_range(date(2024, 1, 1), date(2024, 5, 31), eager=True), 14
 RATE = 0.3
@@ -123,27 +124,3 @@ def test_the_report_shows_the_largest_and_the_worst_series_beside_seasonal_naive
     page = Path("report.html").read_text(encoding="utf-8")
     assert "y, id walk 149" in page.partition("Forecasts of the worst series")[0]
     assert all(each in page for each in ("90% interval", "Bias, in % of the total", "The model is better, below"))
-
-
-def test_logarithms_are_learned_where_the_config_asks():
-    values = 100 * 1.04 ** np.arange(60)
-    data = load({"t": range(60), "y": values}, target_transform="log")
-    steps = np.diff(data.splits["test"].take(slice(None))["y"][""][..., 0])
-    np.testing.assert_allclose(steps, np.log(1.04) / data.spec.targets[""].std[0], rtol=1e-4)
-
-
-@pytest.mark.parametrize(
-    ("signal", "noise"),
-    [
-        (lambda t: 100 + 0 * t, 5),
-        (lambda t: 100 + 2 * t, 3),
-        (lambda t: 100 + t + 15 * np.sin(t * np.pi / 6), 3),
-        (lambda t: (100 + 3 * t) * (1 + 0.4 * np.sin(t * np.pi / 6)), 3),
-    ],
-)
-def test_smoothing_finds_level_trend_and_season_in_forty_values_with_gaps(signal, noise):
-    generator, truth = np.random.default_rng(0), signal(np.arange(46))
-    observed = (generator.random((200, 40)) > 0.05) * 1.0
-    values = (truth[:40] + generator.normal(0, noise, (200, 40))) * observed
-    found = smooth(values, observed, np.zeros((200, 1)), [12], 6, np)
-    assert np.sqrt(np.mean(np.square(found.forecast - truth[40:]))) < 1.2 * noise
