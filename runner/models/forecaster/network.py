@@ -26,7 +26,7 @@ class Features:
     def of(cls, history: History) -> "Features":
         """Describe a history twice: its shape by its deviation, and its changes by their usual size, often far less."""
         layout, level, scale, unit = history.layout, history.level, history.scale, history.unit
-        seasons = [each for each in layout.seasons if 2 * each <= layout.lookback]
+        seasons = [each for each in layout.seasons if 2 * each <= layout.lookback] or [1]
         recent = max(2 * layout.horizon, min(2 * layout.season, 48), 16)
         changes = [_squashed(history.changes(lag)[0][..., -recent:] / unit) for lag in sorted({1, *seasons})]
         forecast, zeros = history.smoothed, zeros_of(level, layout)
