@@ -111,9 +111,12 @@ class _Tabular(BaseEstimator):
         return pl.DataFrame(dict(zip(names, frame, strict=True)))
 
     def _predictions(self, x: object) -> pl.DataFrame:
+        """The rows go through the model in an order of their own, since the last bits depend on a row's place."""
         check_is_fitted(self)
-        found: pl.DataFrame = self.run_.predict(self._frame(x, reset=False))
-        return found
+        frame = self._frame(x, reset=False)
+        order = frame.hash_rows().arg_sort()
+        found: pl.DataFrame = self.run_.predict(frame[order])
+        return found[order.arg_sort()]
 
     def __getstate__(self) -> dict[str, Any]:
         """Pack the run, so that a pickle works on another machine. The copy of the data stays behind."""
