@@ -90,7 +90,7 @@ class Run:
 
     def load_model(self, checkpoint: str | int = "best") -> keras.Model:
         """Return the model with the weights of `best`, `best-train`, `last` or a step. This runs the run's plugins."""
-        return load_predictor(self._with_weights(checkpoint), checkpoint).portable(in_float32=False).load_model()
+        return load_predictor(self._with_weights(checkpoint), checkpoint).portable("keras").load_model()
 
     def predict(
         self,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from runner.aliases import Array, Tensor
-from runner.blending.layers import frozen
+from runner.blending.layers import Use, frozen
 
 NEXT_TO_ZERO = 1e-9  # as sin(π) is. An export has other last bits, so no cut may tell such a value from 0
 
@@ -62,20 +62,22 @@ class Forest(NamedTuple):
         sizes = np.array([len(trees), _depth(children, len(trees)), link])
         return cls(*(each.astype(np.float32) for each in arrays), sizes)  # type: ignore[call-arg]
 
-    def layers(self, x: Tensor, name: str, is_portable: bool) -> Tensor:
-        """Return [rows, outputs]: by Keras's own layers, for a file, or else by one that is far quicker to trace."""
+    def layers(self, x: Tensor, name: str, use: Use) -> Tensor:
+        """Return [rows, outputs]. Keras's own layers take long to trace, and so are used only where they are needed."""
         from keras import ops
 
         from runner.blending.walk import Walk
 
         (trees, _, link), outputs = self.sizes.tolist(), len(self.start)
-        found = self._portable_walk(x, name) if is_portable else Walk(self, name=name)(x)  # [rows, trees, 1 or outputs]
+        found = (
+            self._in_keras(x, name) if use == "keras" else Walk(self, name, use == "graph")(x)
+        )  # [rows, trees, width]
         total = ops.sum(ops.reshape(found, (-1, trees * self.values.shape[1] // outputs, outputs)), axis=1) + self.start
         if link == Link.LOGIT:
             return ops.log(total) - ops.log(1 - total)
         return ops.log(total) if link == Link.LOG else total
 
-    def _portable_walk(self, x: Tensor, name: str) -> Tensor:
+    def _in_keras(self, x: Tensor, name: str) -> Tensor:
         """Return the values of the leaves that each row reaches. All the trees take each step together."""
         from keras import layers, ops
 

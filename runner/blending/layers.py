@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from runner.aliases import Array
 
 if TYPE_CHECKING:
     import keras
+
+# What a model is for: this package, a graph of TensorFlow's standard operations, or a file of Keras's own layers.
+Use = Literal["run", "graph", "keras"]
 
 
 def frozen(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from runner.aliases import Array, Tensor
-from runner.blending.layers import frozen
+from runner.blending.layers import Use, frozen
 
 if TYPE_CHECKING:
     from runner.blending.problem import Problem, Rows
@@ -27,7 +27,7 @@ class Weights(NamedTuple):
     kernel: Array  # [features, outputs]
     bias: Array  # [outputs]
 
-    def layers(self, x: Tensor, name: str, is_portable: bool) -> Tensor:
+    def layers(self, x: Tensor, name: str, use: Use) -> Tensor:
         """Return [rows, outputs]."""
         from keras import layers
 

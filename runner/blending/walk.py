@@ -1,4 +1,4 @@
-"""The layer by which a run itself walks a forest. An export has Keras's own layers in its place."""
+"""The layer that walks a forest."""
 
 from typing import TYPE_CHECKING
 
@@ -20,23 +20,42 @@ _STEPS_BETWEEN_SIEVES = 4
 class Walk(keras.Layer):
     """From [rows, features] to the values of the leaves that each row reaches, as [rows, trees, width].
 
-    NumPy takes the steps, since its `take` is five times as quick as TensorFlow's `gather`.
+    Unless it is to be `in_graph`, NumPy takes the steps, whose `take` is four times as quick as TensorFlow's `gather`.
     """
 
-    def __init__(self, forest: "Forest", name: str) -> None:
+    def __init__(self, forest: "Forest", name: str, in_graph: bool) -> None:
         super().__init__(name=name, trainable=False)
         (self.trees, self._depth, _), self._width = forest.sizes.tolist(), forest.values.shape[1]
         self._features, self._children, self._leaves = (
             each.astype(np.intp) for each in (forest.features, forest.children, forest.leaves)
         )
-        self._cuts, self._values = forest.cuts, forest.values
+        self._cuts, self._values, self._in_graph = forest.cuts, forest.values, in_graph
 
     def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
         return input_shape[0], self.trees, self._width
 
     def call(self, x: Tensor) -> Tensor:
-        found = tf.numpy_function(self._values_at, [x], tf.float32, stateful=False)
+        found = (
+            self._by_loop(x) if self._in_graph else tf.numpy_function(self._values_at, [x], tf.float32, stateful=False)
+        )
         return tf.ensure_shape(found, self.compute_output_shape(x.shape))
+
+    def _by_loop(self, x: Tensor) -> Tensor:
+        features, children, leaves = (
+            tf.constant(each.astype(np.int32)) for each in (self._features, self._children, self._leaves)
+        )
+        cuts, flat, firsts = (
+            tf.constant(self._cuts),
+            tf.reshape(x, [-1]),
+            tf.range(tf.shape(x)[0])[:, None] * x.shape[1],
+        )
+
+        def step(count: Tensor, nodes: Tensor) -> tuple[Tensor, Tensor]:
+            is_above = tf.gather(flat, firsts + tf.gather(features, nodes)) > tf.gather(cuts, nodes)
+            return count + 1, tf.gather(children, nodes) + tf.cast(is_above, tf.int32)
+
+        _, nodes = tf.while_loop(lambda count, _: count < self._depth, step, (0, firsts * 0 + tf.range(self.trees)))
+        return tf.gather(self._values, tf.gather(leaves, nodes))
 
     def _values_at(self, x: Array) -> Array:
         parts = np.array_split(x, 1 + len(x) * self.trees // _WALKS)

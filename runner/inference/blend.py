@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from runner.aliases import Note, Tensor
+from runner.blending.layers import Use
 from runner.config.schema import COMPILED, Config
 from runner.data.prepare import precision_of
 from runner.data.preprocessor import Arrays, Preprocessor, ServingInputs, Tensors
@@ -115,8 +116,8 @@ class Blend(Predictor):
     def describe_checkpoint(self) -> str:
         return f"the mean of {len(self.members)} {self._noun}s"
 
-    def portable(self, in_float32: bool) -> Blend:
-        members = [each.portable(in_float32) for each in self.members]
+    def portable(self, use: Use, in_float32: bool = False) -> Blend:
+        members = [each.portable(use, in_float32) for each in self.members]
         if members == self.members:
             return self
         twin = Blend(self.folder, list(zip(members, self.weights, strict=True)), self._noun)

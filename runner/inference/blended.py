@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from runner.aliases import Note, Tensor
 from runner.blending.features import feature_layers
 from runner.blending.fold import FittedFold
+from runner.blending.layers import Use
 from runner.blending.problem import Problem
 from runner.blending.selection import weighted_mean
 from runner.blending.weights import BlendWeights, candidates_of
@@ -65,7 +66,8 @@ class Blended(StoredMember):
         self, folder: RunFolder, record: RunRecord, fitted: FittedFold, blend: BlendWeights, network: SingleModel | None
     ) -> None:
         super().__init__(folder, record)
-        self._fitted, self._blend, self._is_portable = fitted, blend, False
+        self._fitted, self._blend = fitted, blend
+        self._use: Use = "run"
         self._network = network if MODEL in blend.weights else None
 
     @cached_property
@@ -98,7 +100,7 @@ class Blended(StoredMember):
         with dtype_policy("float32"):
             x = feature_layers(self.spec, inputs, self._fitted.text_arrays) if names else None
             return [
-                keras.activations.get(activation)(self._fitted.candidates[name].layers(x, name, self._is_portable))
+                keras.activations.get(activation)(self._fitted.candidates[name].layers(x, name, self._use))
                 for name in names
             ]
 
@@ -117,11 +119,15 @@ class Blended(StoredMember):
     def describe_checkpoint(self) -> str:
         return f"{self._network.describe_checkpoint()}, in its blend" if self._network else "the blend's weights"
 
-    def portable(self, in_float32: bool) -> Blended:
+    def portable(self, use: Use, in_float32: bool = False) -> Blended:
         twin = Blended(
-            self.folder, self.record, self._fitted, self._blend, self._network and self._network.portable(in_float32)
+            self.folder,
+            self.record,
+            self._fitted,
+            self._blend,
+            self._network and self._network.portable(use, in_float32),
         )
-        twin._is_portable = True
+        twin._use = use
         if in_float32 and "16" in self.training["dtype_policy"]:
             twin.training = self.training | {"dtype_policy": "float32"}
         return twin

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 import numpy as np
 
 from runner.aliases import Array, JsonObject, Note, Tensor
+from runner.blending.layers import Use
 from runner.config.document import Document
 from runner.config.schema import Config
 from runner.data.prepare import PreparedData, precision_of
@@ -84,8 +85,8 @@ class Predictor(Protocol):
         """Return which weights these are, in a few words."""
 
     @abstractmethod
-    def portable(self, in_float32: bool) -> Predictor:
-        """Return the same weights in a model for a file: with no layer of ours and, if asked, with 32 bits for 16."""
+    def portable(self, use: Use, in_float32: bool = False) -> Predictor:
+        """Return the same weights in a model that can be written to a file and, if asked, has 32 bits for 16."""
 
     @abstractmethod
     def score(self, config: Config, split: ArraySplit | StreamSplit, note: Note) -> dict[str, float]:

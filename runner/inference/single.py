@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import runner.training  # noqa: F401  (registers the built-ins)
 from runner import runtime
 from runner.aliases import JsonObject, Note
+from runner.blending.layers import Use
 from runner.config.schema import Config
 from runner.config.sections import check_config, check_model
 from runner.data.prepare import PreparedData, prepare_data
@@ -131,7 +132,7 @@ class SingleModel(StoredMember):
     def describe_checkpoint(self) -> str:
         return f"step {self.checkpoint.step:,}"
 
-    def portable(self, in_float32: bool) -> SingleModel:
+    def portable(self, use: Use, in_float32: bool = False) -> SingleModel:
         if not in_float32 or "16" not in self.training["dtype_policy"]:
             return self
         twin = SingleModel(self.folder, self._choice)

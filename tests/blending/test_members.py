@@ -38,10 +38,9 @@ def rows_of(name, count=300, seed=0):
 
 def in_keras(candidate, x):
     inputs = keras.Input(x.shape[1:])
-    ours, portable = (
-        keras.Model(inputs, candidate.layers(inputs, "member", each))(x).numpy() for each in (False, True)
-    )
-    assert np.array_equal(ours, portable)
+    uses = ("run", "graph", "keras")
+    ours, *portable = (keras.Model(inputs, candidate.layers(inputs, "member", use))(x).numpy() for use in uses)
+    assert all(np.array_equal(ours, each) for each in portable)
     return ours
 
 

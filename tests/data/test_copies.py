@@ -95,3 +95,10 @@ def test_identical_image_files_stay_together():
         Image.fromarray(pixels).save(file)
         shutil.copy(file, file.with_stem(f"copy of {number}"))
     assert_apart(prepare(name="image_folder", path="pictures"))
+
+
+def test_a_long_narrow_table_without_copies_has_none():
+    generator = np.random.default_rng(1)
+    shops, x = generator.integers(20_000, size=100_000), generator.normal(size=100_000).round(3)
+    data = load(pl.DataFrame({"shop": [f"s{each}" for each in shops], "x": x, "y": x + generator.normal(size=len(x))}))
+    assert sum(data.rows.values()) == 100_000 and not any("Copies" in note for note in data.notes)

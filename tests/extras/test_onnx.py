@@ -178,3 +178,12 @@ def test_a_plugins_kind_of_column_is_exported():
     write_plugin("angles.py")
     save("wind.csv", WIND)
     export(train(CONFIG, "training.epochs=1"), "model.onnx")
+
+
+def test_a_blend_with_many_categories_is_one_file():
+    frame = SALES.drop("grade").with_columns(street=pl.Series([f"street {row % 50}" for row in range(len(SALES))]))
+    trees = {"name": "trees", "rounds": 20, "extra_trees": 5}
+    data = {"name": "table", "target": "price", "test_fraction": 0}
+    run = train({"data": data, "model": "mlp", "cross_validation": 2, "blend": [trees, "linear"]}, data=frame)
+    assert run.stats["blend"]["trees"]["weight"]
+    export(run, "blend.onnx")

@@ -83,7 +83,7 @@ def test_the_rows_of_a_group_are_drawn_together_and_users_text_stays_text():
     assert high - low == pytest.approx(2 * 1.96 * 0.5 / 60**0.5, rel=0.2)
     assert "in their 60 groups" in text and "$\\frac$ [red]" in text
     page = Path("page.html").read_text()
-    assert "<script" not in page and "<img src=x" not in page and page.count("<svg") == 3
+    assert "<script" not in page and "<img src=x" not in page and page.count("<svg") == 4  # one is the column's effect
     assert {row["actual"] for row in worst_rows()} <= set(labels) and html.escape(tag) in page
 
 

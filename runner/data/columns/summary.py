@@ -27,8 +27,7 @@ def _summarised(encoder: ColumnEncoder, values: pl.Series, mixing: Array) -> Col
     ordered = np.sort(keys)
     ranks = ordered.searchsorted(keys, "left") + ordered.searchsorted(keys, "right")
     places = (mixing @ (ranks - ranks.mean())).round(3).argsort(kind="stable").argsort()
-    slices = np.array_split(np.repeat(ordered, TYPICAL_ROWS) if len(keys) < TYPICAL_ROWS else ordered, TYPICAL_ROWS)
-    typical = [_representative(each) for each in slices]
+    typical = _representatives(ordered)
     encoder = replace(encoder, seen=replace(encoder.seen, rows=len(keys), typical=tuple(typical[at] for at in places)))
     if (bins := encoder.bins(values)) is None:
         return encoder
@@ -36,11 +35,15 @@ def _summarised(encoder: ColumnEncoder, values: pl.Series, mixing: Array) -> Col
     return replace(encoder, seen=replace(encoder.seen, shares=tuple(shares.round(4).tolist())))
 
 
-def _representative(ordered: Array) -> float | None:
-    """Return the value that is nearest to the mean, which keeps the weight of a long tail. None if most are missing."""
-    known = ordered[~np.isnan(ordered)]
+def _representatives(ordered: Array) -> list[float | None]:
+    """Return for each slice the value nearest its mean, which keeps a long tail's weight. None if most are missing."""
+    size = -(-len(ordered) // TYPICAL_ROWS) * TYPICAL_ROWS
+    slices = ordered[np.arange(size) * len(ordered) // size].reshape(TYPICAL_ROWS, -1)
+    is_known = ~np.isnan(slices)
     with np.errstate(all="ignore"):
-        return float(known[np.abs(known - known.mean()).argmin()]) if 2 * len(known) > len(ordered) else None
+        distances = np.abs(slices - np.nansum(slices, 1, keepdims=True) / is_known.sum(1, keepdims=True))
+    nearest = slices[np.arange(TYPICAL_ROWS), np.where(is_known, distances, np.inf).argmin(axis=1)]
+    return [each if is_most else None for each, is_most in zip(nearest.tolist(), is_known.mean(1) > 0.5, strict=True)]
 
 
 def typical_rows(features: Sequence[ColumnEncoder]) -> pl.DataFrame:

@@ -144,7 +144,7 @@ def _equal_by_chance(rows: Indices, sample: Indices, values: Values) -> Array:
     chance = np.ones(len(rows))
     for own, usual in zip(values(rows), map(np.sort, values(sample)), strict=True):
         chance *= np.maximum(1, np.searchsorted(usual, own, "right") - np.searchsorted(usual, own)) / len(sample)
-        if chance.max() < 1e-15:
+        if chance.max(initial=0) < 1e-15:
             break
     return chance
 

@@ -43,7 +43,9 @@ class Exported:
 def export(predictor: Predictor, output: Path, warn: Note, part: str | None = None) -> Exported:
     """Write the model, or the layer called `part`, in the format that the file's name asks for."""
     form = format_for(output)
-    whole = WholeModel(predictor, predictor.portable(form.needs_float32))
+    whole = WholeModel(
+        predictor, predictor.portable("keras" if form.suffix == ".keras" else "graph", form.needs_float32)
+    )
     with without_cudnn(whole.model):
         servable = whole if part is None else part_of(whole, part)
         if isinstance(servable, WholeModel):

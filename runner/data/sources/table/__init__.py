@@ -22,6 +22,8 @@ _BUILT_IN = [*get_args(CellType), "image"]  # listed here, since their encoders 
 
 def _known_kind(kind: str) -> str:
     kinds = tuple(dict.fromkeys([*_BUILT_IN, *COLUMNS.names()]))
+    if kind in kinds:
+        return kind
     choice: Any = Literal[kinds]  # whose error is explained like that of any other choice
     return str(TypeAdapter(choice).validate_python(kind))
 
