@@ -38,6 +38,7 @@ class ReadOptions:
     conventions: Conventions = field(default_factory=Conventions)
     report: Report = field(default_factory=Report)
     progress: Note = lambda text: None
+    may_have_totals: bool = True  # in its last row
 
     @property
     def limits(self) -> Limits:

@@ -75,6 +75,11 @@ def test_packing_keeps_each_conversation_whole_and_copies_in_one_split(presets):
     assert data.rows["train"] < len(train_set) * 3 / 2 and data.spec.input_shape["tokens"][0] <= 96
 
 
+def test_a_last_prompt_that_looks_like_a_row_of_totals_is_kept(presets):
+    write("chats.csv", "prompt,completion\nHi,Ho\nTotal,7\n")
+    assert len(prepared(presets["llama"], "chats.csv").source.raw["train"].conversations) == 2
+
+
 def test_only_the_completion_and_replies_with_a_weight_are_learned(presets):
     turns = chat("Hi", "green", "Bye", "white")
     weighted = [each | {"weight": int(index == 3)} for index, each in enumerate(turns)]

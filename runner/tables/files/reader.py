@@ -51,7 +51,7 @@ def read_blocks(source: Source, options: ReadOptions, *, is_whole: bool = False)
         else:
             yield replace(previous, is_last=False)
             previous = block
-    yield _without_total(previous, options)
+    yield _without_total(previous, options) if options.may_have_totals else previous
 
 
 def source_files(source: Source) -> list[Path]:

@@ -15,6 +15,7 @@ USER, ASSISTANT, SYSTEM = "user", "assistant", "system"
 
 # The column that tells each layout, and the one with its reply if that stands apart.
 _LAYOUTS = {"messages": None, "conversations": None, "prompt": "completion", "instruction": "output"}
+_COLUMNS = [*_LAYOUTS, *filter(None, _LAYOUTS.values())]
 _ROLES = {"system": SYSTEM, "developer": SYSTEM, "user": USER, "human": USER, "assistant": ASSISTANT, "gpt": ASSISTANT}
 _NO_TOOLS = "tool calls are not supported"
 
@@ -45,7 +46,7 @@ class Conversation:
 
 def read_options(dialect: Dialect) -> ReadOptions:
     """Return how to read a file: every cell as text, so that a reply of `3.0` or `007` stays as it is written."""
-    return ReadOptions(dialect, Rules(typed_cells=False), [*_LAYOUTS, *filter(None, _LAYOUTS.values())])
+    return ReadOptions(dialect, Rules(typed_cells=False), _COLUMNS, may_have_totals=False)
 
 
 def holds_conversations(table: RawTable) -> bool:
@@ -55,7 +56,7 @@ def holds_conversations(table: RawTable) -> bool:
 
 def conversations_in(table: RawTable, with_replies: bool) -> list[Conversation]:
     """Return each row's conversation, or refuse the first bad one. Without replies, each ends in a question."""
-    keys = [*_LAYOUTS, *filter(None, _LAYOUTS.values()), "input", "system", "tools"]
+    keys = [*_COLUMNS, "input", "system", "tools"]
     columns = {key: table.cells[name].to_list() for key in keys if (name := table.find(key))}
     if not (holds_conversations(table) if with_replies else columns.keys() & _LAYOUTS):
         wanted = [f"{asks} and {reply}" if reply and with_replies else asks for asks, reply in _LAYOUTS.items()]
