@@ -81,7 +81,12 @@ def assign_now(variable: keras.Variable, value: Array) -> None:
 
 def flat_caller(function: tf.types.experimental.ConcreteFunction) -> Callable[..., Any]:
     """Return the function for arguments that are known to fit. Binding and checking them takes longer than a step."""
-    return lambda *arguments: function._call_flat(tf.nest.flatten(arguments), function.captured_inputs)
+
+    def call(*arguments: object) -> Any:
+        return function._call_flat(tf.nest.flatten(arguments), function.captured_inputs)
+
+    vars(call)["graph"] = function.graph
+    return call
 
 
 def shared_function(function: Callable[..., Result]) -> Callable[..., Result]:

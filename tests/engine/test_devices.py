@@ -15,9 +15,8 @@ from runner.data.splits.arrays import array_split
 from runner.display.console import progress_console
 from runner.display.live.reporter import Reporter
 from runner.distributed.strategy import communication
-from runner.engine import feeds
+from runner.engine import builder, feeds
 from runner.engine.execution import devices
-from runner.internals import session
 from runner.internals.tensorflow import is_deterministic
 from runner.plugins.registry import MODELS
 from runner.training import start
@@ -36,7 +35,11 @@ def faults_of(job):
 
 
 def test_no_config_or_model_is_left_out():
-    models = {name for name, each in MODELS.components.items() if each.built_in} - {"script", "pretrained"}
+    models = {name for name, each in MODELS.components.items() if each.built_in} - {
+        "script",
+        "pretrained",
+        "languagemodel",
+    }
     assert {file.name for file in CONFIGS.rglob("*.yaml")} | (models - {"mlp", "cnn"}) == JOBS.keys()
 
 
@@ -49,7 +52,7 @@ def test_each_operation_runs_on_a_gpu_or_is_placed_on_the_cpu(job):
     ("owner", "name", "job", "fault"),
     [
         (devices, "holding", "fashion_mlp.yaml", "GatherV2 has no kernel for int32, int32, uint8"),
-        (session, "deterministic_operations", "digits.yaml", "SparseSoftmaxCrossEntropyWithLogits refuses determinism"),
+        (builder, "deterministic_operations", "digits.yaml", "SparseSoftmaxCrossEntropyWithLogits refuses determinism"),
         (devices, "placing_operations", "gcn.yaml", "SparseTensorDenseMatMul refuses determinism"),
     ],
 )
@@ -96,7 +99,7 @@ def test_a_script_whose_model_has_xla_from_keras_trains_as_a_graph_on_a_gpu():
 
 
 def noise(x):
-    return x + tf.random.normal(tf.shape(x))
+    return x + tf.random.truncated_normal(tf.shape(x))  # a plain normal draw is keyed by the step, and so is exact
 
 
 def crop(x):
@@ -127,7 +130,7 @@ def test_random_numbers_without_a_seed_train_on_a_gpu_and_are_not_called_exact(p
 def test_a_config_from_init_gets_xla_on_a_cpu_and_a_graph_on_a_gpu():
     x = np.random.default_rng(0).normal(size=(4000, 2))
     pl.DataFrame({"a": x[:, 0], "y": x.sum(axis=1)}).write_csv("table.csv")
-    assert cli("init", "table.csv", "--target", "y").exit_code == 0
+    assert cli("init", "table.csv", "--target", "y", "--effort", "best").exit_code == 0
 
     def mode():
         plan, _ = start.dry_run(

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from runner.rundir.checkpoints import FILE, FOR_PREDICTION, Checkpoint, CheckpointStore, DamagedCheckpointError
+from runner.rundir.migration import FORMAT_VERSION
 from runner.rundir.tensor_file import TensorFile
 from tests.helpers import ROOT
 
-STATE = {"stats": {"global_step": 5}, "progress": {}}
+STATE = {"stats": {"global_step": 5}, "progress": {}, "format_version": FORMAT_VERSION}
 
 
 @pytest.fixture

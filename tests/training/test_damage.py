@@ -107,9 +107,10 @@ def test_a_heartbeat_from_another_machine_stands_in_for_its_lock(run):
     edit_record(run, status="running")
     owner = run.path / ".owner.json"
     owner.write_text(json.dumps({"host": "elsewhere", "pid": 7}))
+    (run.path / ".lease").touch()
     assert run.status == "running"
     assert "in use by process 7 on elsewhere" in cli("resume", run.path).stderr
-    os.utime(owner, (0, time.time() - 61))
+    os.utime(run.path / ".lease", (0, time.time() - 61))
     assert run.status == "crashed"
     owner.write_text(json.dumps({"host": socket.gethostname(), "pid": 7}))
     assert (run.status, resume(run).status) == ("crashed", "completed")

@@ -58,7 +58,7 @@ def is_surprising(count: int, rows: int, seen: Seen) -> bool:
     """Whether so many rows with an unknown category would hardly be drawn from the source of the training rows."""
     from scipy.special import bdtrc
 
-    usual = min(1.0, 1.2 * seen.rare + 1 / seen.rows) if seen.rows else seen.rare
+    usual = seen.rare and min(1.0, 1.2 * seen.rare + 2 / (seen.rows or math.inf))
     return bool(bdtrc(count - 1, rows, usual) < 0.01)
 
 

@@ -126,12 +126,11 @@ class CategoryEncoder(ColumnEncoder):
             counts = _counts(renamed(values, truths))
         aliases = truths | {other: truths.get(usual, usual) for other, usual in self.aliases.items()}
         common = _common(counts)
-        if not self.has_effects or len(counts) <= _MANY_CATEGORIES:
-            rare = 1 - sum(counts[each] for each in common) / len(values)
-            seen = replace(self.seen, rare=rare)
-            return replace(self, categories=common, aliases=aliases, seen=seen, has_effects=False)
         # As many new rows have an unseen category as training rows have one to themselves (Good and Turing).
         seen = replace(self.seen, rare=sum(count == 1 for count in counts.values()) / len(values))
+        if not self.has_effects or len(counts) <= _MANY_CATEGORIES:
+            rare = max(seen.rare, 1 - sum(counts[each] for each in common) / len(values))
+            return replace(self, categories=common, aliases=aliases, seen=replace(seen, rare=rare), has_effects=False)
         flags = sum(counts[each] >= _SHARE_FOR_A_FLAG * len(values) for each in common)
         ranked = tuple(sorted(counts, key=lambda each: -counts[each]))
         return replace(self, categories=ranked, aliases=aliases, seen=seen, flags=flags)
