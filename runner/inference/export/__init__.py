@@ -10,6 +10,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from runner.aliases import Note, Tensor
+from runner.blending.layers import Use
 from runner.inference.export.agreement import Agreement, write_checked
 from runner.inference.export.formats import format_for
 from runner.inference.export.formats.base import ExportError, Format
@@ -43,9 +44,8 @@ class Exported:
 def export(predictor: Predictor, output: Path, warn: Note, part: str | None = None) -> Exported:
     """Write the model, or the layer called `part`, in the format that the file's name asks for."""
     form = format_for(output)
-    whole = WholeModel(
-        predictor, predictor.portable("keras" if form.suffix == ".keras" else "graph", form.needs_float32)
-    )
+    use: Use = "keras" if form.suffix in (".keras", ".tflite") else "graph"  # LiteRT's loops need fixed sizes
+    whole = WholeModel(predictor, predictor.portable(use, form.needs_float32))
     with without_cudnn(whole.model):
         servable = whole if part is None else part_of(whole, part)
         if isinstance(servable, WholeModel):
