@@ -64,7 +64,7 @@ def _data_of(run: Path) -> tuple[list[Path], list[str]]:
     """Return the paths in the `data` section of a run or a sweep, and the digests of the files that it read."""
     if (sweep := SweepFolder(run)).holds_sweep():
         began = sweep.read_record()
-        section, fingerprint = began.document["values"].get("data"), began.checked["data_fingerprint"]
+        section, fingerprint = began.document["values"].get("data"), began.checked.get("data_fingerprint", {})
     else:
         record = RunFolder(run).read_record()
         section, fingerprint = record.config.get("data", {}), record.data_fingerprint

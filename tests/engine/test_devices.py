@@ -99,7 +99,12 @@ def test_a_script_whose_model_has_xla_from_keras_trains_as_a_graph_on_a_gpu():
 
 
 def noise(x):
-    return x + tf.random.truncated_normal(tf.shape(x))  # a plain normal draw is keyed by the step, and so is exact
+    return x + tf.random.normal(tf.shape(x))
+
+
+def unkeyed_noise(x):
+    """In a layer, normal draws are keyed by the step, and so are exact."""
+    return x + tf.random.gamma(tf.shape(x), 1.0)
 
 
 def crop(x):
@@ -116,7 +121,7 @@ def test_random_numbers_without_a_seed_train_on_a_gpu_and_are_not_called_exact(p
     monkeypatch.setattr(context.context(), "_seed", None)
     rows = tf.data.Dataset.from_tensor_slices((tf.ones((16, 4)), tf.ones(16))).batch(8)
     rows = rows.map(lambda x, y: (noise(x), y)) if place == "pipeline" else rows
-    function = {"layer": noise, "function": traced_before(), "crop": crop}.get(place, tf.identity)
+    function = {"layer": unkeyed_noise, "function": traced_before(), "crop": crop}.get(place, tf.identity)
     model = keras.Sequential(
         [keras.Input((4,)), keras.layers.Lambda(lambda x: function(x), (4,)), keras.layers.Dense(1)]
     )

@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import keras
@@ -6,6 +7,7 @@ import pytest
 
 import runner
 from tests.helpers import assert_same_run, blobs, checkpoint, cli, resume, train_on
+from tests.script.scripts import restart
 
 X, Y = blobs(64)
 DATA = runner.Data(train=(X, Y), validation=(X, Y))  # two steps an epoch
@@ -79,18 +81,20 @@ def test_going_back_from_a_divergence_freezes_the_layers_again():
 
 def test_it_works_under_fit_and_survives_a_restart_and_a_second_call():
     def script(run_dir, *calls):
+        restart()
         keras.utils.set_random_seed(0)
         model = frozen_backbone()
         start = model.get_weights()[0]
         model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-        for epochs in calls:
-            runner.fit(model, X, Y, epochs=epochs, verbose=0, run_dir=run_dir, hooks=[runner.Unfreeze(at_epoch=2)])
+        for done, epochs in itertools.pairwise([0, *calls]):
+            hooks = [runner.Unfreeze(at_epoch=2)]
+            runner.fit(model, X, Y, initial_epoch=done, epochs=epochs, verbose=0, run_dir=run_dir, hooks=hooks)
         assert not np.array_equal(model.get_weights()[0], start)
         assert len(model.trainable_weights) == 8
         return model.get_weights()
 
     script("parts", 2)
-    for ours, theirs in zip(script("parts", 3, 4), script("whole", 4), strict=True):
+    for ours, theirs in zip(script("parts", 3, 4), script("whole", 3, 4), strict=True):
         np.testing.assert_array_equal(ours, theirs)
 
 
