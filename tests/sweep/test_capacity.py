@@ -11,9 +11,9 @@ from runner.display.live.reporter import Reporter
 from runner.errors import UsageError
 from runner.extras import install_command
 from runner.jobs import pool
-from runner.jobs import pool as workers
 from runner.jobs.capacity import capacity_for, gpu_slots
 from runner.jobs.executor import WorkerDiedError, WorkerSettings
+from runner.jobs.pool import Worker
 from runner.training.launch import Jobs
 from tests.helpers import cli
 from tests.sweeps import RATE, config
@@ -52,7 +52,7 @@ class Visible:
 
 
 def test_each_process_sees_a_gpu_of_its_own_and_a_dead_ones_is_used_again(monkeypatch):
-    monkeypatch.setattr(pool, "Worker", workers.Worker)
+    monkeypatch.setattr(pool, "Worker", Worker)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "64,66")
     capacity = capacity_for(Jobs(2))
 
