@@ -2,10 +2,12 @@
 
 import ast
 import builtins
-import itertools
+import inspect
 import os
 import random
 import sys
+import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, chdir, contextmanager
 from pathlib import Path
@@ -97,11 +99,19 @@ def _as_main(main: ModuleType, arguments: list[str], folder: Path) -> Iterator[N
 
 @contextmanager
 def _seeded(seed: int) -> Iterator[None]:
-    """Seed Python and NumPy, and each generator that the script makes without a seed."""
-    default_rng, numbers, base = np.random.default_rng, itertools.count(), seed
+    """Seed Python and NumPy, and each generator that the script makes without a seed.
+
+    Each module counts its own, since libraries make some on import, which a worker process has done already.
+    """
+    default_rng, made, base = np.random.default_rng, Counter[str](), seed
 
     def seeded_rng(seed: Any = None) -> np.random.Generator:
-        return default_rng([base, next(numbers)] if seed is None else seed)
+        if seed is not None:
+            return default_rng(seed)
+        frame = inspect.currentframe()
+        module = str(frame and frame.f_back and frame.f_back.f_globals.get("__name__"))
+        made[module] += 1
+        return default_rng([base, zlib.crc32(module.encode()), made[module]])
 
     with restoring(), patched(np.random, "default_rng", seeded_rng):
         random.seed(seed)

@@ -116,7 +116,8 @@ def test_a_killed_command_resumes_exactly_though_the_script_orders_by_a_set():
     assert runner.load_run("whole").stats["config"]["seed"] == 7
 
 
-def test_trials_write_apart_and_are_ranked_by_a_logged_number(script):
+def test_trials_write_apart_and_are_ranked_by_a_logged_number(script, monkeypatch):
+    monkeypatch.setenv("PYTHONHASHSEED", "0")  # for the workers, as the command's own process would
     write("out/notes.txt", "mine")
     write("out/last.weights.h5", "mine")
     arguments = ("units=[3,5]", "epochs=1", "sweep.objective=width", "sweep.mode=max")
@@ -131,7 +132,7 @@ def test_trials_write_apart_and_are_ranked_by_a_logged_number(script):
         "out/notes.txt",
     ]
     assert (written / "out/notes.txt").read_text() == "mine 0.05 __main__"
-    assert cli_process("train", "sweep/best.yaml", "--run-dir", "again").returncode == 0  # which fixes a set's order
+    assert cli_process("train", "sweep/best.yaml", "--run-dir", "again").returncode == 0
     assert outcome(runner.load_run("again")) == outcome(runner.load_run(written.parent))
 
 
