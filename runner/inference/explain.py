@@ -14,13 +14,11 @@ import polars as pl
 from runner import machine
 from runner.aliases import Array, Note
 from runner.data.columns.summary import typical_rows
-from runner.data.prepare import precision_of
 from runner.data.sources.table.preprocessor import TablePreprocessor
 from runner.data.spec import UNNAMED
-from runner.data.splits.arrays import array_split
 from runner.errors import UsageError
 from runner.inference.inputs import NewInput
-from runner.inference.predictor import Member, Predictor
+from runner.inference.predictor import Predictor
 
 _CELLS = 2**21  # in the rows that one member is given at a time
 _MOST_STEPS = 2_000  # for one row. A wide table gets fewer walks
@@ -90,18 +88,10 @@ class Explainer:
         for name, owner in self._owners.items():
             sources = np.where(turns[:, owner, None] < steps, rows, x.height + starts[:, None])
             mixed[name] = cells[name].gather(sources[is_new])
-        values = self._values(self._predictor.members[number], pl.DataFrame(mixed))
+        values = self._predictor.members[number].numbers_for(pl.DataFrame(mixed))
         values = values[is_new.cumsum().reshape(is_new.shape) - 1, classes[:, None, None]].astype(float)
         changes = np.take_along_axis(np.diff(values), turns[None], axis=2)  # [rows, walks, columns]
         return np.asarray(np.concatenate([values[..., :1], changes], axis=2).mean(axis=1))
-
-    def _values(self, member: Member, x: pl.DataFrame) -> Array:
-        """Return [rows, classes or 1]."""
-        split = array_split((member.transform(x), None, None), "new", precision_of(member.training["dtype_policy"]))
-        found = [each[UNNAMED] for _, each in member.predict(split)]
-        return np.concatenate(
-            [each.value[:, None] if each.probabilities is None else each.probabilities for each in found]
-        )
 
 
 def _table_of(predictor: Predictor) -> TablePreprocessor:

@@ -19,6 +19,7 @@ from runner.data.prepare import PreparedData, precision_of
 from runner.data.preprocessor import Arrays, Preprocessor, ServingInputs, Tensors
 from runner.data.spec import UNNAMED, DataSpec, Target, named, unnamed
 from runner.data.splits import ArraySplit, Batch, StreamSplit
+from runner.data.splits.arrays import array_split
 from runner.errors import UsageError
 from runner.postprocessing.fitted import Postprocessing
 from runner.postprocessing.held_out import HeldOut, Validation
@@ -194,6 +195,13 @@ class Predictor(Protocol):
         for batch, rows in self._forward_pass.batches(split):
             results = forward(batch["x"])
             yield batch, {name: Prediction(**_first_rows(parts, rows)) for name, parts in results.items()}
+
+    def numbers_for(self, x: object) -> Array:
+        """Return [rows, classes or values] for raw examples of a single target: probabilities, or else its values."""
+        split = array_split((self.transform(x), None, None), "new", precision_of(self.training["dtype_policy"]))
+        found = [each[UNNAMED] for _, each in self.predict(split)]
+        values = np.concatenate([each.value if each.probabilities is None else each.probabilities for each in found])
+        return values.reshape(len(values), -1)
 
     def with_raw_inputs(self) -> keras.Model:
         """Return a model that takes raw values and gives what `_keras_results` does: the model itself, if it does."""

@@ -7,7 +7,6 @@ import numpy as np
 from runner.aliases import Array, Indices
 from runner.data.raw import Column, take_rows
 from runner.data.spec import UNNAMED
-from runner.data.splits.arrays import array_split
 from runner.inference.evaluate.examples import Part, sampled
 from runner.inference.evaluate.groups import EMPTY, groups_of, shown
 from runner.inference.predictor import class_names
@@ -27,7 +26,7 @@ def dependences(part: Part, ranked: Sequence[str] = ()) -> list[Dependence]:
     count = min(len(part.examples.arrays), _ROWS_FOR_VALUES)
     if not ranked:
         rows = sampled(count, int(np.clip(_ROWS_TO_RANK // max(1, len(columns)), 10, _ROWS)))
-        before, others = _predicted(part, take_rows(x, rows)), np.random.default_rng(0).permutation(rows)
+        before, others = part.predictor.numbers_for(take_rows(x, rows)), np.random.default_rng(0).permutation(rows)
         moves = {name: np.abs(_with_values(part, x, name, rows, others) - before).mean() for name in columns}
         ranked = sorted(moves, key=lambda name: -moves[name])
     names = [name for name in ranked if name in columns][:_MOST_COLUMNS]
@@ -55,11 +54,4 @@ def _with_values(part: Part, x: object, column: str, rows: Indices, donors: Indi
     """Return the predictions for some rows of `x`, each with one column's value from another row."""
     both = take_rows(x, np.r_[rows, donors])
     swapped = part.predictor.preprocessor.permute(both, column, np.roll(np.arange(2 * len(rows)), len(rows)))
-    return _predicted(part, take_rows(swapped, np.arange(len(rows))))
-
-
-def _predicted(part: Part, x: object) -> Array:
-    split = array_split((part.predictor.transform(x), None, None), "new", part.examples.arrays.floats)
-    found = [each[UNNAMED] for _, each in part.predictor.predict(split)]
-    values = np.concatenate([each.value if each.probabilities is None else each.probabilities for each in found])
-    return values.reshape(len(values), -1)
+    return part.predictor.numbers_for(take_rows(swapped, np.arange(len(rows))))
