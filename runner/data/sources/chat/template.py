@@ -62,7 +62,7 @@ class ChatTemplate:
 
     def decode(self, tokens: Sequence[int] | Array, with_special: bool = False) -> str:
         """Return the text of some tokens."""
-        return self._tokenizer.decode(list(map(int, tokens)), skip_special_tokens=not with_special)
+        return str(self._tokenizer.decode(list(map(int, tokens)), skip_special_tokens=not with_special))
 
     def prompt(self, conversation: Conversation) -> Array:
         """Return the tokens after which the assistant speaks."""
