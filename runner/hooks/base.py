@@ -20,10 +20,10 @@ class Cadence:
     unit: Literal["steps", "epochs", "validation", "call"] = "epochs"
     every: int = 1
 
-    def is_due(self, step: int, epoch_just_ended: int | None) -> bool:
+    def is_due(self, step: int | None, epoch_just_ended: int | None) -> bool:
         """Whether a periodic cadence falls on this step."""
         if self.unit == "steps":
-            return step % self.every == 0
+            return step is not None and step % self.every == 0
         return self.unit == "epochs" and epoch_just_ended is not None and epoch_just_ended % self.every == 0
 
 

@@ -62,7 +62,11 @@ class Driver:
         if record.weight_names != trainer.info.weight_names:
             record.weight_names, record.parameters = trainer.info.weight_names, trainer.info.parameters
             self._training.folder.write_record(record)
-        self._advance(None)
+        self._advance(True)
+
+    def end_epoch(self) -> None:
+        """Record that the epoch had no data left for the step that `begin_step` allowed."""
+        self._advance(False)
 
     def finish(self) -> None:
         """End the stage as completed, unless it has ended otherwise."""

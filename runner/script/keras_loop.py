@@ -92,6 +92,7 @@ class _Recorder(keras.callbacks.CallbackList):
         self._states = _CallbackStates(call.model, call.callbacks)
         self._epoch = call.initial_epoch
         self._pending: Logs = None  # the logs of the step that the stage has yet to hear of
+        self._is_in_step = False  # at an epoch's end, data of unknown length leaves one begun
         self._last_logs: Logs = {}
         self.driver: Driver | None = None
 
@@ -134,18 +135,23 @@ class _Recorder(keras.callbacks.CallbackList):
         self._report(ends_epoch=False)
         if self.driver and not self.driver.begin_step():
             raise _EndedError
+        self._is_in_step = True
         super().on_train_batch_begin(batch, logs)
 
     def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
         super().on_train_batch_end(batch, logs)
-        self._pending = logs
+        self._pending, self._is_in_step = logs, False
         if not self.driver and not self._open(logs).begin_step():
             raise _EndedError
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
         super().on_epoch_end(epoch, logs)
         self._last_logs = logs
-        if self._pending is not None:  # a generator that has run out gives epochs without a step
+        if self.driver and self._is_in_step:
+            self._is_in_step = False
+            _take_logs(self.driver.trainer, logs)
+            self.driver.end_epoch()
+        elif self._pending is not None:
             self._pending = logs
             self._report(ends_epoch=True)
         if self.driver and self.driver.has_ended:
@@ -158,11 +164,8 @@ class _Recorder(keras.callbacks.CallbackList):
 
     def _report(self, ends_epoch: bool) -> None:
         if self.driver and self._pending is not None:
-            values, self._pending = _numbers(self._pending), None
-            trainer = self.driver.trainer
-            trainer.scores = {name[4:]: value for name, value in values.items() if name.startswith("val_")}
-            trainer.running_means = {name: value for name, value in values.items() if not name.startswith("val_")}
-            self.driver.end_step(trainer.running_means, self._call.batch_size or 1, ends_epoch)
+            logs, self._pending = self._pending, None
+            self.driver.end_step(_take_logs(self.driver.trainer, logs), self._call.batch_size or 1, ends_epoch)
 
     def _open(self, logs: Logs) -> Driver:
         call, model, names = self._call, self._call.model, tuple(_numbers(logs))
@@ -187,6 +190,14 @@ class _Recorder(keras.callbacks.CallbackList):
         described["compile"]["optimizer"].pop("learning_rate", None)  # a callback may have set it by now
         self.driver = Driver(replace(stage, describe=lambda: described), self._slot)
         return self.driver
+
+
+def _take_logs(trainer: DrivenTrainer, logs: Logs) -> dict[str, float]:
+    """Give the trainer Keras's scores and running means, and return the means."""
+    values = _numbers(logs)
+    trainer.scores = {name[4:]: value for name, value in values.items() if name.startswith("val_")}
+    trainer.running_means = {name: value for name, value in values.items() if not name.startswith("val_")}
+    return trainer.running_means
 
 
 def _numbers(logs: Logs) -> dict[str, float]:

@@ -26,7 +26,7 @@ class Turn(NamedTuple):
 
 
 Result = TypeVar("Result")
-# For a driven trainer, the loop yields twice a step: to be sent whether there is one, and for it to be taken.
+# For a driven trainer, the loop yields twice a step: to be sent whether there is one, and whether it was taken.
 Turns = Generator[Turn, bool | None, Result]
 
 
@@ -41,6 +41,7 @@ class Loop:
         self.stepper = Stepper(experiment, services)
         self.validator = Validator(services, experiment.data.splits, self.settings)
         self.recovery = self.hooks.find(RecoverDivergence)
+        self._is_step_new = True  # if not, the hooks that count steps have had it
 
     def run(self, state: TrainState, checkpoint: Checkpoint | None) -> Turns[Status]:
         """Train from the checkpoint, or from the start, and return how it ended."""
@@ -126,10 +127,18 @@ class Loop:
         if progress.stop is None:
             self.hooks.call("before_step")
         if progress.stop is None:
-            if self.engine.is_driven:
-                yield Turn(state, self.hooks.context)
+            if self.engine.is_driven and not (yield Turn(state, self.hooks.context)):
+                self._end_epoch_late(state)
+                return
             self.stepper.train(state)
+            self._is_step_new = True
         progress.stage = "validate_last" if progress.stop else "record"
+
+    def _end_epoch_late(self, state: TrainState) -> None:
+        """The data has run out, which Keras finds only as it starts a step. The last one is recorded already."""
+        progress, self._is_step_new = state.progress, False
+        progress.stage = "validate" if progress.batch else "validate_last"  # an epoch without a step gets no row
+        progress.end_epoch()
 
     def _record_steps(self, state: TrainState) -> None:
         """Give the steps' values to the hooks and the log."""
@@ -149,9 +158,8 @@ class Loop:
 
     def _trigger_hooks(self, state: TrainState) -> None:
         ended = state.progress.epoch_just_ended
-        self.hooks.call(
-            "trigger", where=lambda hook: hook.cadence.unit == "call" or hook.cadence.is_due(state.step, ended)
-        )
+        step = state.step if self._is_step_new else None
+        self.hooks.call("trigger", where=lambda hook: hook.cadence.unit == "call" or hook.cadence.is_due(step, ended))
         if ended:
             self.hooks.call("after_epoch")
 

@@ -3,13 +3,13 @@
 from dataclasses import asdict, dataclass, field
 from typing import Literal, Self, get_args
 
-import pydantic
 from typing_extensions import TypedDict
 
 from runner.aliases import JsonObject
 from runner.engine.step_results import Means
 from runner.rundir.training_stats import TrainingStats
 from runner.training.hooks.observations import Observations
+from runner.validation import adapter
 
 # What happens after each compiled call, in this order. The names are stored in checkpoints.
 Stage = Literal["record", "validate", "hooks", "validate_last", "conclude"]
@@ -85,6 +85,11 @@ class Progress:
         """What the current validation has measured, and what hooks have logged since the last one."""
         return (self.row or {}) | self.logged
 
+    def end_epoch(self) -> None:
+        """Count the current epoch as completed."""
+        self.epochs_completed += 1
+        self.epoch_length, self.batch, self.epoch_begun = self.batch or self.epoch_length, 0, False
+
     def enter(self, stage: Stage) -> bool:
         """Move on to a stage. Returns False if it is already past, as after a pause in the middle of a validation."""
         if self.stage is None or _STAGES.index(stage) < _STAGES.index(self.stage):
@@ -104,7 +109,7 @@ class Progress:
     @classmethod
     def from_json(cls, saved: JsonObject) -> Self:
         """Rebuild the progress from what `to_json` gave."""
-        return pydantic.TypeAdapter(cls).validate_python(saved)
+        return adapter(cls).validate_python(saved)
 
 
 @dataclass

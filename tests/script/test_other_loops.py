@@ -1,6 +1,7 @@
 """Stages whose steps the engine doesn't take: Keras's own `fit`, and `runner.track`."""
 
 import csv
+import itertools
 import random
 from pathlib import Path
 
@@ -50,11 +51,39 @@ def in_a_strategy():
         (plain, lambda: [callbacks.BackupAndRestore("backup")], "BackupAndRestore"),
     ],
 )
+@pytest.mark.slow
 def test_what_the_engine_cannot_take_runs_on_keras_and_is_marked(script, used, cause):
     ours, theirs = side_by_side(script, lambda side: used())
     stats = ours.run.stats
     assert (stats["status"], cause in stats["inexact"][0]) == ("completed", True)
     assert [row["loss"] for row in stats["history"]] == pytest.approx(theirs.history["loss"])
+
+
+def test_data_of_unknown_length_ends_its_epochs_on_keras():
+    def script(**changes):
+        signature = (tf.TensorSpec((None, 5)), tf.TensorSpec((None, *Y.shape[1:]), Y.dtype))
+        rows = tf.data.Dataset.from_generator(lambda: itertools.islice(batches(), 5), output_signature=signature)
+        given = {"x": rows, "epochs": 3, "validation_data": (X, Y), "shuffle": False, "verbose": 0}
+        return plain()[0], given | {"callbacks": [callbacks.BackupAndRestore("backup")]} | changes
+
+    class Counting(runner.Hook):
+        cadence, steps = runner.Cadence("steps", 5), ()
+
+        def trigger(self, context):
+            self.steps += (context.global_step,)
+
+    (model, arguments), hook = script(), Counting()
+    expected = model.fit(**arguments).history
+    rows = runner.fit(script()[0], **script()[1], hooks=[hook]).run.history
+    assert ([(row["epoch"], row["step"]) for row in rows], hook.steps) == ([(1, 5), (2, 10), (3, 15)], (5, 10, 15))
+    for name in ("loss", "val_loss"):
+        assert [row[name] for row in rows] == pytest.approx(expected[name])
+
+    model, arguments = script(
+        x=(each for each in itertools.islice(batches(), 5)), callbacks=[]
+    )  # it has nothing for the later epochs
+    history = runner.fit(model, **arguments)
+    assert (history.epoch, history.run.status, len(history.run.history)) == ([0, 1, 2], "completed", 1)
 
 
 def test_callbacks_see_batches_in_groups_of_steps_per_execution():

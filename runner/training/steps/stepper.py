@@ -101,5 +101,4 @@ class Stepper:
         if self.hooks.overriding("observe") or self.hooks.overriding("after_step"):
             state.observations.add(results, state.step, rates)
         if results.epoch_ended:
-            progress.epochs_completed += 1
-            progress.epoch_length, progress.batch, progress.epoch_begun = progress.batch, 0, False
+            progress.end_epoch()
