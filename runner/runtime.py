@@ -51,7 +51,7 @@ def import_tensorflow() -> None:
                 tf.config.experimental.set_memory_growth(gpu, True)  # or it takes all of the card's memory at once
     import keras
 
-    from runner.internals.layers import mend_for_keras_hub
+    from runner.internals.masks import mend_for_keras_hub
 
     mend_for_keras_hub()  # which a script or a plugin may go on to import
     if keras.backend.backend() != "tensorflow":

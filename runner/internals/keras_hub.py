@@ -9,7 +9,7 @@ from pathlib import Path
 import huggingface_hub
 
 from runner.aliases import JsonObject
-from runner.internals.layers import mend_for_keras_hub
+from runner.internals.masks import mend_for_keras_hub
 from runner.internals.patching import patched
 
 mend_for_keras_hub()

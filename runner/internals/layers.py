@@ -2,13 +2,11 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 import keras
 import numpy as np
 import tensorflow as tf
-from keras.src import backend
-from keras.src.backend.common import masking
 
 from runner.aliases import Array
 from runner.internals.patching import patched
@@ -53,19 +51,6 @@ def moving_statistics(model: keras.Model) -> list[keras.Variable]:
     layers = (layer for layer in all_layers(model) if layer.trainable)
     found = (each for layer in layers for each in layer._non_trainable_variables)  # without those of its sublayers
     return list({id(each): each for each in found if tf.as_dtype(each.dtype).is_floating}.values())
-
-
-@contextmanager
-def recurrent_layers_passing_masks() -> Iterator[None]:
-    """Have the recurrent layers that are made inside the block hand their mask on.
-
-    Keras 3.16's constructors turn that off, so padding would reach the next layer, the loss and the metrics.
-    """
-    fixed = keras.Layer.supports_masking.setter(lambda layer, value: None)
-    with ExitStack() as patches:
-        for kind in (keras.layers.RNN, keras.layers.Bidirectional, keras.layers.TimeDistributed):
-            patches.enter_context(patched(kind, "supports_masking", fixed))
-        yield
 
 
 def keras_mask(tensor: object) -> tf.Tensor | None:
@@ -127,8 +112,3 @@ def vocabulary_digests(model: keras.Model) -> list[Array]:
 def same_digests(ours: Sequence[Array], theirs: Sequence[Array]) -> bool:
     """Whether two results of `vocabulary_digests` are equal."""
     return [each.tobytes() for each in ours] == [each.tobytes() for each in theirs]
-
-
-def mend_for_keras_hub() -> None:
-    """Put back two names that keras-hub 0.32 imports from where Keras had them until 3.15."""
-    backend.get_keras_mask, backend.set_keras_mask = masking.get_keras_mask, masking.set_keras_mask

@@ -15,7 +15,8 @@ from runner.data.generators import restoring
 from runner.data.prepare import precision_of
 from runner.data.spec import DataSpec, Input, unnamed
 from runner.errors import bad_setting, first_lines
-from runner.internals.layers import all_layers, recurrent_layers_passing_masks
+from runner.internals.layers import all_layers
+from runner.internals.masks import recurrent_layers_passing_masks
 from runner.internals.session import separate_session, standard_settings
 from runner.models.context import BuildContext
 from runner.plugins.signatures import read_signature

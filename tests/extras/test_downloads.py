@@ -173,6 +173,10 @@ def test_a_hub_that_cannot_be_reached_is_not_taken_for_a_missing_file(hub):
         start("our/tiny")
 
 
-def test_keras_hub_still_needs_its_patch():
-    result = subprocess.run([sys.executable, "-c", "import keras_hub"], capture_output=True, text=True)
-    assert "cannot import name 'get_keras_mask'" in result.stderr
+def test_a_script_can_import_keras_hub_before_runner():
+    def errors(code):
+        return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+
+    assert "Traceback" not in errors("import keras_hub")
+    unmended = "import sys; sys.meta_path[:] = [each for each in sys.meta_path if 'Mend' not in str(each)]"
+    assert "cannot import name 'get_keras_mask'" in errors(f"{unmended}; import keras_hub"), "the patch can go"
