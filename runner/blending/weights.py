@@ -1,7 +1,12 @@
 """A blend's weights and what follows them, chosen on the held-out rows of all the folds together."""
 
+import json
+import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -15,6 +20,7 @@ from runner.data.targets.encoding import in_class_order
 from runner.postprocessing.fitted import Postprocessing, PostprocessingSettings
 from runner.postprocessing.held_out import HeldOut
 from runner.postprocessing.threshold import weighted_threshold
+from runner.validation import from_json
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,14 @@ class BlendWeights:
 
     weights: dict[str, float]  # of the candidates that have any
     postprocessing: Postprocessing
+
+    @classmethod
+    def read(cls, path: Path) -> Self | None:
+        """Return what the file holds, or None if it is missing or damaged."""
+        with suppress(OSError, ValueError):
+            found = from_json(cls, json.loads(path.read_bytes()))
+            return found if math.isclose(sum(found.weights.values()), 1) else None
+        return None
 
 
 def candidates_of(fold: FittedFold, network: HeldOut | None, problem: Problem) -> dict[str, Array]:

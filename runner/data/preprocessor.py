@@ -15,6 +15,7 @@ from runner.data.raw import Column, RowOrigin
 from runner.data.spec import UNNAMED, DataSpec, named, no_progress
 from runner.data.splits import Indices
 from runner.errors import UsageError, dotted, first_lines
+from runner.validation import adapter
 
 if TYPE_CHECKING:
     import keras
@@ -180,7 +181,7 @@ class Preprocessor(Generic[Raw]):
         if not is_dataclass(self):
             raise UsageError(f"Make {type(self).__name__} a dataclass, so that its fields can be stored in the run.")
         try:
-            stored: JsonObject = pydantic.TypeAdapter(type(self)).dump_python(self, mode="json", by_alias=True)
+            stored: JsonObject = adapter(type(self)).dump_python(self, mode="json", by_alias=True)
             self.from_json(stored)  # better to fail now than after training
         except (ValueError, pydantic.PydanticUserError) as error:
             raise UsageError(_explain_unstorable(self, error)) from error
@@ -189,7 +190,7 @@ class Preprocessor(Generic[Raw]):
     @classmethod
     def from_json(cls, stored: JsonObject) -> Self:
         """Rebuild the preprocessor from what `to_json` gave."""
-        return pydantic.TypeAdapter(cls).validate_python(stored)
+        return adapter(cls).validate_python(stored)
 
     @property
     def is_built_in(self) -> bool:
@@ -211,7 +212,7 @@ def _explain_unstorable(preprocessor: object, error: Exception) -> str:
     owner, fix = type(preprocessor).__name__, "Use numbers, text, and lists or dicts of them, with types to match"
     for name, value in vars(preprocessor).items():
         try:
-            pydantic.TypeAdapter(object).dump_python(value, mode="json")
+            adapter(object).dump_python(value, mode="json")
         except ValueError:
             cause = f"which can't hold this {type(value).__name__}"
             return f"{owner}.{name} is stored in the run as JSON, {cause}. {fix}; tolist() converts NumPy's values."

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-import pydantic
 
 from runner.aliases import Array, JsonObject, Note, Tensor
 from runner.config.schema import Named, Output, Task
+from runner.validation import adapter
 
 if TYPE_CHECKING:
     from runner.data.preprocessor import Preprocessor
@@ -260,13 +260,13 @@ class DataSpec:
 
     def to_json(self) -> JsonObject:
         """Return the spec as it is stored in run.json."""
-        stored: JsonObject = pydantic.TypeAdapter(DataSpec).dump_python(self)
+        stored: JsonObject = adapter(DataSpec).dump_python(self)
         return stored
 
     @classmethod
     def from_json(cls, saved: Mapping[str, object]) -> DataSpec:
         """Rebuild the spec from what `to_json` gave."""
-        return pydantic.TypeAdapter(cls).validate_python(saved)
+        return adapter(cls).validate_python(saved)
 
 
 def named(value: object) -> dict[str, Any]:

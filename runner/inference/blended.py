@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -25,7 +24,7 @@ from runner.postprocessing.fitted import Postprocessing
 from runner.postprocessing.held_out import Validation
 from runner.results.blend import fold_numbers, has_model
 from runner.rundir.folder import RunFolder
-from runner.rundir.run_record import RunRecord, from_json
+from runner.rundir.run_record import RunRecord
 
 if TYPE_CHECKING:
     import keras
@@ -36,10 +35,8 @@ def load_blended(folder: RunFolder, choice: str | int, with_optimizer: bool) -> 
     record, fix = folder.read_record(), f"`runner resume {folder.shown}` makes it"
     if not has_model(record.config) and choice not in ("best", "last"):
         raise UsageError(f"{folder.shown} has no checkpoint {str(choice)!r}: its blend leaves the model out.")
-    try:
-        weights = from_json(BlendWeights, json.loads(folder.blend_file.read_bytes()))
-    except (OSError, ValueError) as error:
-        raise UsageError(f"The blend's {folder.shown}/blend/weights.json is missing or damaged. {fix}.") from error
+    if (weights := BlendWeights.read(folder.blend_file)) is None:
+        raise UsageError(f"The blend's {folder.shown}/blend/weights.json is missing or damaged. {fix}.")
     members = []
     for number in fold_numbers(record.config):
         if (fitted := FittedFold.read(folder.fitted_file(number))) is None:

@@ -1,31 +1,14 @@
 """What --jobs, --ray and --gpus-per-job come to: how many tasks fit at a time, and the executor that runs them."""
 
 import itertools
-from abc import ABC, abstractmethod
 
 from runner import machine
 from runner.display.live.reporter import Reporter
 from runner.errors import UsageError
 from runner.extras import require_extra
-from runner.jobs.executor import Executor, WorkerSettings
+from runner.jobs.executor import Capacity, Executor, WorkerSettings
 from runner.jobs.pool import ProcessPool
 from runner.training.launch import Jobs
-
-
-class Capacity(ABC):
-    """The cores and GPUs of a machine or a cluster."""
-
-    @abstractmethod
-    def room(self, threads: int) -> int:
-        """Return how many tasks of so many threads fit at a time."""
-
-    @abstractmethod
-    def threads_each(self, jobs: int) -> int:
-        """Return the threads of a task whose config leaves them open."""
-
-    @abstractmethod
-    def executor(self, jobs: int, settings: WorkerSettings, reporter: Reporter) -> Executor:
-        """Return an executor for so many tasks at a time."""
 
 
 class ThisMachine(Capacity):

@@ -141,3 +141,19 @@ class Executor(ABC):
             return None if interrupted() else future.result()
         except WorkerDiedError as error:
             raise RunnerError(f"The process that was {activity} {error}.") from error
+
+
+class Capacity(ABC):
+    """The cores and GPUs of a machine or a cluster."""
+
+    @abstractmethod
+    def room(self, threads: int) -> int:
+        """Return how many tasks of so many threads fit at a time."""
+
+    @abstractmethod
+    def threads_each(self, jobs: int) -> int:
+        """Return the threads of a task whose config leaves them open."""
+
+    @abstractmethod
+    def executor(self, jobs: int, settings: WorkerSettings, reporter: Reporter) -> Executor:
+        """Return an executor for so many tasks at a time."""

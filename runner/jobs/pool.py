@@ -105,7 +105,7 @@ class ProcessPool(Executor):
 
     def __init__(self, size: int, settings: WorkerSettings, reporter: Reporter, slots: Sequence[str] = ()) -> None:
         self.size, self.settings, self.reporter = size, settings, reporter
-        self._free_slots, self._seat_of = list(slots), dict[Worker, str]()
+        self._free_slots, self._slot_of = list(slots), dict[Worker, str]()
         self._idle: list[Worker] = []
         self._busy: dict[Worker, Job] = {}
 
@@ -143,13 +143,13 @@ class ProcessPool(Executor):
             return Worker(self.settings, self.reporter.output)
         slot = self._free_slots.pop(0)
         worker = Worker(replace(self.settings, gpus=slot), self.reporter.output)
-        self._seat_of[worker] = slot
+        self._slot_of[worker] = slot
         return worker
 
     def _stop_worker(self, worker: Worker) -> None:
         worker.close()
-        if worker in self._seat_of:
-            self._free_slots.insert(0, self._seat_of.pop(worker))
+        if worker in self._slot_of:
+            self._free_slots.insert(0, self._slot_of.pop(worker))
 
     def _receive(self, worker: Worker, job: Job) -> None:
         match worker.receive():

@@ -15,8 +15,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from runner.display.live.reporter import Reporter
 from runner.errors import RunnerError, UsageError, first_lines
 from runner.jobs import ray_worker
-from runner.jobs.capacity import Capacity
-from runner.jobs.executor import Executor, Job, Result, ShouldPrune, Task, WorkerDiedError, WorkerSettings
+from runner.jobs.executor import Capacity, Executor, Job, Result, ShouldPrune, Task, WorkerDiedError, WorkerSettings
 from runner.jobs.ray_worker import Assignment, Mailbox, Printed, Started
 from runner.jobs.worker import Done, Notice, PruneQuestion
 

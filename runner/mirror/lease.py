@@ -17,7 +17,7 @@ from runner.aliases import Note
 from runner.errors import UsageError
 from runner.mirror.store import OWN, Store
 from runner.rundir.lock import STALE_SECONDS, is_running
-from runner.rundir.run_record import from_json
+from runner.validation import from_json
 
 _POLL_SECONDS = 0.5
 _EXIT_SECONDS = 3  # that the sender of a killed run may take to end

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from runner import secrets
 from runner.rundir.atomic import write_atomically
-from runner.rundir.run_record import from_json
+from runner.validation import from_json
 
 FILE = "mirror.json"
 

@@ -16,7 +16,7 @@ from typing import Any
 
 from runner.errors import RunnerError, UsageError, first_lines
 from runner.extras import require_extra
-from runner.rundir.run_record import from_json
+from runner.validation import from_json
 
 OWN = ".mirror"
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}

@@ -10,6 +10,8 @@ from functools import cache, lru_cache
 from pathlib import Path
 from types import ModuleType
 
+from runner.errors import RunnerError
+
 
 @cache
 def _library_folders() -> tuple[Path, ...]:
@@ -73,3 +75,9 @@ def imported_user_files() -> list[Path]:
     """Return the script that is running, and the user's own modules that it has imported."""
     files = (vars(module).get("__file__") for module in list(sys.modules.values()) if type(module) is ModuleType)
     return [Path(file).resolve() for file in files if file and "site-packages" not in file and is_user_file(file)]
+
+
+def failure_reason(error: BaseException) -> str:
+    """Return what a run's record says of the error that has ended it."""
+    is_ours = isinstance(error, RunnerError) and not is_users_fault(error)
+    return str(error) if is_ours else f"{type(error).__name__}: {error}"[:500]

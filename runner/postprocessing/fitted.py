@@ -10,7 +10,7 @@ from runner.data.spec import DataSpec
 from runner.postprocessing.calibration import Calibration, fit_calibration, undoing
 from runner.postprocessing.held_out import HeldOut
 from runner.postprocessing.threshold import Threshold, fit_threshold, weighted_threshold
-from runner.rundir.run_record import from_json
+from runner.validation import from_json
 
 ClassWeights: TypeAlias = Mapping[str, Sequence[float]]  # of the targets that were trained with any
 

@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from runner import secrets
@@ -16,6 +16,7 @@ from runner.config.document import Document
 from runner.errors import RunnerError, UsageError
 from runner.plugins import trust
 from runner.plugins.snapshot import Snapshot
+from runner.plugins.user_code import failure_reason
 from runner.rundir import privacy, urls
 from runner.rundir.atomic import (
     PARTIAL,
@@ -30,7 +31,8 @@ from runner.rundir.guard import FolderGuard
 from runner.rundir.lock import OWNER_FILE, hold_lock, is_lock_file
 from runner.rundir.metrics_log import MetricsLog
 from runner.rundir.migration import migrate
-from runner.rundir.run_record import RunRecord, from_json
+from runner.rundir.run_record import RunRecord
+from runner.validation import from_json
 
 SOURCE = "source"
 _FOLDS = "folds"
@@ -300,6 +302,16 @@ class RunFolder:
         self.write_file(self.record_file, f"{text}\n".encode())
         with self.guard.writing(self.shown):
             delete(self.path / STARTING)
+
+    @contextmanager
+    def recording_failure(self, record: RunRecord) -> Iterator[None]:
+        """Write `record` as that of a failed run if the block raises."""
+        try:
+            yield
+        except Exception as error:
+            if self.guard.is_in_place():  # its path may be another run's by now
+                self.write_record(replace(record, status="failed", stop_reason=failure_reason(error)))
+            raise
 
     def read_record(self) -> RunRecord:
         """Read run.json. Raises `UsageError` if there is no run or its format is too new, or `DamagedRecordError`."""

@@ -1,20 +1,15 @@
 """The content of run.json, and reading such a record."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
-from typing import Literal, TypeVar, cast
-
-from pydantic import TypeAdapter, ValidationError
+from typing import Literal, Self
 
 from runner.aliases import JsonObject
 from runner.config.environment import Digests, digests_of, stamped, with_references
-from runner.errors import dotted
+from runner.rundir import provenance
 from runner.rundir.migration import FORMAT_VERSION
 
 Status = Literal["running", "paused", "crashed", "failed", "diverged", "stopped", "completed"]
-Record = TypeVar("Record")
-_adapter: Callable[[type], TypeAdapter[object]] = cache(TypeAdapter)
+FROM_PYTHON = "python:"  # begins the label of a hook that was given from Python
 
 
 @dataclass
@@ -53,6 +48,26 @@ class RunRecord:
     packages: dict[str, str] = field(default_factory=dict)  # the versions of all that its start had imported
     format_version: int = FORMAT_VERSION
 
+    @classmethod
+    def new(cls, requested: JsonObject, config: JsonObject, command: list[str], git: JsonObject | None) -> Self:
+        """Return the record of a run that begins now on this machine, as yet without the facts of data or a model."""
+        return cls(
+            name=config["name"],
+            command=command,
+            created=provenance.now(),
+            versions=provenance.versions(),
+            hardware=provenance.hardware([]) | {"workers": 1, "replicas": 1},
+            git=git,
+            data_fingerprint={},
+            data_spec={},
+            rows={},
+            parameters=0,
+            weight_names=[],
+            requested=requested,
+            config=config,
+            environment=digests_of(config),
+        )
+
     def __post_init__(self) -> None:
         self.config = with_references(self.config, self.environment)
 
@@ -71,12 +86,3 @@ class RunRecord:
         """The `command`, `versions` and `hardware` of the latest resume, or else of the start."""
         first = {"command": self.command, "versions": self.versions, "hardware": self.hardware}
         return self.resumes[-1] if self.resumes else first
-
-
-def from_json(kind: type[Record], saved: object) -> Record:
-    """Make a `kind` from plain data, ignoring unknown keys. Raises `ValueError` that names the first bad field."""
-    try:
-        return cast(Record, _adapter(kind).validate_python(saved))
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise ValueError(f"{dotted(first['loc'])}: {first['msg'].lower()}") from error

@@ -13,7 +13,7 @@ from runner.rundir.folder import SOURCE, RunFolder
 from runner.rundir.guard import FolderGuard
 from runner.rundir.lock import is_held
 from runner.rundir.migration import FORMAT_VERSION, migrate
-from runner.rundir.run_record import from_json
+from runner.validation import from_json
 
 FINISHED = ("completed", "pruned", "diverged", "failed")
 _COORDINATORS = ".launches"

@@ -1,10 +1,7 @@
 """Finishing a run that has a `blend`, once its networks are trained. If the blend has none, that is the whole run."""
 
 import time
-from collections import deque
-from concurrent.futures import Future
 from contextlib import closing
-from dataclasses import replace
 
 from runner.jobs.executor import Executor
 from runner.jobs.inline import InlineExecutor
@@ -14,6 +11,7 @@ from runner.results.summary import summarize, summarize_models
 from runner.rundir.atomic import strict_json
 from runner.rundir.folder import RunFolder
 from runner.runs.blend_tasks import FitFold, WeighMembers
+from runner.runs.fold_queue import FoldQueue
 from runner.training.launch import Launch
 
 
@@ -29,7 +27,10 @@ def finish(folder: RunFolder, launch: Launch) -> RunFolder:
 
 def is_whole(folder: RunFolder) -> bool:
     """Whether the blend has been made for the run as it stands, and all its files can be read."""
-    return summarize(folder)["status"] in FINISHED and not _lacking(folder)
+    from runner.blending.weights import BlendWeights
+
+    has_weights = BlendWeights.read(folder.blend_file) is not None
+    return has_weights and summarize(folder)["status"] in FINISHED and not _lacking(folder)
 
 
 def blend_here(folder: RunFolder, launch: Launch) -> bool:
@@ -44,7 +45,7 @@ def blend(folder: RunFolder, executor: Executor, launch: Launch) -> bool:
     if not has_model(config):  # then each fold counts as a step
         launch.require_pause_ahead(len(fold_numbers(config)) - len(lacking))
         lacking = [number for number in lacking if number <= (launch.pause.at_step or number)]
-    _fit(folder, deque(lacking), executor, launch)
+    _fit(folder, lacking, executor, launch)
     if launch.pause.is_urgent() or _lacking(folder):
         return False
     launch.reporter.stage("Weighing the blend's members")
@@ -70,18 +71,12 @@ def _lacking(folder: RunFolder) -> list[int]:
     return [number for number in numbers if FittedFold.read(folder.fitted_file(number)) is None]
 
 
-def _fit(folder: RunFolder, waiting: deque[int], executor: Executor, launch: Launch) -> None:
-    config, running = folder.read_record().config, list[Future[None]]()
-    task = FitFold(_unguarded(folder), 0, None if has_model(config) else launch.jobs.count, launch.data)
+def _fit(folder: RunFolder, numbers: list[int], executor: Executor, launch: Launch) -> None:
+    config = folder.read_record().config
     names = " and ".join(entry["name"] for entry in config["blend"] if entry["name"] != "model")
-    while running or (waiting and not launch.pause.is_urgent()):
-        while waiting and len(running) < executor.size and not launch.pause.is_urgent():
-            launch.reporter.stage(f"Fitting {names}, {waiting[0]} of {len(fold_numbers(config))}")
-            running.append(executor.submit(replace(task, number=waiting.popleft())))
-        if launch.pause.is_urgent():
-            executor.pause()
-        executor.poll()
-        folder.guard.check()
-        for future in [each for each in running if each.done()]:
-            running.remove(future)
-            future.result()
+
+    def task(number: int) -> FitFold:
+        launch.reporter.stage(f"Fitting {names}, {number} of {len(fold_numbers(config))}")
+        return FitFold(_unguarded(folder), number, None if has_model(config) else launch.jobs.count, launch.data)
+
+    FoldQueue(folder, executor, launch, task).run(numbers)

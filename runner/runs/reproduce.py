@@ -22,11 +22,9 @@ from runner.results.blend import has_model, stored_mean
 from runner.results.difference import Difference, diff, find_parting, trained_runs
 from runner.results.folds import was_pruned
 from runner.results.summary import newest_state
-from runner.rundir import provenance
 from runner.rundir.code import code_in
 from runner.rundir.folder import RunFolder
-from runner.rundir.run_record import RunRecord
-from runner.training.hooks.setup import FROM_PYTHON
+from runner.rundir.run_record import FROM_PYTHON, RunRecord
 
 _LEFT_OUT = ("notify", "mlflow", "time_limit")  # they reach outside, or go by the clock
 _NOT_REPLAYED = re.compile(r"(data\.|name$|tags$|plugins$|unknown$)")
@@ -126,8 +124,8 @@ class _Replay:
             _put(config, change["key"], change["old"])
         for stage in self._original.stages()[:1]:
             config["training"] |= {key: stage.read_record().config["training"][key] for key in ("threads", "onednn")}
-        origin = (record.name, record.command, provenance.now(), record.versions, record.hardware, record.git)
-        first = RunRecord(*origin, {}, {}, {}, 0, [], {}, _without_left_out(config), environment=record.environment)
+        first = RunRecord.new({}, _without_left_out(config), record.command, record.git)
+        first.environment = record.environment
         # As a fork, a script writes its own files into its folder, and not over the user's.
         parent = {"path": str(self._original.path), "step": 0, "weights_sha256": None}
         hardware = {key: record.hardware.get(key, 1) for key in ("workers", "replicas")}

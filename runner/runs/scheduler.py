@@ -1,20 +1,18 @@
-"""Keeping an executor busy with a run's folds, and recording how the run ended."""
+"""Training a run's folds, and recording how the run ended."""
 
 import copy
-from collections import Counter, deque
-from collections.abc import Callable
-from concurrent.futures import Future
+from collections.abc import Callable, Iterable
 
 from runner.aliases import JsonObject
 from runner.errors import RunnerError
-from runner.jobs.executor import MOST_DEATHS, Executor, WorkerDiedError
-from runner.jobs.worker import describe
+from runner.jobs.executor import Executor
 from runner.results.folds import FINISHED, combined_digest, was_pruned
 from runner.results.summary import Summary, summarize_if_begun
 from runner.rundir.atomic import strict_json
 from runner.rundir.folder import RunFolder
 from runner.rundir.run_record import RunRecord
 from runner.runs import blends
+from runner.runs.fold_queue import FoldQueue
 from runner.runs.tasks import ScoreMean, TrainFold
 from runner.training.launch import Launch
 
@@ -34,77 +32,37 @@ class Scheduler:
         self.launch, self.reporter, self.pause = launch, launch.reporter, launch.pause
         self.hooks = [(hook, copy.deepcopy(hook.state_dict())) for hook in launch.hooks]
         self.summaries = dict(enumerate(map(_summary, folder.members(record)), start=1))
-        self.running: dict[Future[None], int] = {}
-        self.deaths: Counter[int] = Counter()
-        self.error: Exception | None = None
-        self.is_pointless = False
+        self.queue = FoldQueue(folder, executor, launch, self._fresh_task)
         executor.on_progress = self._show
 
     def run(self, numbers: list[int]) -> None:
         """Train the folds with these numbers, score the mean if all have finished, and record the status."""
-        try:
-            self._train(deque(numbers))
+        with self.folder.recording_failure(self.record):
+            self._show()
+            try:
+                self.queue.run(numbers, self._note_end, self._refresh)
+            finally:
+                self._show(numbers)
             self._conclude()
-        except Exception as error:
-            if self.folder.guard.is_in_place():  # its path may be another run's by now
-                self.record.status, self.record.stop_reason = "failed", describe(error)[:500]
-                self.folder.write_record(self.record)
-            raise
 
-    def _train(self, waiting: deque[int]) -> None:
-        self._show()
-        while (waiting or self.running) and not self._must_stop():
-            while waiting and len(self.running) < self.executor.size:
-                self._submit(waiting.popleft())
-            self._collect()
-        if self.running:
-            self.reporter.stage("Pausing")
-            self.executor.pause()
-        while self.running:
-            self._collect()
-        self._show()
-        if self.error:
-            raise self.error
-
-    def _must_stop(self) -> bool:
-        return self.pause.is_urgent() or self.error is not None or self.is_pointless
-
-    def _submit(self, number: int) -> None:
+    def _fresh_task(self, number: int) -> TrainFold:
         for hook, state in self.hooks:  # a script's hooks serve every fold, and begin each as they were given
             hook.load_state_dict(copy.deepcopy(state))
-        self.running[self.executor.submit(self.task(number))] = number
+        return self.task(number)
 
-    def _collect(self) -> None:
-        self.executor.poll()
-        self.folder.guard.check()
-        for future in [each for each in self.running if each.done()]:
-            number = self.running.pop(future)
-            self.summaries[number] = _summary(self.folder.fold(number))
-            try:
-                future.result()
-            except WorkerDiedError as error:
-                self._record_death(number, str(error))
-            except Exception as error:
-                self.error = self.error or error
-            else:
-                self.is_pointless |= ends_the_run(self.summaries[number])
-                self.reporter.fold_ended(number, self.summaries[number] or {})
+    def _note_end(self, number: int) -> None:
+        fold = self.summaries[number] = _summary(self.folder.fold(number))
+        if ends_the_run(fold):
+            self.queue.cancel()
+        self.reporter.fold_ended(number, fold or {})
+
+    def _refresh(self) -> None:
         if self.reporter.wants_position():
             self._show()
 
-    def _record_death(self, number: int, cause: str) -> None:
-        self.deaths[number] += 1
-        if self._must_stop():
-            return
-        if self.deaths[number] < MOST_DEATHS:
-            self.reporter.warn(f"The process of fold {number} {cause}. A new one resumes the fold.")
-            self._submit(number)
-        else:
-            fix = f"If memory ran out, go on with fewer at a time: runner resume {self.folder.shown} --jobs 1"
-            self.error = RunnerError(f"The process of fold {number} {cause}. {fix}")
-
-    def _show(self) -> None:
-        self.summaries |= {number: _summary(self.folder.fold(number)) for number in self.running.values()}
+    def _show(self, stale: Iterable[int] = ()) -> None:
+        numbers = (*self.queue.running.values(), *stale)
+        self.summaries |= {number: _summary(self.folder.fold(number)) for number in numbers}
         self.reporter.show_folds(list(self.summaries.values()))
 
     def _conclude(self) -> None:

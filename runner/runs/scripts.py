@@ -16,10 +16,9 @@ from runner.config.plugin_list import snapshot_code
 from runner.config.script import ScriptConfig, check_script
 from runner.config.values import differences
 from runner.display.live.reporter import Plan
-from runner.errors import RunnerError, UsageError
+from runner.errors import UsageError
 from runner.hooks.context import MetricNames
 from runner.plugins.snapshot import Snapshot
-from runner.plugins.user_code import is_users_fault
 from runner.results.folds import FINISHED
 from runner.results.stages import read_results
 from runner.results.summary import newest_state
@@ -151,10 +150,8 @@ def _new_record(config: ScriptConfig, launch: Launch) -> tuple[RunRecord, bytes]
     """Return a record without the facts of a model and its data, which each stage has of its own."""
     script, mapping = config.code.modules[config.code.entries[-1]], config.to_mapping(launch.reporter.note)
     git, diff = provenance.git_state(script.original.parent, config.code.originals())
-    hardware = provenance.hardware([]) | {"workers": 1, "replicas": 1}
-    origin = (launch.command, provenance.now(), provenance.versions(), hardware, git)
-    record = RunRecord(mapping["name"], *origin, {}, {}, {}, 0, [], mapping, mapping)
-    return replace(record, environment=digests_of(mapping), directory=str(_first_directory(config))), diff
+    record = RunRecord.new(mapping, mapping, launch.command, git)
+    return replace(record, directory=str(_first_directory(config))), diff
 
 
 def _changed_config(folder: RunFolder, record: RunRecord, request: Request, launch: Launch) -> ScriptConfig:
@@ -211,14 +208,8 @@ def _run(
     if not directory.is_dir():
         launch.reporter.warn(f"The script began in {directory}, which is gone, so it runs in this folder.")
         directory = Path.cwd()
-    try:
+    with folder.recording_failure(record):
         script.run(directory, folder.script_files.resolve() if record.parent or folder.parent() else None)
-    except Exception as error:
-        if folder.guard.is_in_place():
-            is_ours = isinstance(error, RunnerError) and not is_users_fault(error)
-            reason = str(error) if is_ours else f"{type(error).__name__}: {error}"[:500]
-            folder.write_record(replace(record, status="failed", stop_reason=reason))
-        raise
     if script.is_paused or not script.last or script.last.record.status == "running":  # as after sys.exit in a callback
         folder.write_record(replace(record, status="paused"))
         return
@@ -242,7 +233,7 @@ def _fork(parent: RunFolder, request: Request, launch: Launch) -> RunFolder:
         for number, stage in enumerate(earlier, start=1):
             shutil.copytree(stage.path, folder.stage(number).path, ignore=shutil.ignore_patterns("mlflow", ".*"))
         fork_paused(origin, folder.stage(len(earlier) + 1))
-        forked = {"created": provenance.now(), "command": launch.command, "resumes": [], "status": "paused"}
+        record = replace(record, created=provenance.now(), command=launch.command, resumes=[], status="paused")
         lineage = (origin.record.parent or {}) | {"path": str(parent.path)}
-        folder.create(replace(record, parent=lineage, **forked), Snapshot.read(parent.source), b"")  # type: ignore[arg-type]
+        folder.create(replace(record, parent=lineage), Snapshot.read(parent.source), b"")
     return folder

@@ -10,13 +10,13 @@ from runner.config.schema import Config
 from runner.config.stored import kept_files
 from runner.data.prepare import prepare_data
 from runner.errors import KeyPath, UsageError, bad_setting
-from runner.jobs.worker import describe
 from runner.plugins import trust
 from runner.plugins.snapshot import Snapshot
 from runner.postprocessing.checks import check_postprocessing
 from runner.rundir import provenance
 from runner.rundir.code import code_in
 from runner.rundir.folder import RunFolder
+from runner.rundir.run_record import RunRecord
 from runner.runs import blends
 from runner.training import start
 from runner.training.launch import Launch
@@ -51,7 +51,7 @@ def train(composed: Composed, run_dir: Path | None, launch: Launch) -> RunFolder
         with folder.claim([*plugins.originals(), *document.files, *data.fingerprint.files]):
             folder.write_source(kept_files(document))
             folder.create(record, plugins, diff)
-            _run(folder, launch)
+            _run(folder, record, launch)
     return folder
 
 
@@ -61,31 +61,37 @@ def resume(folder: RunFolder, request: Request, launch: Launch) -> RunFolder:
         raise UsageError(f"{'--reload-plugins' if request.reload_plugins else '--checkpoint'} doesn't apply: {_WHY}.")
     trust.require(code_in(folder.path))
     changes.refuse_other_plugins(request.overrides)
-    found = recover_record(folder, launch)
-    record, document = found.record, folder.document(found.record, request.overrides)
+    if request.into:  # the parent is only read, so it may still be training
+        record, fork = _changed(folder, recover_record(folder, launch).record, request, launch), RunFolder(request.into)
+        with launch.pause.catching_signals(), fork.claim([folder.path]):
+            _copy(folder, fork)
+            _run(fork, replace(record, parent={"path": str(folder.path), "step": 0, "weights_sha256": None}), launch)
+        return fork
+    with folder.locked():
+        found = recover_record(folder, launch)
+        if request.overrides or found.was_damaged or not blends.is_whole(folder):
+            record = _changed(folder, found.record, request, launch)
+            with launch.pause.catching_signals():
+                _run(folder, record, launch)
+        elif not launch.supervised:
+            launch.reporter.note(f"Nothing was trained: the run has already {found.record.status}.")
+    return folder
+
+
+def _changed(folder: RunFolder, record: RunRecord, request: Request, launch: Launch) -> RunRecord:
+    """Check the request, and enter it in the record."""
+    document, before = folder.document(record, request.overrides), record.stamped_config
     with document.placing_errors():
         config = load_config(document, Snapshot.read(folder.source), record.name, launch.reporter)
         _refuse_what_needs_steps(config, launch)
-        changes.refuse_other_changes(record.stamped_config, config, request.overrides)
+        changes.refuse_other_changes(before, config, request.overrides)
     for key in changes.overridden_keys(request.overrides):
         if key not in ("name", "tags", *changes.POSTPROCESSING) and not key.startswith(("data.", "hooks.notify")):
             raise UsageError(f"{key} would change nothing: {_WHY}.")
-    if not (request.overrides or request.into or found.was_damaged) and blends.is_whole(folder):
-        if not launch.supervised:
-            launch.reporter.note(f"Nothing was trained: the run has already {record.status}.")
-        return folder
-    before = record.stamped_config
     record.set_config(config.to_mapping())
     record.changes += changes.find_changes(before, record.stamped_config, request.overrides, 0)
     record.resumes.append(record.latest_launch | {"step": 0, "time": provenance.now(), "command": launch.command})
-    target = RunFolder(request.into) if request.into else folder
-    with launch.pause.catching_signals(), target.claim([folder.path]) if request.into else folder.locked():
-        if request.into:
-            record.parent = {"path": str(folder.path), "step": 0, "weights_sha256": None}
-            _copy(folder, target)
-        target.write_record(replace(record, status="running", stop_reason=None))
-        _run(target, launch)
-    return target
+    return record
 
 
 def _refuse_what_needs_steps(config: Config, launch: Launch) -> None:
@@ -108,13 +114,9 @@ def _copy(parent: RunFolder, folder: RunFolder) -> None:
             shutil.copytree(each, folder.path / each.name, ignore=shutil.ignore_patterns(parent.mean_file.name))
 
 
-def _run(folder: RunFolder, launch: Launch) -> None:
-    record = folder.read_record()
-    try:
-        record.status = "completed" if blends.blend_here(folder, launch) else "paused"
-    except Exception as error:
-        record.status, record.stop_reason = "failed", describe(error)[:500]
-        raise
-    finally:
-        if folder.guard.is_in_place():
-            folder.write_record(record)
+def _run(folder: RunFolder, record: RunRecord, launch: Launch) -> None:
+    record = replace(record, status="running", stop_reason=None)
+    folder.write_record(record)
+    with folder.recording_failure(record):
+        has_ended = blends.blend_here(folder, launch)
+    folder.write_record(replace(record, status="completed" if has_ended else "paused"))

@@ -11,11 +11,11 @@ from typing import Self
 from runner.config.script import ScriptConfig
 from runner.errors import UsageError
 from runner.rundir.folder import RunFolder
+from runner.rundir.run_record import FROM_PYTHON
 from runner.script import execution
 from runner.script.flags import Flags
 from runner.script.overlay import overlay
 from runner.script.sequence import Halt, Sequence, Slot
-from runner.training.hooks.setup import FROM_PYTHON
 from runner.training.launch import Launch
 from runner.training.running import Training
 from runner.training.setup import Experiment

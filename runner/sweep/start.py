@@ -17,8 +17,8 @@ from runner.config.values import differences, show, to_plain
 from runner.display.live.sweep import SweepReporter
 from runner.errors import UsageError
 from runner.hooks.mlflow.delivery import catch_up
-from runner.jobs.capacity import Capacity, capacity_for
-from runner.jobs.executor import Executor, WorkerSettings
+from runner.jobs.capacity import capacity_for
+from runner.jobs.executor import Capacity, Executor, WorkerSettings
 from runner.pausing import Pause
 from runner.plugins import trust
 from runner.plugins.snapshot import Snapshot

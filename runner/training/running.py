@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from runner.aliases import JsonObject
 from runner.display.live.reporter import Plan
-from runner.errors import RunnerError
-from runner.plugins.user_code import is_users_fault
+from runner.plugins.user_code import failure_reason
 from runner.rundir import provenance
 from runner.rundir.atomic import is_disk_full
 from runner.rundir.checkpoints import Checkpoint
@@ -120,8 +119,7 @@ def _fail(state: TrainState, services: Services, error: Exception, call_hooks: b
     if not services.log.folder.guard.is_in_place():  # its path may be another run's by now, so no hook may write
         return
     state.status = "failed"
-    is_ours = isinstance(error, RunnerError) and not is_users_fault(error)
-    services.log.record.stop_reason = str(error) if is_ours else f"{type(error).__name__}: {error}"[:500]
+    services.log.record.stop_reason = failure_reason(error)
     actions: list[Callable[[], None]] = [services.checkpointer.writer.wait, lambda: _close_record(services, "failed")]
     if call_hooks:
         actions.insert(1, lambda: services.hooks.call("after_train"))

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from runner.config import yaml_io
 from runner.config.compose import ConfigSource, compose, default_name
-from runner.config.environment import digests_of
 from runner.config.following import following
 from runner.config.plugin_list import snapshot_plugins
 from runner.config.schema import Config
@@ -146,23 +145,7 @@ def record_of(
 ) -> tuple[RunRecord, bytes]:
     """Return the same for a run without a network."""
     git, diff = provenance.git_state(requested.document.place(()).folder, code)
-    config = in_force.to_mapping()
-    record = RunRecord(
-        name=config["name"],
-        command=launch.command,
-        created=provenance.now(),
-        versions=provenance.versions(),
-        hardware=provenance.hardware([]) | {"workers": 1, "replicas": 1},
-        git=git,
-        data_fingerprint=data.fingerprint.to_json(),
-        data_spec=data.spec.to_json(),
-        rows=data.rows,
-        parameters=0,
-        weight_names=[],
-        requested=requested.to_mapping(),
-        config=config,
-        following=following(requested.to_mapping()),
-        environment=digests_of(config),
-        packages=provenance.packages(),
-    )
+    record = RunRecord.new(requested.to_mapping(), in_force.to_mapping(), launch.command, git)
+    record.data_fingerprint, record.data_spec, record.rows = data.fingerprint.to_json(), data.spec.to_json(), data.rows
+    record.following, record.packages = following(record.requested), provenance.packages()
     return record, diff

@@ -72,11 +72,11 @@ def test_a_blend_resumes_exactly_from_its_networks_and_from_a_damaged_member(ble
     assert (paused.status, paused.stats["blend"]) == ("paused", None)
     run, keys = resume(paused), ("weights_sha256", "blend", "blend_score", "test")
     assert [run.stats[key] for key in keys] == [whole.stats[key] for key in keys]
-    file = run.path / "blend/2.safetensors"
-    content = file.read_bytes()
-    file.write_bytes(content[:-8] + bytes(range(8)))
-    assert "runner resume" in cli("predict", run.path, settings["data"]["path"]).stderr
-    assert resume(run).status == "completed" and file.read_bytes() == content
+    for file in (run.path / "blend/2.safetensors", run.path / "blend/weights.json"):
+        content = file.read_bytes()
+        file.write_bytes(content[:-8] + bytes(range(8)))
+        assert "runner resume" in cli("predict", run.path, settings["data"]["path"]).stderr
+        assert resume(run).status == "completed" and file.read_bytes() == content
     with pytest.raises(runner.ConfigError, match="can't change on a resume"):
         resume(run, "blend=[model, linear]")
 
@@ -146,6 +146,7 @@ def test_init_writes_more_work_for_more_effort():
     assert "--effort is for a table" in cli("init", "arrays.npz", "--effort", "quick").stderr
 
 
+@pytest.mark.slow
 def test_a_sweep_ranks_its_trials_by_the_blend():
     sweep = {"method": "grid", "parameters": {"blend": [["linear"], ["trees"]]}}
     Path("config.yaml").write_text(yaml.safe_dump(config(customers(200)) | {"sweep": sweep}))

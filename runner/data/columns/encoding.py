@@ -4,9 +4,9 @@ The arithmetic is written once, against `ops`: NumPy for training and `predict`,
 """
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from types import ModuleType
 from typing import Annotated, Any
 
@@ -23,6 +23,7 @@ from runner.data.columns.summary import summarised
 from runner.data.spec import FEATURES
 from runner.data.splits import aligned
 from runner.plugins.registry import COLUMNS
+from runner.validation import adapter
 
 _ROWS_IN_CACHE = 8192
 
@@ -38,15 +39,14 @@ def encoder_classes() -> list[type[ColumnEncoder]]:
 
 
 # Making an adapter takes longer than using it on a thousand columns.
-_adapter: Callable[[type], pydantic.TypeAdapter[ColumnEncoder]] = lru_cache(maxsize=32)(pydantic.TypeAdapter)
 
 
 def _to_json(encoder: ColumnEncoder) -> JsonObject:
-    return {"kind": encoder.kind, **_adapter(type(encoder)).dump_python(encoder, mode="json")}
+    return {"kind": encoder.kind, **adapter(type(encoder)).dump_python(encoder, mode="json")}
 
 
 def _from_json(stored: JsonObject) -> ColumnEncoder:
-    return _adapter(encoder_class(stored["kind"])).validate_python(stored)
+    return adapter(encoder_class(stored["kind"])).validate_python(stored)
 
 
 StoredEncoder = Annotated[ColumnEncoder, pydantic.PlainValidator(_from_json), pydantic.PlainSerializer(_to_json)]

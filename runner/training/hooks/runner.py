@@ -14,9 +14,10 @@ from runner.hooks.builtin.tensorboard import TensorBoard
 from runner.hooks.proxies import layers_of
 from runner.hooks.tracker import Tracker
 from runner.rundir.media import MediaStore
+from runner.rundir.run_record import FROM_PYTHON
 from runner.rundir.tensor_file import Arrays
 from runner.training.hooks.context import HookContext, MediaLog
-from runner.training.hooks.setup import CALLBACKS_LABEL, FROM_PYTHON, Hooks, fetches_of, of_kind, runs_user_code
+from runner.training.hooks.setup import CALLBACKS_LABEL, Hooks, fetches_of, of_kind, runs_user_code
 from runner.training.run_log import RunLog
 from runner.training.setup import Experiment
 from runner.training.state import TrainState

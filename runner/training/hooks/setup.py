@@ -9,11 +9,11 @@ from runner.errors import KeyPath, UsageError, bad_setting, suggest
 from runner.hooks.base import Hook
 from runner.hooks.context import MetricNames
 from runner.hooks.proxies import PeriodicHook, as_names, layers_of
+from runner.rundir.run_record import FROM_PYTHON
 
 Hooks = dict[str, Hook]
 Kind = TypeVar("Kind", bound=Hook)
 STEP_VALUES = ("step", "rows", "weight", "learning_rate")  # in `values` beside the metrics
-FROM_PYTHON = "python:"  # begins the label of a hook that was given from Python
 CALLBACKS_LABEL = "keras.callbacks"  # of the hook that calls them all
 
 

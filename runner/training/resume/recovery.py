@@ -11,10 +11,11 @@ from runner.results.summary import newest_state
 from runner.rundir import provenance
 from runner.rundir.folder import DamagedRecordError, RunFolder
 from runner.rundir.migration import migrate
-from runner.rundir.run_record import RunRecord, from_json
+from runner.rundir.run_record import RunRecord
 from runner.training.launch import Launch
 from runner.training.resume import changes
 from runner.training.setup import Experiment
+from runner.validation import from_json
 
 # The fields that neither a checkpoint nor the data can give again.
 _IRREPLACEABLE = {
