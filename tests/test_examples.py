@@ -7,6 +7,8 @@ import pytest
 
 from tests.helpers import ROOT, assert_resumes_exactly, cli, train, write
 
+pytestmark = pytest.mark.slow
+
 CONFIGS = ROOT / "configs"
 
 

@@ -60,6 +60,7 @@ def test_labels_come_back_in_their_own_type(labels):
 
 
 @pytest.mark.parametrize("settings", [(), ("cross_validation.folds=2",)], ids=["one run", "folds"])
+@pytest.mark.slow
 def test_a_run_keeps_its_frame_wherever_it_goes(settings):
     whole = train(PRICE, *settings, data=pl.DataFrame(ROWS))
     shutil.move(train(PRICE, *settings, data=pl.DataFrame(ROWS), pause_at_step=4).path, "moved")

@@ -32,6 +32,7 @@ def test_a_run_stores_numbers_from_the_environment_and_never_expands_them_again(
     assert runner.resume(paused.path, {"training.steps": "${training.batch_size}"}, quiet=True).stats["step"] == 6
 
 
+@pytest.mark.slow
 def test_each_run_of_a_sweep_gets_its_own_values_and_seed(monkeypatch):
     monkeypatch.setenv("TAG", "a")
     sweep = "    sweep: {parameters: {model.units.0: [2, 3]}, seeds: [5]}"

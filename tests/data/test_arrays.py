@@ -100,6 +100,7 @@ def test_a_source_that_cannot_be_repeated_is_refused():
 
 
 @pytest.mark.parametrize("mode", ["graph", "xla"])
+@pytest.mark.slow
 def test_a_memory_mapped_folder_streams_the_same_batches(monkeypatch, mode):
     Path("data").mkdir()
     np.save("data/x_train.npy", X)

@@ -98,6 +98,7 @@ PIPELINES = {
 
 @pytest.mark.filterwarnings("ignore:Your input ran out")
 @pytest.mark.parametrize("kind", PIPELINES)
+@pytest.mark.slow
 def test_each_epoch_has_the_batches_that_it_has_under_fit_also_after_a_resume(kind):
     make, steps = PIPELINES[kind]
     keras.utils.set_random_seed(0)

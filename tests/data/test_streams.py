@@ -24,6 +24,7 @@ def resumes_exactly(data, model="mlp", *overrides, pause_at=6):
 
 
 @pytest.mark.parametrize(("split", "mode"), [(slices, "graph"), (of_unknown_length, "xla"), (slices, "eager")])
+@pytest.mark.slow
 def test_a_stream_resumes_in_mid_epoch(split, mode):
     data = runner.Data(train=split, validation=split, test=(X, Y))
     run = resumes_exactly(data, "mlp", "model.dropout=0.1", "optimizer.schedule=cosine", f"training.compile={mode}")

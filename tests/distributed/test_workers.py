@@ -23,6 +23,8 @@ from runner.engine.feeds.arrays import BlockFeed
 from runner.pausing import Pause
 from tests.helpers import ROOT, assert_same_run, blobs, cli, cli_process, command, timeless, train, write
 
+pytestmark = pytest.mark.slow
+
 # Hooks run on the chief. This one also moves a weight, which the other worker must follow.
 PLUGIN = """
 import os, signal, time

@@ -44,6 +44,7 @@ def test_no_config_or_model_is_left_out():
 
 
 @pytest.mark.parametrize("job", JOBS)
+@pytest.mark.slow
 def test_each_operation_runs_on_a_gpu_or_is_placed_on_the_cpu(job):
     assert faults_of(job) == set()
 

@@ -75,7 +75,9 @@ def test_many_classes_need_no_table_of_all_pairs():
     predicted = np.where(actual < 3, 7, actual)
     tracemalloc.start()
     try:
-        found = by_class("", Target("classification", (), len(names), names), actual, predicted, np.array([0]))
+        found = by_class(
+            "", Target("classification", (), len(names), names), actual, predicted, np.array([0]), np.ones(len(actual))
+        )
         console = make_console(io.StringIO())
         print_evaluation(console, Evaluation("run", "test", "at step 1", len(actual), {}, [found]))
         peak = tracemalloc.get_traced_memory()[1]

@@ -49,6 +49,7 @@ def table_inputs(rows, names, date):
     return {name.replace(" ", "_"): [cell(name, row[name]) for row in rows] for name in names}
 
 
+@pytest.mark.slow
 def test_exported_models_take_raw_values_and_agree_with_predict(home):
     rows = [row | {"listed on": row["sold"].replace(hour=0)} for row in sales(30, seed=2)]
     rows[1] |= {"town": "Oslo", "area": 5000.0, "sold": None}

@@ -51,6 +51,7 @@ def test_a_run_keeps_its_own_copies_and_says_when_the_originals_differ(config, c
     assert train(config).stats["weights_sha256"] != whole.stats["weights_sha256"], "a new run applies the edit"
 
 
+@pytest.mark.slow
 def test_a_run_resumes_from_another_folder_after_the_originals_are_gone(config, tmp_path):
     whole, paused = train(config), train(config, pause_at_step=4)
     shutil.rmtree("project")

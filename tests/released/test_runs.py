@@ -65,6 +65,7 @@ def test_a_paused_run_loads_and_predicts(name):
 
 
 @pytest.mark.parametrize("name", RUNS)
+@pytest.mark.slow
 def test_a_paused_run_resumes_and_then_predicts(name):
     expected = unpack(results.FIXTURES / name)
     results.resume_to_the_end()
@@ -88,6 +89,7 @@ def test_a_finished_sweep_opens_and_predicts():
 
 
 @pytest.mark.parametrize("name", SWEEPS)
+@pytest.mark.slow
 def test_a_half_finished_sweep_goes_on_to_the_same_trials(name):
     expected = unpack(results.FIXTURES / name)
     paused = "run/trials/001"

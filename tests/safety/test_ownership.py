@@ -72,6 +72,7 @@ def test_a_fork_a_copy_and_a_second_run_leave_the_first_runs_callback_files(logg
         assert Path(other, "callbacks/m-3.keras").is_file()
 
 
+@pytest.mark.slow
 def test_each_fold_and_trial_has_its_own_callback_files():
     file = config({"parameters": {RATE: [0.1, 0.01]}}, callbacks=CALLBACKS[:1], cross_validation=2)
     assert cli("sweep", file, "--run-dir", "sweep").exit_code == 0

@@ -72,6 +72,7 @@ def test_trusted_code_lets_a_folder_import_nothing_else(as_someone_else):
     assert_refused("predict run new.npz", f"the modules in {run.path}")
 
 
+@pytest.mark.slow
 def test_the_code_of_any_member_of_a_sweep_counts(as_someone_else):
     file = config({"parameters": {RATE: [0.1]}}, plugins=["code/mine.py"], cross_validation=2)
     assert cli("sweep", file, "--run-dir", "sweep").exit_code == 0

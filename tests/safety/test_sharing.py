@@ -84,6 +84,7 @@ def test_a_run_its_fork_and_their_reports_hold_no_text_from_the_environment(plan
     assert "Bearer ${TOKEN} was rejected" in assert_clean("train c.yaml --run-dir runs/c", code=1).stderr
 
 
+@pytest.mark.slow
 def test_nor_does_a_sweep_of_folds(planted):
     swept = "sweep.parameters.hooks.login.token=['a${env:TOKEN}','b${env:TOKEN}']"
     line = f"sweep c.yaml cross_validation=2 {swept} --run-dir runs/s --resume"

@@ -37,6 +37,7 @@ def decayed(epoch, rate, factor=1.0):
     return rate * OPTIONS.decay * factor
 
 
+@pytest.mark.slow
 def test_a_finished_folder_is_refused_to_another_call_with_the_difference(monkeypatch):
     def usual(schedule=decayed, patience=5):
         return [callbacks.LearningRateScheduler(schedule), callbacks.EarlyStopping("loss", patience=patience)]
@@ -113,6 +114,7 @@ def test_epochs_that_would_train_at_a_rate_of_0_are_refused(schedule, length):
     assert resume(run, "training.epochs=5", fix).history[3]["learning_rate"] > 0
 
 
+@pytest.mark.slow
 def test_later_folds_start_from_the_weights_that_the_run_began_with():
     class FailInSecondFold(runner.Hook):
         def before_train(self, context):

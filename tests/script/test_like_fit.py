@@ -34,6 +34,7 @@ def side_by_side(script, make_callbacks=lambda side: [], **changes):
 
 
 @pytest.mark.parametrize("name", SCRIPTS)
+@pytest.mark.slow
 def test_the_history_and_the_weights_are_those_of_fit_and_a_restart_is_exact(name, monkeypatch):
     monkeypatch.setattr(first_weights, "global_seed", lambda: None)  # as in a script that draws anew at each start
     whole, _ = side_by_side(SCRIPTS[name])

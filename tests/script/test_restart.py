@@ -40,6 +40,7 @@ result = history.history, [each.tobytes() for each in model.get_weights()], stop
 """
 
 
+@pytest.mark.slow
 def test_a_killed_script_ends_as_if_never_stopped(monkeypatch):
     np.savez("data.npz", x=X, y=Y)
     layers = [keras.layers.Dense(6, "relu"), keras.layers.Dropout(0.2, seed=1), keras.layers.Dense(3, "softmax")]

@@ -102,6 +102,7 @@ def test_its_model_loads_with_the_scripts_own_classes_and_runs_compare_by_what_d
     }
 
 
+@pytest.mark.slow
 def test_a_killed_command_resumes_exactly_though_the_script_orders_by_a_set():
     def start(*arguments, **variables):
         environment = {name: each for name, each in os.environ.items() if name != "PYTHONHASHSEED"}
@@ -116,6 +117,7 @@ def test_a_killed_command_resumes_exactly_though_the_script_orders_by_a_set():
     assert runner.load_run("whole").stats["config"]["seed"] == 7
 
 
+@pytest.mark.slow
 def test_trials_write_apart_and_are_ranked_by_a_logged_number(script, monkeypatch):
     monkeypatch.setenv("PYTHONHASHSEED", "0")  # for the workers, as the command's own process would
     write("out/notes.txt", "mine")

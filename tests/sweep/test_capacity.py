@@ -51,6 +51,7 @@ class Visible:
         return os.environ["CUDA_VISIBLE_DEVICES"]
 
 
+@pytest.mark.slow
 def test_each_process_sees_a_gpu_of_its_own_and_a_dead_ones_is_used_again(monkeypatch):
     monkeypatch.setattr(pool, "Worker", Worker)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "64,66")

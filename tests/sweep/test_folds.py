@@ -99,6 +99,7 @@ def test_the_model_is_the_mean_of_the_folds_probabilities_and_the_test_scores_it
     assert json.loads(cli("evaluate", whole.path, "--json").stdout) == whole.stats["test"]
 
 
+@pytest.mark.slow
 def test_folds_with_their_own_preprocessing_predict_and_export_as_their_mean(table):
     run, file = table
     assert (
@@ -135,6 +136,7 @@ def test_each_fold_is_calibrated_and_the_threshold_is_the_best_out_of_fold():
     assert f1_score(actual, shares > threshold) == max(f1_score(actual, shares >= each) for each in shares)
 
 
+@pytest.mark.slow
 def test_a_pause_and_a_fork_apply_to_each_fold(whole):
     paused = train(FOLDS, pause_at_step=7)
     assert (paused.status, [fold["step"] for fold in paused.stats["folds"]]) == ("paused", [7, 7])
@@ -144,6 +146,7 @@ def test_a_pause_and_a_fork_apply_to_each_fold(whole):
     assert "Nothing was trained" in cli("resume", fork.path).output
 
 
+@pytest.mark.slow
 def test_an_override_reaches_the_folds_that_an_interrupted_resume_did_not(whole, monkeypatch):
     changed = ("training.epochs=4", "optimizer.schedule=constant", "optimizer.learning_rate=0.01")
     expected = resume(whole, *changed, into="expected")
@@ -226,6 +229,7 @@ def test_one_live_view_shows_all_the_folds():
     assert last.count("completed") == 2 and "2 of 2 finished" in last
 
 
+@pytest.mark.slow
 def test_folds_side_by_side_survive_a_kill_and_equal_those_trained_in_turn():
     config = write(
         "config.yaml", json.dumps(FOLDS | {"cross_validation": 3, "hooks": {"checkpoint": {"every_steps": 5}}})

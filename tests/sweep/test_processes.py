@@ -9,9 +9,13 @@ from collections import Counter
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import pytest
+
 from runner import runtime
 from tests.helpers import command, write
 from tests.sweeps import RATE, TINY, config, run_sweep, runs_of, stats
+
+pytestmark = pytest.mark.slow
 
 # Logs each epoch. While the file `stall` exists, a run from the fifth on waits in its second epoch.
 PLUGIN = """

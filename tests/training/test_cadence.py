@@ -4,6 +4,7 @@ import tempfile
 
 import keras
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -35,6 +36,7 @@ def row_numbers(spec):
     validate_every=st.none() | st.integers(1, 9),
     pause=st.integers(1, 30),
 )
+@pytest.mark.slow
 def test_batches_triggers_and_validations_fall_where_the_config_says(
     rows, batch_size, per_call, every, validate_every, pause
 ):

@@ -30,6 +30,7 @@ def test_the_reference_run_uses_every_kind_of_state(whole):
 
 
 @pytest.mark.parametrize("mode", ["graph", "xla"])
+@pytest.mark.slow
 def test_paused_twice_in_mid_epoch_and_resumed_in_new_processes(whole, mode):
     write("config.yaml", yaml.safe_dump(STATEFUL))
     on_the_last_plateau = whole[mode].best["step"] + 27

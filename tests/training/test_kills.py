@@ -12,6 +12,8 @@ import runner
 from runner.training.checkpointer import CheckpointWriter
 from tests.helpers import SMALL, assert_same_run, cli, resume, train, write
 
+pytestmark = pytest.mark.slow
+
 CONFIG = SMALL | {
     "model": {"name": "mlp", "units": [4], "dropout": 0.1},
     "training": {"epochs": 2, "batch_size": 512},

@@ -94,6 +94,7 @@ def test_in_python_ctrl_c_is_passed_on_once_the_run_is_safe(request):
     assert runner.load_run("run").status == "paused"
 
 
+@pytest.mark.slow
 def test_a_second_ctrl_c_quits_at_once_and_damages_nothing():
     config = config_with(signals=[int(signal.SIGINT)] * 2)
     result = subprocess.run(command("train", config, "--run-dir", "run", "-q"), capture_output=True)
@@ -101,6 +102,7 @@ def test_a_second_ctrl_c_quits_at_once_and_damages_nothing():
     assert_goes_on_exactly()
 
 
+@pytest.mark.slow
 def test_a_live_run_refuses_a_second_writer_flushes_its_lines_and_outlives_its_pipe():
     with subprocess.Popen(
         command("train", config_with(), "--run-dir", "run"), stdout=subprocess.PIPE, stderr=subprocess.STDOUT
@@ -118,6 +120,7 @@ def test_a_live_run_refuses_a_second_writer_flushes_its_lines_and_outlives_its_p
     assert_same_run(runner.load_run("run"), train("config.yaml"))
 
 
+@pytest.mark.slow
 def test_a_closed_terminal_pauses_the_run():
     ours, theirs = pty.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)

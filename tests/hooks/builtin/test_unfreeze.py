@@ -53,6 +53,7 @@ def test_it_trains_the_layers_from_its_epoch_and_resumes_exactly_before_at_and_a
 
 
 @pytest.mark.parametrize(("setting", "distributed"), [("training.compile=xla", False), ("seed=1", True)])
+@pytest.mark.slow
 def test_stages_keep_batch_norm_frozen_and_adam_starts_afresh_for_their_weights(setting, distributed):
     first = "hooks.unfreeze={at_epoch: 2, layers: upper}"
     second = "hooks.rest={name: unfreeze, at_epoch: 3, layers: [backbone/*], batch_norm: false}"
@@ -79,6 +80,7 @@ def test_going_back_from_a_divergence_freezes_the_layers_again():
     assert recovered.stats["weights_sha256"] == tuned(HOOK, hooks=[Halve()]).stats["weights_sha256"]
 
 
+@pytest.mark.slow
 def test_it_works_under_fit_and_survives_a_restart_and_a_second_call():
     def script(run_dir, *calls):
         restart()
@@ -114,6 +116,7 @@ def test_a_pattern_without_effect_is_refused(layers, message):
         tuned(HOOK, f"hooks.unfreeze.layers={layers}")
 
 
+@pytest.mark.slow
 def test_it_resumes_exactly_with_averages_accumulation_and_loss_scaling():
     optimizer = "optimizer={name: adamw, use_ema: true, gradient_accumulation_steps: 3}"
     settings = HOOK, optimizer, "training.dtype_policy=mixed_float16"

@@ -92,6 +92,7 @@ def test_evaluate_scores_each_value_that_is_there_in_its_own_units(run, folder, 
     assert scores["mase"] == pytest.approx(np.mean(np.nanmean(errors.reshape(2, 3, 2), axis=1) / usual), rel=1e-3)
 
 
+@pytest.mark.slow
 def test_both_exports_take_raw_windows_and_agree_with_predict(run, forecast):
     rows = with_gaps(shops(123)).filter(pl.col("day") > date(2024, 4, 15))
     raw = {name: rows[name].to_numpy().reshape(2, 17)[:, :14] for name in (*TARGETS, "rain")}

@@ -4,6 +4,8 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+import pytest
+
 import runner
 from runner.config.compose import compose
 from runner.config.sections import check_config
@@ -43,6 +45,7 @@ def test_a_new_trial_of_a_format_1_sweep_gets_the_inputs_that_format_1_gave():
         assert prepare_data(config).source.preprocessor.encoder != trial.encoder
 
 
+@pytest.mark.slow
 def test_a_sweep_hands_its_rules_to_its_later_trials():
     save("t.csv", ODD.replace(",-", ",x"))
     write(

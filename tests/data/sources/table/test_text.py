@@ -40,6 +40,7 @@ def init(frame):
 
 
 @pytest.mark.parametrize("script", FILLERS)
+@pytest.mark.slow
 def test_init_finds_text_in_any_script_and_the_model_learns_from_it(script):
     assert init(reviews(script))["data"]["columns"] == {"said": "text"}
     new = reviews(script, 40, seed=1)
@@ -64,6 +65,7 @@ def test_a_model_on_text_starts_from_the_shares_of_the_classes(shares):
     assert [found[f"probability_{label}"][0] for label in "abc"[: len(shares)]] == pytest.approx(shares, abs=0.02)
 
 
+@pytest.mark.slow
 def test_text_beside_other_columns_has_folds_resumes_exactly_and_exports():
     frame = reviews("latin", 160).with_columns(nights=np.arange(160) * 7 % 9)
     init(frame.with_columns(pl.when(pl.col("nights") > 0).then("said")))
