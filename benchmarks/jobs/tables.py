@@ -1,4 +1,4 @@
-"""`init`, `train` and `predict` on tables, beside the defaults of CatBoost and LightGBM.
+"""`init`, `train` and `predict` on tables, beside CatBoost's defaults and any other peers.
 
 Every fifth row, from the first, is for the test. The error is the log loss for classes and the RMSE for values.
 """
@@ -13,7 +13,7 @@ from statistics import geometric_mean
 import numpy as np
 import polars as pl
 import yaml
-from measuring import RUNNER, print_table, run
+from measuring import RUNNER, Cost, print_table, run
 
 TREES = Path(__file__).absolute().parents[1] / "peers" / "trees.py"
 LEAST_RATIO = 0.9  # so that one table that suits networks can't make up for the others
@@ -32,12 +32,16 @@ class Table:
 class Result:
     rows: int
     errors: dict[str, float]  # ours under "runner", and each peer's
-    cpu_seconds: float  # of `train`
+    cost: Cost  # of `train`
     coverage: float | None  # the share of the test values within `predict --interval 0.9`
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--peers", default=sys.executable, help="a Python with catboost, lightgbm and pandas")
+    parser.add_argument("--peers", default=sys.executable, help="a Python with pandas, catboost and the other peers")
+    others = ("lightgbm", "bagged_catboost", "autogluon")
+    parser.add_argument(
+        "--also", nargs="+", default=[], choices=others, help="the last two get as long as `train` took"
+    )
     parser.add_argument("--list", type=Path, default=Path(__file__).with_suffix(".yaml"), help="the tables and targets")
     parser.add_argument("--only", nargs="+", metavar="FILE", help="some of the list's tables")
     parser.add_argument("--effort", default="normal", help="as for `runner init`")
@@ -51,37 +55,27 @@ def main(arguments: argparse.Namespace, work: Path) -> None:
     results = {}
     for name in arguments.only or listed:
         table, folder = Table(arguments.folder / name, **listed[name]), work / Path(name).stem
-        results[folder.name] = measure(table, folder, arguments.peers, arguments.rows, arguments.effort)
+        results[folder.name] = measure(table, folder, arguments)
         print(name, results[folder.name], file=sys.stderr)
     report(results)
 
 
-def measure(table: Table, folder: Path, peers: str, most_rows: int | None, effort: str) -> Result:
-    rows, truth = split(table, folder, most_rows)
-    task = "classification" if table.classes else "regression"
-    run([peers, TREES, table.target, task], folder)
-    commands = (
-        [
-            "init",
-            "train.csv",
-            "--target",
-            table.target,
-            f"data.task={task}",
-            "data.test_fraction=0",
-            "--effort",
-            effort,
-        ],
-        ["train", "config.yaml", "--run-dir", "run"],
-        ["predict", "run", "test.csv", "--output", "runner.csv"],
-    )
-    _, seconds, _ = (run([RUNNER, *command], folder).cpu_seconds for command in commands)
-    errors = {name: error(folder / f"{name}.csv", truth, table.classes) for name in ("runner", "catboost", "lightgbm")}
-    return Result(rows, errors, seconds, None if table.classes else coverage(folder, truth))
+def measure(table: Table, folder: Path, arguments: argparse.Namespace) -> Result:
+    rows, truth = split(table, folder, arguments.rows)
+    task, peers = "classification" if table.classes else "regression", ["catboost", *arguments.also]
+    settings = [f"data.task={task}", "data.test_fraction=0", "--effort", arguments.effort]
+    run([RUNNER, "init", "train.csv", "--target", table.target, *settings], folder)
+    cost = run([RUNNER, "train", "config.yaml", "--run-dir", "run"], folder)
+    intervals = [] if table.classes else ["--interval", "0.9"]
+    run([RUNNER, "predict", "run", "test.csv", *intervals, "--output", "runner.csv"], folder)
+    for peer in peers:
+        run([arguments.peers, TREES, table.target, task, peer, str(cost.seconds)], folder)
+    errors = {name: error(folder / f"{name}.csv", truth, table.classes) for name in ("runner", *peers)}
+    return Result(rows, errors, cost, None if table.classes else coverage(folder, truth))
 
 
 def coverage(folder: Path, truth: pl.Series) -> float:
-    run([RUNNER, "predict", "run", "test.csv", "--interval", "0.9", "--output", "intervals.csv"], folder)
-    found = pl.read_csv(folder / "intervals.csv")
+    found = pl.read_csv(folder / "runner.csv")
     return float(truth.cast(float).is_between(found["lower"], found["upper"]).mean())
 
 
@@ -111,14 +105,25 @@ def error(file: Path, truth: pl.Series, classes: bool) -> float:
 
 
 def report(results: dict[str, Result]) -> None:
-    ratios = {name: each.errors["runner"] / each.errors["catboost"] for name, each in results.items()}
-    rows = [["table", "rows", "runner", "CatBoost", "LightGBM", "runner / CatBoost", "CPU seconds"]]
-    for name, each in results.items():
-        errors = (f"{value:,.0f}" if value >= 1000 else f"{value:#.4g}" for value in each.errors.values())
-        rows.append([name, f"{each.rows:,}", *errors, f"{ratios[name]:.3f}", f"{each.cpu_seconds:.0f}"])
+    tools = [name for name in next(iter(results.values())).errors if name != "catboost"]
+    ratios = {tool: [each.errors[tool] / each.errors["catboost"] for each in results.values()] for tool in tools}
+    rows = [["table", "rows", "CatBoost's error", *(f"{tool} over it" for tool in tools), "seconds", "CPU seconds"]]
+    for index, (name, each) in enumerate(results.items()):
+        own, cost = (f"{ratios[tool][index]:.3f}" for tool in tools), each.cost
+        rows.append(
+            [
+                name,
+                f"{each.rows:,}",
+                f"{each.errors['catboost']:.5g}",
+                *own,
+                f"{cost.seconds:.0f}",
+                f"{cost.cpu_seconds:.0f}",
+            ]
+        )
     print_table(rows)
-    mean = geometric_mean(max(ratio, LEAST_RATIO) for ratio in ratios.values())
-    print(f"Geometric mean, with no table below {LEAST_RATIO}: {mean:.3f}. Worst: {max(ratios.values()):.3f}.")
+    for tool, values in ratios.items():
+        mean = geometric_mean(max(ratio, LEAST_RATIO) for ratio in values)
+        print(f"{tool}: a geometric mean of {mean:.3f}, with no table below {LEAST_RATIO}. Worst: {max(values):.3f}.")
     for name, each in results.items():
         if each.coverage is not None:
             print(f"The 90% intervals of {name} hold {each.coverage:.1%} of its test values.")
