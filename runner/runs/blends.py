@@ -3,6 +3,7 @@
 import time
 from contextlib import closing
 
+from runner.hooks.mlflow.delivery import catch_up
 from runner.jobs.executor import Executor
 from runner.jobs.inline import InlineExecutor
 from runner.results.blend import fold_numbers, has_model, is_due, made_for
@@ -22,6 +23,7 @@ def finish(folder: RunFolder, launch: Launch) -> RunFolder:
     if is_due(summarize_models(folder)) and not is_whole(folder):
         with folder.locked(), launch.pause.catching_signals():
             blend_here(folder, launch)
+        catch_up(folder.path, launch.reporter.warn)
     return folder
 
 

@@ -111,6 +111,14 @@ def test_folds_nest_under_their_trial_and_trials_under_their_sweep(uri):
     assert trial.data.metrics["test_loss"] == runner.load_run("sweep/trials/001").stats["test"]["loss"]
 
 
+def test_a_blend_sends_its_own_scores(uri):
+    hook = f"hooks.mlflow={{tracking_uri: '{uri}', experiment: blend}}"
+    run = train_on(runner.Data(train=blobs()), "mlp", "blend=[model, linear]", hook)
+    sent = runs_in(uri, "blend")[0].data.metrics
+    assert sent["test_loss"] == run.stats["test"]["loss"]
+    assert sent[f"blend_{run.stats['blend_score']['metric']}"] == run.stats["blend_score"]["score"]
+
+
 def test_a_database_in_place_of_a_server():
     run = train(SMALL, "hooks.mlflow.tracking_uri=sqlite:///mine.db")
     uri = f"sqlite:///{Path('mine.db').absolute()}"

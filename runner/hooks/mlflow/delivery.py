@@ -85,14 +85,14 @@ def catch_up(folder: Path, warn: Note) -> None:
     if outbox.destination is None or not has_extra("mlflow"):
         return
     inner = [Outbox(each.path) for each in RunFolder(folder).inner()]
-    if inner:
+    if inner or RunFolder(folder).blend_file.exists():
         _add_results(outbox)
     if pending := [each for each in (outbox, *inner) if each.sent < each.size]:
         Delivery(pending, warn).finish()
 
 
 def _add_results(outbox: Outbox) -> None:
-    """Describe a cross-validation, a script's run or a sweep, which has no hook of its own."""
+    """Describe a cross-validation, a blend, a script's run or a sweep, which has no hook of its own."""
     summary = summarize_folder(outbox.run)
     outbox.add_description(summary["name"], summary["config"], summary["status"])
     if summary["status"] not in FINISHED:
@@ -103,5 +103,7 @@ def _add_results(outbox: Outbox) -> None:
     else:
         scores = {name: metric_at_best(summary, name) for name in best_row(summary) if name.startswith("val_")}
         scores |= summary.get("logged", {})
+        if blend := summary.get("blend_score"):
+            scores[f"blend_{blend['metric']}"] = blend["score"]
         scores |= {f"test_{name}": value for name, value in (summary["test"] or {}).items()}
         outbox.add(step=summary["step"], scalars={name: value for name, value in scores.items() if value is not None})
