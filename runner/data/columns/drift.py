@@ -36,14 +36,19 @@ def report_drift(features: Sequence[ColumnEncoder], drifts: Sequence[Drift], rep
             encoder.report_drift(drift, report)
         elif encoder.seen.missing**drift.rows < 0.01:  # else training had as many empty cells in a row by chance
             report.warn(f"The column {quote(encoder.column)} is empty in every row, unlike in training.")
-        if len(report.warnings) == warned and _has_shifted(drift.binned, encoder.seen, len(features)):
+        if len(report.warnings) == warned and _has_shifted(drift, encoder.seen, len(features)):
             shift = encoder.describe_shift(drift.binned / drift.binned.sum(), drift)
             report.warn(f"{encoder.column} has shifted: {shift}.")
 
 
-def _has_shifted(binned: Array, seen: Seen, columns: int) -> bool:
+def _has_shifted(drift: Drift, seen: Seen, columns: int) -> bool:
     """Whether the histograms differ by enough to matter, and by more than chance (a chi-squared test)."""
-    if binned.sum() < _FEWEST_ROWS or np.abs(binned / binned.sum() - seen.shares).sum() / 2 < _LEAST_MOVED:
+    if (binned := drift.binned).sum() < _FEWEST_ROWS:
+        return False
+    changes = binned / binned.sum() - seen.shares
+    # Of numbers, the most that any one range gains or loses: a swap between neighbouring bins changes no prediction.
+    moved = np.ptp(changes.cumsum()) if drift.medians else np.abs(changes).sum() / 2
+    if moved < _LEAST_MOVED:
         return False
     from scipy.special import chdtrc
 

@@ -39,6 +39,7 @@ def test_fresh_rows_from_the_same_source_and_a_handful_of_any_draw_no_word(read)
         new = read(subscribers(rows, seed))
         assert not new.warnings and not new.notes, rows
     assert not read(subscribers(8, 1).with_columns(pl.col("tenure") / 12 + 1)).warnings
+    assert not read(subscribers(5000, 1).with_columns((pl.col("tenure") - 1) // 6 * 6 + 3)).warnings  # only coarser
 
 
 @pytest.mark.parametrize(
