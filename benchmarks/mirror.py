@@ -1,6 +1,7 @@
 """What a mirror costs a run that saves 100 MB each minute. Needs `make test-extras`, for moto's S3 server.
 
-The cost is the CPU time of the process that sends, which on a machine with no idle core comes out of training.
+A machine's speed drifts by more than that cost. So within each period between two checkpoints, it takes the time that
+is lost against the median step, with and without a mirror. The server shares the cores, and counts as a cost too.
 """
 
 import argparse
@@ -8,17 +9,19 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
-import psutil
+import numpy as np
+from measuring import spread
 
 import runner
 
 sys.path.insert(0, str(Path(__file__).absolute().parents[1]))
 from tests.extras.servers import free_port, is_listening, running, wait_until
+
+PERIOD = 20  # seconds between checkpoints, which is enough for an upload to end
 
 
 @contextmanager
@@ -36,40 +39,42 @@ def s3_server() -> Iterator[str]:
 
 
 class Watch(runner.Hook):
-    """Notes the time, and the CPU time of this process and of the sender, and stops after so many minutes."""
+    """Notes the time and the step after each call, and stops after so many periods."""
 
     cadence = runner.Cadence("call")
 
-    def __init__(self, minutes: int) -> None:
-        self.minutes, self.marks = minutes, list[tuple[float, float, float]]()
+    def __init__(self, periods: int) -> None:
+        self.periods, self.marks = periods, list[tuple[float, int]]()
 
     def trigger(self, context: runner.Context) -> None:
-        if context.seconds >= 30 + 60 * len(self.marks):  # halfway between two checkpoints
-            for child in psutil.Process().children():
-                with suppress(psutil.Error):
-                    if "runner.mirror.sender" in child.cmdline():
-                        self.marks.append((time.monotonic(), time.process_time(), sum(child.cpu_times()[:2])))
-        if len(self.marks) > self.minutes:
+        self.marks.append((context.seconds, context.global_step))
+        if context.seconds > (self.periods + 1) * PERIOD - 1:
             context.request_stop("measured")
+
+    def lost_seconds(self) -> list[float]:
+        """Return, for each period that begins with a checkpoint, its length less that of as many median steps."""
+        marks = np.array(self.marks)
+        (seconds, steps), periods = np.diff(marks, axis=0).T, (marks[1:, 0] + 1) // PERIOD
+        each = [periods == number for number in range(1, self.periods + 1)]
+        return [seconds[at].sum() - steps[at].sum() * np.median(seconds[at] / steps[at]) for at in each]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--minutes", type=int, default=3)
-    watch = Watch(parser.parse_args().minutes)
+    parser.add_argument("--checkpoints", type=int, default=5)
+    count, lost = parser.parse_args().checkpoints, {}
     config = {
         "data": "digits",
         "model": {"name": "mlp", "units": [2860, 2860]},  # with Adam's two moments, 100 MB
         "training": {"steps": 10**7, "validate_every_steps": 10**7, "log_every_steps": 50},
-        "hooks": {"checkpoint": {"every_seconds": 60, "every_steps": 10**7}},
+        "hooks": {"checkpoint": {"every_seconds": PERIOD, "every_steps": 10**7}},
     }
     with s3_server() as bucket, tempfile.TemporaryDirectory() as folder:
-        run = runner.train(config | {"mirror": f"{bucket}/run"}, Path(folder, "run"), hooks=[watch], quiet=True)
-        size = max(file.stat().st_size for file in run.path.glob("checkpoints/*/*"))
-    seconds, training, sending = (last - first for first, last in zip(watch.marks[0], watch.marks[-1], strict=True))
-    print(f"{watch.minutes} checkpoints of {size / 1e6:.0f} MB in {seconds:.0f} s")
-    print(f"CPU seconds: {training:.1f} to train, {sending:.2f} to send")
-    print(f"sending takes {sending / seconds:.1%} of one core, and {sending / training:.1%} of what training took")
+        for name, mirror in (("without", {}), ("with", {"mirror": f"{bucket}/run"})):
+            runner.train(config | mirror, Path(folder, name), hooks=[watch := Watch(count)], quiet=True)
+            lost[name] = watch.lost_seconds()
+            print(f"seconds lost to a checkpoint {name} a mirror: {spread(lost[name], 2)}")
+    print(f"With one each minute, the mirror costs {(np.median(lost['with']) - np.median(lost['without'])) / 60:.1%}.")
 
 
 if __name__ == "__main__":

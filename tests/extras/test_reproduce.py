@@ -8,21 +8,7 @@ import pytest
 
 from runner.runs import reproduce
 from tests.helpers import SMALL, cli, resume, train, write
-
-SCRIPT = """
-    from pathlib import Path
-
-    import keras
-    import numpy as np
-
-    rate = 0.1
-    x = np.random.normal(size=(64, 3)).astype("float32")
-    model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(1)])
-    for _ in range(2):
-        model.compile(keras.optimizers.SGD(rate), "mse")
-        model.fit(x, x.sum(axis=1), epochs=2, batch_size=16, verbose=0)
-    Path("result.txt").write_text("trained")
-"""
+from tests.script.scripts import TWO_STAGES
 
 
 @pytest.fixture
@@ -48,7 +34,7 @@ def test_it_stops_at_the_first_logged_step_that_differs():
 
 @pytest.mark.usefixtures("in_this_process")
 def test_a_script_repeats_with_its_changed_flag_and_leaves_the_users_files_alone():
-    assert cli("train", write("train.py", SCRIPT), "--run-dir", "run", "--pause-at-step", 11).exit_code == 75
+    assert cli("train", write("train.py", TWO_STAGES), "--run-dir", "run", "--pause-at-step", 11).exit_code == 75
     assert cli("resume", "run", "rate=0.01").exit_code == 0
     write("result.txt", "mine")
     Path("train.py").unlink()

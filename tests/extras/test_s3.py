@@ -20,23 +20,16 @@ import runner
 from runner.mirror.store import Store
 from tests.extras.servers import free_port, is_listening, kill, running, wait_until
 from tests.helpers import SMALL, assert_same_run, cli, command, train, write
+from tests.script.scripts import TWO_STAGES
 
 SECRET = "not-a-real-key"
-SCRIPT = """
-    import keras
-    import numpy as np
-
-    rate = 0.1
-    x = np.random.normal(size=(64, 3)).astype("float32")
-    model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(1)])
-    for _ in range(2):
-        model.compile(keras.optimizers.SGD(rate), "mse")
-        model.fit(x, x.sum(axis=1), epochs=2, batch_size=16, verbose=0)
-"""
+DENIED = b"<Error><Code>AccessDenied</Code><Message>Access Denied</Message></Error>"
+REFUSAL = b"HTTP/1.1 403 Forbidden\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%s" % (len(DENIED), DENIED)
 
 
 class Relay(socketserver.ThreadingTCPServer):
-    daemon_threads, is_down, target = True, False, 0
+    daemon_threads, target = True, 0
+    is_down = is_stalled = is_refusing = False
 
 
 class Passing(socketserver.BaseRequestHandler):
@@ -46,6 +39,10 @@ class Passing(socketserver.BaseRequestHandler):
                 for side in select.select([self.request, store], [], [], 0.05)[0]:
                     if not (data := side.recv(2**16)):
                         return
+                    if self.server.is_refusing:
+                        self.request.sendall(REFUSAL)
+                        return
+                    wait_until(lambda: not self.server.is_stalled)
                     (store if side is self.request else self.request).sendall(data)
 
 
@@ -70,7 +67,7 @@ def relay(tmp_path_factory):
 
 @pytest.fixture
 def url(relay, tmp_path):
-    relay.is_down = False
+    relay.is_down = relay.is_stalled = relay.is_refusing = False
     return f"s3://bucket/{tmp_path.name}"
 
 
@@ -147,15 +144,31 @@ def test_a_store_that_is_down_stops_no_training_and_is_caught_up_with(url, relay
     assert stats(url) == stats("run")
 
 
-def test_a_mirror_catches_up_while_the_run_goes_on(url, relay, capsys):
+@pytest.mark.parametrize(("fault", "cause"), [("is_down", "Can't reach"), ("is_refusing", "Access Denied")])
+def test_a_mirror_catches_up_while_the_run_goes_on(url, relay, capsys, fault, cause):
     class Outage(runner.Hook):
         def trigger(self, context):
-            relay.is_down = context.epochs_completed == 1
-            awaited = {1: "Training goes on", 2: "has caught up"}.get(context.epochs_completed)
+            setattr(relay, fault, context.epochs_completed == 1)
+            awaited = {1: cause, 2: "has caught up"}.get(context.epochs_completed)
             wait_until(lambda: not awaited or awaited in capsys.readouterr().err)
 
     run = train(SMALL | {"mirror": url}, hooks=[Outage()], quiet=False)
     assert runner.load_run(url).stats == run.stats
+
+
+def test_a_store_that_hangs_holds_up_no_step(url, relay):
+    class Stall(runner.Hook):
+        def before_train(self, context):
+            relay.is_stalled = True
+
+        def trigger(self, context):
+            wait_until((context.run_dir / "mirror.json").exists)  # the first round has begun
+
+        def after_train(self, context):
+            relay.is_stalled = False
+
+    run = train(SMALL | {"mirror": url}, hooks=[Stall()])
+    assert (run.status, runner.load_run(url).stats) == ("completed", run.stats)
 
 
 def test_a_lease_is_made_by_a_conditional_put(url):
@@ -177,7 +190,7 @@ def test_folds_go_on_where_the_data_has_another_path(url, next_machine):
 
 
 def test_a_script_goes_on_in_its_second_stage(url, next_machine):
-    line = ("train", write("train.py", SCRIPT), "rate=0.05")
+    line = ("train", write("train.py", TWO_STAGES), "rate=0.05")
     assert cli(*line, "--mirror", url, "--resume", "--pause-at-step", 11).exit_code == 75
     next_machine()
     assert cli("resume", url, "--run-dir", "runs/here").exit_code == 2  # whose code is that?

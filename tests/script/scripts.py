@@ -203,3 +203,19 @@ def forecast_from_a_py_dataset():
 def restart():
     """Forget this process's calls, as a new start of the script would have."""
     drop_in._sequences.clear()
+
+
+TWO_STAGES = """
+    from pathlib import Path
+
+    import keras
+    import numpy as np
+
+    rate = 0.1
+    x = np.random.normal(size=(64, 3)).astype("float32")
+    model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(1)])
+    for _ in range(2):
+        model.compile(keras.optimizers.SGD(rate), "mse")
+        model.fit(x, x.sum(axis=1), epochs=2, batch_size=16, verbose=0)
+    Path("result.txt").write_text("trained")
+"""

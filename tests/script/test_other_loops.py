@@ -79,11 +79,9 @@ def test_data_of_unknown_length_ends_its_epochs_on_keras():
     for name in ("loss", "val_loss"):
         assert [row[name] for row in rows] == pytest.approx(expected[name])
 
-    model, arguments = script(
-        x=(each for each in itertools.islice(batches(), 5)), callbacks=[]
-    )  # it has nothing for the later epochs
+    model, arguments = script(steps_per_epoch=5)  # Keras finds the end only in the next epoch, which so has no step
     history = runner.fit(model, **arguments)
-    assert (history.epoch, history.run.status, len(history.run.history)) == ([0, 1, 2], "completed", 1)
+    assert (history.epoch, [row["epoch"] for row in history.run.history]) == ([0, 1, 2], [1, 3])
 
 
 def test_callbacks_see_batches_in_groups_of_steps_per_execution():
