@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from runner.aliases import Array, JsonObject
 from runner.blending.features import fit_features, vocabularies
 from runner.blending.forest import Forest
-from runner.blending.linear import Weights, fit_path
+from runner.blending.linear import LinearModel, fit_path
 from runner.blending.problem import Problem, Rows
 from runner.blending.trees import fit_forest
 from runner.config.blend import Kind, Linear, Trees
@@ -30,10 +30,10 @@ from runner.postprocessing.intervals import fit_error_scale
 from runner.rundir import tensor_file
 from runner.rundir.atomic import replacing
 
-Candidate = Forest | Weights
+Candidate = Forest | LinearModel
 Fitted = dict[str, tuple[Candidate, Array]]  # each with its outputs for the held-out rows
 _ROWS_FOR_THREADS = 100_000  # within one forest
-_KINDS: dict[str, Callable[..., Candidate]] = {Trees.name: Forest, Linear.name: Weights}
+_KINDS: dict[str, Callable[..., Candidate]] = {Trees.name: Forest, Linear.name: LinearModel}
 
 
 @dataclass(frozen=True)

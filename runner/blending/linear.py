@@ -21,7 +21,7 @@ _RIDGES = (10_000, 1000, 100, 10, 1)
 _LASSOS = (70, 50, 35, 25, 17, 10, 5, 2)  # in percent of the penalty that leaves every weight at 0
 
 
-class Weights(NamedTuple):
+class LinearModel(NamedTuple):
     """A linear model."""
 
     kernel: Array  # [features, outputs]
@@ -34,7 +34,7 @@ class Weights(NamedTuple):
         return frozen(layers.Dense(len(self.bias), name=name, dtype="float32"), self, x.shape)(x)
 
 
-def fit_path(problem: Problem, rows: Rows, check: Callable[[], None]) -> Iterator[tuple[str, Weights]]:
+def fit_path(problem: Problem, rows: Rows, check: Callable[[], None]) -> Iterator[tuple[str, LinearModel]]:
     """Yield a named model for each of some penalties. The held-out rows of all the folds choose among them."""
     rows = rows.take(slice(None, None, 1 + len(rows) // _MOST_ROWS))
     is_wide = len(rows) < _ROWS_FOR_EACH_INPUT * rows.x.shape[1]
@@ -49,22 +49,22 @@ def fit_path(problem: Problem, rows: Rows, check: Callable[[], None]) -> Iterato
     ridges = {f"ridge{each}": (each / len(rows), 0.0) for each in (_RIDGES if is_wide else _RIDGES[-3::2])}
     lassos = {f"lasso{each}": (0.0, steepest * each / 100) for each in _LASSOS if is_wide}
     for path in (ridges, lassos):
-        model = Weights(zeros, bias)
+        model = LinearModel(zeros, bias)
         for name, (l2, l1) in path.items():
             check()
             model = _descend(problem, rows, model, l2, l1)
             kernel = model.kernel / unit[:, None]
-            yield name, Weights(kernel.astype(np.float32), (model.bias - mean @ kernel).astype(np.float32))
+            yield name, LinearModel(kernel.astype(np.float32), (model.bias - mean @ kernel).astype(np.float32))
 
 
-def _descend(problem: Problem, rows: Rows, start: Weights, l2: float, l1: float) -> Weights:
+def _descend(problem: Problem, rows: Rows, start: LinearModel, l2: float, l1: float) -> LinearModel:
     """Minimise the penalised loss. Under L1 a weight is the difference of two positive ones, and so has a slope."""
     from scipy.optimize import Bounds, minimize
 
     outputs, signs = len(start.bias), np.array([1.0, -1.0] if l1 else [1.0])[:, None, None]
 
-    def unpack(flat: Array) -> Weights:
-        return Weights((signs * flat[outputs:].reshape(len(signs), -1, outputs)).sum(axis=0), flat[:outputs])
+    def unpack(flat: Array) -> LinearModel:
+        return LinearModel((signs * flat[outputs:].reshape(len(signs), -1, outputs)).sum(axis=0), flat[:outputs])
 
     def cost(flat: Array) -> tuple[float, Array]:
         kernel, bias = unpack(flat)

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +13,6 @@ import numpy as np
 from runner.aliases import Array, JsonObject
 from runner.blending.fold import FittedFold, member_of
 from runner.blending.problem import Problem
-from runner.blending.selection import select, weighted_mean
 from runner.config.blend import MODEL
 from runner.data.spec import UNNAMED, DataSpec
 from runner.data.targets.encoding import in_class_order
@@ -21,6 +20,8 @@ from runner.postprocessing.fitted import Postprocessing, PostprocessingSettings
 from runner.postprocessing.held_out import HeldOut
 from runner.postprocessing.threshold import weighted_threshold
 from runner.validation import from_json
+
+_PICKS = 25  # so a weight is at least a 25th, and what would add less costs no time at `predict`
 
 
 @dataclass(frozen=True)
@@ -82,3 +83,24 @@ def _class_weights(setting: object, held_out: HeldOut, problem: Problem) -> list
     shares = (held_out.actual * held_out.weights).sum(axis=0) / held_out.weights.sum(axis=0)
     shares = np.r_[1 - shares, shares] if problem.target.is_binary else shares
     return list((1 / np.maximum(shares, 1 / len(held_out))).tolist())
+
+
+def select(predictions: Mapping[str, Array], loss: Callable[[Array], float]) -> dict[str, float]:
+    """Return the weights of those candidates that get any, by greedy selection (Caruana and others, 2004).
+
+    Each pick adds the one that most lowers the loss of the mean, also if it is in already. The best mean is kept.
+    """
+    picks: list[str] = []
+    total, losses = np.zeros(()), []
+    for count in range(1, _PICKS + 1):
+        tried = {name: np.nan_to_num(loss((total + each) / count), nan=np.inf) for name, each in predictions.items()}
+        picks.append(min(tried, key=tried.__getitem__))
+        total = total + predictions[picks[-1]]
+        losses.append(tried[picks[-1]])
+    kept = picks[: 1 + int(np.argmin(losses))]
+    return {name: kept.count(name) / len(kept) for name in predictions if name in kept}
+
+
+def weighted_mean(predictions: Mapping[str, Array], weights: Mapping[str, float]) -> Array:
+    """Return the mean of the candidates that have a weight."""
+    return np.asarray(sum(predictions[name] * weight for name, weight in weights.items()))

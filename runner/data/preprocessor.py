@@ -59,7 +59,7 @@ class NewData(Generic[Raw]):
 
 @dataclass(frozen=True)
 class ServingInputs:
-    """The front of an exported graph."""
+    """The inputs of an exported graph, and what encodes them."""
 
     signature: tf.TensorSpec | dict[str, tf.TensorSpec]
     encode: Callable[[Tensors], Tensors]  # from tensors of that signature to the model's inputs
@@ -71,7 +71,7 @@ class ServingInputs:
 
     @classmethod
     def of(cls, inputs: Tensors, encoded: Tensors | None = None) -> ServingInputs:
-        """Return the front that takes these `keras.Input`s, and gives them on, or what is `encoded` from them."""
+        """Return those that are these `keras.Input`s. The model gets them, or what is `encoded` from them."""
         import keras
         import tensorflow as tf
 

@@ -11,8 +11,7 @@ from runner.blending.features import feature_layers
 from runner.blending.fold import FittedFold
 from runner.blending.layers import Use
 from runner.blending.problem import Problem
-from runner.blending.selection import weighted_mean
-from runner.blending.weights import BlendWeights, candidates_of
+from runner.blending.weights import BlendWeights, candidates_of, weighted_mean
 from runner.config.blend import MODEL
 from runner.config.schema import Config
 from runner.data.prepare import precision_of

@@ -18,7 +18,7 @@ from runner.inference.predictor import Predictor
 
 
 @dataclass(frozen=True)
-class Rows:
+class GivenRows:
     """Input that comes from Python, such as a frame or an array."""
 
     values: object
@@ -38,26 +38,30 @@ class NewInput:
 
 
 def read_labelled(
-    source: Path | Rows, predictor: Predictor, overrides: Sequence[str], reporter: Reporter
+    source: Path | GivenRows, predictor: Predictor, overrides: Sequence[str], reporter: Reporter
 ) -> tuple[NewData[object], ArraySplit]:
     """Read all of the input with its targets. Return it as it was read, and transformed."""
     request = _request(source, predictor, True, (), overrides, reporter)
     preprocessor = predictor.preprocessor
-    new = preprocessor.read_rows(source.values, request) if isinstance(source, Rows) else preprocessor.read(request)
+    new = (
+        preprocessor.read_rows(source.values, request) if isinstance(source, GivenRows) else preprocessor.read(request)
+    )
     return new, _transformed(new, request, predictor, reporter).split
 
 
 def read_blocks(
-    source: Path | Rows, predictor: Predictor, keep: Sequence[str], overrides: Sequence[str], reporter: Reporter
+    source: Path | GivenRows, predictor: Predictor, keep: Sequence[str], overrides: Sequence[str], reporter: Reporter
 ) -> Iterator[NewInput]:
     """Read and transform the inputs, a block at a time."""
     request, reader = _request(source, predictor, False, keep, overrides, reporter), predictor.preprocessor
-    for new in [reader.read_rows(source.values, request)] if isinstance(source, Rows) else reader.read_blocks(request):
+    for new in (
+        [reader.read_rows(source.values, request)] if isinstance(source, GivenRows) else reader.read_blocks(request)
+    ):
         yield _transformed(new, request, predictor, reporter)
 
 
 def _request(
-    source: Path | Rows,
+    source: Path | GivenRows,
     predictor: Predictor,
     with_targets: bool,
     keep: Sequence[str],

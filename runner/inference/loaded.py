@@ -16,7 +16,7 @@ from runner.display.live.reporter import Reporter
 from runner.inference.blend import load_predictor
 from runner.inference.chat import sampling_for
 from runner.inference.evaluate import Extras, evaluate
-from runner.inference.inputs import Rows, read_blocks
+from runner.inference.inputs import GivenRows, read_blocks
 from runner.inference.predict import BlockPredictor, NoRowError
 from runner.inference.predictor import class_names, titled
 from runner.rundir.folder import RunFolder
@@ -70,7 +70,7 @@ class LoadedRun:
             if target.task == "classification"
         )
         is_forecast = blocks[0].rows_each is not None
-        if is_forecast and isinstance(_source(rows), Rows):
+        if is_forecast and isinstance(_source(rows), GivenRows):
             given = as_frame(rows, blocks[0].kept).schema
             frame = frame.with_columns(_like(frame[name], given[name]) for name in blocks[0].kept if name in given)
         if not is_pandas(rows):
@@ -91,8 +91,8 @@ class LoadedRun:
         return evaluation.to_json(extras.intervals, extras.baselines)
 
 
-def _source(rows: object) -> Path | Rows:
-    return expand_home(rows) if isinstance(rows, str | os.PathLike) else Rows(rows)
+def _source(rows: object) -> Path | GivenRows:
+    return expand_home(rows) if isinstance(rows, str | os.PathLike) else GivenRows(rows)
 
 
 def _stamps(paths: list[Path]) -> list[int]:

@@ -15,7 +15,7 @@ FILE = "mirror.json"
 
 
 @dataclass
-class Link:
+class MirrorLink:
     """The content of mirror.json."""
 
     url: str  # with `${NAME}` for text from the environment
@@ -32,10 +32,10 @@ class Link:
         return re.sub(r"\$\{(\w+)\}", lambda at: os.environ[at[1]] if self.environment.get(at[1]) else at[0], self.url)
 
 
-def read_link(folder: Path) -> Link | None:
+def read_link(folder: Path) -> MirrorLink | None:
     """Return the link of a folder, or None if it has none."""
     with suppress(OSError, ValueError):
-        return from_json(Link, json.loads((folder / FILE).read_bytes()))
+        return from_json(MirrorLink, json.loads((folder / FILE).read_bytes()))
     return None
 
 
@@ -43,5 +43,5 @@ def write_link(folder: Path, url: str, run: str, number: int) -> None:
     """Tie the folder to a mirror."""
     shown, place = secrets.hide([url, str(folder.resolve())])
     names = (name for name in secrets.variables() if f"${{{name}}}" in shown + place)
-    link = Link(shown, place, run, number, {name: secrets.digest(name) for name in names})
+    link = MirrorLink(shown, place, run, number, {name: secrets.digest(name) for name in names})
     write_atomically(folder / FILE, json.dumps(asdict(link), indent=2).encode())

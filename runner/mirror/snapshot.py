@@ -54,7 +54,7 @@ class Copy:
     modified_ns: int  # 0 if that is too recent to tell a later change by
 
 
-class Snapshot:
+class FolderSnapshot:
     """The files of `folder` by their relative names: the `known` entry of an unchanged one, or a copy in `scratch`."""
 
     def __init__(self, folder: Path, known: Mapping[str, Entry], scratch: Path) -> None:

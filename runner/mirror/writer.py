@@ -18,7 +18,7 @@ from runner.errors import UsageError
 from runner.mirror import link
 from runner.mirror.fetch import Download
 from runner.mirror.lease import Lease
-from runner.mirror.snapshot import FETCHING, SET_ASIDE, Copy, Snapshot, has_begun
+from runner.mirror.snapshot import FETCHING, SET_ASIDE, Copy, FolderSnapshot, has_begun
 from runner.mirror.store import OWN, Entry, Manifest, Store, digest_of, staged
 from runner.results.summary import needed_steps
 from runner.rundir import privacy, tensor_file
@@ -108,7 +108,7 @@ class Writer:
                 self.manifest, self._uploaded = Manifest(), {}
             delete(scratch)
             scratch.mkdir()
-            snapshot = Snapshot(self.folder, self.manifest.files, scratch)
+            snapshot = FolderSnapshot(self.folder, self.manifest.files, scratch)
             if has_begun(self.folder) and {"run.json", "sweep.json"} & snapshot.files.keys() and self.link():
                 self._commit(snapshot, run, self.lease)
         except UsageError:
@@ -117,7 +117,7 @@ class Writer:
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
-    def _commit(self, snapshot: Snapshot, run: str, lease: Lease) -> None:
+    def _commit(self, snapshot: FolderSnapshot, run: str, lease: Lease) -> None:
         old = self.manifest.files
         wanted = _without_spare(snapshot.files, old)
         files = {name: each if isinstance(each, Entry) else _entry(each) for name, each in wanted.items()}

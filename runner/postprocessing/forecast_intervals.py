@@ -25,7 +25,7 @@ _USUAL_SIZE, _DEGREES_OF_FREEDOM, _MEAN_SIZE_OF_T = 0.85, 5, 0.949
 _FOR_THE_SIZE, _FOR_THE_SHAPE = 4, 20  # the independent errors with which those that were seen count half
 
 
-class Windows(NamedTuple):
+class ErrorSizes(NamedTuple):
     """What sizes a forecast's errors, each [rows, horizon or 1, targets] and standardised."""
 
     spread: Array
@@ -35,7 +35,7 @@ class Windows(NamedTuple):
     unrest: Array  # how much the last steps have moved, against all
 
     @classmethod
-    def unpack(cls, features: Array, target: Target) -> "Windows":
+    def unpack(cls, features: Array, target: Target) -> "ErrorSizes":
         """Undo `forecast_features`."""
         values = features.astype(float).reshape(len(features), -1, target.outputs)
         return cls(*np.split(values, [-4, -3, -2, -1], axis=1))
@@ -90,7 +90,7 @@ def fit_forecast_scale(errors: Array, counts: Array, centres: Array, features: A
     """Learn by how much the spread is off, from standardised errors and predictions, [rows, horizon, targets]."""
     from runner.postprocessing.error_trees import fit_trees
 
-    windows = Windows.unpack(features, target)
+    windows = ErrorSizes.unpack(features, target)
     chosen = np.flatnonzero(counts & (windows.spread > 1e-12))
     if len(chosen) > _MOST_ERRORS:
         chosen = np.sort(np.random.default_rng(0).choice(chosen, _MOST_ERRORS, replace=False))
@@ -115,7 +115,7 @@ class ForecastErrors:
         """Return the values below which these shares lie, given each model's [rows, features] and weight."""
         each = []
         for (trees, target), own in zip(self.trees, features, strict=True):
-            windows = Windows.unpack(own, target)
+            windows = ErrorSizes.unpack(own, target)
             centres = target.standardised(predicted.astype(float).reshape(windows.spread.shape))
             widths = windows.spread * np.exp(trees.log_size(windows.described(centres))).reshape(centres.shape)
             has_floor = np.abs(target.in_units(windows.zero)) <= 1e-6 * np.abs(target.in_units(0 * windows.zero))

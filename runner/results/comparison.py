@@ -37,7 +37,7 @@ class ComparedRun:
 
 
 @dataclass
-class Group:
+class SeedGroup:
     """Runs that differ in nothing but their seed, best first."""
 
     runs: list[ComparedRun]
@@ -57,7 +57,7 @@ class Comparison:
 
     monitor: str
     mode: str
-    groups: list[Group]  # best first
+    groups: list[SeedGroup]  # best first
     keys: list[str]  # the settings that differ
     unreadable: dict[str, str]
     warnings: list[str]
@@ -92,7 +92,7 @@ class Comparison:
         found = {"path": str(run.path), "seed": run.seed, "best": run.best, "settings": self.settings_of(run)}
         return found | {name: run.summary[name] for name in _SCALARS}
 
-    def _group_to_json(self, group: Group) -> JsonObject:
+    def _group_to_json(self, group: SeedGroup) -> JsonObject:
         def named(pair: tuple[float | None, float | None]) -> dict[str, float | None]:
             return {"mean": pair[0], "spread": pair[1]}
 
@@ -167,15 +167,15 @@ def _data_of(entry: ComparedRun) -> str:
     return json.dumps(entry.summary["provenance"]["data_fingerprint"], sort_keys=True)
 
 
-def _ranked_groups(entries: list[ComparedRun], mode: str) -> list[Group]:
+def _ranked_groups(entries: list[ComparedRun], mode: str) -> list[SeedGroup]:
     def worse(value: float | None) -> tuple[bool, float]:
         return value is None, (value or 0) * (1 if mode == "min" else -1)
 
-    groups: dict[tuple[str, int], Group] = {}
+    groups: dict[tuple[str, int], SeedGroup] = {}
     repeats: Counter[tuple[str, int]] = Counter()  # a seed that is run again is no further sample
     for entry in sorted(entries, key=lambda entry: worse(entry.best)):
         alike = json.dumps(entry.settings, sort_keys=True) + _data_of(entry)
-        groups.setdefault((alike, repeats[alike, entry.seed]), Group([])).runs.append(entry)
+        groups.setdefault((alike, repeats[alike, entry.seed]), SeedGroup([])).runs.append(entry)
         repeats[alike, entry.seed] += 1
     return sorted(groups.values(), key=lambda group: worse(group.best()[0]))
 

@@ -2,6 +2,18 @@
 
 Each is a folder with one safetensors file. The file's header carries the JSON state and the checksum, so a single
 rename publishes a checkpoint or replaces it. The weights of a frozen front are in a file beside the folders.
+
+    model/N           model.variables, with seeds, then the layers' plain tf.Variables; bfloat16 as its bits in uint16
+    vocabulary/N      the SHA-256 of each lookup layer's vocabulary
+    optimizer/N       optimizer.variables
+    other/N           the metrics' variables, and every other variable that the traced step uses
+    replica-R/N       the seeds and other variables that replica R has of its own
+    observed, outputs step values that hooks have yet to observe
+    hook-arrays/N     the arrays in the states of hooks and callbacks
+    hooks/0           the JSON of the hooks' state, if that is too large for the header
+    metadata `state`  JSON: TrainingStats, Progress, the hooks' state, the config, the length of metrics.jsonl, the
+                      checkpoints that this one replaces, and the SHA-256 of each group
+    metadata `sha256` the checksum of all of the above
 """
 
 import hashlib

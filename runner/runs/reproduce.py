@@ -34,7 +34,7 @@ _UNKNOWN = "nothing recorded differs, so look for a random draw without a seed, 
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Reproduction:
     """Whether a run has reproduced up to `step`, and if not, why that may be."""
 
     is_same: bool
@@ -43,7 +43,7 @@ class Outcome:
     causes: list[str]
 
 
-def reproduce(original: RunFolder, folder: RunFolder, overrides: Sequence[str], flags: Sequence[str]) -> Outcome:
+def reproduce(original: RunFolder, folder: RunFolder, overrides: Sequence[str], flags: Sequence[str]) -> Reproduction:
     """Train `original`, which is only read, again in the new `folder`. `flags` go to `runner resume`."""
     record = original.read_record()
     _check(original, folder)
@@ -81,7 +81,7 @@ def reproduce(original: RunFolder, folder: RunFolder, overrides: Sequence[str], 
     settings = {key: pair for key, pair in difference.settings.items() if key in _keys(overrides)}
     difference = replace(difference, settings=settings, same_weights=is_same)
     causes = [] if is_same else [*difference.likely_causes(), *_unrecorded(original, expected)] or [_UNKNOWN]
-    return Outcome(is_same, max(map(_step, expected.values()), default=0), difference, causes)
+    return Reproduction(is_same, max(map(_step, expected.values()), default=0), difference, causes)
 
 
 def _check(original: RunFolder, folder: RunFolder) -> None:

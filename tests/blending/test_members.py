@@ -8,8 +8,8 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from runner.blending.linear import fit_path
 from runner.blending.problem import Problem, Rows
-from runner.blending.selection import select
 from runner.blending.trees import fit_forest
+from runner.blending.weights import select
 from runner.config.blend import Trees
 from runner.data.spec import Target
 

@@ -12,7 +12,7 @@ from runner.display.live.reporter import Reporter
 from runner.inference.blend import Blend
 from runner.inference.evaluate import evaluate
 from runner.inference.export import export
-from runner.inference.inputs import Rows, read_blocks
+from runner.inference.inputs import GivenRows, read_blocks
 from runner.inference.single import SingleModel
 from runner.rundir.folder import RunFolder
 from tests.helpers import blobs, train
@@ -35,7 +35,7 @@ def models(request, tmp_path_factory):
 
 
 def answers(predictor):
-    (block,) = read_blocks(Rows(X[:9]), predictor, (), (), REPORTER)
+    (block,) = read_blocks(GivenRows(X[:9]), predictor, (), (), REPORTER)
     ((_, found),) = predictor.predict(block.split)
     return found[""].value if found[""].probabilities is None else found[""].probabilities
 
@@ -57,5 +57,5 @@ def test_a_blend_in_a_blend_divides_its_weight_and_the_loss_weighs_the_penalties
     assert (blend.members, blend.weights) == (models, pytest.approx([0.6, 0.1, 0.3]))
     penalty = np.dot(blend.weights, [float(sum(each.model.losses)) for each in models])
     loss = -np.log(answers(blend)[np.arange(9), LABELS[:9]]).mean()
-    found = evaluate(blend, Rows((X[:9], LABELS[:9])), None, (), REPORTER)
+    found = evaluate(blend, GivenRows((X[:9], LABELS[:9])), None, (), REPORTER)
     assert found.metrics["loss"] == pytest.approx(loss + penalty, rel=1e-4)

@@ -12,7 +12,7 @@ from runner.display.console import safe
 from runner.display.csv_output import write_csv
 from runner.display.terminal import curves, text_table
 from runner.display.terminal.text_table import TableRow, TextTable
-from runner.results.comparison import ComparedRun, Comparison, Group
+from runner.results.comparison import ComparedRun, Comparison, SeedGroup
 
 _COLOURS = ("green", "magenta", "cyan", "yellow", "blue", "red")
 _CHART_HEIGHT = 12
@@ -52,7 +52,7 @@ def labels(comparison: Comparison) -> list[str]:
     return found
 
 
-def mean_curve(group: Group, metric: str) -> curves.Points:
+def mean_curve(group: SeedGroup, metric: str) -> curves.Points:
     """Return the mean of a metric over the group's runs.
 
     It covers the steps that all of them have reached, so that the end of one makes no jump.
@@ -104,7 +104,7 @@ def write_comparison_csv(stream: IO[str], comparison: Comparison) -> None:
     write_csv(stream, rows)
 
 
-def _settings(comparison: Comparison, group: Group) -> list[str]:
+def _settings(comparison: Comparison, group: SeedGroup) -> list[str]:
     """Return a group's settings as cells. A hook that is listed under its own name shows as `on`."""
     values = comparison.settings_of(group.runs[0])
     return ["on" if key == f"hooks.{value}.name" else formats.setting(value) for key, value in values.items()]

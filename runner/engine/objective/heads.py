@@ -7,7 +7,7 @@ from typing import Any
 from runner.config.checking import Checker
 from runner.config.schema import Config, Mode, Named
 from runner.data.spec import UNNAMED, DataSpec, Target
-from runner.engine.objective.lookup import Entry
+from runner.engine.objective.lookup import ObjectiveEntry
 from runner.engine.objective.losses import MeanMetric, default_loss, make_loss
 from runner.engine.objective.metrics import Metric, StatefulMetric, default_metrics, make_metric
 from runner.errors import KeyPath, bad_setting, suggest
@@ -35,7 +35,7 @@ class Head:
     calibration: Calibration | None = None  # this and the threshold are set only to score a trained model
     threshold: Threshold | None = None
     metrics: dict[str, Metric] = field(default_factory=dict)
-    entries_by_label: dict[str, Entry] = field(default_factory=dict)
+    entries_by_label: dict[str, ObjectiveEntry] = field(default_factory=dict)
     modes: dict[str, Mode] = field(default_factory=dict)
 
     def label(self, name: str) -> str:
@@ -75,8 +75,8 @@ def _by_target(setting: object, targets: Mapping[str, Target], path: KeyPath) ->
     return {name: (setting.get(name), (*path, name)) for name in targets}
 
 
-def _request(head: Head, entry: Named, path: KeyPath, checker: Checker) -> Entry:
-    return Entry(*split_name(entry, path), path, head.target, head.gives_logits, checker)
+def _request(head: Head, entry: Named, path: KeyPath, checker: Checker) -> ObjectiveEntry:
+    return ObjectiveEntry(*split_name(entry, path), path, head.target, head.gives_logits, checker)
 
 
 def _add_loss(head: Head, entry: Named | None, path: KeyPath, checker: Checker) -> Named | None:

@@ -28,7 +28,7 @@ ALIASES = {
 
 
 @dataclass(frozen=True)
-class Entry:
+class ObjectiveEntry:
     """One entry of `training.loss` or `training.metrics`."""
 
     name: str
@@ -54,7 +54,7 @@ def keras_class(name: str, classes: Mapping[str, type]) -> type | None:
     return classes[match] if match else None
 
 
-def make_keras_object(kind: type, entry: Entry, **defaults: object) -> keras.Loss | keras.Metric:
+def make_keras_object(kind: type, entry: ObjectiveEntry, **defaults: object) -> keras.Loss | keras.Metric:
     """Make one of Keras's losses or metrics, with `from_logits` set to match the model."""
     signature = read_signature(kind).without("name", "dtype", "reduction", "fn")
     if entry.target.activation and "from_logits" in signature.parameters and kind.__name__ != "AUC":
@@ -67,7 +67,7 @@ def make_keras_object(kind: type, entry: Entry, **defaults: object) -> keras.Los
     return construct(kind, settings | ({"dtype": "float32"} if "IoU" in kind.__name__ else {}), entry.path)
 
 
-def make_registered(component: Component, entry: Entry) -> Callable[..., Tensor]:
+def make_registered(component: Component, entry: ObjectiveEntry) -> Callable[..., Tensor]:
     """Return a user's loss or metric, with its settings applied."""
     settings = entry.checker.section(component.signature, entry.settings, entry.path, component.name)
     if component.supplied:
@@ -78,7 +78,7 @@ def make_registered(component: Component, entry: Entry) -> Callable[..., Tensor]
     return made
 
 
-def format_for(instance: object, entry: Entry) -> tuple[LabelFormat, bool]:
+def format_for(instance: object, entry: ObjectiveEntry) -> tuple[LabelFormat, bool]:
     """Return the object's label format, and whether it takes logits. Refuses what doesn't suit the task."""
     label_format, logits, task = format_of(instance), takes_logits(instance), entry.target.task
     if type(instance).__name__ == "KLDivergence" and task == "classification":

@@ -16,7 +16,14 @@ from runner.engine.objective.label_formats import (
     product,
     weighted_total,
 )
-from runner.engine.objective.lookup import ALIASES, Entry, format_for, keras_class, make_keras_object, make_registered
+from runner.engine.objective.lookup import (
+    ALIASES,
+    ObjectiveEntry,
+    format_for,
+    keras_class,
+    make_keras_object,
+    make_registered,
+)
 from runner.internals.layers import keras_mask
 from runner.models.keras_objects import classes_in
 from runner.plugins.names import name_key
@@ -65,7 +72,7 @@ def is_loss(name: str) -> bool:
     return bool(LOSSES.find(name) or keras_class(name, KERAS_LOSSES))
 
 
-def make_loss(entry: Entry) -> MeanMetric:
+def make_loss(entry: ObjectiveEntry) -> MeanMetric:
     """Return the loss that an entry names."""
     if entry.name == _DEVIANCE and entry.target.is_count and not entry.settings:
         return MeanMetric(_poisson_deviance, LabelFormat.ELEMENTWISE, True, True)
@@ -106,7 +113,7 @@ def for_soft_labels(function: PerEntry, label_format: LabelFormat, logits: bool)
     return function
 
 
-def _keras_loss(entry: Entry) -> type:
+def _keras_loss(entry: ObjectiveEntry) -> type:
     name = entry.name
     if name_key(name) == "crossentropy" and entry.target.activation:
         name = str(default_loss(entry.target))

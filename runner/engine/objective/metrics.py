@@ -17,7 +17,14 @@ from runner.engine.objective.accumulators import (
     MomentScore,
 )
 from runner.engine.objective.label_formats import LabelFormat, TargetBatch, spread
-from runner.engine.objective.lookup import ALIASES, Entry, format_for, keras_class, make_keras_object, make_registered
+from runner.engine.objective.lookup import (
+    ALIASES,
+    ObjectiveEntry,
+    format_for,
+    keras_class,
+    make_keras_object,
+    make_registered,
+)
 from runner.engine.objective.losses import MeanMetric, for_soft_labels, is_loss, make_loss
 from runner.internals.metrics import averaged_function, direction_of
 from runner.models.keras_objects import check_settings, classes_in
@@ -96,7 +103,7 @@ def default_metrics(target: Target) -> list[str]:
     return ["accuracy"] if target.activation else ["mae", "rmse", "r2"] if target.task == "regression" else []
 
 
-def make_metric(entry: Entry) -> tuple[Metric, Mode | None]:
+def make_metric(entry: ObjectiveEntry) -> tuple[Metric, Mode | None]:
     """Return the metric that an entry names, and which direction is better if that is known."""
     if component := METRICS.find(entry.name):
         made = make_registered(component, entry)
@@ -121,7 +128,7 @@ def make_metric(entry: Entry) -> tuple[Metric, Mode | None]:
     return _from_keras(make_keras_object(kind, entry, **_keras_defaults(entry.target)), entry), mode
 
 
-def follows_threshold(entry: Entry) -> bool:
+def follows_threshold(entry: ObjectiveEntry) -> bool:
     """Whether a metric counts the classes that are chosen, and has no threshold of its own."""
     if METRICS.find(entry.name) or {"threshold", "thresholds", "top_k"} & set(entry.settings):
         return False
@@ -141,7 +148,7 @@ def _keras_defaults(target: Target) -> dict[str, object]:
     return defaults | ({"multi_label": True, "num_labels": target.outputs} if target.outputs > 1 else {})
 
 
-def _from_keras(metric: keras.Metric, entry: Entry) -> Metric:
+def _from_keras(metric: keras.Metric, entry: ObjectiveEntry) -> Metric:
     label_format, logits = format_for(metric, entry)
     if function := averaged_function(metric):
         # Its function alone needs no variables, and lets us weight positions rightly.
@@ -152,7 +159,7 @@ def _from_keras(metric: keras.Metric, entry: Entry) -> Metric:
     return StatefulMetric(metric, label_format, logits)
 
 
-def _accuracy(entry: Entry) -> MeanMetric:
+def _accuracy(entry: ObjectiveEntry) -> MeanMetric:
     check_settings(Signature(), entry.settings, entry.path, entry.name)
     if entry.target.task == "regression":
         raise entry.refuse("is for classifiers, but the task is regression")
@@ -161,7 +168,7 @@ def _accuracy(entry: Entry) -> MeanMetric:
     return MeanMetric(tf.equal, LabelFormat.DECIDED, False, True)
 
 
-def _calibrated_loss(entry: Entry) -> StatefulMetric:
+def _calibrated_loss(entry: ObjectiveEntry) -> StatefulMetric:
     check_settings(Signature(), entry.settings, entry.path, entry.name)
     if not entry.target.activation:
         raise entry.refuse(f"is for classifiers, but the task is {entry.target.task}")
@@ -178,7 +185,7 @@ def _accuracy_by_shape(labels: Tensor, output: Tensor) -> Tensor:
     return keras.metrics.categorical_accuracy(labels, output)
 
 
-def _accumulator(kind: str, entry: Entry) -> Accumulator | None:
+def _accumulator(kind: str, entry: ObjectiveEntry) -> Accumulator | None:
     """Return our own version of a Keras metric, unless the settings are those of Keras's."""
     target = entry.target
     if kind in _CONFUSION and not {"thresholds", "top_k", "class_id"} & set(entry.settings):

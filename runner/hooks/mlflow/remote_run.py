@@ -22,7 +22,7 @@ _MOST_METRICS, _MOST_PARAMETERS, _LONGEST_NAME, _LONGEST_VALUE = 1000, 100, 240,
 _STATUSES = {"paused": "SCHEDULED", "completed": "FINISHED", "stopped": "FINISHED", "crashed": "KILLED"}
 
 
-class RemoteRun:
+class MlflowRun:
     """Finds or makes the run, and sends each entry's content unless MLflow has it already."""
 
     def __init__(self, outbox: Outbox) -> None:

@@ -13,18 +13,18 @@ from pathlib import Path
 
 from runner.errors import first_lines
 from runner.hooks.mlflow.outbox import Outbox
-from runner.hooks.mlflow.remote_run import RemoteRun
+from runner.hooks.mlflow.remote_run import MlflowRun
 from runner.rundir.lock import is_held
 
 _SECONDS_BETWEEN, _SECONDS_AFTER_FAILURE = 3, 20
 
 
-class Sender:
+class OutboxSender:
     """Sends one outbox, from where it has got to."""
 
     def __init__(self, outbox: Outbox) -> None:
         self._outbox, self._position, self._status = outbox, 0, ""
-        self._remote: RemoteRun | None = None
+        self._remote: MlflowRun | None = None
 
     def send(self, is_last: bool) -> None:
         """Send what is new. After an error, or another sender's work, MLflow is asked again what it has."""
@@ -37,7 +37,7 @@ class Sender:
             if not entries:
                 return
             remote, self._remote = self._remote, None
-            remote = remote if remote and outbox.sent == self._position else RemoteRun(outbox)
+            remote = remote if remote and outbox.sent == self._position else MlflowRun(outbox)
             remote.send(entries)
             self._remote, self._position, self._status = remote, end, status
             outbox.mark_sent(end)
@@ -46,7 +46,7 @@ class Sender:
 def main() -> int:
     """Run the program, and return its exit code."""
     with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as unbuffered:  # so `select` sees the next line
-        senders = [Sender(Outbox(Path(each))) for each in json.loads(unbuffered.readline())]
+        senders = [OutboxSender(Outbox(Path(each))) for each in json.loads(unbuffered.readline())]
     is_last, wait = False, 0
     while not is_last:
         is_last = bool(select.select([sys.stdin], [], [], wait)[0])
@@ -55,7 +55,7 @@ def main() -> int:
     return int(not has_arrived)
 
 
-def _try(sender: Sender, is_last: bool) -> bool:
+def _try(sender: OutboxSender, is_last: bool) -> bool:
     failure = ""
     try:
         with redirect_stdout(sys.stderr):  # MLflow prints links

@@ -8,8 +8,8 @@ from typing import cast
 import numpy as np
 
 from runner.aliases import Array, Tensor
-from runner.data.sources.chat.packing import FIRST, Layout
-from runner.data.sources.chat.preprocessor import Rows
+from runner.data.sources.chat.packing import FIRST, Packing
+from runner.data.sources.chat.preprocessor import PackedRows
 from runner.data.sources.chat.records import Conversation, conversations_in
 from runner.errors import RunnerError, UsageError
 from runner.inference import inputs
@@ -46,7 +46,7 @@ class _Losses:
 
 
 def evaluate_chat(
-    model: TunedModel, source: Path | inputs.Rows | None, name: str, overrides: Sequence[str], extras: Extras
+    model: TunedModel, source: Path | inputs.GivenRows | None, name: str, overrides: Sequence[str], extras: Extras
 ) -> Evaluation:
     """Score on new conversations or, without `source`, on the split called `name`."""
     if extras.importance or extras.by:
@@ -84,24 +84,24 @@ def evaluate_chat(
     )
 
 
-def _own_rows(model: TunedModel, split: str, moved: Sequence[str]) -> Rows:
-    return cast(Rows, OwnData(moved, model.reporter).splits(model.predictor.members[0])[split].x)
+def _own_rows(model: TunedModel, split: str, moved: Sequence[str]) -> PackedRows:
+    return cast(PackedRows, OwnData(moved, model.reporter).splits(model.predictor.members[0])[split].x)
 
 
-def _new_rows(model: TunedModel, source: Path | inputs.Rows, overrides: Sequence[str]) -> Rows:
+def _new_rows(model: TunedModel, source: Path | inputs.GivenRows, overrides: Sequence[str]) -> PackedRows:
     table, report = read_input(source, overrides, model.reporter), Report()
     labelled = model.preprocessor.examples(conversations_in(table, True), model.template, table.path.name, report)
     model.reporter.tell((), report.warnings)
     return model.preprocessor.rows(labelled)
 
 
-def _measurer(model: TunedModel) -> Callable[[Layout], _Losses]:
+def _measurer(model: TunedModel) -> Callable[[Packing], _Losses]:
     decoder = model.decoder  # which loads TensorFlow quietly
     import tensorflow as tf
 
     traced: Callable[[Mapping[str, Tensor]], tuple[Tensor, Tensor]] = tf.function(decoder.token_losses, autograph=False)
 
-    def measure(layout: Layout) -> _Losses:
+    def measure(layout: Packing) -> _Losses:
         arrays, (totals, counts) = layout.arrays(), np.zeros((2, len(layout.examples)))
         for number, row in enumerate(layout.rows):
             model.reporter.progress(f"Scoring: {number:,} of {len(layout.rows):,} rows")

@@ -19,7 +19,7 @@ from runner.display.live.reporter import Reporter
 from runner.errors import DataError, UsageError
 from runner.inference.chat import Sampling
 from runner.inference.chat.tuned import TunedModel
-from runner.inference.inputs import Rows
+from runner.inference.inputs import GivenRows
 from runner.tables.files.reader import read_table
 from runner.tables.frames import is_pandas
 from runner.tables.raw_table import RawTable
@@ -35,7 +35,7 @@ class Replier:
         self._model = model
 
     def frame(
-        self, source: Path | Rows, keep: Sequence[str], overrides: Sequence[str], sampling: Sampling
+        self, source: Path | GivenRows, keep: Sequence[str], overrides: Sequence[str], sampling: Sampling
     ) -> pl.DataFrame:
         """Return the kept columns and `prediction`. A bad record is reported before any time is spent."""
         table = read_input(source, overrides, self._model.reporter)
@@ -70,7 +70,7 @@ class Replier:
         return Generator(decoder, self._model.template.ends)
 
 
-def read_input(source: Path | Rows, overrides: Sequence[str], reporter: Reporter) -> RawTable:
+def read_input(source: Path | GivenRows, overrides: Sequence[str], reporter: Reporter) -> RawTable:
     """Return a file as a table; or from Python a frame, a list of records or a list of prompts."""
     if isinstance(source, Path) and not source.exists():
         raise DataError(f"There is no {source}.")

@@ -12,7 +12,7 @@ from runner.display.live.reporter import Reporter
 from runner.errors import UsageError, suggest
 from runner.inference.chat import is_chat
 from runner.inference.evaluate.examples import Extras, LabelledSplit, OwnData, Part
-from runner.inference.inputs import Rows, read_labelled
+from runner.inference.inputs import GivenRows, read_labelled
 from runner.inference.predictor import Predictor
 from runner.results.evaluation import Evaluation
 
@@ -23,7 +23,7 @@ _NO_EXTRAS = Extras()
 
 def evaluate(
     predictor: Predictor,
-    source: Path | Rows | None,
+    source: Path | GivenRows | None,
     split: str | None,
     overrides: Sequence[str],
     reporter: Reporter,

@@ -19,7 +19,7 @@ from runner.models.forecaster import network
 from runner.models.forecaster.corrections import Corrections, from_zero, trust
 from runner.models.forecaster.decomposition import Decomposition
 from runner.models.forecaster.history import History
-from runner.models.forecaster.inputs import Inputs, by_target, level_and_scale
+from runner.models.forecaster.inputs import WindowBatch, by_target, level_and_scale
 from runner.models.forecaster.teaching import teach
 
 _NETWORKS = 2
@@ -43,7 +43,7 @@ class Forecaster:
         self._input, self._layout, self._width = inputs, layout, width
         self._blend = [each for each in blend if each != "network" or layout.windows >= _FOR_A_NETWORK]
         self._twins = [Corrections(layout, units, prefix) for prefix in ("", "refit_")[: 1 + layout.refits]]
-        x = self._x = Inputs.of(inputs, layout)
+        x = self._x = WindowBatch.of(inputs, layout)
         # Other columns move one series by so much, and each of many series in proportion to its size.
         self._size = level_and_scale(x.values, x.observed, layout)[1] if layout.series > 1 else 1.0
         self._past = [None if x.past is None else each.past_features(x.past) for each in self._twins]
@@ -70,8 +70,8 @@ class Forecaster:
         return model
 
     @cached_property
-    def _features(self) -> network.Features:
-        return network.Features.of(self._history)
+    def _features(self) -> network.WindowFeatures:
+        return network.WindowFeatures.of(self._history)
 
     def _forecasts(self, twin: int) -> Forecasts:
         layout, history, corrections, past = self._layout, self._history, self._twins[twin], self._past[twin]
@@ -95,7 +95,7 @@ class Forecaster:
     def _networks(self, members: dict[str, Tensor], twin: int) -> list[Tensor]:
         own, past = partial(self._history.of_twin, twin), self._past[twin]
         base, unit = members["smoothing"], own(self._history.unit)
-        features = network.Features(own(self._features.summary), own(self._features.terms))
+        features = network.WindowFeatures(own(self._features.summary), own(self._features.terms))
         other = ops.stop_gradient(members["decomposition"] - base) / unit
         shared = (features, other, self._x.known, None if past is None else ops.stop_gradient(past))
         names = (f"{self._twins[twin].prefix}network_{number}" for number in range(1, _NETWORKS + 1))

@@ -11,7 +11,7 @@ from runner.models.forecaster.decomposition import masked_mean
 
 
 @dataclass(frozen=True)
-class Inputs:
+class WindowBatch:
     """A batch of windows."""
 
     values: Tensor  # [batch, targets, lookback]
@@ -21,7 +21,7 @@ class Inputs:
     periods: Tensor | None  # [batch, 1, horizon]: each step's `Period`
 
     @classmethod
-    def of(cls, inputs: Tensor, layout: Layout) -> "Inputs":
+    def of(cls, inputs: Tensor, layout: Layout) -> "WindowBatch":
         """Split [batch, lookback + horizon, channels]."""
         lookback, targets = layout.lookback, layout.targets
         values, observed = (by_target(inputs[:, :lookback, at : at + targets]) for at in (0, targets))

@@ -16,14 +16,14 @@ _GAIN = 0.1  # so that the learning rate that suits the other members suits it t
 
 
 @dataclass(frozen=True)
-class Features:
+class WindowFeatures:
     """What the network sees of each window. Nothing in it depends on a series' size."""
 
     summary: Tensor  # [batch, targets, features]
     terms: Tensor  # [batch, targets, horizon, terms], in the history's unit
 
     @classmethod
-    def of(cls, history: History) -> "Features":
+    def of(cls, history: History) -> "WindowFeatures":
         """Describe a history twice: its shape by its deviation, and its changes by their usual size, often far less."""
         layout, level, scale, unit = history.layout, history.level, history.scale, history.unit
         seasons = [each for each in layout.seasons if 2 * each <= layout.lookback] or [1]
@@ -43,7 +43,13 @@ class Features:
 
 
 def correction(
-    features: Features, other: Tensor, known: Tensor | None, past: Tensor | None, layout: Layout, width: int, name: str
+    features: WindowFeatures,
+    other: Tensor,
+    known: Tensor | None,
+    past: Tensor | None,
+    layout: Layout,
+    width: int,
+    name: str,
 ) -> Tensor:
     """Return what to add to the smoothing. It, and the distance to the `other` forecast, are in the history's unit."""
     hidden = layers.Dense(width, name=f"{name}_window")(ops.concatenate([features.summary, _squashed(other)], -1))

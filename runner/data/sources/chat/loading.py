@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from runner.aliases import Indices
-from runner.data.sources.chat.preprocessor import ChatPreprocessor, Labelled, Rows
+from runner.data.sources.chat.preprocessor import ChatPreprocessor, Labelled, PackedRows
 from runner.data.sources.chat.records import conversations_in, read_options
 from runner.data.sources.chat.template import ChatTemplate
 from runner.data.spec import Data, LoadContext, RowLabels
@@ -73,7 +73,7 @@ def _originals(given: Mapping[str, Labelled]) -> Indices | None:
     return first_equal(keys) if _LEAST_DISTINCT <= len(set(keys)) < len(keys) else None
 
 
-def _summary(split: str, rows: Rows) -> str:
+def _summary(split: str, rows: PackedRows) -> str:
     examples = rows.layout.examples
     tokens, learned = sum(len(each.tokens) for each in examples), sum(each.is_learned.sum() for each in examples)
     counts = f"{len(examples):,} conversations in {len(rows.layout.rows):,} row{'s' * (len(rows.layout.rows) > 1)}"

@@ -36,7 +36,7 @@ def common_length(sequences: Sequence[Array]) -> int:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Packing:
     """Which conversations stand in which row."""
 
     examples: Sequence[Example]
@@ -45,7 +45,7 @@ class Layout:
     width: int
 
     @classmethod
-    def of(cls, examples: Sequence[Example], max_tokens: int, packs: bool) -> "Layout":
+    def of(cls, examples: Sequence[Example], max_tokens: int, packs: bool) -> "Packing":
         """Fill one row after the other. A tighter fit would gain nothing, since padding is never computed."""
         if not packs:
             return cls(

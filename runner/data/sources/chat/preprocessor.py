@@ -7,7 +7,7 @@ from datetime import date
 import numpy as np
 
 from runner.data.preprocessor import Arrays, Preprocessor
-from runner.data.sources.chat.packing import Example, Layout
+from runner.data.sources.chat.packing import Example, Packing
 from runner.data.sources.chat.records import Conversation
 from runner.data.sources.chat.template import ChatTemplate
 from runner.errors import bad_setting
@@ -17,15 +17,15 @@ Labelled = list[tuple[Conversation, Example]]
 
 
 @dataclass(frozen=True)
-class Rows:
+class PackedRows:
     """A split's conversations, and their layout."""
 
     conversations: Sequence[Conversation]
-    layout: Layout
+    layout: Packing
 
 
 @dataclass(frozen=True)
-class ChatPreprocessor(Preprocessor[Rows]):
+class ChatPreprocessor(Preprocessor[PackedRows]):
     """Cuts conversations to length, and packs them."""
 
     name = "chat"
@@ -34,7 +34,7 @@ class ChatPreprocessor(Preprocessor[Rows]):
     pack: bool
     day: date  # for a template that writes the date
 
-    def transform(self, x: Rows) -> Arrays:
+    def transform(self, x: PackedRows) -> Arrays:
         return x.layout.arrays()
 
     def examples(
@@ -62,7 +62,7 @@ class ChatPreprocessor(Preprocessor[Rows]):
             report.note(f"{source}: {len(kept):,} conversations, none cut at {self.max_tokens:,} tokens.")
         return kept
 
-    def rows(self, labelled: Labelled) -> Rows:
+    def rows(self, labelled: Labelled) -> PackedRows:
         """Lay the examples out."""
         examples = [example for _, example in labelled]
-        return Rows([each for each, _ in labelled], Layout.of(examples, self.max_tokens, self.pack))
+        return PackedRows([each for each, _ in labelled], Packing.of(examples, self.max_tokens, self.pack))

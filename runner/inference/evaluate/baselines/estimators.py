@@ -57,7 +57,7 @@ class WeightedRows:
         return replace(self, y=self.y[:, index])
 
 
-class Linear:
+class LinearBaseline:
     """Ridge or logistic regression, with the penalty that does best on the validation rows."""
 
     def values(self, train: WeightedRows, validation: WeightedRows, refit: WeightedRows | None) -> Predict:
@@ -102,7 +102,7 @@ def _best_of(
     return min(fits, key=lambda fit: fit[0])[1]
 
 
-class Trees:
+class TreeBaseline:
     """scikit-learn's histogram gradient boosting, with the number of rounds that does best on the validation rows."""
 
     def __init__(self, shape: tuple[int, ...], trees_per_round: int, fits: int, categorical: list[int]) -> None:
@@ -169,7 +169,11 @@ class Trees:
 
 
 def fit_target(
-    estimator: Linear | Trees, target: Target, train: WeightedRows, validation: WeightedRows, refits: bool
+    estimator: LinearBaseline | TreeBaseline,
+    target: Target,
+    train: WeightedRows,
+    validation: WeightedRows,
+    refits: bool,
 ) -> Predict:
     """Fit a baseline to a target of any task but a custom one. If it `refits`, its last fit is to all the rows."""
     with warnings.catch_warnings():
@@ -188,7 +192,7 @@ def fit_target(
 
 
 def _fit_classes(
-    estimator: Linear | Trees, classes: int, train: WeightedRows, validation: WeightedRows, refits: bool
+    estimator: LinearBaseline | TreeBaseline, classes: int, train: WeightedRows, validation: WeightedRows, refits: bool
 ) -> Predict:
     """Fit a classifier that also has a little probability for the classes that its training rows lack."""
     seen = np.unique(train.y).astype(int)

@@ -18,10 +18,10 @@ from runner.data.targets.encoding import in_class_order
 from runner.data.targets.soft_labels import hard_labels
 from runner.errors import UsageError
 from runner.inference.evaluate.baselines.estimators import (
-    Linear,
+    LinearBaseline,
     Predict,
     TooLargeError,
-    Trees,
+    TreeBaseline,
     WeightedRows,
     fit_target,
 )
@@ -117,7 +117,7 @@ class Fitted:
         }
 
     def _fit(self, kind: str, splits: list[tuple[Matrix, ArraySplit]], refits: bool) -> None:
-        estimator = Linear() if kind == "linear" else self._trees(splits[0][0].shape)
+        estimator = LinearBaseline() if kind == "linear" else self._trees(splits[0][0].shape)
         self._fits[kind] = {}
         for name, target in self._targets.items():
             train, validation = (self._rows(name, *each) for each in splits)
@@ -127,16 +127,16 @@ class Fitted:
                 unseen = fit_target(estimator, target, train, validation, refits=False) if refits else predict
                 self.held_out.setdefault(kind, {})[name] = _held_out(unseen, self._rows(name, *splits[1], False))
             self._fits[kind][name] = predict
-        if isinstance(estimator, Trees) and estimator.is_cut_short:
+        if isinstance(estimator, TreeBaseline) and estimator.is_cut_short:
             rounds = f"{estimator.rounds:,} rounds"
             self.caveats.append(f"The trees were stopped after {rounds}. With more, they might do better.")
 
-    def _trees(self, shape: tuple[int, ...]) -> Trees:
+    def _trees(self, shape: tuple[int, ...]) -> TreeBaseline:
         """Each value or label takes a fit of its own, and a target's classes take one fit with a tree for each."""
         classes = [each.outputs for each in self._targets.values() if each.task == "classification"]
         others = (each for each in self._targets.values() if each.task != "classification")
         values = sum(math.prod(filter(None, each.shape)) for each in others)
-        return Trees(shape, sum(classes) + values, len(classes) + values, self._features.categorical)
+        return TreeBaseline(shape, sum(classes) + values, len(classes) + values, self._features.categorical)
 
     def _rows(self, name: str, x: Matrix, split: ArraySplit, by_class: bool = True) -> WeightedRows:
         """Return a target's examples with the weights that the run gave them, and without those that had none."""
