@@ -133,6 +133,18 @@ def test_what_a_blend_cannot_honour_is_refused(override, message):
     assert not Path("run").exists()
 
 
+def test_init_gives_a_small_table_of_values_many_small_steps_and_small_trees():
+    def written(frame):
+        frame.write_csv("small.csv")
+        Path("config.yaml").unlink(missing_ok=True)
+        assert cli("init", "small.csv", "--target", "y").exit_code == 0
+        found = yaml.safe_load(Path("config.yaml").read_text())
+        return found["training"]["batch_size"], found["training"]["epochs"], found["blend"][1]["leaves"]
+
+    assert written(customers(1000)) == (32, 30, 8)
+    assert written(customers(1000).with_columns(y=pl.col("y") > 2.5)) == (128, 20, 8)
+
+
 def test_init_writes_more_work_for_more_effort():
     customers().write_csv("table.csv")
     written = {}

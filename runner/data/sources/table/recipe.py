@@ -33,7 +33,10 @@ _NETWORK_COSTS = (8.0, 0.6, 0.025)  # in an epoch
 _TREE_COSTS = (0.06, 0.003, 0.0007)  # in a round, for each output
 
 _ROUNDS = (80, 2000)  # with fewer, boosting isn't worth its time
-_SMALL_TABLE = 8_000
+_SMALL_TABLE, _TINY_TABLE = 8_000, 3_000
+_ROWS_FOR_A_LEAF, _LEAVES = 100, (8, 31)
+# Values take longer to learn than classes, which a network begins to overfit within a few passes over a small table.
+_LEAST_STEPS_FOR_VALUES, _LEAST_BATCH, _EPOCHS_FOR_VALUES = 1_000, 32, 30
 _MOST_ROWS_FOR_EXTRA_TREES = 25_000
 _FEWEST_WIDE_INPUTS = 100
 _MOST_OUTPUTS_OF_TEXT = 10  # for a blend, which scores a text once for each
@@ -75,6 +78,8 @@ def _for_columns(data: PreparedData, most_epochs: int, effort: Effort) -> str:
     rows, trained = _rows(data), data.rows["train"] or 1
     batch_size = 128 if rows < _SMALL_TABLE else 256 if rows < _MOST_ROWS_FOR_FOLDS else 1024
     epochs = max(1, min(_affordable(data, _NETWORK_SHARE[effort], _NETWORK_COSTS), most_epochs))
+    if rows < _SMALL_TABLE and not any(target.activation for target in data.spec.targets.values()):
+        batch_size, epochs = _with_enough_steps(trained, batch_size, epochs, may_add_epochs=not data.spec.text_inputs)
     steps = epochs * math.ceil(trained / batch_size)
     return fill_in(
         Path(__file__).with_name("table.yaml"),
@@ -87,6 +92,14 @@ def _for_columns(data: PreparedData, most_epochs: int, effort: Effort) -> str:
         calibrate=calibrate_line(data),
         folds=folds_section(data, _FOLDS[effort] if rows < _MOST_ROWS_FOR_FOLDS else 1),
     )
+
+
+def _with_enough_steps(rows: int, batch_size: int, epochs: int, may_add_epochs: bool) -> tuple[int, int]:
+    """Return a smaller batch, and only then more epochs, since on a small table an epoch's end costs the most."""
+    while batch_size > _LEAST_BATCH and epochs * rows / batch_size < _LEAST_STEPS_FOR_VALUES:
+        batch_size //= 2
+    needed = math.ceil(_LEAST_STEPS_FOR_VALUES * batch_size / rows)
+    return batch_size, max(epochs, min(needed, _EPOCHS_FOR_VALUES)) if may_add_epochs else epochs
 
 
 def _blend_section(data: PreparedData, effort: Effort) -> str:
@@ -108,12 +121,15 @@ def _trees(data: PreparedData, effort: Effort) -> JsonObject:
     rows, outputs = _rows(data), data.spec.targets[UNNAMED].outputs
     rounds = min(_ROUNDS[1], _affordable(data, _BOOSTING_SHARE[effort] / outputs, _TREE_COSTS))
     second = ["shallow"] if rows < _SMALL_TABLE else ["random_cuts"] if rows < _MOST_ROWS_FOR_FOLDS else []
+    second += ["random_cuts"] * (rows < _TINY_TABLE)
     others = {"quick": [], "normal": second, "best": ["random_cuts", "shallow", "subsampled"]}[effort]
     kinds = ["boosted", *others] if rounds >= _ROUNDS[0] else []
     trees: JsonObject = {"name": "trees", "kinds": kinds + ["extra"] * (rows < _MOST_ROWS_FOR_EXTRA_TREES or not kinds)}
     if kinds:
-        rate = np.clip(40 / rounds, 0.05 if effort == "best" else 0.1, 0.3)
+        rate = np.clip(40 / rounds, 0.05 if effort == "best" or rows < _TINY_TABLE else 0.1, 0.3)
         trees |= {"rounds": int(float(f"{rounds:.2g}")), "learning_rate": round(float(rate), 2)}
+        if rows < _TINY_TABLE:
+            trees["leaves"] = int(np.clip(rows // _ROWS_FOR_A_LEAF, *_LEAVES))
     return trees | (
         {"extra_trees": {"quick": 30, "normal": 50, "best": 80}[effort]} if "extra" in trees["kinds"] else {}
     )
