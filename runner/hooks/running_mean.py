@@ -21,6 +21,9 @@ class RunningMean:
 
     def add_totals(self, totals: Array, weights: Array) -> None:
         """Add values that are already multiplied by their weights."""
+        if len(totals) == 1:  # as with a callback on each batch, where the arrays below would cost a tenth of a step
+            self.total, self.weight = self.total + float(totals[0]), self.weight + float(weights[0])
+            return
         # cumsum adds strictly in order; sum adds in pairs, and so would depend on the length of a call.
         with np.errstate(all="ignore"):
             self.total = float(np.cumsum(np.append(self.total, totals))[-1])

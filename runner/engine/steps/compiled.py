@@ -148,7 +148,7 @@ def has_one_rate(model: keras.Model) -> bool:
 def entries(name: str, value: object) -> Iterator[tuple[str, float]]:
     """Yield a value as numbers for the history: for an array its mean, and each entry as `name[i]`."""
     array = np.asarray(value, np.float64)
-    yield name, float(array.mean())
+    yield name, float(array.mean() if array.ndim else array)
     if array.ndim:
         yield from ((f"{name}{list(index)}", float(entry)) for index, entry in np.ndenumerate(array))
 

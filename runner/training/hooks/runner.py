@@ -1,5 +1,6 @@
 """Calling a run's hooks, and saving and restoring their states."""
 
+import ctypes
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
@@ -24,6 +25,7 @@ from runner.training.state import TrainState
 
 Kind = TypeVar("Kind", bound=Hook)
 _GROUP = "hook-arrays"  # of a checkpoint's arrays
+_TWISTER_BYTES = 4 * 625  # its key and its position
 _ARRAY = "__array__"  # the one key of a mapping that stands for an array
 
 
@@ -148,8 +150,11 @@ def _identity(hook: Hook) -> JsonObject:
 
 
 def _global_generators() -> tuple[object, ...]:
-    numpy_state = np.random.get_state(legacy=False)
-    return random.getstate(), numpy_state["state"]["key"].tobytes(), numpy_state["state"]["pos"], numpy_state["gauss"]
+    """Return what changes with any draw. NumPy's `get_state` takes as long as a small step, so its bytes are read."""
+    bits = np.random.get_bit_generator()
+    if not isinstance(bits, np.random.MT19937):
+        return random.getstate(), repr(bits.state)
+    return random.getstate(), ctypes.string_at(bits.ctypes.state_address, _TWISTER_BYTES)
 
 
 def pack(value: object, arrays: list[Array], label: str, warn_inexact: Note) -> object:
