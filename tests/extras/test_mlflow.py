@@ -11,6 +11,7 @@ import pytest
 import runner
 from tests.extras.servers import free_port, is_listening, running, wait_until
 from tests.helpers import SMALL, assert_same_run, blobs, cli, command, files_with, resume, train, train_on, write
+from tests.script.scripts import TWO_STAGES
 from tests.sweeps import RATE, config
 
 PLUGIN = """
@@ -117,6 +118,14 @@ def test_a_blend_sends_its_own_scores(uri):
     sent = runs_in(uri, "blend")[0].data.metrics
     assert sent["test_loss"] == run.stats["test"]["loss"]
     assert sent[f"blend_{run.stats['blend_score']['metric']}"] == run.stats["blend_score"]["score"]
+
+
+def test_a_scripts_stages_nest_under_its_run(uri):
+    hook = f"hooks.mlflow={{tracking_uri: '{uri}', experiment: script}}"
+    assert cli("train", write("train.py", TWO_STAGES), "rate=0.05", hook).exit_code == 0
+    whole, *stages = sorted(runs_in(uri, "script"), key=lambda each: "mlflow.parentRunId" in each.data.tags)
+    assert (whole.info.status, whole.data.params["flags.rate"]) == ("FINISHED", "0.05")
+    assert [len(client(uri).get_metric_history(each.info.run_id, "loss")) for each in stages] == [2, 2]
 
 
 def test_a_database_in_place_of_a_server():

@@ -15,6 +15,7 @@ import pytest
 import runner
 from tests.extras.servers import free_port, kill, wait_until
 from tests.helpers import cli, cli_process, command, write
+from tests.script.scripts import TWO_STAGES
 from tests.sweeps import RATE, config, runs_of, stats
 
 # While the file `stall` exists, a run waits in its third epoch, and leaves the id of its process.
@@ -128,6 +129,13 @@ def test_folds_pause_on_a_signal_and_end_as_without_a_cluster(cluster):
     assert result.returncode == 0, result.stderr
     one, other = (runner.load_run(name).stats for name in ("folds", "alone"))
     assert (one["weights_sha256"], one["test"]) == (other["weights_sha256"], other["test"])
+
+
+def test_a_scripts_trials_run_on_the_nodes(cluster):
+    line = ("sweep", write("train.py", TWO_STAGES), "rate=[0.1,0.001]", "--run-dir", "sweep", "--ray", cluster[0])
+    assert cli_process(*line).returncode == 0
+    assert [(trial["status"], trial["rank"]) for trial in stats()["trials"]] == [("completed", 1), ("completed", 2)]
+    assert len(list(Path("sweep").glob("trials/*/files/result.txt"))) == 2
 
 
 def test_trials_are_pruned_across_nodes(cluster):
