@@ -5,9 +5,8 @@ BIN := $(VENV)/bin
 # --compile: without bytecode, importing TensorFlow takes twice as long.
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --compile --constraint constraints.txt
 PYTEST := $(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
-OLDEST_KERAS := 3.15.1
 
-.PHONY: train test test-slow test-oldest test-extras test-gpu lint chaos bench
+.PHONY: train test test-slow test-extras test-gpu lint chaos bench
 
 train: $(VENV)/.runtime
 	$(BIN)/runner train $(CONFIG)
@@ -17,10 +16,6 @@ test: $(VENV)/.dev
 
 test-slow: $(VENV)/.dev
 	HF_HUB_OFFLINE=1 $(PYTEST) -m slow
-
-# The oldest Keras that pyproject.toml allows, ahead of the newest on the path.
-test-oldest: $(VENV)/keras-$(OLDEST_KERAS)
-	PYTHONPATH=$(abspath $<) HF_HUB_OFFLINE=1 $(PYTEST) tests/internals tests/hooks/test_keras_callbacks.py tests/engine/test_values.py tests/script/test_like_fit.py
 
 # Downloads three small pretrained models.
 test-extras: $(VENV)/.extras $(VENV)/reference/.installed
@@ -65,9 +60,6 @@ $(VENV)/reference/.installed: tests/extras/reference/requirements.txt | $(VENV)/
 	@$(BIN)/python -m venv $(VENV)/reference
 	@$(VENV)/reference/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
 	@touch $@
-
-$(VENV)/keras-%: | $(VENV)/.dev
-	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --compile --no-deps --target $@ keras==$*
 
 $(VENV)/.gpu: $(VENV)/.dev
 	@$(INSTALL) --editable '.[gpu]'

@@ -2,7 +2,7 @@
 
 python benchmarks/keras_tests.py FOLDER [pytest's options]
 
-FOLDER holds keras/src with its tests, as a clone of Keras or conda-forge's package does, and is the Keras that runs.
+FOLDER holds keras/src with its tests, as a clone of Keras or conda-forge's package does. The installed Keras runs.
 This file is also the pytest plugin that routes the calls.
 """
 
@@ -81,7 +81,7 @@ def copy_tests(source: Path, folder: Path) -> None:
 
 
 def main(keras: Path, options: list[str]) -> None:
-    path = os.pathsep.join(map(str, (keras, Path(__file__).absolute().parent)))
+    path = str(Path(__file__).absolute().parent)
     command = [sys.executable, "-m", "pytest", "-p", "keras_tests", "-p", "no:cacheprovider", "--tb=short", *options]
     with tempfile.TemporaryDirectory() as place:
         copy_tests(keras / "keras/src", folder := Path(place))

@@ -151,7 +151,7 @@ def _identity(hook: Hook) -> JsonObject:
 
 def _global_generators() -> tuple[object, ...]:
     """Return what changes with any draw. NumPy's `get_state` takes as long as a small step, so its bytes are read."""
-    bits = np.random.get_bit_generator()
+    bits = np.random.get_bit_generator()  # type: ignore[attr-defined]
     if not isinstance(bits, np.random.MT19937):
         return random.getstate(), repr(bits.state)
     return random.getstate(), ctypes.string_at(bits.ctypes.state_address, _TWISTER_BYTES)
