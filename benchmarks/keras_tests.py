@@ -24,6 +24,7 @@ EDITS = {
     r"\(Trainer, layers\.Dense\)": "(layers.Dense, keras.Model)",
     r"\(Trainer, layers\.Layer\)": "(keras.Model)",
     r"(?m)^import jax\n": "",
+    r"TensorFlowTrainer as Trainer": "Trainer",  # its name until 3.15
     r"from conftest import": "from keras_tests import",
 }
 _calls: Counter[str] = Counter()  # of the test that is running, by where they trained
