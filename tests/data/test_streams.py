@@ -59,6 +59,7 @@ def test_tfrecord_files_with_parallel_parsing():
     assert resumes_exactly(runner.Data(train=records, validation=records)).history[-1]["val_accuracy"] > 0.5
 
 
+@pytest.mark.slow
 def test_whole_batches_of_varying_shape_give_their_outputs_step_by_step():
     def batches(seed):
         def generate():

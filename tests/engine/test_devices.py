@@ -133,6 +133,7 @@ def test_random_numbers_without_a_seed_train_on_a_gpu_and_are_not_called_exact(p
     assert not is_deterministic() and context.global_seed() is None
 
 
+@pytest.mark.slow
 def test_a_config_from_init_gets_xla_on_a_cpu_and_a_graph_on_a_gpu():
     x = np.random.default_rng(0).normal(size=(4000, 2))
     pl.DataFrame({"a": x[:, 0], "y": x.sum(axis=1)}).write_csv("table.csv")

@@ -70,6 +70,7 @@ def test_balanced_class_weights_count_no_padding():
     assert loss(labels, tokens > 0) == expected
 
 
+@pytest.mark.slow
 def test_padding_counts_in_no_layer_after_a_recurrent_one_and_in_no_export():
     tokens = np.random.default_rng(0).integers(1, 7, (24, 5))
     tokens[::2, 3:] = 0

@@ -43,6 +43,7 @@ def moves(*overrides, **options):
         (["optimizer=lamb", "training.dtype_policy=mixed_float16"], False),
     ],
 )
+@pytest.mark.slow
 def test_the_update_and_the_weight_decay_are_scaled(settings, distributed):
     plain, scaled = moves(*settings), moves(*settings, FACTORS, distributed=distributed)
     for factor, ours, theirs in zip((0.1, 0, 1, 1), scaled, plain, strict=True):

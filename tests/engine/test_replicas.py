@@ -38,6 +38,7 @@ def test_uneven_and_short_batches_with_weights_clipping_and_metrics_give_the_val
     assert_like_one_device(data, SMALL, *overrides, fetches=("gradient_norm", "outputs"))
 
 
+@pytest.mark.slow
 def test_several_losses_with_their_own_weights_from_tf_data_and_with_accumulation():
     example = (X, {"kind": Y, "size": X.sum(1)}, {"size": WEIGHTS})
 

@@ -22,6 +22,7 @@ def stream(y):
 
 @pytest.mark.parametrize("as_split", [lambda y: (X, y), stream], ids=["arrays", "stream"])
 @pytest.mark.parametrize("y", [SOFT, SOFT[:, 0]], ids=["three classes", "two"])
+@pytest.mark.slow
 def test_the_loss_uses_the_probabilities_and_accuracy_the_likeliest_class(as_split, y):
     data = runner.Data(train=as_split(y), validation=as_split(y), task="classification")
     run = train_on(data, "mlp", *FROZEN, "training.class_weights=balanced", "training.metrics=[accuracy, f1, auc]")

@@ -201,6 +201,7 @@ def test_both_losses_include_regularisation():
 
 
 @pytest.mark.parametrize("mode", ["graph", "xla"])
+@pytest.mark.slow
 def test_training_computes_what_keras_does(mode):
     from runner.data.splits import epoch_order
 

@@ -66,6 +66,7 @@ def test_after_train_is_called_on_a_failure_and_the_run_can_go_on():
 
 
 @pytest.mark.parametrize("mode", ["graph", "xla"])
+@pytest.mark.slow
 def test_observing_changes_no_weight_and_adds_no_call(compiled_calls, mode):
     settings = ("model.dropout=0.1", "training.metrics=[accuracy, f1]", f"training.compile={mode}")
     bare = train(SMALL, *settings)

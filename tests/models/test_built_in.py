@@ -71,6 +71,7 @@ def test_outputs_follow_the_targets():
 
 
 @pytest.mark.parametrize("name", KERAS_OPTIMIZERS)
+@pytest.mark.slow
 def test_every_keras_optimizer_lowers_the_loss(name):
     first, *_, last = train(SMALL, f"optimizer={name}", "data={validation_fraction: 0, test_fraction: 0}").history
     assert last["loss"] < first["loss"]

@@ -89,6 +89,7 @@ def test_an_unfinished_run_has_true_probabilities():
 
 
 @pytest.mark.parametrize("overrides", [[], ["cross_validation=2"]])
+@pytest.mark.slow
 def test_a_compiled_model_has_true_probabilities_and_the_decisions_that_it_scores(overrides):
     own = {"plugins": [str(write("line.py", COMPILED))], "model": "compiled_line", "optimizer": {}}
     assert_true_and_moved(train(config(2) | own, *overrides), 2)

@@ -74,6 +74,7 @@ def steps(path):
     return RunFolder(Path(path)).checkpoints.steps()
 
 
+@pytest.mark.slow
 def test_clean_deletes_only_what_no_command_needs_and_only_when_told():
     whole = train(SMALL, *KEEP_ALL, run_dir="whole")
     for name in ("done", "alive", "damaged"):

@@ -66,6 +66,7 @@ def assert_clean(*lines, code=0):
     return result
 
 
+@pytest.mark.slow
 def test_a_run_its_fork_and_their_reports_hold_no_text_from_the_environment(planted):
     assert_clean(
         "train c.yaml --dry-run",

@@ -74,6 +74,7 @@ def test_a_script_without_a_seed_goes_on_when_started_again_but_each_turn_of_a_l
 
 
 @pytest.mark.parametrize("schedule", ["cosine", "one_cycle", "{name: linear, warmup_steps: 0.2}"])
+@pytest.mark.slow
 def test_a_schedule_that_followed_the_runs_length_follows_the_new_one(schedule):
     def rates(run):
         return [row["learning_rate"] for row in run.history]

@@ -67,6 +67,7 @@ def whole(script):
     return train(script, "lr=0.1")
 
 
+@pytest.mark.slow
 def test_a_run_resumes_exactly_in_a_stage_and_between_two_from_its_own_copies(whole, script, monkeypatch):
     stats = whole.stats
     assert (stats["flags"], stats["step"], len(stats["stages"])) == ({"lr": 0.1, "units": 4, "epochs": 2}, 6, 2)

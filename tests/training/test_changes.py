@@ -26,6 +26,7 @@ def test_more_epochs_equal_a_run_that_had_them_all_along():
 
 
 @pytest.mark.parametrize(("schedule", "rate"), [("constant", 1e-4), ("constant", 1e-3), ("cosine", 1e-4)])
+@pytest.mark.slow
 def test_a_new_rate_is_that_of_the_next_step_and_is_applied_once(schedule, rate):
     settings = ("hooks.lr_decay.factor=0.5", f"optimizer.schedule={schedule}")
     straight, twice, recorder = (

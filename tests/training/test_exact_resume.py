@@ -45,6 +45,7 @@ def test_paused_twice_in_mid_epoch_and_resumed_in_new_processes(whole, mode):
 
 @pytest.mark.parametrize("mode", ["graph", "xla"])
 @pytest.mark.parametrize("steps_per_call", [1, 7])
+@pytest.mark.slow
 def test_the_steps_per_call_change_nothing(whole, mode, steps_per_call):
     run = train(STATEFUL, f"training.compile={mode}", f"training.steps_per_call={steps_per_call}")
     assert_same_run(run, whole[mode])

@@ -107,6 +107,7 @@ def test_a_run_that_lost_both_records_is_neither_overwritten_nor_refused_by_the_
 
 
 @pytest.mark.parametrize("damage", ["deleted", "cut"])
+@pytest.mark.slow
 def test_format_1_is_rebuilt_from_its_checkpoint_and_later_changes_still_apply(damage):
     intact, run = (runner.load_run(shutil.copytree(ROOT / "tests/released/format_1/digits", name)) for name in "ab")
     DAMAGE[damage](run.path / "run.json")

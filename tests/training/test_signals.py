@@ -68,6 +68,7 @@ def wait_until_reached(process):
         (signal.SIGUSR1, "after_validation", 2),
     ],
 )
+@pytest.mark.slow
 def test_a_signal_pauses_promptly_and_the_resume_is_exact(number, member, rows):
     before = signal.getsignal(number)
     result = cli("train", config_with(member=member, signals=[int(number)]), "--run-dir", "run")

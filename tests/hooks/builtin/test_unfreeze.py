@@ -32,6 +32,7 @@ def moved(run, first, last):
     return {index for index, (before, after) in enumerate(pairs) if not np.array_equal(before, after)} - {6}
 
 
+@pytest.mark.slow
 def test_it_trains_the_layers_from_its_epoch_and_resumes_exactly_before_at_and_after_it():
     whole = tuned(HOOK)
     assert (moved(whole, 2, 4), moved(whole, 4, 6)) == ({9, 10}, set(range(11)) - {6})

@@ -67,6 +67,7 @@ def test_predict_asks_for_a_known_columns_future(run, folder):
     assert "has no row for 2024-04-30 in shop north. The run needs the future of 'offer'" in message
 
 
+@pytest.mark.slow
 def test_a_resume_is_exact(run, folder):
     assert_same_run(resume(train(folder / "config.yaml", *SHORT, pause_at_step=13)), run)
 

@@ -158,6 +158,7 @@ def test_bad_data_gives_the_place_and_the_cause(content, settings, message):
     assert caught.value.exit_code == 2
 
 
+@pytest.mark.slow
 def test_init_writes_its_decisions_and_the_config_trains_and_resumes():
     Path("data").mkdir()
     save("data/sales.csv", as_csv([row | {"no": row["id"] % 2, "a: [b]": row["id"] % 3} for row in sales(400)]))
