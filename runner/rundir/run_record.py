@@ -1,4 +1,4 @@
-"""The content of run.json, and reading such a record."""
+"""The content of run.json."""
 
 from dataclasses import dataclass, field
 from typing import Literal, Self

@@ -38,9 +38,6 @@ def encoder_classes() -> list[type[ColumnEncoder]]:
     return [encoder_class(key) for key in COLUMNS.users | COLUMNS.built_ins]
 
 
-# Making an adapter takes longer than using it on a thousand columns.
-
-
 def _to_json(encoder: ColumnEncoder) -> JsonObject:
     return {"kind": encoder.kind, **adapter(type(encoder)).dump_python(encoder, mode="json")}
 
