@@ -16,12 +16,12 @@ from runner.config.stored import document_to_json
 from runner.config.sweep import read_sweep
 from runner.display.console import make_console
 from runner.display.live.sweep import SweepReporter
+from runner.inference.evaluate.outcomes import Outcome
 from runner.jobs.inline import InlineExecutor
 from runner.pausing import Pause
 from runner.rundir.sweep_folder import SweepFolder, SweepRecord
 from runner.sweep.coordinator import Coordinator
 from runner.sweep.study import Study
-from runner.sweep.tasks import Outcome
 
 ROOT = Path(__file__).absolute().parents[1]
 SIZES, REPEATS, TRIALS = (200, 2000), 3, 1010

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from runner import runs
 from runner.aliases import JsonObject
 from runner.config import yaml_io
-from runner.config.compose import Composed, ConfigSource, compose, default_name
+from runner.config.compose import ConfigSource, compose
 from runner.config.paths import expand_home
 from runner.config.references.templates import with_templates
 from runner.config.values import to_plain
@@ -209,17 +209,17 @@ def train(
         quiet: Show only warnings.
     """
     folder = expand_home(run_dir) if run_dir is not None else None
-    composed = Composed(compose(config, _as_texts(overrides)), default_name(config))
+    document = compose(config, _as_texts(overrides))
 
     def act(launch: Launch) -> RunFolder:
-        with Command.of(launch).starting(composed.document, folder) as chosen:
-            return runs.train(composed, (), chosen, replace(launch, jobs=Jobs(jobs)))
+        with Command.of(launch).starting(document, folder) as chosen:
+            return runs.train(document, chosen, replace(launch, jobs=Jobs(jobs)))
 
     with ExitStack() as stack:
         if data is not None:
             from runner.data.given_frame import frame_as_data
 
-            stack.enter_context(frame_as_data(data, composed.document))
+            stack.enter_context(frame_as_data(data, document))
         return _launch(act, hooks, pause_at_step, distributed, quiet)
 
 

@@ -53,7 +53,7 @@ def train_on(data, model="mlp", *overrides, **options):
 
 
 def prepare(**data):
-    return prepare_data(check_config(compose({"data": data, "model": "mlp"}), [], "", print))
+    return prepare_data(check_config(compose({"data": data, "model": "mlp"})))
 
 
 def checkpoint(run, step=None):

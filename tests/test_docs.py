@@ -49,7 +49,7 @@ def test_each_config_is_valid(text):
     document = compose(write("c.yaml", text))
     if document.has("script"):
         write("train.py", "")
-        assert check_script(document, snapshot_code(document), "", print).flags
+        assert check_script(document, snapshot_code(document), print).flags
     else:
         assert check_structure(document, pytest.fail).batch_size > 0
 

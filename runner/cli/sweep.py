@@ -50,15 +50,15 @@ def command(
         admit_config(config, trust)
 
         def start_sweep(options: SweepOptions) -> SweepFolder:
-            from runner.config.compose import Composed, compose
+            from runner.config.compose import compose
             from runner.runs.command import Command
             from runner.sweep.start import start
 
-            composed = Composed(compose(config, overrides or [], expand=False, sweeps=True), config.stem)
+            document = compose(config, overrides or [], expand=False, sweeps=True)
             command = Command(options.reporter, options.command, options.pause, mirror)
-            with command.starting(composed.document, run_dir, resume, sweeps=True) as folder:
+            with command.starting(document, run_dir, resume, sweeps=True) as folder:
                 admit(folder if resume else None, trust, options.reporter)
-                return start(composed, folder, options, or_join=resume)
+                return start(document, folder, options, or_join=resume)
 
         sweep_and_exit(start_sweep, Jobs(jobs, ray, gpus_per_job), pause_after, quiet, debugging)
 

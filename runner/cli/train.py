@@ -58,7 +58,7 @@ def command(
     """Train a model from a config, or run a Keras script as it is. What follows -- is the script's command line."""
     with reporting_errors() as debugging:
         from runner import runs
-        from runner.config.compose import Composed, compose, default_name
+        from runner.config.compose import compose
         from runner.runs.command import Command
         from runner.training import worker
         from runner.training.launch import Jobs
@@ -77,22 +77,22 @@ def command(
             return
 
         def act(launch: Launch) -> RunFolder | None:
-            composed = Composed(compose(config, changes), default_name(config))
-            with Command.of(launch, mirror).starting(composed.document, run_dir, resume) as folder:
+            document = compose(config, changes)
+            with Command.of(launch, mirror).starting(document, run_dir, resume) as folder:
                 admit(folder if resume else None, trust, launch.reporter)
                 if not launch.cluster.is_chief:
-                    worker.follow_train(composed, (), folder, resume, launch)
+                    worker.follow_train(document, folder, resume, launch)
                     return None
                 if resume and folder:
-                    return runs.train_or_resume(composed, (), folder, launch)
-                return runs.train(composed, (), folder, launch)
+                    return runs.train_or_resume(document, folder, launch)
+                return runs.train(document, folder, launch)
 
         launch_and_exit(act, options)
 
 
 def _dry_run(config: Path, overrides: list[str], run_dir: Path | None, mirror: str | None, quiet: bool) -> None:
     from runner.config import yaml_io
-    from runner.config.compose import Composed, compose, default_name
+    from runner.config.compose import compose
     from runner.display.console import progress_console, results_console, say
     from runner.display.live.panel import make_reporter
     from runner.display.live.reporter import fact_line
@@ -102,15 +102,15 @@ def _dry_run(config: Path, overrides: list[str], run_dir: Path | None, mirror: s
     from runner.training import start
     from runner.training.launch import Launch
 
-    composed = Composed(compose(config, overrides), default_name(config))
+    document = compose(config, overrides)
     with closing(make_reporter(progress_console(), quiet)) as reporter:
-        Command.of(Launch(reporter, []), mirror).take_mirror(composed.document)
-        subscribe(composed.document, reporter.warn)
-        if composed.document.has("script"):
-            found = scripts.rehearse(composed, Launch(reporter, []))
+        Command.of(Launch(reporter, []), mirror).take_mirror(document)
+        subscribe(document, reporter.warn)
+        if document.has("script"):
+            found = scripts.rehearse(document, Launch(reporter, []))
             plan, layers, shown = found.plan, found.layers, {"flags": found.flags}
         else:
-            plan, layers = start.dry_run(composed, (), run_dir, Launch(reporter, []))
+            plan, layers = start.dry_run(document, run_dir, Launch(reporter, []))
             shown = plan.config
     console = results_console()
     say(console, yaml_io.dump(shown))

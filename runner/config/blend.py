@@ -76,7 +76,7 @@ def _part(document: Document, entry: object, path: KeyPath) -> Part:
         raise bad_setting(path, f"a blend has no member {given!r}. {suggest(given, PARTS)}")
     if name == MODEL and settings:
         raise bad_setting(path, "the settings of the model stand in the section `model`.")
-    return PARTS[name](**Checker(document, print).section(read_signature(PARTS[name]), settings, path, name))
+    return PARTS[name](**Checker(document).section(read_signature(PARTS[name]), settings, path, name))
 
 
 def as_entries(parts: list[Part]) -> list[JsonObject]:

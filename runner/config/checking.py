@@ -3,9 +3,9 @@
 import copy
 import dataclasses
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pydantic
 from pydantic_core import ErrorDetails
@@ -14,8 +14,9 @@ from runner.aliases import JsonObject, Note
 from runner.config.document import Document
 from runner.config.values import show, to_plain
 from runner.errors import KeyPath, SettingError, bad_setting, closest, dotted, suggest
-from runner.plugins.signatures import REQUIRED, Signature
+from runner.plugins.signatures import REQUIRED, Signature, read_signature
 
+Settings = TypeVar("Settings")
 _LENIENT = pydantic.ConfigDict(arbitrary_types_allowed=True)
 
 
@@ -32,7 +33,7 @@ class Checker:
     """Checks values of `document` against types. `note` tells the user of each setting that is dropped."""
 
     document: Document
-    note: Note
+    note: Note = print
 
     def section(self, signature: Signature, given: Mapping[str, object], path: KeyPath, owner: str = "") -> JsonObject:
         """Return every parameter of the signature, checked or at its default.
@@ -59,6 +60,10 @@ class Checker:
             if value is REQUIRED:
                 raise SettingError(path, f"{_subject(path, owner)} needs the setting {name!r}.")
         return checked
+
+    def settings(self, kind: Callable[..., Settings], given: Mapping[str, object], path: KeyPath) -> Settings:
+        """Return a section as the dataclass that lists its settings."""
+        return kind(**self.section(read_signature(kind), given, path))
 
     def value(self, annotation: object, given: object, path: KeyPath) -> Any:
         """Return `given`, the setting at `path`, converted to the annotated type, or raise a `SettingError`."""

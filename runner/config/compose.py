@@ -36,26 +36,8 @@ _SWEPT = ("flags", "seed")
 RANGE_KEYS = ("min", "max", "log", "points", "step")
 
 
-class Composed(dict[str, object]):
-    """A composed `Document` in the form of a mapping, for functions that take a config.
-
-    `compose` unwraps it, so its errors still name the original files and lines.
-    """
-
-    def __init__(self, document: Document, name: str = "run") -> None:
-        super().__init__(document.values)
-        self.document, self.name = document, name
-
-
-def default_name(source: ConfigSource) -> str:
-    """Return the name of a run whose config gives none: that of its file."""
-    if isinstance(source, Composed):
-        return source.name
-    return "run" if isinstance(source, Mapping) else Path(source).stem
-
-
 def compose(
-    source: ConfigSource,
+    source: ConfigSource | Document,
     overrides: Sequence[str] = (),
     *,
     label: str = "config",
@@ -66,21 +48,21 @@ def compose(
     """Read a config, merge in the files that it extends, apply the overrides, and expand the references.
 
     Args:
-        source: The path of a YAML file or of a script, or a mapping in a config's shape.
+        source: The path of a YAML file or of a script, a mapping in a config's shape, or a document to copy.
         overrides: Texts of the form KEY=VALUE.
         label: What errors call a mapping, in place of a file's name.
         stored: The mapping holds final values, as a run's record does, so only a `Template` in it is a reference.
         expand: False leaves the references for `expand_references`.
         sweeps: A list or a range for one of a script's flags gives the values to try.
     """
-    if isinstance(source, Composed):
-        document = copy.deepcopy(source.document)
+    if isinstance(source, Document):
+        document = copy.deepcopy(source)
     elif isinstance(source, Mapping):
         document = _merge_bases(_from_mapping(source, label, stored), ())
     elif (file := expand_home(source)).suffix == ".py":
-        document = _from_mapping({"script": str(file)}, str(file), stored=True)
+        document = replace(_from_mapping({"script": str(file)}, str(file), stored=True), name=file.stem)
     else:
-        document = _merge_bases(read_file(file), (file,))
+        document = replace(_merge_bases(read_file(file), (file,)), name=file.stem)
     for override in overrides:
         _apply_override(document, override, sweeps)
     if expand:

@@ -1,7 +1,7 @@
 """Config values together with the place where each was written."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -54,6 +54,7 @@ class Document:
     files: list[Path] = field(default_factory=list)  # that it was read from
     variables: set[str] = field(default_factory=set)  # that it has read
     kept_in: list[Path] = field(default_factory=list)  # folders that hold copies of what it names, such as `init_from`
+    name: str = "run"  # of a run whose config gives none
 
     @property
     def keeps_data(self) -> bool:
@@ -137,3 +138,8 @@ def is_component_section(path: KeyPath) -> bool:
     """Whether the section chooses a component by `name`, and can be written as that name alone."""
     is_schedule = path[-1:] == ("schedule",) and is_optimizer_section(path[:-1])
     return path in (("data",), ("model",)) or is_optimizer_section(path) or is_schedule
+
+
+def overridden_keys(overrides: Sequence[str]) -> list[str]:
+    """Return the KEY of each KEY=VALUE."""
+    return [override.partition("=")[0].strip() for override in overrides]

@@ -201,14 +201,10 @@ class Config:
     data: DataSettings
     architecture: Choice
     model: ModelSettings
-    optimizer: Mapping[str, Any]  # `name` and Keras's own parameters, which only Keras can check
-    rate: RateSettings
-    schedule: Choice
+    optimizers: Sequence[OptimizerChoice]  # the named ones, or else the only one
     training: TrainingSettings
     hooks: Mapping[str, HookChoice]
     callbacks: Sequence[Named] = ()  # Keras's, which only Keras can check
-    # If they are named, `optimizer`, `rate` and `schedule` are those of the first.
-    optimizers: Mapping[str, OptimizerChoice] = field(default_factory=dict)
     cross_validation: CrossValidation | None = None
     blend: list[Part] = field(default_factory=list)
     tags: Sequence[str] = ()
@@ -220,11 +216,14 @@ class Config:
         return not self.blend or Network() in self.blend
 
     @property
-    def optimizer_choices(self) -> list[OptimizerChoice]:
-        """The named optimizers, or else the only one."""
-        return [*self.optimizers.values()] or [
-            OptimizerChoice(("optimizer",), self.optimizer, self.rate, self.schedule)
-        ]
+    def optimizer(self) -> OptimizerChoice:
+        """The first one, whose rate is the run's."""
+        return self.optimizers[0]
+
+    @property
+    def optimizer_names(self) -> list[str]:
+        """The keys under `optimizers`, if the config has that section."""
+        return [str(each.path[1]) for each in self.optimizers if len(each.path) > 1]
 
     def to_mapping(self) -> JsonObject:
         """Return plain data that reads back as this config, and may be stored and shown."""
@@ -232,7 +231,7 @@ class Config:
 
     def with_secrets(self) -> JsonObject:
         """Return the same with the text from the environment in place of its references."""
-        named = {name: choice.to_mapping() for name, choice in self.optimizers.items()}
+        named = {name: choice.to_mapping() for name, choice in zip(self.optimizer_names, self.optimizers, strict=False)}
         mapping: JsonObject = to_plain(
             {
                 "name": self.name,
@@ -242,7 +241,7 @@ class Config:
                 "plugins": self.plugins,
                 "data": self.source.to_mapping() | vars(self.data),
                 "model": self.architecture.to_mapping() | vars(self.model),
-                **({"optimizers": named} if named else {"optimizer": self.optimizer_choices[0].to_mapping()}),
+                **({"optimizers": named} if named else {"optimizer": self.optimizer.to_mapping()}),
                 "training": self.training,
                 **({"cross_validation": self.cross_validation} if self.cross_validation else {}),
                 **({"blend": as_entries(self.blend)} if self.blend else {}),

@@ -9,12 +9,13 @@ from runner.config.checking import Checker
 from runner.config.compose import MODEL_SECTIONS
 from runner.config.document import SCRIPT_KEYS, Document
 from runner.config.environment import concealed
-from runner.config.schema import Count, Mode, TopSettings, any_case
-from runner.config.sections import check_hooks
+from runner.config.schema import Count, Mode, any_case
+from runner.config.sections import check_top
+from runner.config.sections.components import check_hooks
 from runner.config.values import flatten, to_plain
 from runner.errors import SettingError, bad_setting, suggest
 from runner.plugins.signatures import read_signature
-from runner.plugins.snapshot import Snapshot
+from runner.plugins.snapshot import Snapshot, SourceModule
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,11 @@ class ScriptConfig:
     args: list[str]
     flags: JsonObject = field(default_factory=dict)  # those that are given, by dotted name
 
+    @property
+    def script(self) -> SourceModule:
+        """The script itself."""
+        return self.code.modules[self.code.entries[-1]]
+
     def to_mapping(self, note: Note) -> JsonObject:
         """Return plain data that reads back as this config, beside source/. The plugins must be loaded."""
         *plugins, script = self.code.as_listed("source")
@@ -57,7 +63,7 @@ class ScriptConfig:
         return replace(document, values=values | {"training": training})
 
 
-def check_script(document: Document, code: Snapshot, default_name: str, note: Note) -> ScriptConfig:
+def check_script(document: Document, code: Snapshot, note: Note) -> ScriptConfig:
     """Check all but the flags, which only the script knows, and the hooks that plugins may define."""
     checker = Checker(document, note)
     for key in document.values:
@@ -66,10 +72,7 @@ def check_script(document: Document, code: Snapshot, default_name: str, note: No
                 f"For a flag of that name, write flags.{key}." if key in MODEL_SECTIONS else suggest(key, SCRIPT_KEYS)
             )
             raise SettingError((key,), f"a script's config has no setting {key!r}. {advice}")
-    if document.has("sweep"):
-        note("The sweep section is read by `runner sweep` only. This is one run, of the rest of the config.")
-    given: JsonObject = {key: document.values[key] for key in ("name", "seed", "tags") if key in document.values}
-    top = TopSettings(**checker.section(read_signature(TopSettings), given, ()))
+    top = check_top(document, note)
     training = checker.value(dict[str, Any], document.values.get("training") or {}, ("training",))
     for key in training.keys() - read_signature(ScriptTraining).parameters.keys():
         raise bad_setting(("training", key), f"is the script's to say. If it has such a flag, write {key}=VALUE.")
@@ -79,10 +82,10 @@ def check_script(document: Document, code: Snapshot, default_name: str, note: No
     return ScriptConfig(
         document,
         code,
-        top.name or default_name,
+        top.name or document.name,
         top.seed,
         top.tags,
-        ScriptTraining(**checker.section(read_signature(ScriptTraining), training, ("training",))),
+        checker.settings(ScriptTraining, training, ("training",)),
         checker.value(list[str], document.values.get("args") or [], ("args",)),
         flatten(flags),
     )

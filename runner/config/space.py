@@ -16,7 +16,6 @@ from runner.config.document import is_component_section, key_path
 from runner.config.schema import Positive
 from runner.config.values import to_plain
 from runner.errors import KeyPath, bad_setting
-from runner.plugins.signatures import read_signature
 
 MAX_POINTS = 100_000
 
@@ -75,7 +74,7 @@ def read_dimension(checker: Checker, given: object, path: KeyPath) -> Dimension:
     if not isinstance(given, dict) or not given.keys() & RANGE_KEYS:
         nested = f" A setting inside it is written '{path[-1]}.KEY'." if isinstance(given, dict) else ""
         raise bad_setting(path, f"give a list of choices, or a range such as {{min: 1e-4, max: 0.1}}.{nested}")
-    settings = RangeSettings(**checker.section(read_signature(RangeSettings), given, path))
+    settings = checker.settings(RangeSettings, given, path)
     _check_range(settings, path)
     # From 0 to 1 is a fraction. Whoever means only the two ends writes them as a list.
     is_fraction = (settings.min, settings.max) == (0, 1)

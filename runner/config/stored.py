@@ -52,7 +52,7 @@ def _sections(config: Config) -> Iterator[tuple[tuple[str, ...], str | None, Sig
         yield (key,), None, read_signature(unresolved)
     choices: dict[tuple[str, ...], Choice] = {("hooks", label): hook for label, hook in config.hooks.items()}
     choices |= {("data",): config.source, ("model",): config.architecture}
-    for optimizer in config.optimizer_choices:
+    for optimizer in config.optimizers:
         path = tuple(map(str, optimizer.path))
         yield path, None, read_signature(type(optimizer.rate))
         choices[(*path, "schedule")] = optimizer.schedule

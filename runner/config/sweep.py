@@ -26,7 +26,6 @@ from runner.config.space import (
     values_of,
 )
 from runner.errors import ConfigError, SettingError, bad_setting, dotted, suggest
-from runner.plugins.signatures import read_signature
 
 TO_TARGET = ("seconds_to_target", "steps_to_target")
 _FIXED = ("training.threads", "training.onednn")  # a process can't change these between its trials
@@ -91,13 +90,13 @@ def read_sweep(document: Document) -> Sweep:
     Compose the document with `expand=False`, so that its references can follow each trial's values.
     """
     expand_for_sweep(document)
-    given, checker = document.values.get("sweep"), Checker(document, print)
+    given, checker = document.values.get("sweep"), Checker(document)
     if not isinstance(given, dict):
         example = "`sweep: {parameters: {optimizer.learning_rate: [0.001, 0.01]}}`"
         if document.has("script"):
             raise SettingError(("sweep",), "a sweep needs values to try for a flag, such as 'lr=[0.1,0.01]'.")
         raise SettingError(("sweep",), f"a sweep needs a 'sweep' section, such as {example}.")
-    settings = SweepSettings(**checker.section(read_signature(SweepSettings), given, ("sweep",)))
+    settings = checker.settings(SweepSettings, given, ("sweep",))
     space = {}
     for key, values in settings.parameters.items():
         if values is not None:  # an empty value removes what an extended file sweeps

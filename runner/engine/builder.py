@@ -197,7 +197,7 @@ class Builder:
         return unfreezing
 
     def _apply_rate_factors(self) -> list[RateFactors]:
-        pairs = zip(self._config.optimizer_choices, self._steps.run_optimizers, strict=True)
+        pairs = zip(self._config.optimizers, self._steps.run_optimizers, strict=True)
         factors = [RateFactors(self._steps.model, choice, optimizer) for choice, optimizer in pairs]
         for each in factors:
             self._cleanup.enter_context(each.applied())

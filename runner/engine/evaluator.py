@@ -175,7 +175,7 @@ def score_model(
         )
     else:
         optimizers = make_optimizers(config, note)
-        named = dict(zip(config.optimizers, optimizers, strict=False))
+        named = dict(zip(config.optimizer_names, optimizers, strict=False))
         steps = Steps(model, optimizers[0], Objective(make_heads(config, spec)), spec, [], named)
     steps.objective.postprocess(postprocessing)
     if checkpoint:

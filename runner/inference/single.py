@@ -72,7 +72,7 @@ class StoredMember(Member):
         document = self.document()
         try:
             with document.placing_errors():
-                config = check_config(document, [], self.record.name, lambda note: None)
+                config = check_config(document)
                 data = prepare_data(config, LoadContext(self.spec.preprocessing))
                 data.fingerprint.require_same(self.record.data_fingerprint)
         except UsageError as error:

@@ -207,6 +207,7 @@ class RunFolder:
 
         trust.require(trust.in_settings(self.record_file, record.config))
         document = compose_stored(config or record.config, record.environment, overrides, self.path, self.shown)
+        document.name = record.name
         document.kept_in = [each / SOURCE for each in (self.path, *self.parents())]
         return document
 

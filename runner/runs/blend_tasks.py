@@ -39,7 +39,7 @@ class FitFold:
 
         record, document = self.folder.read_record(), fold_document(self.folder, self.number)
         with document.placing_errors():
-            config = load_config(document, Snapshot.read(self.folder.source), record.name, context)
+            config = load_config(document, Snapshot.read(self.folder.source), context)
             if has_model(record.config) or len(fold_numbers(record.config)) == 1:  # then these rows have a record
                 own = self.folder.members(record)[self.number - 1].read_record()
                 data = prepare_data(config, LoadContext(own.data_spec["preprocessing"]))

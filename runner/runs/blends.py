@@ -3,7 +3,6 @@
 import time
 from contextlib import closing
 
-from runner.hooks.mlflow.delivery import catch_up
 from runner.jobs.executor import Executor
 from runner.jobs.inline import InlineExecutor
 from runner.results.blend import fold_numbers, has_model, is_due, made_for
@@ -16,15 +15,14 @@ from runner.runs.fold_queue import FoldQueue
 from runner.training.launch import Launch
 
 
-def finish(folder: RunFolder, launch: Launch) -> RunFolder:
-    """Make the blend in this process, if the run has one, its networks have finished, and it is missing or damaged."""
+def finish(folder: RunFolder, launch: Launch) -> bool:
+    """Make the blend in this process if the networks have finished and it is missing or damaged. Returns if it was."""
     if not folder.read_record().config.get("blend") or launch.pause.is_urgent():
-        return folder
-    if is_due(summarize_models(folder)) and not is_whole(folder):
-        with folder.locked(), launch.pause.catching_signals():
-            blend_here(folder, launch)
-        catch_up(folder.path, launch.reporter.warn)
-    return folder
+        return False
+    if not is_due(summarize_models(folder)) or is_whole(folder):
+        return False
+    with folder.locked(), launch.pause.catching_signals():
+        return blend_here(folder, launch)
 
 
 def is_whole(folder: RunFolder) -> bool:

@@ -6,10 +6,11 @@ that hasn't been resumed since has yet to take them. One that begins later finds
 
 from runner.aliases import JsonObject
 from runner.config import yaml_io
+from runner.config.document import overridden_keys
 from runner.config.values import flatten
 from runner.rundir.folder import RunFolder
 from runner.rundir.run_record import RunRecord
-from runner.training.resume.changes import change, find_changes, overridden_keys
+from runner.training.resume.changes import change, find_changes
 from runner.training.resume.origin import Origin, Request
 
 

@@ -2,12 +2,12 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 from runner import machine
-from runner.config.compose import Composed
+from runner.config.document import Document
 from runner.config.plugin_list import snapshot_plugins
 from runner.config.schema import TrainingSettings
 from runner.config.sections import check_structure
@@ -20,7 +20,7 @@ from runner.results.folds import FINISHED, was_pruned
 from runner.results.summary import summarize
 from runner.rundir import provenance
 from runner.rundir.code import code_in
-from runner.rundir.folder import DamagedRecordError, RunFolder
+from runner.rundir.folder import RunFolder
 from runner.rundir.run_record import RunRecord
 from runner.runs import changes
 from runner.runs.scheduler import Scheduler
@@ -35,15 +35,13 @@ _MEMORY_SHARE = 0.5  # of the machine's, for folds that have yet to train; train
 Origins = dict[int, Origin]  # of the folds that have begun, by their number
 
 
-def train(config: Composed, folds: int, run_dir: Path | None, launch: Launch) -> RunFolder:
+def train(document: Document, folds: int, run_dir: Path | None, launch: Launch) -> RunFolder:
     """Check the config on its first fold, train all the folds, and return their folder."""
-    if run_dir:
-        RunFolder(run_dir).require_unused()
-    with config.document.placing_errors():
-        training = check_structure(config.document, launch.reporter.note)
-        snapshot_plugins(config.document)  # which checks the trust in a run's copies, as no worker does
+    with document.placing_errors():
+        training = check_structure(document, launch.reporter.note)
+        snapshot_plugins(document)  # which checks the trust in a run's copies, as no worker does
     with _executor(folds, training, launch) as executor:
-        checked = _check(executor, CheckNew(config, _shared(launch)), launch)
+        checked = _check(executor, CheckNew(document, _shared(launch)), launch)
         with launch.pause.catching_signals():
             folder = RunFolder(run_dir) if run_dir else RunFolder.make_fresh(checked.record.name)
             with folder.claim([*checked.plugins.originals(), *checked.files]):
@@ -56,8 +54,6 @@ def train(config: Composed, folds: int, run_dir: Path | None, launch: Launch) ->
 
 def resume(folder: RunFolder, request: Request, launch: Launch) -> RunFolder:
     """Continue or fork every fold with the changes in `request`, and return the folder that was trained in."""
-    with suppress(DamagedRecordError):
-        folder.read_record()  # before the lock, which would leave a file in a folder that holds no run
     trust.require(code_in(folder.path))
     if request.into is not None:
         return _fork(folder, RunFolder(request.into), request, launch)

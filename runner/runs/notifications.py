@@ -14,7 +14,7 @@ from runner import secrets
 from runner.aliases import Note
 from runner.config.document import Document, walk
 from runner.config.plugin_list import snapshot_plugins
-from runner.config.sections import check_hooks
+from runner.config.sections.components import check_hooks
 from runner.display.terminal import sweep
 from runner.display.terminal.summary import headline, results
 from runner.errors import KeyPath, MirrorBehindError, RunnerError, UsageError, bad_setting, first_lines

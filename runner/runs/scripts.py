@@ -9,7 +9,6 @@ from pathlib import Path
 
 from runner import runtime
 from runner.aliases import JsonObject
-from runner.config.compose import Composed
 from runner.config.document import Document
 from runner.config.environment import digests_of, stamped
 from runner.config.plugin_list import snapshot_code
@@ -41,17 +40,15 @@ from runner.training.setup import Experiment
 _CHANGEABLE = ("flags", "hooks", "name", "tags")
 
 
-def train(source: Composed, run_dir: Path | None, launch: Launch) -> RunFolder:
+def train(document: Document, run_dir: Path | None, launch: Launch) -> RunFolder:
     """Run the script in `run_dir`, or in the next runs/<name>-<number>. If it never trains, no folder is left."""
-    if run_dir:
-        RunFolder(run_dir).require_unused()
-    with source.document.placing_errors():
-        config = _checked(source, launch)
+    with document.placing_errors():
+        config = _loaded(document, snapshot_code(document), launch)
         record, diff = _new_record(config, launch)
         folder = RunFolder(run_dir) if run_dir else RunFolder.make_fresh(record.name, numbered=True)
         was_there = bool(run_dir) and folder.path.exists()
         try:
-            with folder.claim([*config.code.originals(), *source.document.files]):
+            with folder.claim([*config.code.originals(), *document.files]):
                 folder.stages_folder.mkdir()
                 folder.create(record, config.code, diff)
                 _run(folder, record, config, launch)
@@ -83,16 +80,16 @@ def resume(folder: RunFolder, request: Request, launch: Launch) -> RunFolder:
     return folder
 
 
-def has_begun(source: Composed, run_dir: Path, launch: Launch) -> bool:
-    """Whether `run_dir` already holds the run of this script. One with other settings is an error."""
+def continuation(document: Document, run_dir: Path, launch: Launch) -> Request | None:
+    """Return how to continue this script's run in `run_dir`, or None if there is none. Other settings are an error."""
     folder = RunFolder(run_dir)
     if not folder.holds_run():
-        return False
+        return None
     record = recover_record(folder, launch).record
-    with source.document.placing_errors():
-        given = _checked(source, launch).to_mapping(launch.reporter.note)
+    with document.placing_errors():
+        given = _loaded(document, snapshot_code(document), launch).to_mapping(launch.reporter.note)
     changes.require_same_config([record.requested], given, run_dir)
-    return True
+    return Request()
 
 
 @dataclass(frozen=True)
@@ -116,10 +113,10 @@ class _Rehearsing(StoredScript):
         raise Halt
 
 
-def rehearse(source: Composed, launch: Launch) -> Rehearsal:
+def rehearse(document: Document, launch: Launch) -> Rehearsal:
     """Run the script up to its first step. What it writes on the way is thrown away."""
-    with source.document.placing_errors(), tempfile.TemporaryDirectory() as scratch:
-        config = _checked(source, launch)
+    with document.placing_errors(), tempfile.TemporaryDirectory() as scratch:
+        config = _loaded(document, snapshot_code(document), launch)
         script = _Rehearsing.of(config, None, launch)
         script.run(_first_directory(config), Path(scratch, "files").resolve())
     if script.found is None:
@@ -127,15 +124,11 @@ def rehearse(source: Composed, launch: Launch) -> Rehearsal:
     return script.found
 
 
-def _checked(source: Composed, launch: Launch) -> ScriptConfig:
-    return _loaded(source.document, snapshot_code(source.document), source.name, launch)
-
-
-def _loaded(document: Document, code: Snapshot, name: str, launch: Launch) -> ScriptConfig:
+def _loaded(document: Document, code: Snapshot, launch: Launch) -> ScriptConfig:
     """Check all that can be checked without running the script, and import its plugins."""
     if launch.cluster.distributed or launch.cluster.size > 1:
         raise UsageError("--processes and --distributed don't apply to a script, which makes its own strategy.")
-    config = check_script(document, code, name, launch.reporter.note)
+    config = check_script(document, code, launch.reporter.note)
     execution.parse(config, Flags(config))
     execution.load_code(config)
     return config
@@ -148,7 +141,7 @@ def _first_directory(config: ScriptConfig) -> Path:
 
 def _new_record(config: ScriptConfig, launch: Launch) -> tuple[RunRecord, bytes]:
     """Return a record without the facts of a model and its data, which each stage has of its own."""
-    script, mapping = config.code.modules[config.code.entries[-1]], config.to_mapping(launch.reporter.note)
+    script, mapping = config.script, config.to_mapping(launch.reporter.note)
     git, diff = provenance.git_state(script.original.parent, config.code.originals())
     record = RunRecord.new(mapping, mapping, launch.command, git)
     return replace(record, directory=str(_first_directory(config))), diff
@@ -157,7 +150,7 @@ def _new_record(config: ScriptConfig, launch: Launch) -> tuple[RunRecord, bytes]
 def _changed_config(folder: RunFolder, record: RunRecord, request: Request, launch: Launch) -> ScriptConfig:
     document = folder.document(record, request.overrides)
     with document.placing_errors():
-        config = _loaded(document, stored_plugins(folder, request, launch)[0], record.name, launch)
+        config = _loaded(document, stored_plugins(folder, request, launch)[0], launch)
     for change in _changes(record, config, request.overrides, launch):
         if change["key"].partition(".")[0] not in _CHANGEABLE:
             raise UsageError(f"{change['key']} can't change on a resume. The flags and the hooks can.")

@@ -9,7 +9,7 @@ from typing import ClassVar
 import psutil
 
 from runner.aliases import JsonObject
-from runner.config.compose import Composed, assign
+from runner.config.compose import assign
 from runner.config.document import Document, Place
 from runner.config.schema import Config
 from runner.config.sections import check_config
@@ -66,13 +66,13 @@ class Checked:
 class CheckNew:
     """The task that prepares the first fold of a new run, so that a bad config or file leaves no folder behind."""
 
-    config: Composed
+    document: Document
     shared: Shared
     trains: ClassVar[bool] = False
 
     def __call__(self, context: TaskContext) -> Checked:
         launch = self.shared.launch(context)
-        with start.new_experiment(self.config, (), None, launch) as (requested, plugins, experiment):
+        with start.new_experiment(self.document, None, launch) as (requested, plugins, experiment):
             record, diff = start.new_record(requested, plugins.originals(), experiment, launch)
             checked = _checked(record, requested, plugins, experiment)
             return replace(checked, diff=diff, files=start.files_read(experiment), kept=start.files_to_keep(requested))
@@ -101,7 +101,7 @@ class CheckResume:
             if origin.checkpoint:
                 experiment.engine.set_state(origin.checkpoint.arrays)  # refuses variables that no longer fit
             document = self.folder.document(self.record, overrides)
-            requested = check_config(document, [], "", context.note)
+            requested = check_config(document, context.note)
             refuse_other_blend(self.record.config, requested)
             entry = {"time": provenance.now(), "command": launch.command, "versions": provenance.versions()}
             resumes = [*self.record.resumes, entry | {"hardware": hardware(experiment)}]
@@ -149,15 +149,12 @@ class TrainFold:
             gc.collect()  # a model is full of cycles, and its tensors are too few objects to set off a collection
 
     def _start(self, run_dir: Path, launch: Launch) -> None:
-        with start.new_experiment(self._config(), (), run_dir, launch) as (config, plugins, experiment):
+        document = fold_document(self.folder, self.number)
+        document.values.pop("blend", None)  # which belongs to the whole run
+        with start.new_experiment(document, run_dir, launch) as (config, plugins, experiment):
             experiment.data.fingerprint.require_same_files(self.digests)
             with start.new_folder(config, plugins, experiment, RunFolder(run_dir), launch, {}) as training:
                 run(training, launch)
-
-    def _config(self) -> Composed:
-        document = fold_document(self.folder, self.number)
-        document.values.pop("blend", None)  # which belongs to the whole run
-        return Composed(document)
 
 
 def fold_document(folder: RunFolder, number: int) -> Document:

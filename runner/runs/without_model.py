@@ -4,7 +4,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from runner.config.compose import Composed
+from runner.config.document import Document, overridden_keys
 from runner.config.plugin_list import snapshot_plugins
 from runner.config.schema import Config
 from runner.config.stored import kept_files
@@ -29,16 +29,13 @@ _WHY = "the blend leaves the model out"
 _NEED_NO_STEPS = ("checkpoint", "notify")
 
 
-def train(composed: Composed, run_dir: Path | None, launch: Launch) -> RunFolder:
+def train(document: Document, run_dir: Path | None, launch: Launch) -> RunFolder:
     """Check the config on its first fold, and fit the blend."""
     from runner.blending.fold import require_blendable
 
-    if run_dir:
-        RunFolder(run_dir).require_unused()
-    document = composed.document
     with document.placing_errors():
         plugins = snapshot_plugins(document)
-        config = load_config(document, plugins, composed.name, launch.reporter)
+        config = load_config(document, plugins, launch.reporter)
         _refuse_what_needs_steps(config, launch)
         launch.reporter.stage("Reading the data")
         data = prepare_data(config, launch.data)
@@ -82,10 +79,10 @@ def _changed(folder: RunFolder, record: RunRecord, request: Request, launch: Lau
     """Check the request, and enter it in the record."""
     document, before = folder.document(record, request.overrides), record.stamped_config
     with document.placing_errors():
-        config = load_config(document, Snapshot.read(folder.source), record.name, launch.reporter)
+        config = load_config(document, Snapshot.read(folder.source), launch.reporter)
         _refuse_what_needs_steps(config, launch)
         changes.refuse_other_changes(before, config, request.overrides)
-    for key in changes.overridden_keys(request.overrides):
+    for key in overridden_keys(request.overrides):
         if key not in ("name", "tags", *changes.POSTPROCESSING) and not key.startswith(("data.", "hooks.notify")):
             raise UsageError(f"{key} would change nothing: {_WHY}.")
     record.set_config(config.to_mapping())

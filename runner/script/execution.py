@@ -44,7 +44,7 @@ def source_of(config: ScriptConfig) -> str:
 
 def parse(config: ScriptConfig, flags: Flags) -> ast.Module:
     """Return the script with its constants set. One without a parser can have no other flag."""
-    module = config.code.modules[config.code.entries[-1]]
+    module = config.script
     tree = ast.parse(module.source, shown_name(module))
     flags.set_in(tree)
     if not any(name in source_of(config) for name in (*parsers.LIBRARIES, "Parser")):
@@ -62,7 +62,7 @@ def execute(config: ScriptConfig, flags: Flags, where: tuple[Path, Path], routin
         routing: Gives the block to be in once Keras is imported.
         warn: Shows a warning.
     """
-    module, (directory, file) = config.code.modules[config.code.entries[-1]], where
+    module, (directory, file) = config.script, where
     code = compile(parse(config, flags), shown_name(module), "exec", dont_inherit=True)
     main = ModuleType("__main__")
     main.__file__ = str(file)

@@ -20,7 +20,7 @@ class Flags:
 
     def __init__(self, config: ScriptConfig) -> None:
         self._document, self._given = config.document, config.flags
-        self._script = config.code.modules[config.code.entries[-1]].original.name
+        self._script = config.script.original.name
         self._taken: set[str] = set()
         self._values: JsonObject = {}
 

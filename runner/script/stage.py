@@ -127,8 +127,10 @@ def _continued(stage: Stage, slot: Slot) -> Iterator[Opened]:
                 launch = replace(launch, reporter=Muted(launch.reporter), supervised=True)
             takes_rate = has_new_rate and trains and ready.engine.info.takes_rate
             if not takes_rate:
-                rate = replace(ready.config.rate, learning_rate=stored["optimizer"]["learning_rate"])
-                ready = replace(ready, config=replace(ready.config, rate=rate))
+                rate = replace(ready.config.optimizer.rate, learning_rate=stored["optimizer"]["learning_rate"])
+                ready = replace(
+                    ready, config=replace(ready.config, optimizers=[replace(ready.config.optimizer, rate=rate)])
+                )
             experiment = slot.sequence.prepared(_labelled(ready, began_with))
             if trains and slot.sequence.folder:
                 slot.sequence.folder.set_aside_stages(after=slot.number)  # they began where this one had ended
@@ -160,11 +162,11 @@ def _as_file(description: JsonObject) -> bytes:
 
 def _config(stage: Stage, slot: Slot, kept: JsonObject) -> Config:
     """Return the sequence's settings, with those of the call."""
-    document = copy.deepcopy(slot.sequence.settings)
+    document = replace(copy.deepcopy(slot.sequence.settings), name=slot.sequence.name)
     training = {f"training.{key}": value for key, value in stage.training.items() if value is not None}
     for key, value in ({"data": "script", "model": "script", "optimizer": COMPILED} | training | kept).items():
         assign(document, key, value, Place("fit", Path.cwd()))
-    config = check_config(document, [], slot.sequence.name, slot.launch.reporter.note)
+    config = check_config(document, slot.launch.reporter.note)
     return replace(config, training=replace(config.training, epochs=stage.training["epochs"]))
 
 

@@ -44,7 +44,7 @@ class StoredScript(Sequence):
 
     def run(self, directory: Path, own_files: Path | None) -> None:
         """Run the script until it ends or pauses. With `own_files`, what it writes goes there."""
-        original = self.config.code.modules[self.config.code.entries[-1]].original
+        original = self.config.script.original
         running.append(self)
         try:
             with self._apart(directory, original, own_files) as where, self._pausing():
@@ -140,7 +140,7 @@ class StoredScript(Sequence):
                 yield inner, script
                 return
             copy = own_files / script.relative_to(real)  # not a link, which `resolve` would follow out of the overlay
-            copy.write_bytes(self.config.code.modules[self.config.code.entries[-1]].source)
+            copy.write_bytes(self.config.script.source)
             try:
                 yield inner, copy
             finally:

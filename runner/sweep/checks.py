@@ -65,10 +65,10 @@ class CheckSpace:
 
     def __call__(self, context: TaskContext) -> Findings:
         points = list(probes(self.sweep.space, MOST_PROBES))
-        load_config(self.sweep.document_at(points[0]), self.plugins, "", context)
+        load_config(self.sweep.document_at(points[0]), self.plugins, context)
         for point in points:
             with at_point(self.sweep, point) as document:
-                self._check_settings(check_config(document, [], "", context.note), context)
+                self._check_settings(check_config(document, context.note), context)
         # A plugin that raises at some values fails those trials only, so the next point stands in.
         for point in points:
             try:
@@ -81,7 +81,7 @@ class CheckSpace:
     def _check_settings(self, config: Config, context: TaskContext) -> None:
         from runner.engine.optimizers.from_config import make_optimizers
 
-        if config.optimizer["name"] != COMPILED:
+        if config.optimizer.settings["name"] != COMPILED:
             make_optimizers(config, context.note)
         objective = self.sweep.settings.objective
         targets = [hook for hook in config.hooks.values() if hook.component.name == "stop_at_target"]
@@ -91,7 +91,7 @@ class CheckSpace:
 
     def _check_built(self, point: Point, points: list[Point], context: TaskContext) -> Findings:
         with at_point(self.sweep, point) as document:
-            config = check_config(document, [], "", context.note)
+            config = check_config(document, context.note)
             with prepare(config, Launch(context, [])) as experiment:
                 objective, mode = self._objective(experiment, context)
         resolved = self._check_models(experiment, document, points, context)
@@ -110,7 +110,7 @@ class CheckSpace:
                 source = show([document.get(("training", "init_from")), document.get(("cross_validation",))])
                 if document.has("training", "init_from") and source not in seen:
                     seen.add(source)
-                    kept |= files_to_keep(check_config(document, [], "", lambda note: None))
+                    kept |= files_to_keep(check_config(document))
         return kept
 
     def _check_models(
@@ -126,7 +126,7 @@ class CheckSpace:
         seen, resolved = {show(first.values["model"])}, {preset_of(first): built.engine.info.resolved}
         for point in points:
             with at_point(self.sweep, point) as document, _leaving_users_errors_to_the_trial():
-                config, model = check_config(document, [], "", context.note), show(document.values["model"])
+                config, model = check_config(document, context.note), show(document.values["model"])
                 if document.values["data"] == first.values["data"] and config.model == built.config.model:
                     if config.training.loss != COMPILED:
                         make_heads(config, built.data.spec)
@@ -189,7 +189,7 @@ class CheckData:
         from runner.data.prepare import prepare_data
 
         with self.document.placing_errors():
-            data = prepare_data(load_config(self.document, self.plugins, "", context), self.data)
+            data = prepare_data(load_config(self.document, self.plugins, context), self.data)
             data.fingerprint.require_same(self.began_with)
 
 

@@ -39,17 +39,21 @@ def find_rate(
     if document.has("script"):
         raise UsageError("find-lr needs a config with a model. For a script, sweep its rate, as in 'lr=[0.1,0.01]'.")
     with document.placing_errors():
-        checked = load_config(document, snapshot_plugins(document), config.stem, reporter)
-        if len(checked.optimizers) > 1:
-            fix = f"Sweep their rates instead, such as optimizers.{next(iter(checked.optimizers))}.learning_rate"
+        checked = load_config(document, snapshot_plugins(document), reporter)
+        if len(checked.optimizer_names) > 1:
+            fix = f"Sweep their rates instead, such as optimizers.{checked.optimizer_names[0]}.learning_rate"
             raise bad_setting(("optimizers",), f"find-lr follows one loss under one rate. {fix}.")
         with prepare(checked, Launch(reporter, [])) as experiment:
             reporter.stage("Raising the rate")
             rates = np.geomspace(low, high, steps).tolist()
             losses = _losses_at(experiment.engine, rates)
     used = experiment.config
-    about = {"name": used.name, "optimizer": used.optimizer["name"], "configured": used.rate.learning_rate}
-    about["section"] = dotted(used.optimizer_choices[0].path)
+    about = {
+        "name": used.name,
+        "optimizer": used.optimizer.settings["name"],
+        "configured": used.optimizer.rate.learning_rate,
+    }
+    about["section"] = dotted(used.optimizer.path)
     return about | read_curve(rates[: len(losses)], losses)
 
 

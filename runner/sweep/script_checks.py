@@ -5,7 +5,6 @@ from typing import ClassVar
 
 from runner import runtime
 from runner.aliases import Note
-from runner.config.compose import Composed
 from runner.config.script import ScriptTraining, check_script
 from runner.config.space import probes
 from runner.config.sweep import TO_TARGET, Sweep
@@ -25,7 +24,7 @@ def check_without_tensorflow(sweep: Sweep, code: Snapshot, note: Note) -> Script
     """Check a sample of the points, as far as that needn't run the script. Returns one's settings."""
     for point in probes(sweep.space, MOST_PROBES):
         with at_point(sweep, point) as document:
-            config = check_script(document, code, "", note)
+            config = check_script(document, code, note)
             execution.parse(config, Flags(config))
     return config.training
 
@@ -40,7 +39,7 @@ class CheckScript:
 
     def __call__(self, context: TaskContext) -> Findings:
         point = next(probes(self.sweep.space, 1))
-        found = rehearse(Composed(self.sweep.document_at(point)), Launch(context, [], supervised=True))
+        found = rehearse(self.sweep.document_at(point), Launch(context, [], supervised=True))
         with self.sweep.document.placing_errors():
             objective, mode = self._objective(found)
         threads, checked = runtime.set_threads("auto"), {"point": point, "preprocessing": None}

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from runner import secrets
-from runner.config.compose import Composed, compose
-from runner.config.document import Document
+from runner.config.compose import compose
+from runner.config.document import Document, overridden_keys
 from runner.config.environment import digests_of, require_unchanged
 from runner.config.plugin_list import snapshot_code
 from runner.config.stored import document_from_json, document_to_json
@@ -33,7 +33,6 @@ from runner.sweep.coordinator import Coordinator
 from runner.sweep.journal import Journal
 from runner.sweep.study import Study
 from runner.training.launch import Jobs
-from runner.training.resume.changes import overridden_keys
 
 _TRIALS = "sweep.trials"
 
@@ -49,7 +48,7 @@ class SweepOptions:
     debug: bool = False
 
 
-def start(config: Composed, run_dir: Path | None, options: SweepOptions, *, or_join: bool = False) -> SweepFolder:
+def start(config: Document, run_dir: Path | None, options: SweepOptions, *, or_join: bool = False) -> SweepFolder:
     """Check the sweep in `config`, whose references aren't expanded, then run its trials and return its folder.
 
     `run_dir` defaults to a new folder in runs/. With `or_join`, a sweep that is already there is continued instead.
@@ -76,7 +75,7 @@ def start(config: Composed, run_dir: Path | None, options: SweepOptions, *, or_j
             (script_checks.CheckScript if is_script else CheckSpace)(sweep, plugins), "checking the sweep"
         )
         assert findings  # nothing interrupts the check
-        record = _new_record(sweep.name or config.name, sweep, findings, jobs, options)
+        record = _new_record(sweep.name or document.name, sweep, findings, jobs, options)
         folder = SweepFolder(run_dir or RunFolder.make_fresh(record.name).shown)
         if _create(folder, record, findings, or_join):
             _run_trials(folder, record, sweep, executor, options, check_data=False)
@@ -213,8 +212,7 @@ def _change_total(folder: SweepFolder, overrides: Sequence[str]) -> None:
         record = folder.read_record()
         if record.method == "grid":
             raise UsageError(f"{_TRIALS} can be changed only in a search by random or tpe, and this is a grid.")
-        stored = Composed(_stored_document(record))
-        document = compose(stored, [f"sweep.method={record.method}", *overrides], expand=False)
+        document = compose(_stored_document(record), [f"sweep.method={record.method}", *overrides], expand=False)
         with document.placing_errors():
             sweep = read_sweep(document)
         if sweep.total < (begun := len(folder.read_trials())):

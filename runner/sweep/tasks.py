@@ -8,7 +8,6 @@ from typing import ClassVar
 from runner import runs
 from runner.aliases import JsonObject
 from runner.config import yaml_io
-from runner.config.compose import Composed
 from runner.config.document import Document
 from runner.data.spec import LoadContext
 from runner.hooks.base import Cadence, Hook
@@ -92,7 +91,7 @@ class TrainRun:
             if self.folder.holds_run():
                 runs.resume(self.folder, Request(), launch)
             else:
-                runs.train(Composed(self.document), (), self.folder.path, launch)
+                runs.train(self.document, self.folder.path, launch)
             return self._outcome(summarize(self.folder))
         except Exception as error:
             if is_disk_full(error):  # no fault of this trial, and the same for all that follow

@@ -63,17 +63,14 @@ def resolve(
         "threads": runtime.threads,
         "onednn": runtime.onednn,
     }
-    in_use = zip(config.optimizer_choices, model.settings.optimizers, strict=True)
+    in_use = zip(config.optimizers, model.settings.optimizers, strict=True)
     optimizers = [_optimizer(choice, used, asked.total_steps(model.epoch_length)) for choice, used in in_use]
     sections: dict[str, Any] = {
         "data": data.settings,
-        "optimizer": optimizers[0].settings,
-        "optimizers": dict(zip(config.optimizers, optimizers, strict=False)),
+        "optimizers": optimizers,
         "architecture": replace(config.architecture, parameters={**config.architecture.parameters, **model.resolved}),
         "model": replace(config.model, output=model.settings.output),
         "callbacks": callbacks,
-        "rate": optimizers[0].rate,
-        "schedule": optimizers[0].schedule,
         "training": ResolvedTraining(**vars(asked) | training),
         "hooks": {label: _hook(choice, hooks[label]) for label, choice in config.hooks.items()},
     }

@@ -106,7 +106,7 @@ def _initial_state(experiment: Experiment) -> TrainState:
     stats = TrainingStats(
         experiment.rates.first_peak,
         mode=config.training.mode,
-        min_learning_rate=config.rate.min_learning_rate,
+        min_learning_rate=config.optimizer.rate.min_learning_rate,
         schedule=experiment.rates.schedules[0],
     )
     progress = Progress(config.training.initial_epoch, epoch_length=experiment.engine.info.epoch_length)

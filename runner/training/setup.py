@@ -54,9 +54,7 @@ class Experiment:
     model_files: Mapping[str, bytes]  # what the model needs to be built again
 
 
-def load_config(
-    document: Document, plugins: Snapshot, default_name: str, reporter: Reporter, cluster: Cluster | None = None
-) -> Config:
+def load_config(document: Document, plugins: Snapshot, reporter: Reporter, cluster: Cluster | None = None) -> Config:
     """Load the plugins and check the config. All that needs neither them nor TensorFlow is checked first."""
     cluster = cluster or Cluster()
     training = check_structure(document, reporter.note)
@@ -69,7 +67,7 @@ def load_config(
         # Reading the data then runs operations, which fixes the threads.
         _load_tensorflow(training, reporter, cluster)
     load_plugins(plugins)
-    return check_config(document, plugins.as_listed(SOURCE), default_name, reporter.note)
+    return check_config(document, reporter.note, plugins.as_listed(SOURCE))
 
 
 @contextmanager

@@ -1,12 +1,13 @@
 """Starting a new run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from runner.config import yaml_io
-from runner.config.compose import ConfigSource, compose, default_name
+from runner.config.compose import compose
+from runner.config.document import Document
 from runner.config.following import following
 from runner.config.plugin_list import snapshot_plugins
 from runner.config.schema import Config
@@ -27,9 +28,9 @@ from runner.training.running import Training, describe, hardware, run
 from runner.training.setup import Experiment, load_config, prepare
 
 
-def train(source: ConfigSource, overrides: Sequence[str], run_dir: Path | None, launch: Launch) -> RunFolder:
+def train(document: Document, run_dir: Path | None, launch: Launch) -> RunFolder:
     """Train a new run in `run_dir`, or in a fresh folder under runs/, and return that folder."""
-    with new_experiment(source, overrides, run_dir, launch) as (config, plugins, experiment):
+    with new_experiment(document, run_dir, launch) as (config, plugins, experiment):
         with new_folder(config, plugins, experiment, RunFolder(run_dir) if run_dir else None, launch, {}) as training:
             run(training, launch)
         return training.folder
@@ -57,9 +58,9 @@ def new_folder(
             yield Training(experiment, folder, record, None)
 
 
-def dry_run(source: ConfigSource, overrides: Sequence[str], run_dir: Path | None, launch: Launch) -> tuple[Plan, str]:
+def dry_run(document: Document, run_dir: Path | None, launch: Launch) -> tuple[Plan, str]:
     """Check everything that a run would, and write nothing. Returns the plan, and the model's layers as text."""
-    with new_experiment(source, overrides, run_dir, launch) as (_, plugins, experiment):
+    with new_experiment(document, run_dir, launch) as (_, plugins, experiment):
         originals = [str(plugins.modules[n].original) if n in plugins.modules else n for n in plugins.entries]
         plan, layers = describe_dry_run(experiment, launch)
         return replace(plan, config=plan.config | {"plugins": originals}), layers
@@ -78,20 +79,19 @@ def describe_dry_run(experiment: Experiment, launch: Launch) -> tuple[Plan, str]
 
 @contextmanager
 def new_experiment(
-    source: ConfigSource, overrides: Sequence[str], run_dir: Path | None, launch: Launch
+    document: Document, run_dir: Path | None, launch: Launch
 ) -> Iterator[tuple[Config, Snapshot, Experiment]]:
     """Yield the config as given, its plugins, and the prepared experiment. Errors in the block get their line."""
-    document = compose(source, overrides)
     if run_dir:
         RunFolder(run_dir).require_unused()
     with document.placing_errors():
         plugins = snapshot_plugins(document)
-        config = load_config(document, plugins, default_name(source), launch.reporter, launch.cluster)
+        config = load_config(document, plugins, launch.reporter, launch.cluster)
         with prepare(config, launch) as experiment:
             yield config, plugins, experiment
 
 
-def continuation(source: ConfigSource, overrides: Sequence[str], run_dir: Path, launch: Launch) -> Request | None:
+def continuation(document: Document, run_dir: Path, launch: Launch) -> Request | None:
     """Return how to continue the run of this config in `run_dir`, or None if it has yet to begin there.
 
     One of another config is an error. Its data may lie elsewhere, as on another machine, and is known by its content.
@@ -101,10 +101,9 @@ def continuation(source: ConfigSource, overrides: Sequence[str], run_dir: Path, 
     if not folder.holds_run():
         return None
     record = recover_record(folder, launch).record
-    document = compose(source, overrides)
     with document.placing_errors():
         plugins = Snapshot.read(folder.source)
-        config = load_config(document, plugins, default_name(source), launch.reporter, launch.cluster)
+        config = load_config(document, plugins, launch.reporter, launch.cluster)
         given = config.to_mapping() if record.environment else config.with_secrets()  # as the run has its own
         given["plugins"] = snapshot_plugins(document).as_listed(folder.source.name)
     filled_in = compose(folder.config_file, expand=False).values if folder.config_file.exists() else record.config

@@ -1,9 +1,8 @@
 """The entry points of a worker that isn't the chief. It builds the same experiment, and then only follows."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
-from runner.config.compose import ConfigSource
+from runner.config.document import Document
 from runner.rundir.folder import RunFolder
 from runner.training.launch import Launch
 from runner.training.resume.origin import Request, read_origin
@@ -12,14 +11,12 @@ from runner.training.setup import Experiment
 from runner.training.start import continuation, new_experiment
 
 
-def follow_train(
-    source: ConfigSource, overrides: Sequence[str], run_dir: Path | None, or_resume: bool, launch: Launch
-) -> None:
+def follow_train(document: Document, run_dir: Path | None, or_resume: bool, launch: Launch) -> None:
     """Take part in `runner train`."""
-    if or_resume and run_dir and (request := continuation(source, overrides, run_dir, launch)):
+    if or_resume and run_dir and (request := continuation(document, run_dir, launch)):
         follow_resume(RunFolder(run_dir), request, launch)
         return
-    with new_experiment(source, overrides, run_dir, launch) as (_, _, experiment):
+    with new_experiment(document, run_dir, launch) as (_, _, experiment):
         _follow(experiment, launch)
 
 

@@ -101,5 +101,5 @@ class FromConfig:
 
 def _schedule_needs_epoch_length(config: Config) -> bool:
     return bool(config.training.epochs) and any(
-        choice.schedule.parameters.get("steps", 0) is None for choice in config.optimizer_choices
+        choice.schedule.parameters.get("steps", 0) is None for choice in config.optimizers
     )

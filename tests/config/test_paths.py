@@ -46,4 +46,4 @@ def test_a_tilde_is_the_home_folder_in_python(home):
 
 def test_a_tilde_that_names_no_user_is_part_of_the_name():
     document = compose({"data": {"name": "arrays", "path": "~$old.npz"}, "model": "mlp"})
-    assert check_config(document, [], "", print).to_mapping()["data"]["path"] == str(Path("~$old.npz").resolve())
+    assert check_config(document).to_mapping()["data"]["path"] == str(Path("~$old.npz").resolve())

@@ -26,7 +26,7 @@ def read(text, *overrides):
 def checked(file, *overrides):
     document = compose(file, overrides)
     with document.placing_errors():
-        return check_config(document, [], "", print).with_secrets()
+        return check_config(document).with_secrets()
 
 
 def sweep_of(text, *overrides):

@@ -29,7 +29,7 @@ class Notes(Reporter):
 def load(text, *overrides, notes=None):
     document = compose(write("c.yaml", text) if isinstance(text, str) else text, overrides)
     with document.placing_errors():
-        return load_config(document, Snapshot(), "c", notes or Notes()).to_mapping()
+        return load_config(document, Snapshot(), notes or Notes()).to_mapping()
 
 
 def test_only_data_and_model_are_required():

@@ -50,7 +50,7 @@ def test_copies_that_differ_only_in_an_id_stay_together(kind, folds):
     thrice(originals(kind)).write_csv("t.csv")
     source = {"name": "table", "path": "t.csv", "target": "y", "columns": {"a": "text"} if kind == "text" else {}}
     document = compose({"data": source, "model": "mlp", "cross_validation": folds})
-    data = prepare_data(check_config(document, [], "", print))
+    data = prepare_data(check_config(document))
     assert_apart(data)
     assert (data.rows["test"], sum(data.rows.values())) == (90, 3 * ROWS)
     assert not any("away" in warning for warning in data.source.warnings)

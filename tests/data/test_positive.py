@@ -58,4 +58,4 @@ def test_every_fold_has_the_same_though_an_early_one_sees_other_shares(fold):
     pl.DataFrame({"x": X, "t": range(40), "y": list("aaab" * 6 + "b" * 16)}).write_csv("t.csv")
     source = {"name": "table", "path": "t.csv", "target": "y", "order_by": "t", "test_fraction": 0}
     document = compose({"data": source, "model": "mlp", "cross_validation": {"folds": 4, "fold": fold}})
-    assert prepare_data(check_config(document, [], "", print)).spec.classes == ["b", "a"]
+    assert prepare_data(check_config(document)).spec.classes == ["b", "a"]

@@ -34,7 +34,7 @@ LAYOUTS = {
 
 def prepared(preset, path="chats.jsonl", *overrides):
     document = compose(config_for(preset, path), overrides)
-    return prepare_data(check_config(document, [], "", print), LoadContext(keeps_raw=True))
+    return prepare_data(check_config(document), LoadContext(keeps_raw=True))
 
 
 def marked(preset, messages, **files):

@@ -116,7 +116,7 @@ def _read(
     document = compose({"data": source, "model": {"name": model}}, overrides, label=str(source["path"]), stored=True)
     with document.placing_errors():
         check_structure(document, print)
-        config = check_config(document, [], "", print)
+        config = check_config(document)
         return document, config, prepare_data(config, LoadContext(progress=reporter.progress, is_init=True))
 
 

@@ -1,12 +1,12 @@
 """Turning a document into a checked `Config`, section by section."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from runner.aliases import JsonObject, Note
 from runner.config.blend import check_blend
-from runner.config.checking import Checker
+from runner.config.checking import Checker, Settings
 from runner.config.document import Document
 from runner.config.schema import (
     NO_MONITOR,
@@ -35,16 +35,9 @@ from runner.plugins.registry import DATA, HOOKS, MODELS, Registry
 from runner.plugins.signatures import read_signature
 from runner.plugins.snapshot import Snapshot
 
-__all__ = [
-    "DEFAULT_EPOCHS", "SECTIONS", "TOP_KEYS", "check_built_ins", "check_config", "check_cross_validation",
-    "check_hooks", "check_model", "check_structure",
-]  # fmt: skip
-
 DEFAULT_EPOCHS = 20
 SECTIONS = ("data", "model", "optimizer", "optimizers", "training", "cross_validation", "hooks", "callbacks")
 TOP_KEYS = ("extends", "plugins", "name", "seed", "tags", "mirror", *SECTIONS, "blend", "sweep")
-
-Settings = TypeVar("Settings")
 
 
 def check_structure(document: Document, note: Note) -> TrainingSettings:
@@ -79,36 +72,23 @@ def check_built_ins(document: Document, plugins: Snapshot, note: Note) -> dict[s
     return check_hooks(replace(document, values={"hooks": hooks}), note)
 
 
-def check_config(document: Document, plugins: list[str], default_name: str, note: Note) -> Config:
-    """Check the whole config, once its plugins are loaded.
-
-    Args:
-        document: The composed config.
-        plugins: The `plugins` list to store with the run.
-        default_name: The run's name if the config gives none.
-        note: Tells the user of settings that are dropped or unused.
-    """
+def check_config(document: Document, note: Note = lambda text: None, plugins: Sequence[str] = ()) -> Config:
+    """Check the whole config, once the `plugins` are loaded. `note` tells of settings that are dropped or unused."""
     checker = Checker(document, note)
-    if document.has("sweep"):
-        note("The sweep section is read by `runner sweep` only. This is one run, of the rest of the config.")
-    top = TopSettings(**checker.section(read_signature(TopSettings), _top_values(document), ()))
+    top = check_top(document, note)
     source, data = _component_section(checker, "data", DATA, DataSettings)
     architecture, model = _component_section(checker, "model", MODELS, ModelSettings)
-    optimizers = [check_optimizer(checker, path) for path in optimizer_paths(document)]
     return Config(
         document=document,
-        name=top.name or default_name,
+        name=top.name or document.name,
         seed=top.seed,
         tags=top.tags,
-        plugins=plugins,
+        plugins=list(plugins),
         source=source,
         data=data,
         architecture=architecture,
         model=model,
-        optimizer=optimizers[0].settings,
-        rate=optimizers[0].rate,
-        schedule=optimizers[0].schedule,
-        optimizers={str(each.path[1]): each for each in optimizers if len(each.path) > 1},
+        optimizers=[check_optimizer(checker, path) for path in optimizer_paths(document)],
         training=_training(checker),
         hooks=check_hooks(document, note),
         callbacks=_callbacks(checker),
@@ -119,7 +99,7 @@ def check_config(document: Document, plugins: list[str], default_name: str, note
 
 def check_model(document: Document) -> Choice:
     """Check the `model` section alone. Using a trained model needs neither the run's data source nor its hooks."""
-    return _component_section(Checker(document, print), "model", MODELS, ModelSettings)[0]
+    return _component_section(Checker(document), "model", MODELS, ModelSettings)[0]
 
 
 def check_cross_validation(document: Document) -> CrossValidation | None:
@@ -128,14 +108,18 @@ def check_cross_validation(document: Document) -> CrossValidation | None:
     if given is None or given is False:
         return None
     given = {} if given is True else given if isinstance(given, dict) else {"folds": given}
-    settings = CrossValidation(**Checker(document, print).section(read_signature(CrossValidation), given, path))
+    settings = Checker(document).settings(CrossValidation, given, path)
     if settings.fold and settings.fold > settings.folds:
         raise bad_setting((*path, "fold"), f"there are only {settings.folds} folds.")
     return settings
 
 
-def _top_values(document: Document) -> JsonObject:
-    return {key: document.values[key] for key in ("name", "seed", "tags") if key in document.values}
+def check_top(document: Document, note: Note = lambda text: None) -> TopSettings:
+    """Check the plain keys at the top of the config of one run."""
+    if document.has("sweep"):
+        note("The sweep section is read by `runner sweep` only. This is one run, of the rest of the config.")
+    given: JsonObject = {key: document.values[key] for key in ("name", "seed", "tags") if key in document.values}
+    return Checker(document, note).settings(TopSettings, given, ())
 
 
 def _check_top_keys(document: Document) -> None:
@@ -147,7 +131,7 @@ def _check_top_keys(document: Document) -> None:
         section = _section_with(key)
         advice = f"Did you mean '{section}.{key}'?" if section else suggest(key, TOP_KEYS)
         raise SettingError((key,), f"the config has no setting {key!r}. {advice}")
-    Checker(document, print).section(read_signature(TopSettings), _top_values(document), ())
+    check_top(document)
     for key, example in (("data", "digits"), ("model", "mlp")):
         if not document.has(key):
             raise SettingError((key,), f"the config needs a {key!r} section, such as `{key}: {example}`.")
@@ -184,7 +168,7 @@ def _training(checker: Checker) -> TrainingSettings:
         if key in ("learning_rate", "lr", "seed"):
             meant = "seed" if key == "seed" else "optimizer.learning_rate"
             raise SettingError(("training", key), f"training has no setting {key!r}. Did you mean {meant!r}?")
-    settings = TrainingSettings(**checker.section(read_signature(TrainingSettings), given, ("training",)))
+    settings = checker.settings(TrainingSettings, given, ("training",))
     if settings.epochs is None and settings.steps is None:
         settings = replace(settings, epochs=DEFAULT_EPOCHS)
     if settings.validate_every_steps and settings.validate_every_epochs:

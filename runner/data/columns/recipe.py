@@ -66,7 +66,7 @@ def given_dialect(request: InitRequest) -> Dialect:
     document, signature = compose({"data": {}}, request.overrides), read_signature(Dialect)
     given = {key: value for key, value in document.values["data"].items() if key in signature.parameters}
     with document.placing_errors():
-        return Dialect(**Checker(document, print).section(signature, given, ("data",)))
+        return Dialect(**Checker(document).section(signature, given, ("data",)))
 
 
 def column_lines(table: TableSchema, kinds: Mapping[str, str], choices: str, given: JsonObject) -> list[str]:

@@ -17,7 +17,6 @@ from runner.data.columns.request import TableRequest, named_column
 from runner.data.columns.selection import InputColumns
 from runner.data.spec import LoadContext, no_progress
 from runner.errors import DataError, UsageError, bad_setting, closest, suggest
-from runner.plugins.signatures import read_signature
 from runner.tables.cells.categories import respelled
 from runner.tables.columns import Columns
 from runner.tables.files.reader import Source, read_blocks, read_table
@@ -181,7 +180,7 @@ def settings_for_new_rows(overrides: Sequence[str]) -> tuple[Dialect, Mapping[st
     maps = [each for each in overrides if each.startswith("data.category_map")]
     document, path = compose({}, maps), ("data", "category_map")
     with document.placing_errors():
-        category_map = Checker(document, print).value(Mapping[str, Mapping[str, str]], document.get(path) or {}, path)
+        category_map = Checker(document).value(Mapping[str, Mapping[str, str]], document.get(path) or {}, path)
     return dialect_of([each for each in overrides if each not in maps]), category_map
 
 
@@ -193,4 +192,4 @@ def dialect_of(overrides: Sequence[str]) -> Dialect:
         raise UsageError(f"Only these can be set for new input: {settings}.")
     with document.placing_errors():
         given = document.values.get("data") or {}
-        return Dialect(**Checker(document, print).section(read_signature(Dialect), given, ("data",)))
+        return Checker(document).settings(Dialect, given, ("data",))

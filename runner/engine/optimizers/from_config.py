@@ -47,7 +47,7 @@ class OptimizerSettings:
 def make_optimizers(config: Config, note: Note) -> list[keras.Optimizer]:
     """Make the config's named optimizers, or else its only one."""
     policy = config.training.dtype_policy
-    return [_make(read_optimizer(config, choice, note), policy) for choice in config.optimizer_choices]
+    return [_make(read_optimizer(config, choice, note), policy) for choice in config.optimizers]
 
 
 def read_optimizer(config: Config, choice: OptimizerChoice, note: Note) -> OptimizerSettings:

@@ -28,8 +28,13 @@ def make_compiled_steps(
         cause = f"{config.architecture.component.name} compiles its model, so this would be ignored"
         raise bad_setting(path, f"{cause}. Remove it here, or remove compile() there.")
     steps = CompiledSteps(model, data.spec, _batch_sizes(config, data), augment, _class_weights(config, data, model))
-    has_schedule = config.schedule.component.name != "constant" or config.schedule.parameters["warmup_steps"]
-    has_rate = config.rate.min_learning_rate or config.rate.learning_rate not in (None, _own_rate(steps))
+    has_schedule = (
+        config.optimizer.schedule.component.name != "constant" or config.optimizer.schedule.parameters["warmup_steps"]
+    )
+    has_rate = config.optimizer.rate.min_learning_rate or config.optimizer.rate.learning_rate not in (
+        None,
+        _own_rate(steps),
+    )
     if not steps.takes_rate and (has_schedule or has_rate):
         cause = "the model was compiled with a schedule or with several optimizers, so no rate here would apply"
         raise bad_setting(("optimizer",), f"{cause}. Remove it.")
@@ -38,17 +43,19 @@ def make_compiled_steps(
 
 def compiled_settings(config: Config, steps: CompiledSteps) -> ModelSettingsInUse:
     """Return what the resolved config says of a compiled model."""
-    rate = config.rate.learning_rate or _own_rate(steps)
+    rate = config.optimizer.rate.learning_rate or _own_rate(steps)
     output = _output_kind(steps.model, steps.spec) or config.model.output
-    return ModelSettingsInUse([OptimizerInUse({**config.optimizer, "name": COMPILED}, rate)], COMPILED, [], output)
+    return ModelSettingsInUse(
+        [OptimizerInUse({**config.optimizer.settings, "name": COMPILED}, rate)], COMPILED, [], output
+    )
 
 
 def _replaced_settings(config: Config) -> list[KeyPath]:
     training, is_named = config.training, config.document.has("optimizer", "name")
     given: dict[KeyPath, object] = {
-        ("optimizers",): config.optimizers,
-        ("optimizer", "name"): is_named and config.optimizer["name"] != COMPILED,
-        **{("optimizer", key): True for key in config.optimizer if key != "name"},
+        ("optimizers",): config.optimizer_names,
+        ("optimizer", "name"): is_named and config.optimizer.settings["name"] != COMPILED,
+        **{("optimizer", key): True for key in config.optimizer.settings if key != "name"},
         ("training", "loss"): training.loss not in (None, COMPILED),
         ("training", "loss_weights"): training.loss_weights,
         ("training", "metrics"): training.metrics,

@@ -66,7 +66,7 @@ def settings_in_use(config: Config, steps: Steps, traced: Sequence[TracedStep], 
     metrics = unused_settings.metrics_in_use(config, steps, logs)
     unused_settings.require_class_weights_used(config, steps, traced[0])
     optimizers = []
-    for choice, optimizer in zip(config.optimizer_choices, steps.run_optimizers, strict=True):
+    for choice, optimizer in zip(config.optimizers, steps.run_optimizers, strict=True):
         unused_settings.require_optimizer_used(choice.path, optimizer, steps, traced[0])
         settings = read_optimizer(config, choice, note)
         optimizers.append(OptimizerInUse(settings.to_mapping(), rate_in_use(settings, optimizer)))
@@ -75,9 +75,9 @@ def settings_in_use(config: Config, steps: Steps, traced: Sequence[TracedStep], 
 
 def _configured_steps(model: keras.Model, config: Config, data: PreparedData, note: Note) -> Steps:
     training = config.training
-    if config.optimizer["name"] == COMPILED:
+    if config.optimizer.settings["name"] == COMPILED:
         raise bad_setting(
-            (*config.optimizer_choices[0].path, "name"), "the model isn't compiled. Name an optimizer, such as adam."
+            (*config.optimizer.path, "name"), "the model isn't compiled. Name an optimizer, such as adam."
         )
     optimizers = make_optimizers(config, note)
     if isinstance(model, Decoder):
@@ -85,7 +85,7 @@ def _configured_steps(model: keras.Model, config: Config, data: PreparedData, no
     objective = Objective(make_heads(config, data.spec))
     if training.class_weights:
         add_class_weights(objective.heads, training.class_weights, data, model)
-    named = dict(zip(config.optimizers, optimizers, strict=False))
+    named = dict(zip(config.optimizer_names, optimizers, strict=False))
     return Steps(model, optimizers[0], objective, data.spec, _augmentation(data), named)
 
 

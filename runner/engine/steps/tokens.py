@@ -125,7 +125,7 @@ def _refuse_other_objectives(config: Config) -> None:
     given |= {"loss_weights": bool(training.loss_weights), "class_weights": bool(training.class_weights)}
     if key := next((key for key, is_given in given.items() if is_given), None):
         raise bad_setting(("training", key), f"{cause}. Remove it.")
-    if config.optimizers:
+    if config.optimizer_names:
         raise bad_setting(("optimizers",), "language_model trains with one. Write it under `optimizer`.")
     if training.compile == "xla":
         raise bad_setting(("training", "compile"), "XLA needs rows of one length, and these are cut. Use `graph`.")

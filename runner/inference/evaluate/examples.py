@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from runner.config.document import overridden_keys
 from runner.config.schema import Config
 from runner.config.sections import check_config
 from runner.data.prepare import PreparedData, prepare_data
@@ -19,7 +20,7 @@ from runner.data.splits import ArraySplit, Batch, Indices, StreamSplit
 from runner.display.live.reporter import Reporter
 from runner.errors import UsageError
 from runner.inference.predictor import Member, Predictor
-from runner.training.resume.changes import overridden_keys, refuse_other_changes
+from runner.training.resume.changes import refuse_other_changes
 
 
 @dataclass(frozen=True)
@@ -134,7 +135,7 @@ class OwnData:
         predictor.model  # noqa: B018  (loads the plugins that the config names)
         document = predictor.document(self._moved)
         with document.placing_errors():
-            config = check_config(document, [], predictor.record.name, self._reporter.note)
+            config = check_config(document, self._reporter.note)
             refuse_other_changes(predictor.record.stamped_config, config, self._moved)
         return config
 

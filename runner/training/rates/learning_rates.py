@@ -23,8 +23,8 @@ class LearningRates:
     """
 
     def __init__(self, config: Config) -> None:
-        self._choices = config.optimizer_choices
-        self._names = list(config.optimizers)[1:]  # of all but the first
+        self._choices = config.optimizers
+        self._names = config.optimizer_names[1:]  # of all but the first
         self.schedules = [make_schedule(choice) for choice in self._choices]
         self.first_peak = _peak(self._choices[0])
 

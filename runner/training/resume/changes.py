@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from runner.aliases import JsonObject
+from runner.config.document import overridden_keys
 from runner.config.environment import digests_of, stamped
 from runner.config.references.templates import Template
 from runner.config.schema import Config
@@ -75,7 +76,7 @@ def refuse_other_plugins(overrides: Sequence[str]) -> None:
 
 def require_rate_takes_effect(overrides: Sequence[str], config: Config, rates: LearningRates, step: int) -> None:
     """Refuse a new rate that the schedule would turn into 0 at this step."""
-    for choice, schedule in zip(config.optimizer_choices, rates.schedules, strict=True):
+    for choice, schedule in zip(config.optimizers, rates.schedules, strict=True):
         if rate_key(choice) in overridden_keys(overrides) and choice.rate.learning_rate and not schedule(step):
             key = dotted((*choice.path, "schedule"))
             fix = f"Add {key}=constant, or stretch it with {key}.steps"
@@ -89,7 +90,7 @@ def require_added_steps_train(
     """Refuse a higher limit if a schedule with a length of its own would give the last steps a rate of 0."""
     if not set(LIMITS) & set(overridden_keys(overrides)) or (total or 0) <= step + 1:
         return
-    for choice, schedule in zip(config.optimizer_choices, rates.schedules, strict=True):
+    for choice, schedule in zip(config.optimizers, rates.schedules, strict=True):
         if not (choice.rate.min_learning_rate or any(schedule((total or 0) - back) for back in (1, 2))):
             key = dotted((*choice.path, "schedule"))
             length = next((name for name in ("steps", "decay_steps") if name in choice.schedule.parameters), None)
@@ -148,11 +149,6 @@ def apply_changes(changes: list[Change], rates: LearningRates, stats: TrainingSt
     rates.apply_overrides([*keys, *set_before], stats, progress)
     if keys and progress.stop and (progress.stop.status == "completed" or lifts_stop(keys)):
         progress.stop = None
-
-
-def overridden_keys(overrides: Sequence[str]) -> list[str]:
-    """Return the KEY of each KEY=VALUE."""
-    return [override.partition("=")[0].strip() for override in overrides]
 
 
 def _within(key: str, section: str) -> bool:

@@ -2,17 +2,18 @@
 
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 
 from runner.aliases import JsonObject
+from runner.config.document import overridden_keys
 from runner.config.following import following, reopened
 from runner.config.stored import is_from_first_release, with_defaults
 from runner.data.splits import ArraySplit
 from runner.errors import UsageError
 from runner.rundir import provenance
 from runner.rundir.checkpoints import Checkpoint
-from runner.rundir.folder import DamagedRecordError, RunFolder
+from runner.rundir.folder import RunFolder
 from runner.rundir.run_record import RunRecord
 from runner.training.launch import Launch
 from runner.training.resume import changes
@@ -26,8 +27,6 @@ OpenFolder = Callable[[], AbstractContextManager[RunFolder]]
 
 def resume(folder: RunFolder, request: Request, launch: Launch) -> RunFolder:
     """Continue or fork a run, and return the folder that was trained in."""
-    with suppress(DamagedRecordError):
-        folder.read_record()  # before the lock, which would leave a file in a folder that holds no run
     if folder.script_file.is_file():
         parent = folder.parent()
         if parent and RunFolder(parent).runs_script():
@@ -48,7 +47,7 @@ def resume(folder: RunFolder, request: Request, launch: Launch) -> RunFolder:
 
 def has_work(origin: Origin, overrides: Sequence[str], launch: Launch) -> bool:
     """Whether there is anything to train. If not, TensorFlow is never loaded."""
-    keys = changes.overridden_keys(overrides) + ["plugins"] * bool(origin.reloaded)
+    keys = overridden_keys(overrides) + ["plugins"] * bool(origin.reloaded)
     status = origin.record.status
     has_ended = status == "diverged" or (status in ("completed", "stopped") and origin.progress.stop is not None)
     reopening_keys = set(keys) - set(changes.LIMITS if status == "stopped" else ())
@@ -74,7 +73,7 @@ def resumed_experiment(origin: Origin, overrides: Sequence[str], launch: Launch)
     rechosen = ["training.threads=auto"] if resized and requested_threads == "auto" else []
     document = origin.folder.document(record, [*rechosen, *overrides], reopened(record.config, record.following))
     with document.placing_errors():
-        config = load_config(document, origin.plugins, record.name, launch.reporter, cluster)
+        config = load_config(document, origin.plugins, launch.reporter, cluster)
         changes.refuse_other_changes(record.stamped_config, config, overrides)
         changes.require_limits_ahead(config, origin.step, progress.epochs_completed, progress.batch)
         with prepare(config, launch, origin.past) as ready:
@@ -94,7 +93,7 @@ def _continue(origin: Origin, request: Request, launch: Launch, open_folder: Ope
         _reopened(origin, experiment, overrides, launch, open_folder) as training,
     ):
         step = run(training, launch)
-    keys = set(changes.overridden_keys(overrides))
+    keys = set(overridden_keys(overrides))
     was_to_train = keys - set(changes.POSTPROCESSING) if keys else request.into
     if step == origin.step and had_ended and record.status != "paused" and was_to_train:
         cause = record.stop_reason or "a limit on the epochs or the steps is still reached"

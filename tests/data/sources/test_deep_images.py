@@ -62,7 +62,7 @@ def test_a_run_of_format_1_keeps_its_rule():
     stored = (RAMP * 4095).astype("uint16")
     for name in "ab":
         save(f"images/{name}/1.png", stored)
-    config = check_config(compose({"data": WHOLE, "model": "mlp"}), [], "", print)
+    config = check_config(compose({"data": WHOLE, "model": "mlp"}))
     record = {"data_spec": {}, "config": {"data": WHOLE, "model": {"name": "mlp"}}}
     upgrade_run(record, version=1)
     context = LoadContext(record["data_spec"]["preprocessing"])

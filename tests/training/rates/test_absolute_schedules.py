@@ -41,8 +41,8 @@ DECAY = "optimizer.schedule={name: ExponentialDecay, initial_learning_rate: 0.1,
 
 
 def schedule_of(entry):
-    config = check_config(compose(SMALL | {"optimizer": {"schedule": entry}}), [], "", print)
-    return make_schedule(config.optimizer_choices[0])
+    config = check_config(compose(SMALL | {"optimizer": {"schedule": entry}}))
+    return make_schedule(config.optimizer)
 
 
 @pytest.mark.parametrize("name", KERAS)

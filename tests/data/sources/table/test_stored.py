@@ -36,7 +36,7 @@ def test_a_new_trial_of_a_format_1_sweep_gets_the_inputs_that_format_1_gave():
     for name in ("csv", "xlsx", "parquet"):
         record = migrate(json.loads((FIXTURES / "format_1" / name / "run/run.json").read_text()), name)
         data = record["requested"]["data"] | {"path": next((FIXTURES / "format_1" / name).glob("data.*"))}
-        config = check_config(compose({"data": data, "model": "mlp"}), [], "", print)
+        config = check_config(compose({"data": data, "model": "mlp"}))
         stored = runner.DataSpec.from_json(record["data_spec"]).preprocessing["table"]
         released = loading.TablePreprocessor.from_json(stored)
         trial = prepare_data(config, LoadContext({"rules": RULES_OF_FORMAT_1}, refit=True)).source.preprocessor
