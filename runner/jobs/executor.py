@@ -15,8 +15,6 @@ from runner.display.live.reporter import Reporter
 from runner.errors import RunnerError
 from runner.pausing import Pause
 
-MOST_DEATHS = 2  # the first may be no fault of the task: the machine ran out of memory, or someone killed it
-
 Result = TypeVar("Result")
 Result_co = TypeVar("Result_co", covariant=True)
 ShouldPrune: TypeAlias = Callable[[int, float], bool]  # takes the number of a validation, and the objective's value

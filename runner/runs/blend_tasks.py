@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import ClassVar
 
 from runner import machine
@@ -22,7 +21,7 @@ from runner.training.setup import load_config
 
 @dataclass(frozen=True)
 class FitFold:
-    """The task that writes one fold's file. If it is broken off, the next try gives the same."""
+    """The task that writes one fold's file, unless it is paused. Returns whether it has."""
 
     folder: RunFolder
     number: int
@@ -30,7 +29,7 @@ class FitFold:
     data: LoadContext | None
     trains: ClassVar[bool] = True
 
-    def __call__(self, context: TaskContext) -> None:
+    def __call__(self, context: TaskContext) -> bool:
         from runner.blending.fold import fit_fold
 
         def check() -> None:
@@ -51,14 +50,11 @@ class FitFold:
         try:
             fitted = fit_fold(config, data, machine.usable_cores() if threads == "auto" else threads, check)
         except PausedError:
-            return
-        with self.folder.guard.writing(self._file):
-            self._file.parent.mkdir(exist_ok=True)
-            fitted.write(self._file)
-
-    @property
-    def _file(self) -> Path:
-        return self.folder.fitted_file(self.number)
+            return False
+        with self.folder.guard.writing(file := self.folder.fitted_file(self.number)):
+            file.parent.mkdir(exist_ok=True)
+            fitted.write(file)
+        return True
 
 
 @dataclass(frozen=True)

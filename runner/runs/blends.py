@@ -11,7 +11,7 @@ from runner.results.summary import summarize, summarize_models
 from runner.rundir.atomic import strict_json
 from runner.rundir.folder import RunFolder
 from runner.runs.blend_tasks import FitFold, WeighMembers
-from runner.runs.fold_queue import FoldQueue
+from runner.runs.scheduler import FoldQueue
 from runner.training.launch import Launch
 
 
@@ -42,11 +42,11 @@ def blend_here(folder: RunFolder, launch: Launch) -> bool:
 def blend(folder: RunFolder, executor: Executor, launch: Launch) -> bool:
     """Fit what is lacking, weigh the members, and return whether that has ended. The caller holds the lock."""
     started, config, lacking = time.monotonic(), folder.read_record().config, _lacking(folder)
+    due = lacking
     if not has_model(config):  # then each fold counts as a step
         launch.require_pause_ahead(len(fold_numbers(config)) - len(lacking))
-        lacking = [number for number in lacking if number <= (launch.pause.at_step or number)]
-    _fit(folder, lacking, executor, launch)
-    if launch.pause.is_urgent() or _lacking(folder):
+        due = [number for number in lacking if number <= (launch.pause.at_step or number)]
+    if _fit(folder, due, executor, launch) < len(lacking) or launch.pause.is_urgent():
         return False
     launch.reporter.stage("Weighing the blend's members")
     results = executor.call(WeighMembers(_unguarded(folder)), "weighing the blend's members", launch.pause.is_urgent)
@@ -71,7 +71,8 @@ def _lacking(folder: RunFolder) -> list[int]:
     return [number for number in numbers if FittedFold.read(folder.fitted_file(number)) is None]
 
 
-def _fit(folder: RunFolder, numbers: list[int], executor: Executor, launch: Launch) -> None:
+def _fit(folder: RunFolder, numbers: list[int], executor: Executor, launch: Launch) -> int:
+    """Return how many of these folds were fitted."""
     config = folder.read_record().config
     names = " and ".join(entry["name"] for entry in config["blend"] if entry["name"] != "model")
 
@@ -79,4 +80,4 @@ def _fit(folder: RunFolder, numbers: list[int], executor: Executor, launch: Laun
         launch.reporter.stage(f"Fitting {names}, {number} of {len(fold_numbers(config))}")
         return FitFold(_unguarded(folder), number, None if has_model(config) else launch.jobs.count, launch.data)
 
-    FoldQueue(folder, executor, launch, task).run(numbers)
+    return sum(FoldQueue(folder, executor, launch, task).run(numbers).values())

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from runner import machine
+from runner.aliases import JsonObject
 from runner.config.document import Document
 from runner.config.plugin_list import snapshot_plugins
 from runner.config.schema import TrainingSettings
@@ -16,15 +17,15 @@ from runner.jobs.capacity import capacity_for
 from runner.jobs.executor import Executor, WorkerSettings
 from runner.jobs.inline import InlineExecutor
 from runner.plugins import trust
-from runner.results.folds import FINISHED, was_pruned
+from runner.results.folds import FINISHED
 from runner.results.summary import summarize
 from runner.rundir import provenance
 from runner.rundir.code import code_in
 from runner.rundir.folder import RunFolder
 from runner.rundir.run_record import RunRecord
-from runner.runs import changes
-from runner.runs.scheduler import Scheduler
-from runner.runs.tasks import Checked, CheckNew, CheckResume, Shared, TrainFold
+from runner.runs import blends, changes
+from runner.runs.scheduler import Scheduler, ends_the_run
+from runner.runs.tasks import Checked, CheckNew, CheckResume, ScoreMean, Shared, TrainFold
 from runner.training.launch import Launch
 from runner.training.resume.origin import Origin, Request, read_origin
 from runner.training.resume.recovery import recover_record
@@ -125,7 +126,7 @@ def _with_work(record: RunRecord, origins: Origins, request: Request, launch: La
             overrides = [*missed.overrides, *request.overrides]
             goes_on = has_work(origin, overrides, replace(launch, supervised=True))
             if not (goes_on or origin.is_recovered or missed.reload_plugins):
-                if origin.record.status == "diverged" or was_pruned(origin.record.stopped_by):
+                if ends_the_run(origin.record.status, origin.record.stopped_by):
                     return None
                 continue
         numbers.append(number)
@@ -208,5 +209,11 @@ def _run(folder: RunFolder, checked: Checked, numbers: list[int], executor: Exec
         request = changes.pending_for(folder, checked.record, number)
         return TrainFold(folder, number, request, launch.pause.at_step, checked.digests, _shared(launch))
 
+    def score() -> JsonObject | None:
+        if checked.record.config.get("blend"):  # which stores its own results
+            return {} if blends.blend(folder, executor, launch) else None
+        launch.reporter.stage("Scoring the folds' mean")
+        return executor.call(ScoreMean(folder), "scoring the folds' mean", launch.pause.is_urgent)
+
     launch.reporter.begin(replace(checked.plan, folder=folder.shown, jobs=executor.size), None)
-    Scheduler(folder, checked.record, executor, launch, task).run(numbers)
+    Scheduler(folder, checked.record, executor, launch, task).train(numbers, score)

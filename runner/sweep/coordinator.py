@@ -1,6 +1,5 @@
 """Keeping an executor busy with a sweep's trials."""
 
-from collections import Counter
 from concurrent.futures import Future
 from functools import partial
 
@@ -10,7 +9,8 @@ from runner.config.document import Document, Place
 from runner.config.space import Point
 from runner.config.sweep import Sweep
 from runner.display.live.sweep import SweepReporter
-from runner.jobs.executor import MOST_DEATHS, Executor, WorkerDiedError
+from runner.jobs.executor import Executor
+from runner.jobs.queue import JobQueue
 from runner.pausing import Pause
 from runner.plugins.snapshot import Snapshot
 from runner.results.folds import mean_and_spread
@@ -20,53 +20,42 @@ from runner.sweep.study import Study
 from runner.sweep.tasks import RunResult, TrainRun
 
 
-class Coordinator:
+class Coordinator(JobQueue[RunResult]):
     """Takes trials from `study`, runs them on `executor`, and records their results.
 
     Each process that works on a sweep has one. `command` is stored in the runs that it starts.
     """
 
+    noun = "trial"
+    reporter: SweepReporter
+
     def __init__(
         self, study: Study, sweep: Sweep, executor: Executor, reporter: SweepReporter, pause: Pause, command: list[str]
     ) -> None:
-        self.study, self.sweep, self.executor = study, sweep, executor
-        self.reporter, self.pause, self.command = reporter, pause, command
+        super().__init__(executor, reporter, pause, study.folder.guard)
+        self.study, self.sweep, self.command = study, sweep, command
         self.folder, self.record = study.folder, study.record
         self.plugins = Snapshot.read(self.folder.source).as_listed(self.folder.source.name)
-        self.running: dict[Future[RunResult], Trial] = {}
-        self.deaths: Counter[int] = Counter()
+        self._trials: dict[int, Trial] = {}  # that are running here
 
     def run(self) -> None:
         """Run trials until the sweep is finished, or is paused and every run has saved its work."""
-        while not self.pause.is_urgent():
-            while len(self.running) < self.executor.size and (trial := self.study.take()):
-                self._start_next_run(trial)
-            if not self.running:
-                if self.study.is_finished():
-                    return
-                # Stay, to take over the trials of a coordinator that dies, and to end with the full result.
-                self.reporter.note("Waiting for trials that other processes are running. Ctrl-C leaves them to it.")
-                self.executor.keep_ready(0)
-            self._collect_results()
-        self.reporter.stage("Pausing")
-        self.executor.pause()
-        while self.running:
-            self._collect_results()
+        self.drain()
+        while not (self.pause.is_urgent() or self.study.is_finished()):
+            # Stay, to take over the trials of a coordinator that dies, and to end with the full result.
+            self.reporter.note("Waiting for trials that other processes are running. Ctrl-C leaves them to it.")
+            self.executor.keep_ready(0)
+            self.collect()
+            self.drain()
 
-    def _collect_results(self) -> None:
-        self.executor.poll()
-        self.folder.guard.check()  # ends the workers too, before one starts a run at the old path
-        for future in [each for each in self.running if each.done()]:
-            trial = self.running.pop(future)
-            try:
-                self._record_outcome(trial, future.result())
-            except WorkerDiedError as error:
-                self._record_death(trial, str(error))
-        self.reporter.refresh()
+    def take(self) -> int | None:
+        if trial := self.study.take():
+            self._trials[trial.number] = trial
+            return trial.number
+        return None
 
-    def _start_next_run(self, trial: Trial) -> None:
-        if self.pause.is_urgent():
-            return
+    def submit(self, number: int) -> Future[RunResult]:
+        trial = self._trials[number]
         record, index = self.record, len(trial.values)
         name = f"{record.name}-{trial.number:03d}"
         settings: dict[str, object] = {} if self.sweep.names_its_runs else {"name": name}
@@ -80,7 +69,25 @@ class Coordinator:
             self.command,
             data_context(record),
         )
-        self.running[self.executor.submit(task, partial(self.study.should_prune, trial))] = trial
+        return self.executor.submit(task, partial(self.study.should_prune, trial))
+
+    def ended(self, number: int, result: RunResult) -> None:
+        trial = self._trials[number]
+        if result.status != "paused":
+            add_outcome(trial, result, len(self.record.seeds or [0]), self.record.is_to_target)
+        if trial.status == "running":  # with its next seed
+            self.start(number)
+        else:
+            self.study.finish(self._trials.pop(number))
+            ledger = self.study.ledger
+            is_best = ledger.best is not None and ledger.best.number == number
+            self.reporter.finished(trial, is_best, f"{ledger.finished}/{self.study.total()}", self.record.objective)
+
+    def lost(self, number: int, cause: str) -> None:
+        self.ended(number, RunResult("failed", f"its process {cause}"))
+
+    def refresh(self) -> None:
+        self.reporter.refresh()
 
     def document_at(self, point: Point, settings: dict[str, object]) -> Document:
         """Return the config of a run at `point`, with further `settings` and the sweep's plugins and threads."""
@@ -97,27 +104,6 @@ class Coordinator:
         for key, value in (settings | fixed).items():
             assign(document, key, value, place)
         return document
-
-    def _record_death(self, trial: Trial, cause: str) -> None:
-        if self.pause.is_urgent():
-            return
-        self.deaths[trial.number] += 1
-        if self.deaths[trial.number] < MOST_DEATHS:
-            self.reporter.warn(f"The process of trial {trial.number} {cause}. A new one resumes the trial.")
-            self._start_next_run(trial)
-        else:
-            self._record_outcome(trial, RunResult("failed", f"its process {cause}"))
-
-    def _record_outcome(self, trial: Trial, outcome: RunResult) -> None:
-        if outcome.status != "paused":
-            add_outcome(trial, outcome, len(self.record.seeds or [0]), self.record.is_to_target)
-        if trial.status == "running":
-            self._start_next_run(trial)
-        else:
-            self.study.finish(trial)
-            ledger = self.study.ledger
-            is_best = ledger.best is not None and ledger.best.number == trial.number
-            self.reporter.finished(trial, is_best, f"{ledger.finished}/{self.study.total()}", self.record.objective)
 
 
 def add_outcome(trial: Trial, outcome: RunResult, runs: int, is_to_target: bool) -> None:
