@@ -19,7 +19,8 @@ from runner.blending.linear import LinearModel, fit_path
 from runner.blending.problem import Problem, Rows
 from runner.blending.trees import fit_forest
 from runner.config.blend import Kind, Linear, Trees
-from runner.config.schema import COMPILED, Config
+from runner.config.schema import Config
+from runner.config.values import COMPILED
 from runner.data.prepare import PreparedData
 from runner.data.spec import UNNAMED
 from runner.data.splits import ArraySplit

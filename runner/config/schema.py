@@ -17,8 +17,6 @@ from runner.plugins.registry import Component
 
 MAX_STEPS_PER_CALL = 1000
 MAX_FOLDS = 100
-COMPILED = "compiled"  # as the optimizer or the loss: the one that the model was compiled with
-NO_MONITOR = "none"
 # These give a share of `learning_rate`. Any other schedule gives the rate itself.
 RELATIVE_SCHEDULES = ("constant", "cosine", "exponential", "linear", "one_cycle")
 

@@ -12,6 +12,9 @@ from typing import Any
 from runner.aliases import JsonObject
 from runner.config.references.templates import Template
 
+NO_MONITOR = "none"
+COMPILED = "compiled"  # as the optimizer or the loss: the one that the model was compiled with
+
 
 def to_plain(value: object) -> Any:
     """Convert a value to dicts, lists, text, numbers, booleans and None.

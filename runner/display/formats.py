@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from rich.filesize import decimal
 
 from runner.aliases import JsonObject
-from runner.config.schema import COMPILED
-from runner.config.values import flatten, optimizer_sections, show
+from runner.config.values import COMPILED, flatten, optimizer_sections, show
 
 POSITION_KEYS = ("epoch", "step", "learning_rate", "seconds")
 _VAGUE_NAMES = ("code", "steps", "seconds", "patience", "factor", "path", "keep")

@@ -8,7 +8,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from runner.config.schema import COMPILED, MAX_STEPS_PER_CALL
+from runner.config.schema import MAX_STEPS_PER_CALL
+from runner.config.values import COMPILED
 from runner.engine.execution import devices
 from runner.engine.interface import Trainer
 from runner.engine.model_info import ModelInfo, ModelSettingsInUse, OptimizerInUse, ReportedMetrics

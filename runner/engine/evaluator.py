@@ -10,7 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 from runner.aliases import Array, Note
-from runner.config.schema import COMPILED, MAX_STEPS_PER_CALL, CompileMode, Config
+from runner.config.schema import MAX_STEPS_PER_CALL, CompileMode, Config
+from runner.config.values import COMPILED
 from runner.data.spec import DataSpec
 from runner.data.splits import ArraySplit, Shard, StreamSplit
 from runner.engine.execution import compilation

@@ -9,8 +9,7 @@ from runner.aliases import JsonObject
 from runner.hooks.base import Hook, Values
 from runner.hooks.context import Context
 from runner.hooks.running_mean import RunningMean
-
-FINISHED = ("completed", "stopped")
+from runner.rundir.run_record import FINISHED
 
 
 class CallbackHook(Hook):

@@ -13,7 +13,8 @@ import numpy as np
 
 from runner.aliases import Note, Tensor
 from runner.blending.layers import Use
-from runner.config.schema import COMPILED, Config
+from runner.config.schema import Config
+from runner.config.values import COMPILED
 from runner.data.prepare import precision_of
 from runner.data.preprocessor import Arrays, Preprocessor, ServingInputs, Tensors
 from runner.data.spec import UNNAMED, named, unnamed

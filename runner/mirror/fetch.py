@@ -16,11 +16,10 @@ from runner.aliases import Note
 from runner.errors import UsageError
 from runner.mirror import link
 from runner.mirror.lease import read_holder
-from runner.mirror.store import OWN, Entry, Manifest, Store, StoreError, digest_of, staged
-from runner.results.summary import needed_steps, newest_state
+from runner.mirror.store import OWN, Entry, Manifest, Store, StoreError, staged
 from runner.rundir import urls
-from runner.rundir.atomic import PARTIAL, delete, explaining_write_errors
-from runner.rundir.checkpoints import FILE
+from runner.rundir.atomic import PARTIAL, delete, explaining_write_errors, file_digest
+from runner.rundir.checkpoints import FILE, needed_steps
 from runner.rundir.folder import RunFolder
 from runner.rundir.lock import is_lock_file, mark_held_elsewhere
 
@@ -98,7 +97,7 @@ class Download:
                 self._store.download(source, file)
                 if not entry.sha256:
                     return True
-                if digest_of(file) == entry.sha256:
+                if file_digest(file) == entry.sha256:
                     if entry.modified_ns > 0:
                         os.utime(file, ns=(entry.modified_ns, entry.modified_ns))  # so that it isn't read again
                     return True
@@ -133,7 +132,9 @@ class RemoteRun:
         top = RunFolder(self.fetch_results())
         spare = set()
         for run in (top, *top.inner()):
-            needed = needed_steps(newest_state(run)) | {int(checkpoint) if str(checkpoint).isdecimal() else 0}
+            needed = needed_steps(run.checkpoints.newest_state()) | {
+                int(checkpoint) if str(checkpoint).isdecimal() else 0
+            }
             spare |= {run.checkpoints.path(step) / FILE for step in set(run.checkpoints.steps()) - needed}
         self._download.update(lambda name: None if _UNREAD.search(name) or self.path / name in spare else "all")
         return self.path

@@ -48,12 +48,6 @@ class Manifest:
     mode: int = 0o777  # of the folder
 
 
-def digest_of(file: Path) -> str:
-    """Return the SHA-256 of a file."""
-    with file.open("rb") as opened:
-        return hashlib.file_digest(opened, "sha256").hexdigest()
-
-
 def staged(entry: Entry) -> str:
     """Return the name under which a file waits to replace another."""
     return f"{OWN}/file-{entry.sha256}"

@@ -19,11 +19,10 @@ from runner.mirror import link
 from runner.mirror.fetch import Download
 from runner.mirror.lease import Lease
 from runner.mirror.snapshot import FETCHING, SET_ASIDE, Copy, FolderSnapshot, has_begun
-from runner.mirror.store import OWN, Entry, Manifest, Store, digest_of, staged
-from runner.results.summary import needed_steps
+from runner.mirror.store import OWN, Entry, Manifest, Store, staged
 from runner.rundir import privacy, tensor_file
-from runner.rundir.atomic import PARTIAL, delete, explaining_write_errors
-from runner.rundir.checkpoints import FILE
+from runner.rundir.atomic import PARTIAL, delete, explaining_write_errors, file_digest
+from runner.rundir.checkpoints import FILE, needed_steps
 from runner.rundir.folder import RunFolder
 from runner.rundir.lock import is_held
 
@@ -208,7 +207,7 @@ def _set_aside(folder: Path, warn: Note) -> None:
 
 
 def _entry(copy: Copy) -> Entry:
-    return Entry(copy.path.stat().st_size, digest_of(copy.path), copy.modified_ns)
+    return Entry(copy.path.stat().st_size, file_digest(copy.path), copy.modified_ns)
 
 
 def _checkpoints(names: Iterable[str]) -> dict[str, dict[int, str]]:

@@ -5,7 +5,8 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Self, TypeAlias
 
 from runner.aliases import JsonObject
-from runner.config.schema import COMPILED, ThresholdMetric
+from runner.config.schema import ThresholdMetric
+from runner.config.values import COMPILED
 from runner.data.spec import DataSpec
 from runner.postprocessing.calibration import Calibration, fit_calibration, undoing
 from runner.postprocessing.held_out import HeldOut

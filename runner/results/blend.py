@@ -5,8 +5,9 @@ import json
 from contextlib import suppress
 
 from runner.aliases import JsonObject
-from runner.results.folds import FINISHED, was_pruned
+from runner.results.folds import was_pruned
 from runner.rundir.folder import RunFolder
+from runner.rundir.run_record import FINISHED
 
 
 def has_model(config: JsonObject) -> bool:

@@ -10,13 +10,11 @@ from itertools import compress
 from pathlib import Path
 
 from runner.aliases import JsonObject
-from runner.config.environment import stamped
-from runner.config.values import flatten
+from runner.config.values import NO_MONITOR
 from runner.errors import RunnerError, UsageError
 from runner.results.folds import mean_and_spread
 from runner.results.selection import Selection
-from runner.results.stages import described_settings
-from runner.results.summary import NO_MONITOR, Summary, summarize
+from runner.results.summary import Summary, comparable_settings, summarize
 from runner.results.sweep_summary import metric_at_best
 from runner.rundir.folder import RunFolder
 from runner.rundir.sweep_folder import SweepFolder
@@ -152,10 +150,7 @@ def _each_once(paths: Iterator[Path]) -> list[Path]:
 def _read(path: Path) -> ComparedRun:
     folder = RunFolder(path)
     summary = summarize(folder)
-    config = stamped(summary["config"], summary["provenance"]["environment"])
-    settings = {key: value for key, value in flatten(config).items() if key not in ("name", "tags")}
-    if summary.get("stages"):
-        settings = {key: each for key, each in settings.items() if key != "model.compile"} | described_settings(folder)
+    settings = comparable_settings(summary, folder)
     if sources := sorted(folder.source.rglob("*.py")):  # the same config on edited code is another experiment
         settings["plugins.code"] = hashlib.sha256(b"\0".join(map(Path.read_bytes, sources))).hexdigest()[:8]
     if steps := {change["step"] for change in summary["changes"] if change["key"] != "tags"}:

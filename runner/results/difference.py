@@ -2,14 +2,11 @@
 
 import difflib
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 
 from runner.aliases import JsonObject
-from runner.config.environment import stamped
-from runner.config.values import differences, flatten, show
-from runner.results.stages import described_settings
-from runner.results.summary import Summary, summarize
+from runner.config.values import differences, show
+from runner.results.summary import Summary, comparable_settings, summarize
 from runner.rundir.folder import RunFolder
 
 Pairs = dict[str, tuple[object, object]]  # the first run's value and the second's, with None for none
@@ -86,13 +83,7 @@ def diff(one: RunFolder, other: RunFolder) -> Difference:
 
 def _facts(folder: RunFolder) -> JsonObject:
     summary, record = summarize(folder), next(iter(trained_runs(folder).values()), folder).read_record()
-    config = stamped(summary["config"], summary["provenance"]["environment"])
-    settings = flatten({key: each for key, each in config.items() if key not in _NOT_SETTINGS})
-    if summary.get("stages"):
-        with suppress(OSError, ValueError, KeyError):  # a loop of the user's own has no layers to describe
-            settings = {key: each for key, each in settings.items() if key != "model.compile"} | described_settings(
-                folder
-            )
+    settings = {key: each for key, each in comparable_settings(summary, folder).items() if not key.startswith("flags")}
     settings["changes"] = _changes(summary) or None
     threads = {key.partition(".")[2]: settings.pop(key, None) for key in _OF_THE_MACHINE}
     sources = sorted(folder.source.rglob("*.py"))

@@ -7,9 +7,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from runner.aliases import JsonObject
-from runner.rundir.run_record import FROM_PYTHON
+from runner.rundir.run_record import FINISHED, FROM_PYTHON
 
-FINISHED = ("completed", "stopped")
 _PRUNER = f"{FROM_PYTHON}Pruning"
 _POSITION = ("epoch", "step")
 

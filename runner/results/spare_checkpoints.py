@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runner.errors import RunnerError, UsageError
-from runner.results.folds import FINISHED
-from runner.results.summary import newest_state, summarize
+from runner.results.summary import summarize
 from runner.results.sweep_summary import summarize_folder
+from runner.rundir.checkpoints import needed_steps
 from runner.rundir.folder import RunFolder
 from runner.rundir.lock import is_held
+from runner.rundir.run_record import FINISHED
 
 
 @dataclass(frozen=True)
@@ -64,11 +65,6 @@ class SpareFinder:
 
 def _spare_steps(run: RunFolder) -> list[int]:
     """Return all steps but those of `last`, `best` and `best-train`, and of a recovery from divergence."""
-    steps, state = run.checkpoints.steps(), newest_state(run)
-    if not state:
-        return []
-    progress, hooks = state["progress"], run.read_record().config["hooks"].values()
-    needed = [steps[-1], state["stats"]["global_step"]]
-    needed += [(progress["best"] or {}).get("step"), progress["best_training_step"]]
-    needed += progress["fallback_steps"] if any(hook["name"] == "recover_divergence" for hook in hooks) else []
-    return [step for step in steps if step not in needed]
+    steps, state = run.checkpoints.steps(), run.checkpoints.newest_state()
+    recovers = any(hook["name"] == "recover_divergence" for hook in run.read_record().config["hooks"].values())
+    return [step for step in steps[:-1] if state and step not in needed_steps(state, recovers)]

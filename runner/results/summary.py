@@ -1,18 +1,20 @@
 """The summary of a run that `runner stats` shows. It reads plain data only, and is safe while the run trains."""
 
+from contextlib import suppress
+
 from runner.aliases import JsonObject
+from runner.config.environment import stamped
+from runner.config.values import NO_MONITOR, flatten
 from runner.errors import UsageError
 from runner.results import blend, stages
 from runner.results.folds import combine
 from runner.results.usage import summarize_usage
 from runner.rundir.atomic import finite_or_none
-from runner.rundir.checkpoints import DamagedCheckpointError
 from runner.rundir.folder import RunFolder
 from runner.rundir.lock import is_held
 from runner.rundir.run_record import RunRecord, Status
 
 Summary = JsonObject  # what `runner stats --json` prints; docs/runs.md lists the fields
-NO_MONITOR = "none"  # as in the config's schema, which takes too long to import here
 
 
 def summarize(folder: RunFolder) -> Summary:
@@ -38,7 +40,7 @@ def _summarize_own(folder: RunFolder) -> Summary:
     if status == "running" and not is_held(folder.path):
         record = folder.read_record()  # it may have ended since the first read
         status = "crashed" if record.status == "running" else record.status
-    state = newest_state(folder)
+    state = folder.checkpoints.newest_state()
     progress, stats = state.get("progress", {}), state.get("stats", {})
     log = folder.log.read()
     training = record.config["training"]
@@ -74,27 +76,20 @@ def summarize_if_begun(folder: RunFolder) -> Summary | None:
     return summarize(folder) if folder.holds_run() else None
 
 
+def comparable_settings(summary: Summary, folder: RunFolder) -> JsonObject:
+    """Return a run's settings by dotted key, but for its name and tags. A script's include its layers."""
+    config = stamped(summary["config"], summary["provenance"]["environment"])
+    settings = flatten({key: each for key, each in config.items() if key not in ("name", "tags")})
+    if summary.get("stages"):
+        with suppress(OSError, ValueError, KeyError):  # a loop of the user's own has no layers to describe
+            settings |= stages.described_settings(folder)
+            settings.pop("model.compile", None)
+    return settings
+
+
 def _with_folds(own: Summary, folder: RunFolder, record: RunRecord) -> Summary:
     folds = {fold.path.relative_to(folder.path).as_posix(): summarize_if_begun(fold) for fold in folder.members(record)}
     return combine(own, folds, blend.stored_mean(folder))
-
-
-def newest_state(folder: RunFolder) -> JsonObject:
-    """Return the state in the newest checkpoint whose header can be read, or an empty dict."""
-    for step in reversed(folder.checkpoints.steps()):
-        try:
-            return folder.checkpoints.peek(step)
-        except DamagedCheckpointError:  # or pruned just now
-            continue
-    return {}
-
-
-def needed_steps(state: JsonObject) -> set[int]:
-    """Return the steps of a checkpoint with this state, and of the earlier ones that a resume from it may use."""
-    progress = state.get("progress", {})
-    bests = [(progress.get("best") or {}).get("step"), progress.get("best_training_step")]
-    steps = [state.get("stats", {}).get("global_step"), *bests, *progress.get("fallback_steps", ())]
-    return {step for step in steps if step is not None}
 
 
 def checkpoint_step(folder: RunFolder, choice: str | int) -> int:
@@ -105,7 +100,7 @@ def checkpoint_step(folder: RunFolder, choice: str | int) -> int:
     steps = folder.checkpoints.steps()
     if not steps:
         raise UsageError(f"{folder.shown} has no checkpoint yet.")
-    state = newest_state(folder)
+    state = folder.checkpoints.newest_state()
     progress = state.get("progress", {})
     has_monitor = state.get("config", {}).get("training", {}).get("monitor") != NO_MONITOR
     named = {

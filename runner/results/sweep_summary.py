@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from runner.aliases import JsonObject
+from runner.config.values import NO_MONITOR
 from runner.errors import RunnerError
 from runner.results.folds import best_row, mean_and_spread
-from runner.results.summary import NO_MONITOR, Summary, summarize
+from runner.results.summary import Summary, summarize
 from runner.rundir.folder import RunFolder
-from runner.rundir.sweep_folder import FINISHED, SweepFolder, SweepRecord, Trial
+from runner.rundir.sweep_folder import TRIAL_ENDS, SweepFolder, SweepRecord, Trial
 
 
 def summarize_folder(path: Path) -> Summary:
@@ -33,7 +34,7 @@ def summarize_sweep(folder: SweepFolder) -> Summary:
         "name": record.name,
         "status": _status(record, trials, alive),
         **{name: getattr(record, name) for name in shown},
-        "finished": sum(trial.status in FINISHED for trial in trials),
+        "finished": sum(trial.status in TRIAL_ENDS for trial in trials),
         "best": next((row for row in rows if row["rank"] == 1), None),
         "trials": rows,
         "config": record.document["values"],
@@ -63,7 +64,7 @@ def metric_at_best(summary: Summary, metric: str) -> float | None:
 
 
 def _status(record: SweepRecord, trials: list[Trial], alive: dict[str, bool]) -> str:
-    ends = [trial.status for trial in trials if trial.status in FINISHED]
+    ends = [trial.status for trial in trials if trial.status in TRIAL_ENDS]
     if len(ends) >= record.total:
         return "completed" if "completed" in ends else "failed" if "failed" in ends else "diverged"
     return "running" if any(alive.values()) else "crashed" if alive else "paused"

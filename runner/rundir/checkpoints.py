@@ -128,6 +128,17 @@ class CheckpointStore:
             raise self._damaged(step, "its state is unreadable") from error
         return dict(state)
 
+    def newest_state(self) -> JsonObject:
+        """Return the state in the newest checkpoint whose header can be read, or an empty dict."""
+        for step in reversed(self.steps()):
+            with suppress(DamagedCheckpointError):  # or pruned just now
+                return self.peek(step)
+        return {}
+
+    def newest_step(self) -> int:
+        """Return the step of that checkpoint, or 0."""
+        return int(self.newest_state().get("stats", {}).get("global_step", 0))
+
     def remove(self, steps: Collection[int]) -> None:
         """Delete the checkpoints at `steps`.
 
@@ -175,6 +186,14 @@ class CheckpointStore:
 
     def _damaged(self, step: int, cause: str) -> DamagedCheckpointError:
         return DamagedCheckpointError(f"The checkpoint {self.path(step)} is damaged ({cause}).")
+
+
+def needed_steps(state: JsonObject, recovers: bool = True) -> set[int]:
+    """Return the steps of a checkpoint with this state, and of the earlier ones that a resume from it may use."""
+    progress = state.get("progress", {})
+    bests = [(progress.get("best") or {}).get("step"), progress.get("best_training_step")]
+    steps = [state.get("stats", {}).get("global_step"), *bests, *progress.get("fallback_steps", []) * recovers]
+    return {step for step in steps if step is not None}
 
 
 def _encode(checkpoint: Checkpoint) -> tuple[Arrays, dict[str, str]]:

@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+import shutil
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -89,8 +90,10 @@ class RunFolder:
         self.checkpoints = CheckpointStore(self.path / "checkpoints", self.guard)
 
     @classmethod
-    def make_fresh(cls, name: str, numbered: bool = False) -> "RunFolder":
-        """Create runs/<name>-<time>, or the next runs/<name>-<number>. Another process may be doing the same."""
+    def for_new_run(cls, run_dir: Path | None, name: str, numbered: bool = False) -> "RunFolder":
+        """Return `run_dir`, or else create runs/<name>-<time> or the next runs/<name>-<number>, ahead of others."""
+        if run_dir:
+            return cls(run_dir)
         slug = re.sub(r"[^\w.-]+", "-", name).strip("-.")[:60] or "run"
         stem = slug if numbered else f"{slug}-{time.strftime('%Y%m%d-%H%M%S')}"
         ends = (each.name.removeprefix(f"{stem}-") for each in Path("runs").glob(f"{stem}-*"))
@@ -272,6 +275,15 @@ class RunFolder:
         with self.guard.writing(file):
             file.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(file, content)
+
+    def copy_in(self, *paths: Path, but: Sequence[str] = ()) -> None:
+        """Copy files and folders of another run, as far as they exist. `but` has patterns of names to leave out."""
+        for path in paths:
+            if path.is_dir():
+                with self.guard.writing(target := self.path / path.name):
+                    shutil.copytree(path, target, ignore=shutil.ignore_patterns(*but), dirs_exist_ok=True)
+            elif path.exists():
+                self.write_file(self.path / path.name, path.read_bytes())
 
     def write_source(self, files: dict[str, bytes]) -> None:
         """Write `files`, given by their relative names, into source/."""

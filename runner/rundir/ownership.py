@@ -4,7 +4,6 @@ Every command that writes to a path of the user's choice asks `require_replaceab
 """
 
 import glob
-import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -14,6 +13,7 @@ from pathlib import Path
 from runner import user_state
 from runner.config.document import walk
 from runner.errors import RunnerError, UsageError
+from runner.rundir.atomic import file_digest
 from runner.rundir.folder import OWN_NAMES, RunFolder
 from runner.rundir.lock import is_held, is_lock_file
 from runner.rundir.sweep_folder import SweepFolder
@@ -36,7 +36,7 @@ def _owners(output: Path, runs: list[Path], inputs: Iterable[Path]) -> Iterator[
     yield from ("the input" for each in inputs if _is_read_as(real, each))
     for path in (output.parent.resolve() / output.name, real):
         yield from (f"a file of the run in {folder}" for folder in path.parents if _is_part_of(path, folder))
-    digest = _digest(real) if real.is_file() and runs else None
+    digest = file_digest(real)[:16] if real.is_file() and runs else None
     for run in runs:
         with suppress(RunnerError):  # no run, or a damaged one, which the command itself reports
             paths, digests = _data_of(run)
@@ -70,11 +70,6 @@ def _data_of(run: Path) -> tuple[list[Path], list[str]]:
         section, fingerprint = record.config.get("data", {}), record.data_fingerprint
     texts = (os.path.expandvars(each.replace("${env:", "${")) for _, each in walk(section) if isinstance(each, str))
     return [Path(each) for each in texts if "/" in each], fingerprint.get("files", "").split()
-
-
-def _digest(file: Path) -> str:
-    with file.open("rb") as opened:
-        return hashlib.file_digest(opened, "sha256").hexdigest()[:16]
 
 
 def claim(pattern: Path, run: RunFolder) -> bool:

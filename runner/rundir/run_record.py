@@ -1,6 +1,7 @@
 """The content of run.json."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Literal, Self
 
 from runner.aliases import JsonObject
@@ -9,6 +10,7 @@ from runner.rundir import provenance
 from runner.rundir.migration import FORMAT_VERSION
 
 Status = Literal["running", "paused", "crashed", "failed", "diverged", "stopped", "completed"]
+FINISHED = ("completed", "stopped")
 FROM_PYTHON = "python:"  # begins the label of a hook that was given from Python
 
 
@@ -80,6 +82,17 @@ class RunRecord:
         """Put a config in force, with the variables as they are now."""
         self.config, self.name = config, config["name"]
         self.environment = self.environment | digests_of(config)
+
+    def reopen(self, step: int, command: list[str], hardware: JsonObject | None = None) -> None:
+        """Enter a resume from `step`, by default on the same hardware, and forget how the run had ended."""
+        entry = {"step": step, "time": provenance.now(), "command": command, "versions": provenance.versions()}
+        self.resumes = [*self.resumes, entry | {"hardware": hardware or self.hardware}]
+        self.status, self.stop_reason, self.stopped_by, self.diverged_at = "running", None, None, None
+
+    def forked(self, parent: Path, step: int, weights_sha256: str | None, command: list[str]) -> Self:
+        """Return the record of a fork that begins now."""
+        lineage = {"path": str(parent), "step": step, "weights_sha256": weights_sha256}
+        return replace(self, command=command, created=provenance.now(), parent=lineage, resumes=[], time_spent={})
 
     @property
     def latest_launch(self) -> JsonObject:

@@ -15,7 +15,7 @@ from runner.rundir.lock import is_held
 from runner.rundir.migration import FORMAT_VERSION, migrate
 from runner.validation import from_json
 
-FINISHED = ("completed", "pruned", "diverged", "failed")
+TRIAL_ENDS = ("completed", "pruned", "diverged", "failed")
 _COORDINATORS = ".launches"
 
 Read = TypeVar("Read")
@@ -56,7 +56,7 @@ class Trial:
     number: int
     parameters: JsonObject
     launch: str  # the id of the coordinator that runs it, or ran it last
-    status: str = "running"  # until it is one of FINISHED
+    status: str = "running"  # until it is one of TRIAL_ENDS
     value: float | None = None  # the mean of those `values` that there are
     values: list[int | float | None] = field(default_factory=list)  # for each run that has ended
     diverged_runs: int = 0

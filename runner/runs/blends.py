@@ -6,10 +6,10 @@ from contextlib import closing
 from runner.jobs.executor import Executor
 from runner.jobs.inline import InlineExecutor
 from runner.results.blend import fold_numbers, has_model, is_due, made_for
-from runner.results.folds import FINISHED
 from runner.results.summary import summarize, summarize_models
 from runner.rundir.atomic import strict_json
 from runner.rundir.folder import RunFolder
+from runner.rundir.run_record import FINISHED
 from runner.runs.blend_tasks import FitFold, WeighMembers
 from runner.runs.scheduler import FoldQueue
 from runner.training.launch import Launch

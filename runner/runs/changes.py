@@ -16,12 +16,11 @@ from runner.training.resume.origin import Origin, Request
 
 def enter(record: RunRecord, before: JsonObject, request: Request, origins: dict[int, Origin]) -> list[JsonObject]:
     """Complete the record's newest resume with what `request` changes in the config `before`, and return that."""
-    step = max((origin.step for origin in origins.values()), default=0)
+    step = record.resumes[-1]["step"]
     made = find_changes(before, record.stamped_config, request.overrides, step)
     made += [change(step, "plugins", None, "reloaded")] * request.reload_plugins
     record.changes = [*record.changes, *made]
     record.resumes[-1] |= {
-        "step": step,
         "overrides": [_anchored(override, record.config) for override in request.overrides],
         "reload_plugins": request.reload_plugins,
         "fold_resumes": {str(number): len(origin.record.resumes) for number, origin in origins.items()},

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from runner import secrets
-from runner.config.document import Document
+from runner.config.document import Document, overridden_keys
 from runner.config.environment import require_unchanged
 from runner.config.paths import expand_home
 from runner.config.plugin_list import snapshot_code
@@ -83,7 +83,7 @@ class Command:
 
         `admit` is called once the folder is here, to trust its code.
         """
-        if given := [each for each in request.overrides if each.partition("=")[0].strip() == "mirror"]:
+        if given := [each for each in request.overrides if overridden_keys([each]) == ["mirror"]]:
             self.mirror = self.mirror or given[-1].partition("=")[2].strip() or NO_MIRROR
             request = replace(request, overrides=[each for each in request.overrides if each not in given])
         url = None if self.mirror is None else _as_url(self.mirror, Path.cwd())

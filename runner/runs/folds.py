@@ -1,6 +1,5 @@
 """Starting, resuming and forking a run whose members are folds."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import replace
@@ -17,12 +16,10 @@ from runner.jobs.capacity import capacity_for
 from runner.jobs.executor import Executor, WorkerSettings
 from runner.jobs.inline import InlineExecutor
 from runner.plugins import trust
-from runner.results.folds import FINISHED
 from runner.results.summary import summarize
-from runner.rundir import provenance
 from runner.rundir.code import code_in
 from runner.rundir.folder import RunFolder
-from runner.rundir.run_record import RunRecord
+from runner.rundir.run_record import FINISHED, RunRecord
 from runner.runs import blends, changes
 from runner.runs.scheduler import Scheduler, ends_the_run
 from runner.runs.tasks import Checked, CheckNew, CheckResume, ScoreMean, Shared, TrainFold
@@ -44,7 +41,7 @@ def train(document: Document, folds: int, run_dir: Path | None, launch: Launch) 
     with _executor(folds, training, launch) as executor:
         checked = _check(executor, CheckNew(document, _shared(launch)), launch)
         with launch.pause.catching_signals():
-            folder = RunFolder(run_dir) if run_dir else RunFolder.make_fresh(checked.record.name)
+            folder = RunFolder.for_new_run(run_dir, checked.record.name)
             with folder.claim([*checked.plugins.originals(), *checked.files]):
                 folder.folds_folder.mkdir()
                 folder.write_source(checked.kept)
@@ -65,8 +62,7 @@ def resume(folder: RunFolder, request: Request, launch: Launch) -> RunFolder:
         if found.was_damaged:
             folder.write_record(record)
         if numbers is None or (not numbers and summarize(folder)["status"] in FINISHED):
-            if not launch.supervised:
-                launch.reporter.note(f"Nothing was trained: the run has already {record.status}.")
+            launch.note_finished(record.status)
         else:
             _continue(folder, record, origins, numbers, request, launch, nullcontext(folder))
     return folder
@@ -78,14 +74,8 @@ def _fork(parent: RunFolder, folder: RunFolder, request: Request, launch: Launch
     record, digest = parent.read_record(), summarize(parent)["weights_sha256"]
     origins = _origins(parent, record, request, launch)
     step = max((origin.step for origin in origins.values()), default=0)
-    record = replace(
-        record,
-        changes=[each for each in record.changes if each["step"] < step],
-        resumes=[],
-        command=launch.command,
-        created=provenance.now(),
-        parent={"path": str(parent.path), "step": step, "weights_sha256": digest},
-    )
+    record = record.forked(parent.path, step, digest, launch.command)
+    record.changes = [each for each in record.changes if each["step"] < step]
     numbers = _short_of_the_pause(list(range(1, len(parent.members(record)) + 1)), origins, launch)
     _continue(parent, record, origins, numbers, request, launch, _copied(parent, folder, origins))
     return folder
@@ -98,10 +88,7 @@ def _copied(parent: RunFolder, folder: RunFolder, origins: Origins) -> Iterator[
         folder.folds_folder.mkdir()
         for number, origin in origins.items():
             fork_paused(origin, folder.fold(number))
-        folder.write_file(folder.config_file, parent.config_file.read_bytes())
-        if parent.source.is_dir():
-            with folder.guard.writing(folder.source):
-                shutil.copytree(parent.source, folder.source)
+        folder.copy_in(parent.config_file, parent.source)
         yield folder
 
 
@@ -159,8 +146,6 @@ def _continue(
     with _executor(len(numbers), TrainingSettings(**stored), launch) as executor:
         checked = _check(executor, check, launch)
         made = changes.enter(checked.record, record.stamped_config, request, origins)
-        checked.record.status, checked.record.diverged_at = "running", None
-        checked.record.stop_reason = checked.record.stopped_by = None
         with launch.pause.catching_signals(), opened as folder:
             if request.reload_plugins:
                 folder.write_plugins(checked.plugins)

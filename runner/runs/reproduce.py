@@ -15,13 +15,13 @@ from dataclasses import dataclass, replace
 
 from runner.aliases import JsonObject
 from runner.config import yaml_io
+from runner.config.document import overridden_keys
 from runner.config.environment import with_references
 from runner.errors import UsageError
 from runner.plugins import trust
 from runner.results.blend import has_model, stored_mean
 from runner.results.difference import Difference, diff, find_parting, trained_runs
 from runner.results.folds import was_pruned
-from runner.results.summary import newest_state
 from runner.rundir.code import code_in
 from runner.rundir.folder import RunFolder
 from runner.rundir.run_record import FROM_PYTHON, RunRecord
@@ -47,14 +47,17 @@ def reproduce(original: RunFolder, folder: RunFolder, overrides: Sequence[str], 
     """Train `original`, which is only read, again in the new `folder`. `flags` go to `runner resume`."""
     record = original.read_record()
     _check(original, folder)
-    expected = {name: state for name, run in trained_runs(original).items() if (state := newest_state(run))}
+    expected = {
+        name: state for name, run in trained_runs(original).items() if (state := run.checkpoints.newest_state())
+    }
     fitted = stored_mean(original).get("fitted_sha256")  # of a blend's trees and linear models
     if not (expected or fitted):
         raise UsageError(f"{original.shown} has no checkpoint yet, so there are no weights to compare.")
 
     def has_same_weights(name: str) -> bool:
         return bool(
-            newest_state(RunFolder(folder.path / name)).get("weights_sha256") == expected[name]["weights_sha256"]
+            RunFolder(folder.path / name).checkpoints.newest_state().get("weights_sha256")
+            == expected[name]["weights_sha256"]
         )
 
     if not has_model(record.config):
@@ -78,7 +81,8 @@ def reproduce(original: RunFolder, folder: RunFolder, overrides: Sequence[str], 
     is_same = all(map(has_same_weights, expected)) and fitted in (None, stored_mean(folder).get("fitted_sha256"))
     difference = diff(original, folder)
     # What was left out on purpose, or not reached, is no difference.
-    settings = {key: pair for key, pair in difference.settings.items() if key in _keys(overrides)}
+    typed = [key for key in overridden_keys(overrides) if not key.startswith("data.")]
+    settings = {key: pair for key, pair in difference.settings.items() if key in typed}
     difference = replace(difference, settings=settings, same_weights=is_same)
     causes = [] if is_same else [*difference.likely_causes(), *_unrecorded(original, expected)] or [_UNKNOWN]
     return Reproduction(is_same, max(map(_step, expected.values()), default=0), difference, causes)
@@ -186,8 +190,7 @@ def _create(original: RunFolder, folder: RunFolder, record: RunRecord) -> None:
                     folder.source.chmod(0o700 | folder.source.stat().st_mode)
             for own in filter(lambda each: each.is_dir(), (original.folds_folder, original.stages_folder)):
                 (folder.path / own.name).mkdir()
-        if original.config_file.is_file():
-            folder.write_file(folder.config_file, original.config_file.read_bytes())
+        folder.copy_in(original.config_file)
         folder.write_record(record)
 
 
@@ -221,7 +224,3 @@ def _unrecorded(original: RunFolder, states: dict[str, JsonObject]) -> list[str]
 
 def _step(state: JsonObject) -> int:
     return int(state["stats"]["global_step"])
-
-
-def _keys(overrides: Sequence[str]) -> list[str]:
-    return [each.partition("=")[0].strip() for each in overrides if not each.startswith("data.")]

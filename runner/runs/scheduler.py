@@ -8,11 +8,11 @@ from runner.aliases import JsonObject
 from runner.errors import RunnerError
 from runner.jobs.executor import Executor, Result, Task
 from runner.jobs.queue import JobQueue
-from runner.results.folds import FINISHED, combined_digest, was_pruned
+from runner.results.folds import combined_digest, was_pruned
 from runner.results.summary import Summary, summarize_if_begun
 from runner.rundir.atomic import strict_json
 from runner.rundir.folder import RunFolder
-from runner.rundir.run_record import RunRecord
+from runner.rundir.run_record import FINISHED, RunRecord
 from runner.runs.tasks import TrainFold
 from runner.training.launch import Launch
 
@@ -67,7 +67,7 @@ class Scheduler(FoldQueue[None]):
         executor.on_progress = self._show
 
     def train(self, numbers: list[int], score: Callable[[], JsonObject | None]) -> None:
-        """Train these folds, and record the status. If all have finished, `score` gives the results, or None to pause."""
+        """Train these folds and record the status. Once all finish, `score` gives the results, or None to pause."""
         with self.folder.recording_failure(self.record):
             self._show()
             self.run(numbers)

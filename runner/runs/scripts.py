@@ -18,13 +18,11 @@ from runner.display.live.reporter import Plan
 from runner.errors import UsageError
 from runner.hooks.context import MetricNames
 from runner.plugins.snapshot import Snapshot
-from runner.results.folds import FINISHED
 from runner.results.stages import read_results
-from runner.results.summary import newest_state
 from runner.rundir import provenance
 from runner.rundir.atomic import delete
 from runner.rundir.folder import RunFolder
-from runner.rundir.run_record import RunRecord
+from runner.rundir.run_record import FINISHED, RunRecord
 from runner.script import execution
 from runner.script.flags import Flags
 from runner.script.sequence import Halt
@@ -45,7 +43,7 @@ def train(document: Document, run_dir: Path | None, launch: Launch) -> RunFolder
     with document.placing_errors():
         config = _loaded(document, snapshot_code(document), launch)
         record, diff = _new_record(config, launch)
-        folder = RunFolder(run_dir) if run_dir else RunFolder.make_fresh(record.name, numbered=True)
+        folder = RunFolder.for_new_run(run_dir, record.name, numbered=True)
         was_there = bool(run_dir) and folder.path.exists()
         try:
             with folder.claim([*config.code.originals(), *document.files]):
@@ -62,8 +60,7 @@ def train(document: Document, run_dir: Path | None, launch: Launch) -> RunFolder
 
 def resume(folder: RunFolder, request: Request, launch: Launch) -> RunFolder:
     """Run the stored script again. Each finished stage gives its result at once, and the unfinished one goes on."""
-    if request.into is None and request.checkpoint is not None:
-        raise UsageError("--checkpoint needs --into DIR: going back within the run would discard its later steps.")
+    request.require_fork_for_checkpoint()
     if request.into is not None:
         _changed_config(folder, folder.read_record(), request, launch)  # refuses bad changes before the copy
         folder = _fork(folder, request, launch)
@@ -71,8 +68,7 @@ def resume(folder: RunFolder, request: Request, launch: Launch) -> RunFolder:
         found = recover_record(folder, launch)
         if found.record.status in (*FINISHED, "diverged") and not (request.overrides or request.reload_plugins):
             folder.write_record(found.record)
-            if not launch.supervised:
-                launch.reporter.note(f"Nothing was trained: the run has already {found.record.status}.")
+            launch.note_finished(found.record.status)
             return folder
         config = _changed_config(folder, found.record, request, launch)
         with config.document.placing_errors():
@@ -166,11 +162,10 @@ def _changes(record: RunRecord, config: ScriptConfig, overrides: Sequence[str], 
 def _go_on(folder: RunFolder, before: RunRecord, config: ScriptConfig, request: Request, launch: Launch) -> None:
     """Changes that a stage refuses leave the run as it was."""
     made, had_ended = _changes(before, config, request.overrides, launch), before.status in FINISHED
-    step = sum(newest_state(stage).get("stats", {}).get("global_step", 0) for stage in folder.stages())
+    step = sum(stage.checkpoints.newest_step() for stage in folder.stages())
     made = [each | {"step": step} for each in made]  # counted over all stages, for `reproduce`
-    entry = {"step": 0, "time": provenance.now(), "command": launch.command, "versions": provenance.versions()}
-    record = replace(before, changes=[*before.changes, *made], status="running", stop_reason=None, stopped_by=None)
-    record.resumes = [*before.resumes, entry | {"hardware": before.hardware}]
+    record = replace(before, changes=[*before.changes, *made])
+    record.reopen(0, launch.command)
     record.set_config(config.to_mapping(launch.reporter.note))
     if request.reload_plugins:
         folder.write_plugins(config.code)
@@ -226,7 +221,6 @@ def _fork(parent: RunFolder, request: Request, launch: Launch) -> RunFolder:
         for number, stage in enumerate(earlier, start=1):
             shutil.copytree(stage.path, folder.stage(number).path, ignore=shutil.ignore_patterns("mlflow", ".*"))
         fork_paused(origin, folder.stage(len(earlier) + 1))
-        record = replace(record, created=provenance.now(), command=launch.command, resumes=[], status="paused")
-        lineage = (origin.record.parent or {}) | {"path": str(parent.path)}
-        folder.create(replace(record, parent=lineage), Snapshot.read(parent.source), b"")
+        record = record.forked(parent.path, origin.step, (origin.record.parent or {})["weights_sha256"], launch.command)
+        folder.create(replace(record, status="paused"), Snapshot.read(parent.source), b"")
     return folder

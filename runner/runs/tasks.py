@@ -21,7 +21,6 @@ from runner.jobs.executor import TaskContext
 from runner.plugins.snapshot import Snapshot
 from runner.results.blend import fold_numbers
 from runner.results.summary import postprocessing_fields
-from runner.rundir import provenance
 from runner.rundir.folder import RunFolder
 from runner.rundir.run_record import RunRecord
 from runner.training import start
@@ -103,9 +102,9 @@ class CheckResume:
             document = self.folder.document(self.record, overrides)
             requested = check_config(document, context.note)
             refuse_other_blend(self.record.config, requested)
-            entry = {"time": provenance.now(), "command": launch.command, "versions": provenance.versions()}
-            resumes = [*self.record.resumes, entry | {"hardware": hardware(experiment)}]
-            return _checked(replace(self.record, resumes=resumes), requested, origin.plugins, experiment)
+            checked = _checked(self.record, requested, origin.plugins, experiment)
+            checked.record.reopen(origin.step, launch.command, hardware(experiment))
+            return checked
 
 
 def _checked(record: RunRecord, requested: Config, plugins: Snapshot, experiment: Experiment) -> Checked:

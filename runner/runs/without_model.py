@@ -1,6 +1,5 @@
 """Starting, resuming and forking a run whose blend leaves the model out. Only a test split makes it load TensorFlow."""
 
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +12,6 @@ from runner.errors import KeyPath, UsageError, bad_setting
 from runner.plugins import trust
 from runner.plugins.snapshot import Snapshot
 from runner.postprocessing.checks import check_postprocessing
-from runner.rundir import provenance
 from runner.rundir.code import code_in
 from runner.rundir.folder import RunFolder
 from runner.rundir.run_record import RunRecord
@@ -44,7 +42,7 @@ def train(document: Document, run_dir: Path | None, launch: Launch) -> RunFolder
     launch.reporter.tell([*data.notes, f"No network is trained: {_WHY}."], data.source.warnings)
     record, diff = start.record_of(config, replace(config, data=data.settings), plugins.originals(), data, launch)
     with launch.pause.catching_signals():
-        folder = RunFolder(run_dir) if run_dir else RunFolder.make_fresh(record.name)
+        folder = RunFolder.for_new_run(run_dir, record.name)
         with folder.claim([*plugins.originals(), *document.files, *data.fingerprint.files]):
             folder.write_source(kept_files(document))
             folder.create(record, plugins, diff)
@@ -59,10 +57,12 @@ def resume(folder: RunFolder, request: Request, launch: Launch) -> RunFolder:
     trust.require(code_in(folder.path))
     changes.refuse_other_plugins(request.overrides)
     if request.into:  # the parent is only read, so it may still be training
-        record, fork = _changed(folder, recover_record(folder, launch).record, request, launch), RunFolder(request.into)
+        record = recover_record(folder, launch).record.forked(folder.path, 0, None, launch.command)
+        record, fork = _changed(folder, record, request, launch), RunFolder(request.into)
         with launch.pause.catching_signals(), fork.claim([folder.path]):
-            _copy(folder, fork)
-            _run(fork, replace(record, parent={"path": str(folder.path), "step": 0, "weights_sha256": None}), launch)
+            fork.copy_in(folder.config_file, folder.source)
+            fork.copy_in(folder.blend_folder, but=[folder.mean_file.name])
+            _run(fork, record, launch)
         return fork
     with folder.locked():
         found = recover_record(folder, launch)
@@ -70,8 +70,8 @@ def resume(folder: RunFolder, request: Request, launch: Launch) -> RunFolder:
             record = _changed(folder, found.record, request, launch)
             with launch.pause.catching_signals():
                 _run(folder, record, launch)
-        elif not launch.supervised:
-            launch.reporter.note(f"Nothing was trained: the run has already {found.record.status}.")
+        else:
+            launch.note_finished(found.record.status)
     return folder
 
 
@@ -87,7 +87,7 @@ def _changed(folder: RunFolder, record: RunRecord, request: Request, launch: Lau
             raise UsageError(f"{key} would change nothing: {_WHY}.")
     record.set_config(config.to_mapping())
     record.changes += changes.find_changes(before, record.stamped_config, request.overrides, 0)
-    record.resumes.append(record.latest_launch | {"step": 0, "time": provenance.now(), "command": launch.command})
+    record.reopen(0, launch.command)
     return record
 
 
@@ -104,15 +104,7 @@ def _refuse_what_needs_steps(config: Config, launch: Launch) -> None:
         raise UsageError(f"Hooks, --ray, --processes and GPUs are for a network's training, and {_WHY}. {fix}.")
 
 
-def _copy(parent: RunFolder, folder: RunFolder) -> None:
-    folder.write_file(folder.config_file, parent.config_file.read_bytes())
-    for each in filter(Path.is_dir, (parent.source, parent.blend_folder)):
-        with folder.guard.writing(folder.path / each.name):
-            shutil.copytree(each, folder.path / each.name, ignore=shutil.ignore_patterns(parent.mean_file.name))
-
-
 def _run(folder: RunFolder, record: RunRecord, launch: Launch) -> None:
-    record = replace(record, status="running", stop_reason=None)
     folder.write_record(record)
     with folder.recording_failure(record):
         has_ended = blends.blend_here(folder, launch)

@@ -20,7 +20,6 @@ from runner.hooks.keras_callbacks.hook import KerasCallbacks
 from runner.internals import callbacks as internals
 from runner.internals.datasets import pipeline_stages
 from runner.internals.optimizers import rate_variable
-from runner.results.summary import newest_state
 from runner.script import inputs, same_run
 from runner.script.inputs import FitCall, UnsuitedError
 from runner.script.keras_loop import KERAS_LOOP, fit_with_keras
@@ -51,7 +50,7 @@ def _fit_on_engine(stage: Stage, slot: Slot) -> None:
 
 def _hand_back(stage: Stage, found: Opened) -> None:
     """Leave the rate and the dataset's order as `fit` would have."""
-    model, state, train = stage.model, newest_state(found.training.folder), stage.data.splits["train"]
+    model, state, train = stage.model, found.training.folder.checkpoints.newest_state(), stage.data.splits["train"]
     assert model
     variable, rate = rate_variable(model.optimizer), state.get("stats", {}).get("learning_rate")
     if variable is not None and rate is not None and has_one_rate(model) and (found.trains or not found.has_new_rate):

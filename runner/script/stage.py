@@ -14,15 +14,14 @@ import keras
 from runner.aliases import JsonObject
 from runner.config.compose import assign
 from runner.config.document import Place
-from runner.config.schema import COMPILED, Config
+from runner.config.schema import Config
 from runner.config.sections import check_config
-from runner.config.values import differences
+from runner.config.values import COMPILED, differences
 from runner.display.live.reporter import Muted
 from runner.errors import RunnerError, SettingError, UsageError, first_lines
 from runner.internals.seeds import global_seed
 from runner.plugins import trust
 from runner.plugins.snapshot import Snapshot
-from runner.results.summary import newest_state
 from runner.rundir.atomic import explaining_write_errors
 from runner.rundir.folder import RunFolder
 from runner.script import same_run
@@ -66,7 +65,10 @@ def opened(stage: Stage, slot: Slot) -> Iterator[Opened]:
 
 
 def _close(found: Opened, slot: Slot) -> None:
-    state, first = newest_state(found.training.folder), found.training.record.config["training"]["initial_epoch"]
+    state, first = (
+        found.training.folder.checkpoints.newest_state(),
+        found.training.record.config["training"]["initial_epoch"],
+    )
     steps, reached = state.get("stats", {}).get("global_step", 0), state.get("progress", {}).get("epochs_completed", 0)
     slot.sequence.closed(found.training, steps, max(1, reached - first))
 

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from runner.aliases import JsonObject
-from runner.config.schema import NO_MONITOR
+from runner.config.values import NO_MONITOR
 from runner.data import generators
 from runner.data.as_given import prepare_unread
 from runner.data.streams.pipelines import Passes, shuffles_of

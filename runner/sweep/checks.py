@@ -8,11 +8,11 @@ from typing import ClassVar
 
 from runner.aliases import JsonObject, Note
 from runner.config.document import Document
-from runner.config.schema import COMPILED, NO_MONITOR, Config, TrainingSettings
+from runner.config.schema import Config, TrainingSettings
 from runner.config.sections import check_built_ins, check_config, check_structure
 from runner.config.space import Point, probes
 from runner.config.sweep import TO_TARGET, Sweep
-from runner.config.values import show
+from runner.config.values import COMPILED, NO_MONITOR, show
 from runner.data.spec import LoadContext
 from runner.errors import ConfigError, bad_setting, suggest
 from runner.jobs.executor import TaskContext

@@ -8,11 +8,11 @@ from runner.aliases import Note
 from runner.config.script import ScriptTraining, check_script
 from runner.config.space import probes
 from runner.config.sweep import TO_TARGET, Sweep
+from runner.config.values import NO_MONITOR
 from runner.errors import bad_setting, suggest
 from runner.hooks.context import guessed_modes
 from runner.jobs.executor import TaskContext
 from runner.plugins.snapshot import Snapshot
-from runner.results.summary import NO_MONITOR
 from runner.runs.scripts import Rehearsal, rehearse
 from runner.script import execution
 from runner.script.flags import Flags

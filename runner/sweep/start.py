@@ -76,7 +76,7 @@ def start(config: Document, run_dir: Path | None, options: SweepOptions, *, or_j
         )
         assert findings  # nothing interrupts the check
         record = _new_record(sweep.name or document.name, sweep, findings, jobs, options)
-        folder = SweepFolder(run_dir or RunFolder.make_fresh(record.name).shown)
+        folder = SweepFolder(RunFolder.for_new_run(run_dir, record.name).shown)
         if _create(folder, record, findings, or_join):
             _run_trials(folder, record, sweep, executor, options, check_data=False)
             return folder

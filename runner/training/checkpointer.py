@@ -5,7 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from runner.aliases import JsonObject
 from runner.hooks.builtin.checkpoint import CheckpointPolicy
-from runner.rundir.checkpoints import FROZEN, Checkpoint, DamagedCheckpointError
+from runner.rundir.checkpoints import FROZEN, Checkpoint, DamagedCheckpointError, needed_steps
 from runner.rundir.folder import RunFolder
 from runner.rundir.training_stats import TrainingStats
 from runner.training.hooks.runner import HookRunner
@@ -169,10 +169,10 @@ class CheckpointWriter:
 
     def prune(self, newest: Checkpoint) -> None:
         """Delete what the newest checkpoint no longer needs. It alone decides, so a resume can finish after a kill."""
-        store, progress = self.folder.checkpoints, Progress.from_json(newest.state["progress"])
+        store = self.folder.checkpoints
         steps = store.steps()
         latest = [step for step in steps if step not in newest.state["outdated"]][-self.keep :]
-        store.remove(set(steps) - {*latest, *progress.best_steps(), *progress.fallback_steps, newest.step})
+        store.remove(set(steps) - {*latest, *needed_steps(newest.state)})
 
     def _write(self, checkpoint: Checkpoint, stats: TrainingStats) -> None:
         self.folder.log.sync()  # the checkpoint holds its length

@@ -48,3 +48,12 @@ class Launch:
         """Refuse a --pause-at-step that the run has already passed."""
         if self.pause.at_step is not None and self.pause.at_step <= step:
             raise UsageError(f"--pause-at-step {self.pause.at_step}: the run is already at step {step}.")
+
+    def note(self, message: str) -> None:
+        """Tell the user where the run stands, unless its supervisor does."""
+        if not self.supervised:
+            self.reporter.note(message)
+
+    def note_finished(self, status: str) -> None:
+        """Say that a resume has found nothing to do."""
+        self.note(f"Nothing was trained: the run has already {status}.")

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from runner.config.schema import (
     MAX_STEPS_PER_CALL,
-    NO_MONITOR,
     Choice,
     Config,
     HookChoice,
@@ -19,6 +18,7 @@ from runner.config.schema import (
     ResolvedTraining,
     TrainingSettings,
 )
+from runner.config.values import NO_MONITOR
 from runner.data.prepare import PreparedData
 from runner.errors import bad_setting, suggest
 from runner.hooks.base import Hook

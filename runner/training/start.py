@@ -16,7 +16,6 @@ from runner.data.prepare import PreparedData
 from runner.display.live.reporter import Plan
 from runner.plugins.snapshot import Snapshot
 from runner.plugins.user_code import imported_user_files
-from runner.results.summary import newest_state
 from runner.rundir import provenance
 from runner.rundir.folder import RunFolder
 from runner.rundir.run_record import RunRecord
@@ -50,7 +49,7 @@ def new_folder(
     record, diff = new_record(requested, code, experiment, launch)
     sources = sources | files_to_keep(requested)
     with launch.pause.catching_signals():
-        folder = folder or RunFolder.make_fresh(record.name)
+        folder = folder or RunFolder.for_new_run(None, record.name)
         with folder.claim([*code, *files_read(experiment)]):
             folder.write_source(sources)
             folder.write_model_files(experiment.model_files)
@@ -113,7 +112,7 @@ def continuation(document: Document, run_dir: Path, launch: Launch) -> Request |
     stored = config.to_mapping()["data"]
     moved = [key for key in paths if stored[key] != record.config["data"].get(key)]
     runs = folder.members(record)
-    if (launch.pause.at_step or 0) <= min(newest_state(each).get("stats", {}).get("global_step", 0) for each in runs):
+    if (launch.pause.at_step or 0) <= min(each.checkpoints.newest_step() for each in runs):
         launch.pause.at_step = None  # the same line has paused there before
     return Request([f"data.{key}={yaml_io.dump(stored[key])}" for key in moved])
 

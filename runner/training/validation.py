@@ -3,7 +3,8 @@
 from collections.abc import Collection, Mapping
 from contextlib import ExitStack
 
-from runner.config.schema import NO_MONITOR, ResolvedTraining
+from runner.config.schema import ResolvedTraining
+from runner.config.values import NO_MONITOR
 from runner.engine.step_results import EvaluationListener
 from runner.pausing import PausedError
 from runner.rundir.tensor_file import Arrays

@@ -9,7 +9,6 @@ from runner.config.blend import check_blend
 from runner.config.checking import Checker, Settings
 from runner.config.document import Document
 from runner.config.schema import (
-    NO_MONITOR,
     Choice,
     Config,
     CrossValidation,
@@ -30,6 +29,7 @@ from runner.config.sections.components import (
     name_in,
     optimizer_paths,
 )
+from runner.config.values import NO_MONITOR
 from runner.errors import KeyPath, SettingError, bad_setting, suggest
 from runner.plugins.registry import DATA, HOOKS, MODELS, Registry
 from runner.plugins.signatures import read_signature

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from runner.config.values import NO_MONITOR
 from runner.display import formats
 from runner.display.html.pages import render_page
 from runner.display.live.reporter import Plan, Position, Row
@@ -13,8 +14,8 @@ from runner.display.plots.runs import draw_run
 from runner.display.terminal import curves
 from runner.display.terminal.folds import fold_line
 from runner.display.terminal.summary import headline, results
-from runner.results.folds import FINISHED
-from runner.results.summary import NO_MONITOR, Summary
+from runner.results.summary import Summary
+from runner.rundir.run_record import FINISHED
 
 _MOST_CHARTS, _MOST_POINTS = 4, 200
 

@@ -7,14 +7,16 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from runner.config.values import NO_MONITOR
 from runner.display import formats
 from runner.display.console import safe
 from runner.display.live.reporter import Plan
 from runner.display.terminal import curves
 from runner.display.terminal.text_table import STATUS_STYLES
-from runner.results.folds import FINISHED, mean_and_spread
-from runner.results.summary import NO_MONITOR, Summary
+from runner.results.folds import mean_and_spread
+from runner.results.summary import Summary
 from runner.results.sweep_summary import metric_at_best
+from runner.rundir.run_record import FINISHED
 
 _FIXED_WIDTH = 52  # the columns other than the bar and the curve, with the gaps and the border
 _OTHER_LINES = 6

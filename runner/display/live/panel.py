@@ -14,13 +14,14 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
+from runner.config.values import NO_MONITOR
 from runner.display import formats
 from runner.display.console import safe
 from runner.display.live.folds import folds_view
 from runner.display.live.notebook import NotebookReporter, in_notebook
 from runner.display.live.reporter import PlainReporter, Plan, Position, Reporter, Row
 from runner.display.terminal import curves
-from runner.results.summary import NO_MONITOR, Summary
+from runner.results.summary import Summary
 
 _REFRESH_SECONDS = 0.5  # drawing takes a core from training for several milliseconds
 _SPEED_WINDOW = 20  # positions, so about ten seconds

@@ -14,7 +14,7 @@ from runner.display.terminal import sweep
 from runner.display.terminal.report import report_parts
 from runner.results.summary import Summary
 from runner.results.sweep_summary import is_sweep, summarize_folder
-from runner.rundir.sweep_folder import FINISHED, SweepFolder
+from runner.rundir.sweep_folder import TRIAL_ENDS, SweepFolder
 
 _POLL_SECONDS = 1.0
 
@@ -58,6 +58,6 @@ def _print_trials(console: Console, folder: Path) -> None:
     shown: set[int] = set()
     for summary in _while_running(folder):
         for trial in summary["trials"]:
-            if trial["status"] in FINISHED and trial["number"] not in shown:
+            if trial["status"] in TRIAL_ENDS and trial["number"] not in shown:
                 shown.add(trial["number"])
                 say(console, sweep.trial_line(trial, summary))

@@ -18,6 +18,7 @@ from runner.display.terminal.folds import spread_of_folds
 from runner.display.terminal.text_table import STATUS_STYLES
 from runner.results.blend import has_model
 from runner.results.summary import Summary
+from runner.rundir.run_record import FINISHED
 
 _LIMIT_OF_HOOK = {"early_stopping": "patience", "time_limit": "seconds"}  # the setting to raise, to lift its stop
 
@@ -85,7 +86,7 @@ def print_next_commands(console: Console, summary: Summary, folder: Path, with_s
     """Print the commands that the user is likely to want next. `with_stats` adds `stats` and `predict`."""
     where = shlex.quote(str(folder))
     commands = {"look": f"runner stats {where}"} if with_stats else {}
-    has_finished = summary["status"] in ("completed", "stopped")
+    has_finished = summary["status"] in FINISHED
     if with_stats and has_finished and summary["config"]["data"].get("path"):
         commands["use"] = f"runner predict {where} FILE"
     # A blend takes each network at its best epoch, and only as far as it helps.
@@ -132,7 +133,7 @@ def _resume_advice(summary: Summary) -> tuple[str, list[str]]:
     training = config["training"]
     if status == "diverged":
         return "retry", _lower_rates(summary)
-    if status not in ("completed", "stopped"):
+    if status not in FINISHED:
         return "continue", []
     reached = {"epochs": summary["epochs_completed"], "steps": summary["step"]}
     limits_reached = [key for key in reached if training[key] and reached[key] >= training[key]]

@@ -17,7 +17,7 @@ from runner.display.live.reporter import fact_line
 from runner.display.terminal import curves, text_table
 from runner.display.terminal.text_table import TableRow, TextTable
 from runner.results.summary import Summary
-from runner.rundir.sweep_folder import FINISHED
+from runner.rundir.sweep_folder import TRIAL_ENDS
 
 TrialRow = JsonObject
 
@@ -102,7 +102,7 @@ def ranking_table(summary: Summary, trials: list[TrialRow]) -> TextTable:
 
 
 def _seeds_reached(trial: TrialRow, summary: Summary) -> str:
-    return f"{trial['reached']}/{len(summary['seeds'])}" if trial["status"] in FINISHED else ""
+    return f"{trial['reached']}/{len(summary['seeds'])}" if trial["status"] in TRIAL_ENDS else ""
 
 
 def value_of(trial: TrialRow, summary: Summary) -> str:

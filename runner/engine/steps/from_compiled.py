@@ -4,7 +4,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from runner.config.schema import COMPILED, Config, Output
+from runner.config.schema import Config, Output
+from runner.config.values import COMPILED
 from runner.data.prepare import PreparedData
 from runner.data.spec import DataSpec
 from runner.data.splits import StreamSplit, leaves

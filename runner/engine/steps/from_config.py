@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import keras
 
 from runner.aliases import Note
-from runner.config.schema import COMPILED, Config, Named
+from runner.config.schema import Config, Named
+from runner.config.values import COMPILED
 from runner.data.prepare import PreparedData
 from runner.data.spec import DataSpec
 from runner.engine.execution.memory import refusing_oversized_weights

@@ -9,6 +9,7 @@ from runner.config.schema import Count
 from runner.hooks.base import Cadence, Hook
 from runner.hooks.context import Context
 from runner.plugins.registry import register_hook
+from runner.rundir.run_record import FINISHED
 
 _NAMED_OPERATIONS = 3
 # These only hold or wait for other operations.
@@ -46,7 +47,7 @@ class Profile(Hook):
     def after_train(self, context: Context) -> None:
         if self._start:
             self._finish(context)
-        elif not self._is_done and context.status in ("completed", "stopped"):
+        elif not self._is_done and context.status in FINISHED:
             context.report(f"nothing was profiled: the run ended before step {self.steps[0]:,}")
 
     def _begin(self, context: Context) -> None:

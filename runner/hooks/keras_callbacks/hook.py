@@ -9,7 +9,8 @@ import numpy as np
 from keras.callbacks import Callback
 
 from runner.aliases import JsonObject
-from runner.config.schema import COMPILED, Mode
+from runner.config.schema import Mode
+from runner.config.values import COMPILED
 from runner.hooks.base import Gauge, Hook, Values
 from runner.hooks.context import Context, MetricNames
 from runner.hooks.keras_callbacks.state import CallbackState

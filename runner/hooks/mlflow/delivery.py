@@ -13,9 +13,10 @@ from pathlib import Path
 from runner.aliases import Note
 from runner.extras import has_extra
 from runner.hooks.mlflow.outbox import Outbox
-from runner.results.folds import FINISHED, best_row
+from runner.results.folds import best_row
 from runner.results.sweep_summary import is_sweep, metric_at_best, summarize_folder
 from runner.rundir.folder import RunFolder
+from runner.rundir.run_record import FINISHED
 
 _SILENT_SECONDS = 120  # that the end of a run waits for a sender which neither succeeds nor fails
 _EXIT_SECONDS = 5

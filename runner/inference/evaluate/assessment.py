@@ -7,7 +7,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from runner.config.schema import COMPILED
+from runner.config.values import COMPILED
 from runner.data.spec import UNNAMED, Target, unnamed
 from runner.display.live.reporter import Reporter
 from runner.engine.objective.heads import make_heads

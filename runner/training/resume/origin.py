@@ -8,7 +8,6 @@ from runner.data.spec import LoadContext
 from runner.errors import RunnerError, UsageError
 from runner.plugins.snapshot import Snapshot
 from runner.results.summary import checkpoint_step
-from runner.rundir import provenance
 from runner.rundir.checkpoints import Checkpoint, DamagedCheckpointError
 from runner.rundir.folder import RunFolder
 from runner.rundir.run_record import RunRecord
@@ -26,6 +25,11 @@ class Request:
     reload_plugins: bool = False
     into: Path | None = None  # for a fork
     checkpoint: str | int | None = None
+
+    def require_fork_for_checkpoint(self) -> None:
+        """Refuse to go back within a run."""
+        if self.into is None and self.checkpoint is not None:
+            raise UsageError("--checkpoint needs --into DIR: going back within the run would discard its later steps.")
 
 
 @dataclass
@@ -60,8 +64,7 @@ class Origin:
 
 def read_origin(folder: RunFolder, request: Request, launch: Launch) -> Origin:
     """Return the newest intact checkpoint of the run or, for a fork, the one asked for."""
-    if request.into is None and request.checkpoint is not None:
-        raise UsageError("--checkpoint needs --into DIR: going back within the run would discard its later steps.")
+    request.require_fork_for_checkpoint()
     origin = _newest_intact(folder, launch) if request.into is None else _fork_point(folder, request, launch)
     origin.plugins, origin.reloaded = stored_plugins(folder, request, launch)
     return origin
@@ -103,14 +106,7 @@ def _fork_point(parent: RunFolder, request: Request, launch: Launch) -> Origin:
     record = parent.read_record()
     step = checkpoint_step(parent, "last" if request.checkpoint is None else request.checkpoint)
     checkpoint = parent.checkpoints.load(step)
-    record = replace(
-        record,
-        config=checkpoint.state["config"] | {"data": record.config["data"]},
-        changes=record.changes[: checkpoint.state["progress"]["changes_applied"]],
-        resumes=[],
-        time_spent={},
-        command=launch.command,
-        created=provenance.now(),
-        parent={"path": str(parent.path), "step": step, "weights_sha256": checkpoint.state["weights_sha256"]},
-    )
+    record = record.forked(parent.path, step, checkpoint.state["weights_sha256"], launch.command)
+    record = replace(record, config=checkpoint.state["config"] | {"data": record.config["data"]})
+    record.changes = record.changes[: checkpoint.state["progress"]["changes_applied"]]
     return Origin(parent, record, checkpoint)

@@ -7,7 +7,6 @@ import pydantic_core
 from runner.aliases import JsonObject
 from runner.config.compose import compose
 from runner.errors import RunnerError
-from runner.results.summary import newest_state
 from runner.rundir import provenance
 from runner.rundir.folder import DamagedRecordError, RunFolder
 from runner.rundir.migration import migrate
@@ -47,7 +46,7 @@ def recover_record(folder: RunFolder, launch: Launch) -> Recovered:
     if backup := folder.read_backup():
         launch.reporter.warn(f"{damage} It is restored from {folder.backup_file.name}, and nothing is lost.")
         return Recovered(backup, was_damaged=True)
-    state, salvaged = newest_state(folder), _salvage(folder)
+    state, salvaged = folder.checkpoints.newest_state(), _salvage(folder)
     if not state:
         raise RunnerError(f"{damage} The run has no checkpoint to rebuild it from. {folder.how_to_start_over()}")
     lost = [name for name in _IRREPLACEABLE if name not in salvaged]

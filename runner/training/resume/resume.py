@@ -1,6 +1,5 @@
 """`resume`: from the origin to a running loop, in the run's own folder or in a fork's."""
 
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
@@ -12,9 +11,9 @@ from runner.config.stored import is_from_first_release, with_defaults
 from runner.data.splits import ArraySplit
 from runner.errors import UsageError
 from runner.rundir import provenance
-from runner.rundir.checkpoints import Checkpoint
+from runner.rundir.checkpoints import Checkpoint, needed_steps
 from runner.rundir.folder import RunFolder
-from runner.rundir.run_record import RunRecord
+from runner.rundir.run_record import FINISHED, RunRecord
 from runner.training.launch import Launch
 from runner.training.resume import changes
 from runner.training.resume.origin import Origin, Request, read_origin
@@ -49,11 +48,11 @@ def has_work(origin: Origin, overrides: Sequence[str], launch: Launch) -> bool:
     """Whether there is anything to train. If not, TensorFlow is never loaded."""
     keys = overridden_keys(overrides) + ["plugins"] * bool(origin.reloaded)
     status = origin.record.status
-    has_ended = status == "diverged" or (status in ("completed", "stopped") and origin.progress.stop is not None)
+    has_ended = status == "diverged" or (status in FINISHED and origin.progress.stop is not None)
     reopening_keys = set(keys) - set(changes.LIMITS if status == "stopped" else ())
     goes_on = bool(origin.damaged or not has_ended or reopening_keys)
-    if not goes_on and not launch.supervised:
-        launch.reporter.note(f"Nothing was trained: the run has already {status}.")
+    if not goes_on:
+        launch.note_finished(status)
     if not goes_on and keys:
         launch.reporter.warn(f"{', '.join(keys)} was not applied: a higher limit doesn't undo a hook's stop.")
     facts = {"created": origin.record.created, "step": origin.step, "goes on": goes_on}
@@ -148,9 +147,9 @@ def fork_paused(origin: Origin, folder: RunFolder) -> None:
 
 def _needed_checkpoints(origin: Origin) -> list[Checkpoint]:
     """Open the origin's checkpoint, and the earlier ones that it names as its best or as a fall-back."""
-    store, progress = origin.folder.checkpoints, origin.progress
-    earlier = {*progress.best_steps(), *progress.fallback_steps} - {origin.step}
-    return [*filter(None, [origin.checkpoint]), *map(store.load, earlier & set(store.steps()))]
+    store, state = origin.folder.checkpoints, origin.checkpoint.state if origin.checkpoint else {}
+    earlier = (needed_steps(state) - {origin.step}) & set(store.steps())
+    return [*filter(None, [origin.checkpoint]), *map(store.load, earlier)]
 
 
 @contextmanager
@@ -160,16 +159,10 @@ def _copied(parent: RunFolder, folder: RunFolder, checkpoints: list[Checkpoint])
         for checkpoint in checkpoints:
             folder.checkpoints.save(checkpoint)
         checkpoints.clear()  # which closes the parent's files
-        for file in (parent.config_file, parent.log.path):
-            if file.exists():
-                folder.write_file(folder.path / file.name, file.read_bytes())
+        folder.copy_in(parent.config_file, parent.log.path, parent.source)
+        folder.copy_in(parent.path / "tensorboard", parent.path / "media")
         # A model that a callback has saved may be from after the fork's step. A log is cut back to it.
-        later = shutil.ignore_patterns("*.keras", "*.h5")
-        for name in (parent.source.name, "tensorboard", "media", parent.callback_files.name):
-            if (parent.path / name).is_dir():
-                with folder.guard.writing(folder.path / name):
-                    ignore = later if name == parent.callback_files.name else None
-                    shutil.copytree(parent.path / name, folder.path / name, ignore=ignore, dirs_exist_ok=True)
+        folder.copy_in(parent.callback_files, but=("*.keras", "*.h5"))
         yield folder
 
 
@@ -187,17 +180,13 @@ def update_record(origin: Origin, experiment: Experiment, overrides: Sequence[st
     for earlier in record.changes[origin.progress.changes_applied :]:
         earlier["step"] = step  # after a fall-back, that is where they take effect
     record.changes += made
-    record.status = "running"
-    record.stop_reason = record.stopped_by = record.diverged_at = record.test = record.test_step = None
-    record.postprocessing = None
+    record.test = record.test_step = record.postprocessing = None
     environment = {"versions": provenance.versions(), "hardware": hardware(experiment)}
     if causes := "; ".join([*_inexact_causes(record, environment, made), *corrected]):
         reporter.warn(f"The run is no longer bit-exact: {causes}.")
         record.inexact.append(f"From step {step}, {causes}.")
-    record.resumes.append({"step": step, "time": provenance.now(), "command": launch.command} | environment)
-    if not launch.supervised:
-        start = f"Resuming from step {step:,}." if origin.checkpoint else "No checkpoint yet: starting from step 0."
-        reporter.note(start)
+    record.reopen(step, launch.command, hardware(experiment))
+    launch.note(f"Resuming from step {step:,}." if origin.checkpoint else "No checkpoint yet: starting from step 0.")
     reporter.changed(made)
 
 
