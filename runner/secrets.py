@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any
 
@@ -49,12 +49,19 @@ def hide(value: Any) -> Any:
 
     That is the shell's spelling, so a command in a message can still be pasted.
     """
+    return map_texts(value, _hidden)
+
+
+def map_texts(value: Any, change: Callable[[str], str]) -> Any:
+    """Return a copy of nested lists and dicts with each text changed."""
     if isinstance(value, dict):
-        return {key: hide(item) for key, item in value.items()}
+        return {key: map_texts(item, change) for key, item in value.items()}
     if isinstance(value, list):
-        return [hide(item) for item in value]
-    if not isinstance(value, str):
-        return value
+        return [map_texts(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
+
+
+def _hidden(value: str) -> str:
     names = {text: name for name, text in variables().items() if len(text) >= _SHORTEST}
     pattern = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
     value = without_withheld(value)

@@ -2,13 +2,15 @@
 
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from runner.cli import clean, compare, components, diff, find_lr, inference, init, resume, running, stats, sweep, train
-from runner.cli.common import Debug, expanding_home
+from runner.cli.common import Debug
+from runner.cli.wrapper import as_command
 from runner.version import __version__
 
 app = typer.Typer(
@@ -18,23 +20,27 @@ app = typer.Typer(
     rich_markup_mode=None,  # rich's help pages take a third of a second to load
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command("init")(init.command)
-app.command("train", cls=running.TakingScriptArguments)(train.command)
-app.command("resume")(resume.command)
-app.command("stats")(stats.command)
-app.command("compare")(compare.command)
-app.command("diff")(diff.diff_command)
-app.command("reproduce")(diff.reproduce_command)
-app.command("sweep", cls=running.TakingScriptArguments)(sweep.command)
-app.command("find-lr")(find_lr.command)
-app.command("evaluate")(inference.evaluate_command)
-app.command("predict")(inference.predict_command)
-app.command("export")(inference.export_command)
-app.command("clean")(clean.command)
-app.command("list")(components.list_command)
-app.command("schema")(components.schema_command)
-for _command in app.registered_commands:
-    _command.callback = _command.callback and expanding_home(_command.callback)
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "init": init.command,
+    "train": train.command,
+    "resume": resume.command,
+    "stats": stats.command,
+    "compare": compare.command,
+    "diff": diff.diff_command,
+    "reproduce": diff.reproduce_command,
+    "sweep": sweep.command,
+    "find-lr": find_lr.command,
+    "evaluate": inference.evaluate_command,
+    "predict": inference.predict_command,
+    "export": inference.export_command,
+    "clean": clean.command,
+    "list": components.list_command,
+    "schema": components.schema_command,
+}
+for _name, _function in _COMMANDS.items():
+    app.command(_name, cls=running.TakingScriptArguments if _name in ("train", "sweep") else None)(
+        as_command(_function)
+    )
 
 
 def _print_version(asked: bool) -> None:

@@ -6,28 +6,26 @@ from typing import Annotated
 
 import typer
 
-from runner.cli.common import Debug, Trust, admit_config, reporting_errors
+from runner.cli.common import Trust, admit_config
 
 ForPlugins = Annotated[Path | None, typer.Argument(metavar="[CONFIG]", help="Include this config's plugins.")]
 
 
-def list_command(config: ForPlugins = None, trust: Trust = False, debug: Debug = False) -> None:
+def list_command(config: ForPlugins = None, trust: Trust = False) -> None:
     """List the data sources, models, hooks and schedules."""
-    with reporting_errors():
-        from runner.display.console import results_console
-        from runner.display.terminal.components import print_components
+    from runner.display.console import results_console
+    from runner.display.terminal.components import print_components
 
-        _load_components(config, trust)
-        print_components(results_console())
+    _load_components(config, trust)
+    print_components(results_console())
 
 
-def schema_command(config: ForPlugins = None, trust: Trust = False, debug: Debug = False) -> None:
+def schema_command(config: ForPlugins = None, trust: Trust = False) -> None:
     """Print a JSON Schema of the config, for editors."""
-    with reporting_errors():
-        from runner.config.json_schema import config_schema
+    from runner.config.json_schema import config_schema
 
-        _load_components(config, trust)
-        print(json.dumps(config_schema(), indent=2))
+    _load_components(config, trust)
+    print(json.dumps(config_schema(), indent=2))
 
 
 def _load_components(config: Path | None, trust: bool) -> None:

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import itertools
 import os
-import sys
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, redirect_stdout
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from runner.cli.common import Debug, RunArgument, Trust, admit, locate, path_and_overrides, reporting_errors
-from runner.cli.outputs import Html, check_files, write_file
+from runner.cli.common import RunArgument, Trust, admit, locate, path_and_overrides
+from runner.cli.outputs import Html, check_files, print_json, showing_progress, write_file
 from runner.errors import UsageError
 from runner.extras import require_extra
 
@@ -48,31 +47,28 @@ def evaluate_command(
         bool, typer.Option("--intervals", help="Put the bootstrap intervals into the JSON too.")
     ] = False,
     trust: Trust = False,
-    debug: Debug = False,
 ) -> None:
     """Score a run on a split, or on new labelled data."""
-    with reporting_errors():
-        from runner.display.console import results_console
-        from runner.display.terminal.evaluation import print_evaluation
-        from runner.inference.evaluate import Extras, evaluate
-        from runner.rundir.atomic import strict_json
+    from runner.display.console import results_console
+    from runner.display.terminal.evaluation import print_evaluation
+    from runner.inference.evaluate import Extras, evaluate
 
-        run = locate(given, checkpoint)
-        path, settings = path_and_overrides(source, overrides)
-        check_files(None, html, [run], [path] if path else [])
-        admit(run, trust)
-        extras = Extras(intervals or bool(html) or not as_json, baselines, importance, diagnostics=bool(html), by=by)
-        with _opened(run, checkpoint, with_optimizer=True) as (predictor, reporter):
-            evaluation = evaluate(predictor, path, split, settings, reporter, extras)
-            reporter.tell(evaluation.caveats if as_json else (), ())
-        if as_json:
-            print(strict_json(evaluation.to_json(intervals, baselines), indent=2))
-        else:
-            print_evaluation(results_console(), evaluation)
-        if html:
-            from runner.display.html.evaluation import evaluation_page
+    run = locate(given, checkpoint)
+    path, settings = path_and_overrides(source, overrides)
+    check_files(None, html, [run], [path] if path else [])
+    admit(run, trust)
+    extras = Extras(intervals or bool(html) or not as_json, baselines, importance, diagnostics=bool(html), by=by)
+    with _opened(run, checkpoint, with_optimizer=True) as (predictor, reporter):
+        evaluation = evaluate(predictor, path, split, settings, reporter, extras)
+        reporter.tell(evaluation.caveats if as_json else (), ())
+    if as_json:
+        print_json(evaluation.to_json(intervals, baselines))
+    else:
+        print_evaluation(results_console(), evaluation)
+    if html:
+        from runner.display.html.evaluation import evaluation_page
 
-            write_file(html, evaluation_page(evaluation))
+        write_file(html, evaluation_page(evaluation))
 
 
 def predict_command(
@@ -106,50 +102,48 @@ def predict_command(
     explain: Annotated[bool, typer.Option("--explain", help="Add how much each column adds to a prediction.")] = False,
     checkpoint: Checkpoint = "best",
     trust: Trust = False,
-    debug: Debug = False,
 ) -> None:
     """Predict on new data, with one output row for each input row."""
-    with reporting_errors():
-        from runner.display.console import results_stream
-        from runner.display.live.reporter import PlainReporter
-        from runner.inference.chat import sampling_for
-        from runner.inference.inputs import read_blocks
-        from runner.inference.predict import BlockPredictor
-        from runner.inference.prediction_files import require_known_format, write_csv, write_frame, write_predictions
-        from runner.rundir.ownership import require_replaceable
+    from runner.display.console import results_stream
+    from runner.display.live.reporter import PlainReporter
+    from runner.inference.chat import sampling_for
+    from runner.inference.inputs import read_blocks
+    from runner.inference.predict import BlockPredictor
+    from runner.inference.prediction_files import require_known_format, write_csv, write_frame, write_predictions
+    from runner.rundir.ownership import require_replaceable
 
-        levels = _levels(quantiles or ())
-        run = locate(given, checkpoint)
-        if output:
-            require_replaceable(output, [run], [source])
-            require_known_format(output)
-        admit(run, trust)
-        results = results_stream()
-        with _opened(run, checkpoint) as (predictor, reporter):
-            # A live view would draw over predictions that go to the terminal.
-            shown = reporter if output or not results.isatty() else PlainReporter(reporter.console)
-            sampling = sampling_for(
-                predictor, [interval, explain, *levels], max_tokens=max_tokens, temperature=temperature, seed=seed
-            )
-            if sampling:
-                from runner.inference.chat.replies import Replier
-                from runner.inference.chat.tuned import TunedModel
+    levels = _levels(quantiles or ())
+    run = locate(given, checkpoint)
+    if output:
+        require_replaceable(output, [run], [source])
+        require_known_format(output)
+    admit(run, trust)
+    results = results_stream()
+    with _opened(run, checkpoint) as (predictor, reporter):
+        # A live view would draw over predictions that go to the terminal.
+        shown = reporter if output or not results.isatty() else PlainReporter(reporter.console)
+        sampling = sampling_for(
+            predictor, [interval, explain, *levels], max_tokens=max_tokens, temperature=temperature, seed=seed
+        )
+        if sampling:
+            from runner.inference.chat.replies import Replier
+            from runner.inference.chat.tuned import TunedModel
 
-                frame = Replier(TunedModel(predictor, shown)).frame(source, keep or (), overrides or (), sampling)
-                if output:
-                    reporter.note(f"Wrote {write_frame(frame, output):,} replies to {output}.")
-                else:
-                    write_csv([frame], results)
-                return
-            blocks = read_blocks(source, predictor, keep or (), overrides or (), shown)
-            blocks = itertools.chain([next(blocks)], blocks)  # bad input is reported before anything is written
-            block_predictor = BlockPredictor(predictor, interval, shown.warn, levels)
-            block_predictor = block_predictor.explaining(shown.progress) if explain else block_predictor
+            frame = Replier(TunedModel(predictor, shown)).frame(source, keep or (), overrides or (), sampling)
             if output:
-                reporter.stage("Predicting")
-                reporter.note(f"Wrote {write_predictions(block_predictor, blocks, output):,} predictions to {output}.")
+                reporter.note(f"Wrote {write_frame(frame, output):,} replies to {output}.")
             else:
-                write_csv(block_predictor.frames(blocks), results)
+                write_csv([frame], results)
+            return
+        blocks = read_blocks(source, predictor, keep or (), overrides or (), shown)
+        blocks = itertools.chain([next(blocks)], blocks)  # bad input is reported before anything is written
+        block_predictor = BlockPredictor(predictor, interval, shown.warn, levels)
+        block_predictor = block_predictor.explaining(shown.progress) if explain else block_predictor
+        if output:
+            reporter.stage("Predicting")
+            reporter.note(f"Wrote {write_predictions(block_predictor, blocks, output):,} predictions to {output}.")
+        else:
+            write_csv(block_predictor.frames(blocks), results)
 
 
 def export_command(
@@ -166,29 +160,27 @@ def export_command(
     ] = None,
     checkpoint: Checkpoint = "best",
     trust: Trust = False,
-    debug: Debug = False,
 ) -> None:
     """Write a model that runs without runner, and check it against the run."""
-    with reporting_errors():
-        from runner.display.console import results_console, say
-        from runner.inference.chat import is_chat
-        from runner.rundir.ownership import require_replaceable
+    from runner.display.console import results_console, say
+    from runner.inference.chat import is_chat
+    from runner.rundir.ownership import require_replaceable
 
-        run = locate(given, checkpoint)
-        require_replaceable(output, [run])
-        admit(run, trust)
-        _check_export_name(output)
-        with _opened(run, checkpoint) as (predictor, reporter):
-            reporter.stage("Exporting")
-            if is_chat(predictor):
-                from runner.inference.chat.export import export_chat
+    run = locate(given, checkpoint)
+    require_replaceable(output, [run])
+    admit(run, trust)
+    _check_export_name(output)
+    with _opened(run, checkpoint) as (predictor, reporter):
+        reporter.stage("Exporting")
+        if is_chat(predictor):
+            from runner.inference.chat.export import export_chat
 
-                description = export_chat(predictor, output, form == "peft", part, reporter)
-            elif form:
-                raise UsageError(f"--format {form} is for language models. Here, the name of OUTPUT tells the format.")
-            else:
-                description = _export(predictor, output, part, reporter)
-        say(results_console(), description)
+            description = export_chat(predictor, output, form == "peft", part, reporter)
+        elif form:
+            raise UsageError(f"--format {form} is for language models. Here, the name of OUTPUT tells the format.")
+        else:
+            description = _export(predictor, output, part, reporter)
+    say(results_console(), description)
 
 
 def _export(predictor: Predictor, output: Path, part: str | None, reporter: Reporter) -> str:
@@ -227,11 +219,8 @@ def _check_export_name(output: Path) -> None:
 
 @contextmanager
 def _opened(run: Path, checkpoint: str, with_optimizer: bool = False) -> Iterator[tuple[Predictor, Reporter]]:
-    from runner.display.console import progress_console
-    from runner.display.live.panel import make_reporter
     from runner.inference.blend import load_predictor
     from runner.rundir.folder import RunFolder
 
-    # What a plugin prints is no part of the result.
-    with redirect_stdout(sys.stderr), closing(make_reporter(progress_console(), quiet=False)) as reporter:
+    with showing_progress() as reporter:
         yield load_predictor(RunFolder(run), checkpoint, with_optimizer), reporter

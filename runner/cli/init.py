@@ -1,13 +1,13 @@
 """`runner init`."""
 
 import shlex
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from runner.cli.common import Debug, path_and_overrides, reporting_errors
+from runner.cli.common import path_and_overrides
+from runner.cli.outputs import showing_progress
 from runner.errors import UsageError
 
 
@@ -34,34 +34,31 @@ def command(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write.")] = Path(
         "config.yaml"
     ),
-    debug: Debug = False,
 ) -> None:
     """Write a commented config, fitted to your data."""
-    with reporting_errors():
-        from runner.cli import starters
-        from runner.data.recipe import InitRequest
-        from runner.display.console import progress_console, results_console, say
-        from runner.display.live.panel import make_reporter
-        from runner.rundir.ownership import require_replaceable
+    from runner.cli import starters
+    from runner.data.recipe import InitRequest
+    from runner.display.console import results_console, say
+    from runner.rundir.ownership import require_replaceable
 
-        if output.exists():
-            raise UsageError(f"{output} already exists, and is left as it is. Choose another name with --output.")
-        require_replaceable(output)
-        path, settings = path_and_overrides(data, overrides)
-        if time and horizon is None:
-            raise UsageError("A forecast needs both --time COLUMN and --horizon N, the number of steps ahead.")
-        if path is None and (target or settings or horizon or effort):
-            raise UsageError("Name the data first, as in: runner init sales.csv --target price")
-        with closing(make_reporter(progress_console(), quiet=False)) as reporter:
-            text = (
-                starters.for_data(
-                    InitRequest(path, target or (), settings, time or (), horizon, effort), output.parent, reporter
-                )
-                if path
-                else starters.for_digits()
+    if output.exists():
+        raise UsageError(f"{output} already exists, and is left as it is. Choose another name with --output.")
+    require_replaceable(output)
+    path, settings = path_and_overrides(data, overrides)
+    if time and horizon is None:
+        raise UsageError("A forecast needs both --time COLUMN and --horizon N, the number of steps ahead.")
+    if path is None and (target or settings or horizon or effort):
+        raise UsageError("Name the data first, as in: runner init sales.csv --target price")
+    with showing_progress() as reporter:
+        text = (
+            starters.for_data(
+                InitRequest(path, target or (), settings, time or (), horizon, effort), output.parent, reporter
             )
-        _write_new(output, starters.header(output) + text)
-        say(results_console(), f"Wrote {output}. Next: runner train {shlex.quote(str(output))}")
+            if path
+            else starters.for_digits()
+        )
+    _write_new(output, starters.header(output) + text)
+    say(results_console(), f"Wrote {output}. Next: runner train {shlex.quote(str(output))}")
 
 
 def _write_new(path: Path, text: str) -> None:

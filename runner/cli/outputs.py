@@ -1,8 +1,10 @@
-"""The output options of `stats`, `compare` and `find-lr`."""
+"""The forms in which commands give their results."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +13,7 @@ import typer
 from runner.errors import UsageError
 
 if TYPE_CHECKING:
+    from runner.display.live.reporter import Reporter
     from runner.display.plots.canvas import Drawing
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print everything as JSON.")]
@@ -54,3 +57,20 @@ def write_file(file: Path, content: bytes) -> None:
     with replacing(file) as partial:
         partial.write_bytes(content)
     say(progress_console(), f"Wrote {file}.")
+
+
+def print_json(value: object) -> None:
+    """Print a result for --json."""
+    from runner.rundir.atomic import strict_json
+
+    print(strict_json(value, indent=2))
+
+
+@contextmanager
+def showing_progress() -> Iterator[Reporter]:
+    """Yield a reporter on standard error. What a plugin prints goes there too, since it is no part of the result."""
+    from runner.display.console import progress_console
+    from runner.display.live.panel import make_reporter
+
+    with redirect_stdout(sys.stderr), closing(make_reporter(progress_console(), quiet=False)) as reporter:
+        yield reporter

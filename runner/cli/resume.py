@@ -8,23 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from runner.cli.common import Debug, RunOrSweep, Trust, admit, reporting_errors
-from runner.cli.running import (
-    Distributed,
-    GpusPerJob,
-    JobCount,
-    Mirror,
-    Options,
-    Overrides,
-    PauseAfter,
-    PauseAtStep,
-    Processes,
-    Quiet,
-    Ray,
-    Wait,
-    fix_hash_seed,
-    launch_and_exit,
-)
+from runner.cli.common import RunOrSweep, admit
+from runner.cli.running import Overrides, RunOptions, fix_hash_seed, launch_and_exit
 from runner.cli.sweep import sweep_and_exit
 from runner.config.paths import expand_home
 from runner.errors import UsageError
@@ -38,7 +23,6 @@ def command(
     run: RunOrSweep,
     overrides: Overrides = None,
     run_dir: Annotated[Path | None, typer.Option(metavar="DIR", help="Where to fetch a URL to, and go on.")] = None,
-    mirror: Mirror = None,
     into: Annotated[Path | None, typer.Option(metavar="DIR", help="Fork into DIR, and leave RUN untouched.")] = None,
     checkpoint: Annotated[
         str | None, typer.Option(metavar="C", help="Where to fork: last (the default), best, best-train or a step.")
@@ -46,56 +30,45 @@ def command(
     reload_plugins: Annotated[
         bool, typer.Option("--reload-plugins", help="Apply edits made to the plugins since the run began.")
     ] = False,
-    pause_at_step: PauseAtStep = None,
-    pause_after: PauseAfter = None,
-    processes: Processes = None,
-    distributed: Distributed = False,
-    wait: Wait = None,
-    jobs: JobCount = None,
-    ray: Ray = None,
-    gpus_per_job: GpusPerJob = None,
-    quiet: Quiet = False,
-    trust: Trust = False,
-    debug: Debug = False,
+    *,
+    options: RunOptions,
 ) -> None:
     """Continue a run or a sweep exactly where it left off."""
-    with reporting_errors() as debugging:
-        from runner.rundir.folder import RunFolder
-        from runner.rundir.sweep_folder import SweepFolder
-        from runner.rundir.urls import is_url
-        from runner.runs import resume
-        from runner.runs.command import Command
-        from runner.training.launch import Jobs
-        from runner.training.resume.origin import Request
-        from runner.training.worker import follow_resume
+    from runner.rundir.folder import RunFolder
+    from runner.rundir.sweep_folder import SweepFolder
+    from runner.rundir.urls import is_url
+    from runner.runs import resume
+    from runner.runs.command import Command
+    from runner.training.resume.origin import Request
+    from runner.training.worker import follow_resume
 
-        fix_hash_seed(expand_home(run), is_unknown=is_url(run) or bool(mirror))
-        admit(None if is_url(run) else expand_home(run), trust)  # now too, before any other worker starts
-        where, asked = Jobs(jobs, ray, gpus_per_job), Request(overrides or [], reload_plugins, into, checkpoint)
+    fix_hash_seed(expand_home(run), is_unknown=is_url(run) or bool(options.mirror))
+    admit(None if is_url(run) else expand_home(run), options.trust)  # now too, before any other worker starts
+    asked = Request(overrides or [], reload_plugins, into, checkpoint)
 
-        def opened(command: Command) -> AbstractContextManager[tuple[Path, Request]]:
-            return command.resuming(run, run_dir, asked, lambda folder: admit(folder, trust, command.reporter))
+    def opened(command: Command) -> AbstractContextManager[tuple[Path, Request]]:
+        return command.resuming(run, run_dir, asked, lambda folder: admit(folder, options.trust, command.reporter))
 
-        def join_sweep(options: SweepOptions) -> SweepFolder:
-            from runner.sweep.start import join
+    def join_sweep(command: Command, given: SweepOptions) -> SweepFolder:
+        from runner.sweep.start import join
 
-            with opened(Command(options.reporter, options.command, options.pause, mirror)) as (folder, request):
-                return join(SweepFolder(folder), request.overrides, options)
+        with opened(command) as (folder, request):
+            return join(SweepFolder(folder), request.overrides, given)
 
-        def act(launch: Launch) -> RunFolder | None:
-            with opened(Command.of(launch, mirror)) as (folder, request):
-                if launch.cluster.is_chief:
-                    return resume(RunFolder(folder), request, launch)
-                follow_resume(RunFolder(folder), request, launch)
-            return None
+    def act(launch: Launch) -> RunFolder | None:
+        with opened(Command.of(launch, options.mirror)) as (folder, request):
+            if launch.cluster.is_chief:
+                return resume(RunFolder(folder), request, launch)
+            follow_resume(RunFolder(folder), request, launch)
+        return None
 
-        if _is_sweep(run, mirror):
-            _refuse(
-                "a sweep", into=into, checkpoint=checkpoint, reload_plugins=reload_plugins, pause_at_step=pause_at_step
-            )
-            _refuse("a sweep, which has --jobs", processes=processes, distributed=distributed, wait=wait)
-            sweep_and_exit(join_sweep, where, pause_after, quiet, debugging)
-        launch_and_exit(act, Options(pause_at_step, pause_after, quiet, processes, distributed, wait, where, debugging))
+    if _is_sweep(run, options.mirror):
+        _refuse("a sweep", into=into, checkpoint=checkpoint, reload_plugins=reload_plugins)
+        _refuse("a sweep", pause_at_step=options.pause_at_step)
+        spread = {name: getattr(options, name) for name in ("processes", "distributed", "wait")}
+        _refuse("a sweep, which has --jobs", **spread)
+        sweep_and_exit(join_sweep, options)
+    launch_and_exit(act, options)
 
 
 def _is_sweep(run: str, mirror: str | None) -> bool:

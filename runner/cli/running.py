@@ -1,6 +1,4 @@
-"""What `train` and `resume` share: their options, and how their end is shown."""
-
-from __future__ import annotations
+"""What `train`, `resume` and `sweep` share: their options, and how their end is shown."""
 
 import io
 import itertools
@@ -20,7 +18,8 @@ import typer
 from typer.core import TyperCommand
 
 from runner import secrets
-from runner.cli.common import INTERRUPTED
+from runner.cli.common import Debug, Trust
+from runner.cli.wrapper import INTERRUPTED
 from runner.config.references.templates import escaped
 from runner.errors import MirrorBehindError, RunnerError, UsageError
 from runner.pausing import Pause
@@ -34,46 +33,72 @@ is_own_process = False  # whether the program is the `runner` command, and so ma
 PAUSED = 75  # EX_TEMPFAIL: try again later
 DIVERGED = 3
 _WAIT = "5m"
+_JOBS_HELP = "Run N trials or folds at a time. Default: 1 trial, or a fold per core."
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
 Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="KEY=VALUE", help="Settings to change, such as training.epochs=50.")
 ]
-PauseAtStep = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="Pause at step N, counted from the start of the run.")
-]
-PauseAfter = Annotated[str | None, typer.Option(metavar="TIME", help="Pause after this much wall time, such as 3h50m.")]
-Processes = Annotated[
-    int | None, typer.Option(min=1, max=256, metavar="N", help="Train with N workers on this machine.")
-]
-Distributed = Annotated[
-    bool,
-    typer.Option("--distributed", help="Join the workers of TF_CONFIG or SLURM, or use all of this machine's GPUs."),
-]
-Wait = Annotated[
-    str | None, typer.Option(metavar="TIME", help=f"How long workers wait for each other. Default: {_WAIT}.")
-]
-JobCount = Annotated[
-    int | None,
-    typer.Option(
-        "--jobs",
-        "-j",
-        min=1,
-        metavar="N",
-        help="Run N trials or folds at a time. Default: 1 trial, or a fold per core.",
-    ),
-]
-Ray = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Run trials or folds on this Ray cluster: HOST:PORT, or auto.")
-]
-GpusPerJob = Annotated[
-    float | None, typer.Option(min=0, max=64, metavar="X", help="Each trial's or fold's GPUs, such as 0.5. Default: 1.")
-]
-Mirror = Annotated[
-    str | None,
-    typer.Option(metavar="URL", help="Keep a copy of the folder there, such as s3://bucket/runs/a; or none."),
-]
+
+RunDir = Annotated[Path | None, typer.Option(metavar="DIR", help="A new or empty folder. Default: runs/<name>-<time>.")]
+
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show only warnings and the summary.")]
+
+
+@dataclass(frozen=True)
+class Options:
+    """The flags of all three."""
+
+    mirror: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Keep a copy of the folder there, such as s3://bucket/runs/a; or none."),
+    ] = None
+    pause_after: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Pause after this much wall time, such as 3h50m.")
+    ] = None
+    jobs: Annotated[int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help=_JOBS_HELP)] = None
+    ray: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run trials or folds on this Ray cluster: HOST:PORT, or auto.")
+    ] = None
+    gpus_per_job: Annotated[
+        float | None,
+        typer.Option(min=0, max=64, metavar="X", help="Each trial's or fold's GPUs, such as 0.5. Default: 1."),
+    ] = None
+    quiet: Quiet = False
+    trust: Trust = False
+    debug: Debug = False
+
+    def pause(self, at_step: int | None = None) -> Pause:
+        """Return the requests to pause, with the time counted from now."""
+        deadline = None if self.pause_after is None else time.monotonic() + parse_duration(self.pause_after)
+        return Pause(at_step, deadline, quit_at_once)
+
+    def placement(self) -> "Jobs":
+        """Return where folds or trials are to run."""
+        from runner.training.launch import Jobs
+
+        return Jobs(self.jobs, self.ray, self.gpus_per_job)
+
+
+@dataclass(frozen=True)
+class RunOptions(Options):
+    """With the flags that a sweep doesn't take."""
+
+    pause_at_step: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Pause at step N, counted from the start of the run.")
+    ] = None
+    processes: Annotated[
+        int | None, typer.Option(min=1, max=256, metavar="N", help="Train with N workers on this machine.")
+    ] = None
+    distributed: Annotated[
+        bool,
+        typer.Option(
+            "--distributed", help="Join the workers of TF_CONFIG or SLURM, or use all of this machine's GPUs."
+        ),
+    ] = False
+    wait: Annotated[
+        str | None, typer.Option(metavar="TIME", help=f"How long workers wait for each other. Default: {_WAIT}.")
+    ] = None
 
 
 class TakingScriptArguments(TyperCommand):
@@ -111,27 +136,12 @@ def parse_duration(text: str, option: str = "--pause-after") -> float:
     return seconds
 
 
-@dataclass(frozen=True)
-class Options:
-    """The flags that `train` and `resume` share."""
-
-    pause_at_step: int | None
-    pause_after: str | None
-    quiet: bool
-    processes: int | None
-    distributed: bool
-    wait: str | None
-    jobs: Jobs
-    debug: bool
-
-
-def launch_and_exit(act: Callable[[Launch], RunFolder | None], options: Options) -> None:
+def launch_and_exit(act: Callable[["Launch"], "RunFolder | None"], options: RunOptions) -> None:
     """Start or join the cluster, do this process's part in it, and exit with the run's code.
 
     `act` returns the run's folder on the chief.
     """
-    started = time.monotonic()
-    deadline = started + parse_duration(options.pause_after) if options.pause_after is not None else None
+    started, pause, code = time.monotonic(), options.pause(options.pause_at_step), 0
     if options.wait and not (options.distributed or options.processes):
         raise UsageError("--wait is for --distributed or --processes.")
     wait_seconds = parse_duration(options.wait or _WAIT, "--wait")
@@ -140,7 +150,6 @@ def launch_and_exit(act: Callable[[Launch], RunFolder | None], options: Options)
     from runner.distributed.launcher import ClusterOptions, start_cluster
     from runner.rundir.folder import RunFolder
 
-    pause, code = Pause(options.pause_at_step, deadline, quit_at_once), 0
     with start_cluster(ClusterOptions(options.processes, options.distributed, wait_seconds), pause, _abort) as cluster:
         folder, behind = None, None
         try:
@@ -155,7 +164,7 @@ def launch_and_exit(act: Callable[[Launch], RunFolder | None], options: Options)
 
 
 @contextmanager
-def _launch(options: Options, pause: Pause, cluster: Cluster, started: float) -> Iterator[Launch]:
+def _launch(options: RunOptions, pause: Pause, cluster: "Cluster", started: float) -> Iterator["Launch"]:
     """Yield a launch with its display, which only the chief shows."""
     from runner.display.console import make_console, progress_console
     from runner.display.live.panel import make_reporter
@@ -168,10 +177,10 @@ def _launch(options: Options, pause: Pause, cluster: Cluster, started: float) ->
         launch = Launch(
             reporter, ["runner", *sys.argv[1:]], pause, started=started, cpu_started=cpu_started, cluster=cluster
         )
-        yield replace(launch, jobs=options.jobs, may_spawn=True, debug=options.debug)
+        yield replace(launch, jobs=options.placement(), may_spawn=True, debug=options.debug)
 
 
-def _show_summary(folder: RunFolder, pause: Pause) -> int:
+def _show_summary(folder: "RunFolder", pause: Pause) -> int:
     """Print how the run ended, and return the exit code for that."""
     from runner.display.console import results_console
     from runner.display.terminal.summary import print_summary
@@ -180,8 +189,13 @@ def _show_summary(folder: RunFolder, pause: Pause) -> int:
     summary = summarize(folder)
     print_summary(results_console(), summary, folder.shown)
     if summary["status"] == "paused":
-        return 128 + pause.received if pause.received else PAUSED
+        return paused_code(pause)
     return DIVERGED if summary["status"] == "diverged" else 0
+
+
+def paused_code(pause: Pause) -> int:
+    """Return the exit code of a run or a sweep that has paused."""
+    return 128 + pause.received if pause.received else PAUSED
 
 
 def with_mirror(code: int, behind: MirrorBehindError | None) -> int:

@@ -7,8 +7,8 @@ import typer
 
 from runner.aliases import JsonObject
 from runner.cli import outputs
-from runner.cli.common import Debug, RunOrSweep, locate, reporting_errors
-from runner.cli.outputs import AsJson, Html, Plot
+from runner.cli.common import RunOrSweep, locate
+from runner.cli.outputs import AsJson, Html, Plot, print_json
 from runner.errors import UsageError
 
 
@@ -19,33 +19,30 @@ def command(
     plot: Plot = None,
     html: Html = None,
     watch: Annotated[bool, typer.Option("--watch", help="Follow the run or sweep until it ends or pauses.")] = False,
-    debug: Debug = False,
 ) -> None:
     """Show a run or a sweep, also while it trains."""
-    with reporting_errors():
-        from runner.results.sweep_summary import is_sweep, summarize_folder
-        from runner.rundir import urls
-        from runner.rundir.atomic import strict_json
+    from runner.results.sweep_summary import is_sweep, summarize_folder
+    from runner.rundir import urls
 
-        outputs.require_one_form(json=as_json, csv=as_csv)
-        if watch and urls.is_url(given):
-            raise UsageError("--watch follows a folder on this machine. For a URL, repeat the command.")
-        run = locate(given, with_media=bool(html))
-        outputs.check_files(plot, html, [run])
-        if watch:
-            from runner.display.console import progress_console
-            from runner.display.live import watch as watching
+    outputs.require_one_form(json=as_json, csv=as_csv)
+    if watch and urls.is_url(given):
+        raise UsageError("--watch follows a folder on this machine. For a URL, repeat the command.")
+    run = locate(given, with_media=bool(html))
+    outputs.check_files(plot, html, [run])
+    if watch:
+        from runner.display.console import progress_console
+        from runner.display.live import watch as watching
 
-            watching.watch(progress_console(), run)
-        summary = summarize_folder(run)
-        if plot or html:
-            _write_files(summary, run, is_sweep(summary), plot, html)
-        if as_json:
-            print(strict_json(summary, indent=2))
-        elif is_sweep(summary):
-            _print_sweep(summary, urls.shown(run), as_csv)
-        else:
-            _print_run(summary, urls.shown(run), as_csv)
+        watching.watch(progress_console(), run)
+    summary = summarize_folder(run)
+    if plot or html:
+        _write_files(summary, run, is_sweep(summary), plot, html)
+    if as_json:
+        print_json(summary)
+    elif is_sweep(summary):
+        _print_sweep(summary, urls.shown(run), as_csv)
+    else:
+        _print_run(summary, urls.shown(run), as_csv)
 
 
 def _print_run(summary: JsonObject, folder: Path, as_csv: bool) -> None:

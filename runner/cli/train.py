@@ -8,26 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from runner.cli.common import ConfigArgument, Debug, Trust, admit, admit_config, reporting_errors
-from runner.cli.running import (
-    Distributed,
-    GpusPerJob,
-    JobCount,
-    Mirror,
-    Options,
-    Overrides,
-    PauseAfter,
-    PauseAtStep,
-    Processes,
-    Quiet,
-    Ray,
-    Wait,
-    fix_hash_seed,
-    launch_and_exit,
-)
+from runner.cli.common import ConfigArgument, admit, admit_config
+from runner.cli.running import Overrides, RunDir, RunOptions, fix_hash_seed, launch_and_exit
 from runner.errors import UsageError
 
 if TYPE_CHECKING:
+    from runner.config.document import Document
     from runner.rundir.folder import RunFolder
     from runner.training.launch import Launch
 
@@ -35,64 +21,43 @@ if TYPE_CHECKING:
 def command(
     config: ConfigArgument,
     overrides: Overrides = None,
-    run_dir: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="A new or empty folder. Default: runs/<name>-<time>.")
-    ] = None,
+    run_dir: RunDir = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Start, or continue the run in --run-dir or at the mirror.")
     ] = False,
-    mirror: Mirror = None,
-    pause_at_step: PauseAtStep = None,
-    pause_after: PauseAfter = None,
-    processes: Processes = None,
-    distributed: Distributed = False,
-    wait: Wait = None,
-    jobs: JobCount = None,
-    ray: Ray = None,
-    gpus_per_job: GpusPerJob = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check everything, show the plan, write nothing.")] = False,
-    quiet: Quiet = False,
-    trust: Trust = False,
-    debug: Debug = False,
+    *,
+    options: RunOptions,
 ) -> None:
     """Train a model from a config, or run a Keras script as it is. What follows -- is the script's command line."""
-    with reporting_errors() as debugging:
-        from runner import runs
-        from runner.config.compose import compose
-        from runner.runs.command import Command
-        from runner.training import worker
-        from runner.training.launch import Jobs
-
-        fix_hash_seed(config)
-        admit_config(config, trust)
-        admit(run_dir if resume else None, trust)  # now too, before any other worker starts
-        changes = overrides or []
-        where = Jobs(jobs, ray, gpus_per_job)
-        options = Options(pause_at_step, pause_after, quiet, processes, distributed, wait, where, debugging)
-        if dry_run and (processes or distributed or wait or where.given_flag):
-            flags = f"--processes, --distributed, --wait and {where.given_flag or '--jobs'}"
-            raise UsageError(f"--dry-run checks one process. Leave out {flags}.")
-        if dry_run:
-            _dry_run(config, changes, None if resume else run_dir, mirror, quiet)
-            return
-
-        def act(launch: Launch) -> RunFolder | None:
-            document = compose(config, changes)
-            with Command.of(launch, mirror).starting(document, run_dir, resume) as folder:
-                admit(folder if resume else None, trust, launch.reporter)
-                if not launch.cluster.is_chief:
-                    worker.follow_train(document, folder, resume, launch)
-                    return None
-                if resume and folder:
-                    return runs.train_or_resume(document, folder, launch)
-                return runs.train(document, folder, launch)
-
-        launch_and_exit(act, options)
-
-
-def _dry_run(config: Path, overrides: list[str], run_dir: Path | None, mirror: str | None, quiet: bool) -> None:
-    from runner.config import yaml_io
+    from runner import runs
     from runner.config.compose import compose
+    from runner.runs.command import Command
+    from runner.training import worker
+
+    fix_hash_seed(config)
+    admit_config(config, options.trust)
+    admit(run_dir if resume else None, options.trust)  # now too, before any other worker starts
+    if dry_run:
+        _dry_run(compose(config, overrides or []), None if resume else run_dir, options)
+        return
+
+    def act(launch: Launch) -> RunFolder | None:
+        document = compose(config, overrides or [])
+        with Command.of(launch, options.mirror).starting(document, run_dir, resume) as folder:
+            admit(folder if resume else None, options.trust, launch.reporter)
+            if not launch.cluster.is_chief:
+                worker.follow_train(document, folder, resume, launch)
+                return None
+            if resume and folder:
+                return runs.train_or_resume(document, folder, launch)
+            return runs.train(document, folder, launch)
+
+    launch_and_exit(act, options)
+
+
+def _dry_run(document: Document, run_dir: Path | None, options: RunOptions) -> None:
+    from runner.config import yaml_io
     from runner.display.console import progress_console, results_console, say
     from runner.display.live.panel import make_reporter
     from runner.display.live.reporter import fact_line
@@ -102,9 +67,12 @@ def _dry_run(config: Path, overrides: list[str], run_dir: Path | None, mirror: s
     from runner.training import start
     from runner.training.launch import Launch
 
-    document = compose(config, overrides)
-    with closing(make_reporter(progress_console(), quiet)) as reporter:
-        Command.of(Launch(reporter, []), mirror).take_mirror(document)
+    flag = options.placement().given_flag
+    if flag or options.processes or options.distributed or options.wait:
+        flags = f"--processes, --distributed, --wait and {flag or '--jobs'}"
+        raise UsageError(f"--dry-run checks one process. Leave out {flags}.")
+    with closing(make_reporter(progress_console(), options.quiet)) as reporter:
+        Command.of(Launch(reporter, []), options.mirror).take_mirror(document)
         subscribe(document, reporter.warn)
         if document.has("script"):
             found = scripts.rehearse(document, Launch(reporter, []))

@@ -5,7 +5,7 @@ A record keeps a digest of each such variable, by which a later command notices 
 
 import copy
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from runner.aliases import JsonObject
 from runner.config.document import OVERRIDE_RANK, Document, is_component_section, walk
 from runner.config.references.templates import Template, escaped, variable_names
 from runner.errors import ConfigError, KeyPath, dotted
+from runner.secrets import map_texts
 
 Digests = dict[str, str]  # by the variable's name
 _NUMBER_SECTIONS = ("seed", "optimizer", "optimizers", "training", "cross_validation", "sweep")
@@ -28,7 +29,7 @@ def concealed(settings: JsonObject, document: Document) -> JsonObject:
             parent, key = _locate(stored, path, is_list=isinstance(document.get(path), list))
             if _has_text(parent[key]):
                 parent[key] = Template(_anchor(parent[key], document, path) + template)
-    under_variables: JsonObject = _map_texts(stored, lambda text: _under_variable(text, document.variables))
+    under_variables: JsonObject = map_texts(stored, lambda text: _under_variable(text, document.variables))
     return under_variables
 
 
@@ -99,7 +100,7 @@ def digests_of(stored: object) -> Digests:
 
 def with_references(stored: Any, names: Collection[str]) -> Any:
     """Return settings that were read from JSON, with their references to these variables marked as such again."""
-    return _map_texts(stored, lambda text: Template(text) if set(variable_names(text)) & set(names) else str(text))
+    return map_texts(stored, lambda text: Template(text) if set(variable_names(text)) & set(names) else str(text))
 
 
 def stamped(stored: JsonObject, digests: Mapping[str, str]) -> JsonObject:
@@ -108,7 +109,7 @@ def stamped(stored: JsonObject, digests: Mapping[str, str]) -> JsonObject:
     def stamp(text: str) -> str:
         return "".join([text, *(f" #{digests[name][:6]}" for name in variable_names(text) if name in digests)])
 
-    found: JsonObject = _map_texts(stored, stamp)
+    found: JsonObject = map_texts(stored, stamp)
     return found
 
 
@@ -131,11 +132,3 @@ def require_unchanged(document: Document, digests: Mapping[str, str], advice: st
 
 def _references(stored: object) -> Iterator[tuple[KeyPath, str]]:
     return ((path, name) for path, text in walk(stored) if isinstance(text, Template) for name in variable_names(text))
-
-
-def _map_texts(value: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _map_texts(item, change) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_map_texts(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value

@@ -74,3 +74,8 @@ def say(console: Console, message: str, label: str = "", style: str = "") -> Non
     text = safe(secrets.hide(urls.in_text(message)))
     line = Text.assemble((label, f"bold {style}"), text) if label else Text(text, style)
     console.print(line, soft_wrap=True)
+
+
+def warn(message: str) -> None:
+    """Show a warning on standard error."""
+    say(progress_console(), message, "warning: ", "yellow")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -61,9 +60,9 @@ class Context(ABC):
         """The number of epochs that have ended."""
 
     @property
+    @abstractmethod
     def time_spent(self) -> Mapping[str, float]:
         """This process's seconds so far by purpose, such as `steps`, `waiting for data` and `validation`."""
-        return {}
 
     @property
     @abstractmethod
@@ -76,9 +75,9 @@ class Context(ABC):
         """The training means since the last validation, the latest `val_` values, and what was logged."""
 
     @property
+    @abstractmethod
     def training_metrics(self) -> Mapping[str, float]:
         """The training means since the last validation, alone."""
-        return {name: value for name, value in self.metrics.items() if not name.startswith(("val_", "test_"))}
 
     @property
     @abstractmethod
@@ -113,8 +112,8 @@ class Context(ABC):
 
         self._log_media("histogram", str(name), encode_histogram(value))
 
-    def _log_media(self, type: MediaType, name: str, content: bytes) -> None:
-        raise NotImplementedError(f"{self.__class__.__name__} has no run to log to.")
+    @abstractmethod
+    def _log_media(self, type: MediaType, name: str, content: bytes) -> None: ...
 
     @abstractmethod
     def report(self, text: str) -> None:
@@ -124,17 +123,17 @@ class Context(ABC):
     def scale_learning_rate(self, factor: float) -> tuple[float, float]:
         """Multiply the rate from the next step on, down to its floor at most. Returns the old and the new rate."""
 
+    @abstractmethod
     def set_learning_rate(self, rate: float) -> None:
         """Use this rate for the next step. A schedule goes on from there."""
-        self.stats.learning_rate = rate
 
+    @abstractmethod
     def warn(self, message: str) -> None:
         """Show a warning. Unlike an event, it is no part of the run's log."""
-        warnings.warn(message, stacklevel=2)
 
+    @abstractmethod
     def warn_inexact(self, cause: str) -> None:
         """Tell the user why a resume of this run won't be bit-exact, and record that with the run."""
-        warnings.warn(cause, stacklevel=2)
 
     @abstractmethod
     def request_stop(self, reason: str, *, target_reached: bool = False) -> None:

@@ -1,11 +1,12 @@
 """Hooks that wrap another hook. A hook says what to do; a proxy can say when."""
 
-from collections.abc import Sequence
+import functools
+import inspect
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from runner.aliases import JsonObject
-from runner.hooks.base import Cadence, Gauge, Hook, Values
-from runner.hooks.context import Context, MetricNames
+from runner.hooks.base import Cadence, Hook
+from runner.hooks.context import MetricNames
 
 
 class ProxyHook(Hook):
@@ -41,60 +42,6 @@ class ProxyHook(Hook):
     def calls_user_code(self) -> bool:  # type: ignore[override]
         return self.hook.calls_user_code
 
-    def check(self, names: MetricNames) -> None:
-        self.hook.check(names)
-
-    def setup(self, context: Context) -> None:
-        self.hook.setup(context)
-
-    def before_train(self, context: Context) -> None:
-        self.hook.before_train(context)
-
-    def after_train(self, context: Context) -> None:
-        self.hook.after_train(context)
-
-    def before_epoch(self, context: Context) -> None:
-        self.hook.before_epoch(context)
-
-    def after_epoch(self, context: Context) -> None:
-        self.hook.after_epoch(context)
-
-    def before_validation(self, context: Context) -> None:
-        self.hook.before_validation(context)
-
-    def before_validation_step(self, context: Context) -> None:
-        self.hook.before_validation_step(context)
-
-    def after_validation_step(self, context: Context, values: Values) -> None:
-        self.hook.after_validation_step(context, values)
-
-    def after_validation(self, context: Context) -> None:
-        self.hook.after_validation(context)
-
-    def trigger(self, context: Context) -> None:
-        self.hook.trigger(context)
-
-    def observe(self, context: Context, values: Values) -> None:
-        self.hook.observe(context, values)
-
-    def before_step(self, context: Context) -> None:
-        self.hook.before_step(context)
-
-    def after_step(self, context: Context, values: Values) -> None:
-        self.hook.after_step(context, values)
-
-    def after_record(self, context: Context, kind: str, record: Values) -> None:
-        self.hook.after_record(context, kind, record)
-
-    def state_dict(self) -> JsonObject:
-        return self.hook.state_dict()
-
-    def load_state_dict(self, state: JsonObject) -> None:
-        self.hook.load_state_dict(state)
-
-    def gauge(self, context: Context) -> Gauge | None:
-        return self.hook.gauge(context)
-
     def uses(self, member: str) -> bool:
         """Whether this proxy or its hook does anything in a member.
 
@@ -102,6 +49,20 @@ class ProxyHook(Hook):
         """
         overridden = member in vars(self) or getattr(type(self), member) is not getattr(ProxyHook, member)
         return overridden or self.hook.uses(member)
+
+
+def _forwarding(name: str) -> Callable[..., object]:
+    @functools.wraps(getattr(Hook, name))
+    def method(self: ProxyHook, *arguments: object, **named: object) -> object:
+        return getattr(self.hook, name)(*arguments, **named)
+
+    return method
+
+
+# `__getattr__` never sees the methods that a proxy inherits.
+for _name, _member in vars(Hook).items():
+    if inspect.isfunction(_member) and _name not in vars(ProxyHook) and not _name.startswith("_"):
+        setattr(ProxyHook, _name, _forwarding(_name))
 
 
 class PeriodicHook(ProxyHook):

@@ -17,7 +17,7 @@ from runner.errors import RunnerError
 from runner.hooks.base import Hook
 from runner.hooks.context import Context, guessed_modes
 from runner.hooks.keras_callbacks.hook import as_number
-from runner.hooks.keras_callbacks.state import CallbackState
+from runner.hooks.keras_callbacks.state import CallbackState, begin_all
 from runner.internals import callbacks as internals
 from runner.internals.patching import patched
 from runner.script import same_run
@@ -66,9 +66,7 @@ class _CallbackStates(Hook):
 
     def begin(self) -> None:
         """Call each `on_train_begin`, and give back what was saved."""
-        for state in self._states:
-            index = next((i for i, each in enumerate(self._saved) if each["kind"] == state.name), None)
-            state.begin(None if index is None else self._saved.pop(index))
+        begin_all(self._states, self._saved)
         self._has_begun = True
 
     def state_dict(self) -> JsonObject:

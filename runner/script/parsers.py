@@ -57,13 +57,12 @@ def _argparse(flags: Flags, stack: ExitStack) -> None:
 
     def parse_args(*arguments: Any, **named: Any) -> Any:
         try:
-            found = parse_all(*arguments, **named)
+            return parse_all(*arguments, **named)
         except SystemExit as end:  # a misspelt flag may be why one that is required is missing
             if end.code:
                 flags.note((each.dest, each.default) for each in options_of(arguments[0]))
                 flags.require_all_taken()
             raise
-        return found
 
     stack.enter_context(patched(kind, "parse_known_args", parse_known_args))
     stack.enter_context(patched(kind, "parse_args", parse_args))

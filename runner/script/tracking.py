@@ -96,9 +96,7 @@ class TrackedLoop:
         elif driver:
             self._catch_up(driver)
             driver.finish()
-            if driver.trainer.unassigned:
-                cause = "Some variables are made only by a step, so the finished run can't be restored"
-                raise UsageError(f"{cause}. Build the models before runner.track, as by calling them once.")
+            _require_restored(driver, "the finished run can't be restored")
 
     def _begin_step(self, driver: Driver) -> bool:
         self._catch_up(driver)
@@ -117,9 +115,7 @@ class TrackedLoop:
             self._state.load_state_dict(state)
         if self._values is not None:
             values, self._values = self._values, None
-            if driver.trainer.unassigned:
-                cause = "Some variables are made only by a step, so the checkpoint can't be restored before it"
-                raise UsageError(f"{cause}. Build the models before runner.track, as by calling them once.")
+            _require_restored(driver, "the checkpoint can't be restored before it")
             driver.trainer.scores |= {name[4:]: each for name, each in values.items() if name.startswith("val_")}
             trained = {name: each for name, each in values.items() if not name.startswith("val_")}
             driver.end_step(trained, self._rows, self.ends_epoch)
@@ -169,6 +165,12 @@ class TrackedLoop:
         if self.step:
             self._restored = driver.trainer.get_state(), self._state.state_dict()
         return driver
+
+
+def _require_restored(driver: Driver, consequence: str) -> None:
+    if driver.trainer.unassigned:
+        fix = "Build the models before runner.track, as by calling them once"
+        raise UsageError(f"Some variables are made only by a step, so {consequence}. {fix}.")
 
 
 def as_numbers(values: Mapping[str, object]) -> dict[str, float]:

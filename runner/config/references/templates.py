@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from runner.secrets import map_texts
+
 # In order: an escape; a reference, which may hold braces one level deep; a variable that isn't closed.
 _TOKEN = re.compile(r"\$\$\{|\$\{((?:[^{}]|\{[^{}]*\})*+)\}|\$\{env:")
 _VARIABLE = re.compile(r"env:\s*(\w+)\s*(?:,\s*(.*))?", re.DOTALL)
@@ -61,20 +63,12 @@ def escaped(text: str) -> str:
 
 def with_templates(value: object) -> object:
     """Return a copy of plain data in which each text that holds `${` is a `Template`."""
-    return _with_text_type(value, Template)
+    return map_texts(value, lambda text: Template(text) if "${" in text else text)
 
 
 def without_templates(value: object) -> object:
     """Return a copy of plain data in which each `Template` is ordinary text."""
-    return _with_text_type(value, str)
-
-
-def _with_text_type(value: object, text_type: type[str]) -> object:
-    if isinstance(value, dict):
-        return {key: _with_text_type(item, text_type) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_with_text_type(item, text_type) for item in value]
-    return text_type(value) if isinstance(value, str) and "${" in value else value
+    return map_texts(value, str)
 
 
 def _read_token(token: re.Match[str]) -> Part:

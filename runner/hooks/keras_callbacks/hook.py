@@ -13,7 +13,7 @@ from runner.config.schema import Mode
 from runner.config.values import COMPILED
 from runner.hooks.base import Gauge, Hook, Values
 from runner.hooks.context import Context, MetricNames
-from runner.hooks.keras_callbacks.state import CallbackState
+from runner.hooks.keras_callbacks.state import CallbackState, begin_all
 from runner.internals import callbacks as internals
 from runner.internals.averages import averaged, has_swapped, set_swapped
 from runner.internals.optimizers import rate_variable
@@ -156,11 +156,8 @@ class KerasCallbacks(Hook):
             self._begin()
 
     def _begin(self) -> None:
-        """Start each callback. It gets the first unused state that a callback of its class has saved."""
         saved, self._saved, self._has_begun = self._saved, [], True
-        for state in self._states:
-            index = next((i for i, each in enumerate(saved) if each["kind"] == state.name), None)
-            state.begin(None if index is None else saved.pop(index))
+        begin_all(self._states, saved)
 
     def _end_epoch(self, context: Context, metrics: dict[str, float]) -> dict[str, object]:
         """Call `on_epoch_end` if an epoch is open, and return the logs with what the callbacks have added."""

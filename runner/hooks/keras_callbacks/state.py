@@ -1,6 +1,7 @@
 """One callback's state: the attributes that have changed since its `on_train_begin`."""
 
 import zlib
+from collections.abc import Sequence
 
 import keras
 import numpy as np
@@ -56,6 +57,14 @@ class CallbackState:
 
     def _warn(self, attribute: str, cause: str) -> None:
         self._warn_inexact(f"The attribute {self.name}.{attribute} of a callback isn't saved: {cause}.")
+
+
+def begin_all(states: Sequence[CallbackState], saved: Sequence[JsonObject]) -> None:
+    """Start each callback. It gets the first unused state that a callback of its class has saved."""
+    unused = list(saved)
+    for state in states:
+        index = next((i for i, each in enumerate(unused) if each["kind"] == state.name), None)
+        state.begin(None if index is None else unused.pop(index))
 
 
 def _digest(encoded: object) -> object:
