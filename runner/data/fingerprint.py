@@ -12,6 +12,7 @@ import numpy as np
 from runner.aliases import Array, JsonObject
 from runner.data.splits.arrays import chunks
 from runner.errors import DataError
+from runner.rundir.atomic import file_digest
 
 Decides = Literal["splits", "files", "both"]
 _DIGITS = 16  # of a file's SHA-256: enough to tell a change, and small enough for a million images
@@ -41,7 +42,7 @@ class Fingerprint:
         cls, files: list[Path], splits: dict[str, str], decides: Decides, samples: dict[str, StreamSample]
     ) -> "Fingerprint":
         """Hash the files, and return the fingerprint."""
-        return cls(files, [_hash_file(file) for file in files], splits, decides, samples)
+        return cls(files, [file_digest(file)[:_DIGITS] for file in files], splits, decides, samples)
 
     def to_json(self) -> JsonObject:
         """Return the fingerprint as it is stored in run.json."""
@@ -86,11 +87,6 @@ class Fingerprint:
         else:
             cause = f"The {changed_splits[0]} split is not the one that this run began with"
         raise DataError(f"{cause}. Restore the data, or start a new run; training.init_from carries the weights over.")
-
-
-def _hash_file(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:_DIGITS]
 
 
 def hash_arrays(arrays: Iterable[Array]) -> str:

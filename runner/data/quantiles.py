@@ -8,7 +8,7 @@ import numpy as np
 
 from runner.aliases import Array
 from runner.data.spec import DataSpec, LoadContext
-from runner.data.splits import ArraySplit, Splits
+from runner.data.splits import ArraySplit, Splits, sampled
 
 Builder = TypeVar("Builder", bound=Callable[..., object])
 
@@ -70,7 +70,7 @@ def _measure(spec: DataSpec, train: ArraySplit) -> dict[str, list[dict[str, obje
     vectors = [name for name, each in spec.inputs.items() if len(each.shape) == 1 and "float" in each.dtype]
     width = sum(spec.inputs[name].sample_shape[0] for name in vectors)
     rows = min(len(train), np.clip(_SAMPLE_VALUES // max(width, 1), *_SAMPLE_ROWS))
-    sample = train.take(np.sort(np.random.default_rng(0).choice(len(train), rows, replace=False)))["x"]
+    sample = train.take(sampled(len(train), rows))["x"]
     scale = spec.scale or 1
     return {name: [asdict(Distribution.of(column * scale)) for column in sample[name].T] for name in vectors}
 

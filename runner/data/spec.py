@@ -160,6 +160,10 @@ class Target:
         values = values * constant_like(values, self.std) + constant_like(values, self._subtracted)
         return elementwise("exp", values) if self.log_mean else values
 
+    def array_in_units(self, values: Array) -> Array:
+        """Do the same for an array in any shape, such as one whose rows are flattened."""
+        return np.asarray(self.in_units(values.reshape(-1, self.outputs))).reshape(values.shape) if self.std else values
+
     def standardised(self, values: Tensor) -> Tensor:
         """Turn values in the target's units, as an array or a tensor, into those that the model learns."""
         if self.std is None:
@@ -178,6 +182,11 @@ class Target:
     def is_multiclass(self) -> bool:
         """Whether there are more than two classes."""
         return self.task == "classification" and self.outputs > 1
+
+    @property
+    def names(self) -> list[str]:
+        """The labels as text, in the order of the model's outputs."""
+        return [str(label) for label in self.classes or range(self.outputs)]
 
     @property
     def activation(self) -> str | None:
@@ -225,6 +234,11 @@ class DataSpec:
     def text_inputs(self) -> list[str]:
         """The names of the inputs that are a raw text for each example."""
         return [name for name, each in self.inputs.items() if each.dtype == "string" and not each.shape]
+
+    @property
+    def gives_logits(self) -> bool:
+        """Whether a classifier's outputs are logits, and not probabilities."""
+        return self.output == "logits"
 
     @property
     def outputs(self) -> Any:

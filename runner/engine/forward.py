@@ -82,7 +82,7 @@ class ForwardPass:
             if target.task != "custom":
                 output = tf.nest.flatten(output_for(name, outputs, self._model))[0]
                 results[name] = _in_one_shape(
-                    score(target, spec.output == "logits", batch["y"][name], output, batch["w"].get(name))
+                    score(target, spec.gives_logits, batch["y"][name], output, batch["w"].get(name))
                 )
         return results
 

@@ -15,7 +15,6 @@ from runner.aliases import Note, Tensor
 from runner.blending.layers import Use
 from runner.config.schema import Config
 from runner.config.values import COMPILED
-from runner.data.prepare import precision_of
 from runner.data.preprocessor import Arrays, Preprocessor, ServingInputs, Tensors
 from runner.data.spec import UNNAMED, named, unnamed
 from runner.data.splits import ArraySplit, StreamSplit
@@ -139,7 +138,7 @@ class Blend(Predictor):
         with self._session():
             is_compiled, output = config.training.loss == COMPILED, model.output
             if is_compiled and (threshold := self.postprocessing.thresholds.get(UNNAMED)):  # its metrics know of none
-                target, gives_logits = self.spec.targets[UNNAMED], self.spec.output == "logits"
+                target, gives_logits = self.spec.targets[UNNAMED], self.spec.gives_logits
                 output = shift_to(threshold).of_output(model(model.input), target, gives_logits)
             model = WithMeanPenalty(model.input, output, [each.model for each in self.members], self.weights)
             if is_compiled:
@@ -187,17 +186,13 @@ class Blend(Predictor):
     def _mean(self, outputs: list[Tensors]) -> Tensors:
         import keras
 
-        from runner.engine.objective.objective import output_for
         from runner.models.mean import mean, mean_output
 
         if self.spec.task == "custom":
             return keras.tree.map_structure(lambda *each: mean(each, self.weights), *outputs)
-        floats, gives_logits = precision_of(self.training["dtype_policy"]), self.spec.output == "logits"
         means: dict[str, Tensor] = {}
         for name in self.spec.targets:
-            own = [output_for(name, each, member.model) for member, each in zip(self.members, outputs, strict=True)]
+            own = [member.output_of(name, each) for member, each in zip(self.members, outputs, strict=True)]
             targets = [member.spec.targets[name] for member in self.members]
-            means[name] = mean_output(
-                [keras.ops.cast(each, floats) for each in own], targets, self.weights, gives_logits
-            )
+            means[name] = mean_output(own, targets, self.weights, self.spec.gives_logits)
         return means.get(UNNAMED, means)

@@ -14,7 +14,6 @@ from runner.blending.problem import Problem
 from runner.blending.weights import BlendWeights, candidates_of, weighted_mean
 from runner.config.blend import MODEL
 from runner.config.schema import Config
-from runner.data.prepare import precision_of
 from runner.data.spec import UNNAMED, named
 from runner.data.splits import ArraySplit, StreamSplit
 from runner.errors import UsageError
@@ -75,14 +74,13 @@ class Blended(StoredMember):
         from runner.models.building import has_fixed_batch
         from runner.models.mean import mean_output
 
-        target, gives_logits = self.spec.targets[UNNAMED], self.spec.output == "logits"
+        target, gives_logits = self.spec.targets[UNNAMED], self.spec.gives_logits
         rows = self.training["batch_size"] if network and has_fixed_batch(network.model) else None
         with self._session():
             inputs = self.spec.keras_inputs(rows)
             outputs = [network.calibrated(network.model(inputs))] if network else []
             outputs += self._fitted_outputs(named(inputs), None if gives_logits else target.activation)
-            floats = precision_of(self.training["dtype_policy"])
-            outputs = [keras.ops.reshape(keras.ops.cast(each, floats), (-1, target.outputs)) for each in outputs]
+            outputs = [keras.ops.reshape(keras.ops.cast(each, self.floats), (-1, target.outputs)) for each in outputs]
             weights = list(self._blend.weights.values())
             mean = mean_output(outputs, [target] * len(outputs), weights, gives_logits) if outputs[1:] else outputs[0]
             return keras.Model(inputs, mean, name="blend")

@@ -6,11 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from runner.data.prepare import precision_of
 from runner.data.preprocessor import NewData, ReadRequest
 from runner.data.spec import named, unnamed
 from runner.data.splits import ArraySplit
-from runner.data.splits.arrays import array_split
 from runner.data.targets.encoding import encode_like
 from runner.display.live.reporter import Reporter
 from runner.errors import DataError, UsageError
@@ -88,6 +86,5 @@ def _transformed(new: NewData[object], request: ReadRequest, predictor: Predicto
         str(path) if preprocessor.is_built_in else f"The y that {type(preprocessor).__name__}.read gave for {path}"
     )
     y = {name: encode_like(spec.targets[name], np.asarray(values), subject) for name, values in targets.items()}
-    examples = predictor.transform(new.x), unnamed(y) if y else None, new.weights
-    split = array_split(examples, "new", precision_of(predictor.training["dtype_policy"]))
+    split = predictor.as_split(new.x, unnamed(y) if y else None, new.weights)
     return NewInput(split, new.kept, new.rows_each, new.x)

@@ -18,7 +18,7 @@ from runner.inference.chat import sampling_for
 from runner.inference.evaluate import Extras, evaluate
 from runner.inference.inputs import GivenRows, read_blocks
 from runner.inference.predict import BlockPredictor, NoRowError
-from runner.inference.predictor import class_names, titled
+from runner.inference.predictor import titled
 from runner.rundir.folder import RunFolder
 from runner.tables.frames import as_frame, is_pandas, to_pandas
 
@@ -65,7 +65,7 @@ class LoadedRun:
             return block_predictor.arrays(blocks)
         targets = self._predictor.spec.targets.items()
         frame = frame.with_columns(
-            _typed_labels(frame[titled(name, "prediction")], tuple(class_names(target)))
+            _typed_labels(frame[titled(name, "prediction")], tuple(target.names))
             for name, target in targets
             if target.task == "classification"
         )

@@ -13,7 +13,7 @@ from runner.aliases import Array, Note
 from runner.data.spec import Target
 from runner.errors import UsageError
 from runner.inference.inputs import NewInput
-from runner.inference.predictor import Prediction, Predictor, class_names, titled
+from runner.inference.predictor import Prediction, Predictor, titled
 
 _UNKNOWN = Target("custom", (), 0)
 _NUMBERS = {"value": "prediction", "lower": "lower", "upper": "upper"}  # a prediction's fields, and their titles
@@ -103,7 +103,7 @@ def _steps_as_rows(prediction: Prediction[Array]) -> Prediction[Array]:
 
 
 def _columns(target: Target, prediction: Prediction[Array], levels: Sequence[float]) -> dict[str, pl.Series]:
-    value, names = prediction.value, class_names(target)
+    value, names = prediction.value, target.names
     if value.ndim > (1 if target.task == "classification" else 2):
         shape = value.shape[1:]
         raise NoRowError(f"A prediction has the shape {shape}, which doesn't fit a row. Use --output FILE.npz.")

@@ -112,6 +112,23 @@ class Predictor(Protocol):
     def __hash__(self) -> int:
         return id(self)
 
+    @property
+    def floats(self) -> str:
+        """The type in which its results are computed."""
+        return precision_of(self.training["dtype_policy"])
+
+    def as_split(self, x: object, y: object = None, weights: object = None) -> ArraySplit:
+        """Return raw examples, with any encoded targets, in the form that `predict` takes."""
+        return array_split((self.transform(x), y, weights), "new", self.floats)
+
+    def output_of(self, name: str, outputs: Tensors) -> Tensor:
+        """Return one target's part of the model's outputs, in `floats`. It may be symbolic."""
+        import keras
+
+        from runner.engine.objective.objective import output_for
+
+        return keras.ops.cast(output_for(name, outputs, self.model), self.floats)
+
     def inputs_of(self, member: Member, inputs: Mapping[str, Values]) -> dict[str, Values]:
         """Return those of the model's inputs that belong to one member."""
         return {name: inputs[self.input_name(member, name)] for name in member.spec.inputs}
@@ -152,18 +169,13 @@ class Predictor(Protocol):
 
     def calibrated(self, outputs: Tensors) -> Tensors:
         """Return the model's outputs calibrated, in the same form. They may be symbolic."""
-        import keras
-
         from runner.engine.objective.objective import output_for
 
         if not self.postprocessing.calibrations:
             return outputs
-        floats, gives_logits = precision_of(self.training["dtype_policy"]), self.spec.output == "logits"
-        found = {name: output_for(name, outputs, self.model) for name in self.spec.targets}
+        spec, found = self.spec, {name: output_for(name, outputs, self.model) for name in self.spec.targets}
         for name, calibration in self.postprocessing.calibrations.items():
-            found[name] = calibration.of_output(
-                keras.ops.cast(found[name], floats), self.spec.targets[name], gives_logits
-            )
+            found[name] = calibration.of_output(self.output_of(name, outputs), spec.targets[name], spec.gives_logits)
         return unnamed(found)
 
     def keeps_outputs(self, outputs: Tensors) -> bool:
@@ -175,17 +187,12 @@ class Predictor(Protocol):
         """Return the predictions by target, or else each output as it is."""
         import tensorflow as tf
 
-        from runner.engine.objective.objective import output_for
-
         if self.keeps_outputs(outputs):
             found = outputs if isinstance(outputs, dict) else dict(enumerate(tf.nest.flatten(outputs)))
             return {str(name): Prediction(each) for name, each in found.items()}
-        floats, gives_logits = precision_of(self.training["dtype_policy"]), self.spec.output == "logits"
         outputs, thresholds = self.calibrated(outputs), self.postprocessing.thresholds
         return {
-            name: decide_one(
-                target, tf.cast(output_for(name, outputs, self.model), floats), gives_logits, thresholds.get(name, 0.5)
-            )
+            name: decide_one(target, self.output_of(name, outputs), self.spec.gives_logits, thresholds.get(name, 0.5))
             for name, target in self.spec.targets.items()
         }
 
@@ -198,8 +205,7 @@ class Predictor(Protocol):
 
     def numbers_for(self, x: object) -> Array:
         """Return [rows, classes or values] for raw examples of a single target: probabilities, or else its values."""
-        split = array_split((self.transform(x), None, None), "new", precision_of(self.training["dtype_policy"]))
-        found = [each[UNNAMED] for _, each in self.predict(split)]
+        found = [each[UNNAMED] for _, each in self.predict(self.as_split(x))]
         values = np.concatenate([each.value if each.probabilities is None else each.probabilities for each in found])
         return values.reshape(len(values), -1)
 
@@ -221,25 +227,23 @@ class Predictor(Protocol):
 
         One logit can't be both the true probability and a choice at another threshold, so then each has an output.
         """
-        import keras
 
         from runner.engine.objective.objective import output_for
 
         spec, thresholds = self.spec, self.postprocessing.thresholds
-        floats = precision_of(self.training["dtype_policy"])
         results = dict(outputs) if isinstance(outputs, Mapping) and UNNAMED not in spec.targets else {}
         outputs = self.calibrated(outputs)
         for name, target in spec.targets.items():
             output = output_for(name, outputs, self.model)
             if name in thresholds:
-                decided = decide_one(target, keras.ops.cast(output, floats), spec.output == "logits", thresholds[name])
+                decided = decide_one(target, self.output_of(name, outputs), spec.gives_logits, thresholds[name])
                 results.pop(name, None)
                 results |= {
                     titled(name, "prediction"): decided.value,
                     titled(name, "probabilities"): decided.probabilities,
                 }
             else:
-                results[name] = target.in_units(keras.ops.cast(output, floats)) if target.std else output
+                results[name] = target.in_units(self.output_of(name, outputs)) if target.std else output
         return unnamed(results)
 
     def _session(self) -> AbstractContextManager[None]:
@@ -312,11 +316,6 @@ def _likeliest(output: Tensor) -> Tensor:
 
     is_symbolic = keras.backend.is_keras_tensor(output)  # Keras's own adds operations, which an export would carry
     return keras.ops.argmax(output, -1) if is_symbolic else tf.argmax(output, -1, output_type=tf.int32)
-
-
-def class_names(target: Target) -> list[str]:
-    """Return a target's labels as text, in the order of the model's outputs."""
-    return [str(label) for label in target.classes or range(target.outputs)]
 
 
 def titled(target: str, title: str) -> str:

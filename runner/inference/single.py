@@ -172,9 +172,7 @@ class SingleModel(StoredMember):
             return {name: in_class_order(setting, target) for name, target in classifiers.items()}
         losses = self.training["loss"]
         heads = (
-            Head(
-                name, target, spec.output == "logits", losses.get(name, losses) if isinstance(losses, dict) else losses
-            )
+            Head(name, target, spec.gives_logits, losses.get(name, losses) if isinstance(losses, dict) else losses)
             for name, target in classifiers.items()
         )
         return {head.name: balanced_weights(head, self.data, self.model) for head in heads}

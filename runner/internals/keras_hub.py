@@ -1,4 +1,4 @@
-"""keras-hub, made importable on this Keras, and the private parts of it that read a preset."""
+"""keras-hub, and the private parts of it that read a preset. `runtime` has made it importable on this Keras."""
 
 import importlib
 import json
@@ -9,10 +9,8 @@ from pathlib import Path
 import huggingface_hub
 
 from runner.aliases import JsonObject
-from runner.internals.masks import mend_for_keras_hub
 from runner.internals.patching import patched
 
-mend_for_keras_hub()
 keras_hub = importlib.import_module("keras_hub")
 _presets = importlib.import_module("keras_hub.src.utils.preset_utils")
 

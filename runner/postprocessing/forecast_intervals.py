@@ -15,6 +15,7 @@ from runner.aliases import Array
 from runner.data.sources.series.layout import Layout
 from runner.data.sources.series.smoothing import mean, smooth
 from runner.data.spec import DataSpec, Target
+from runner.data.splits import sampled
 from runner.postprocessing.error_scale import ErrorScale, ErrorTrees
 
 _MOST_ERRORS = 20_000
@@ -92,8 +93,7 @@ def fit_forecast_scale(errors: Array, counts: Array, centres: Array, features: A
 
     windows = ErrorSizes.unpack(features, target)
     chosen = np.flatnonzero(counts & (windows.spread > 1e-12))
-    if len(chosen) > _MOST_ERRORS:
-        chosen = np.sort(np.random.default_rng(0).choice(chosen, _MOST_ERRORS, replace=False))
+    chosen = chosen[sampled(len(chosen), _MOST_ERRORS)]
     spread = windows.spread.ravel()[chosen]
     sizes = np.abs(errors.ravel()[chosen]) / spread
     sizes = np.minimum(sizes, np.quantile(sizes, 0.99)) if len(sizes) else sizes  # one break mustn't steer the trees

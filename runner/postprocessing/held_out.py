@@ -8,7 +8,7 @@ import numpy as np
 
 from runner.aliases import Array, Tensor
 from runner.data.spec import DataSpec, Target
-from runner.data.splits import ArraySplit
+from runner.data.splits import ArraySplit, sampled
 from runner.postprocessing.error_scale import ErrorScale
 from runner.postprocessing.forecast_intervals import forecast_features, is_forecast
 from runner.rundir import tensor_file
@@ -73,9 +73,7 @@ def most_rows(target: Target) -> int:
 
 def kept_rows(split: ArraySplit, most: int) -> ArraySplit:
     """Return the split, or a sample of a large one. It is the same for every model, so that they can be blended."""
-    if len(split) <= most:
-        return split
-    return split.subset(np.sort(np.random.default_rng(0).choice(len(split), most, replace=False)))
+    return split if len(split) <= most else split.subset(sampled(len(split), most))
 
 
 def write_validation(folder: RunFolder, validation: Validation) -> None:

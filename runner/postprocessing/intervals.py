@@ -1,7 +1,7 @@
 """Quantiles and intervals for a regression: those of held-out errors, each scaled by its expected size."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from runner.aliases import Array
 from runner.data.spec import Target
+from runner.data.splits import sampled
 from runner.postprocessing.error_scale import ErrorScale, ErrorTrees
 from runner.postprocessing.forecast_intervals import ForecastErrors, fit_forecast_scale
 from runner.postprocessing.held_out import HeldOut
@@ -114,7 +115,8 @@ def fit_error_scale(part: HeldOut, target: Target, units: Array | None = None, i
     if is_forecast:
         return fit_forecast_scale(errors, part.weights > 0, _evened(target, part.predicted), part.features, target)
     units = _units(errors, part.weights > 0) if units is None else units
-    chosen = _sample(np.flatnonzero(part.weights > 0), part.features.shape[1])
+    chosen = np.flatnonzero(part.weights > 0)
+    chosen = chosen[sampled(len(chosen), _most_errors(part.features.shape[1]))]
     features = _described(chosen, _evened(target, part.predicted), part.features)
     relative = (errors / units).ravel()[chosen]
     trees, expected = fit_trees(features, relative, chosen // units.size, overlap=units.ndim > 1)
@@ -145,11 +147,6 @@ def _most_errors(width: int) -> int:
     return min(_MOST_ERRORS, _MOST_NUMBERS // (width + 1))
 
 
-def _sample(positions: Array, width: int) -> Array:
-    most = _most_errors(width)
-    return positions if len(positions) <= most else np.sort(np.random.default_rng(0).choice(positions, most, False))
-
-
 def _described(positions: Array, centres: Array, features: Array) -> Array:
     """Return for each of these flat positions its row's features, its prediction and its place in the row."""
     rows, *places = np.unravel_index(positions, centres.shape)
@@ -157,9 +154,5 @@ def _described(positions: Array, centres: Array, features: Array) -> Array:
 
 
 def _log_sizes(trees: ErrorTrees, centres: Array, features: Array) -> Array:
-    parts = _in_parts(centres.size, _most_errors(features.shape[1]))
+    parts = np.array_split(np.arange(centres.size), 1 + centres.size // _most_errors(features.shape[1]))
     return np.concatenate([trees.log_size(_described(at, centres, features)) for at in parts]).reshape(centres.shape)
-
-
-def _in_parts(count: int, size: int) -> Iterator[Array]:
-    return (np.arange(start, min(start + size, count)) for start in range(0, count, size))

@@ -176,6 +176,11 @@ def epoch_seed(seed: int, epoch: int) -> int:
     return int(np.random.default_rng([seed, epoch]).integers(1, 2**31 - 1))
 
 
+def sampled(rows: int, most: int) -> Indices:
+    """Return the positions of all the rows, or always the same sample of `most`, in rising order."""
+    return np.arange(rows) if rows <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+
+
 def split_rows(rows: int, fractions: dict[str, float], seed: int, strata: Array | None = None) -> dict[str, Indices]:
     """Return the positions for each named fraction, and the rest under "train". Strata stay in proportion."""
     order = np.random.default_rng(seed).permutation(rows)

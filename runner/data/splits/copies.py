@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from runner.aliases import Array
-from runner.data.splits import Indices
+from runner.data.splits import Indices, sampled
 from runner.data.splits.arrays import chunks
 
 # Gives each input's values in some rows, as numbers. Floats are measurements, and any other type is a code.
@@ -150,6 +150,4 @@ def _equal_by_chance(rows: Indices, sample: Indices, values: Values) -> Array:
 
 
 def _sample(rows: Indices) -> Indices:
-    if len(rows) <= _SAMPLE_ROWS:
-        return rows
-    return np.sort(np.random.default_rng(0).choice(rows, _SAMPLE_ROWS, replace=False))
+    return rows if len(rows) <= _SAMPLE_ROWS else np.sort(rows[sampled(len(rows), _SAMPLE_ROWS)])

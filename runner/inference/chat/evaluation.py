@@ -11,12 +11,13 @@ from runner.aliases import Array, Tensor
 from runner.data.sources.chat.packing import FIRST, Packing
 from runner.data.sources.chat.preprocessor import PackedRows
 from runner.data.sources.chat.records import Conversation, conversations_in
+from runner.data.splits import sampled
 from runner.errors import RunnerError, UsageError
 from runner.inference import inputs
 from runner.inference.chat import Sampling
 from runner.inference.chat.replies import Replier, read_input
 from runner.inference.chat.tuned import TunedModel
-from runner.inference.evaluate.examples import Extras, OwnData, sampled
+from runner.inference.evaluate.examples import Extras, OwnData
 from runner.results.evaluation import CONFIDENCE, Baseline, Evaluation, Interval, Reply, Verdict
 from runner.tables.options import Report
 

@@ -8,7 +8,7 @@ from runner.aliases import Array
 from runner.data.spec import Target
 from runner.data.targets.encoding import with_statistics
 from runner.inference.evaluate.outcomes import Entries
-from runner.inference.predictor import class_names, titled
+from runner.inference.predictor import titled
 from runner.results.evaluation import Breakdown
 
 _PERCENTILES = (50, 90, 99, 100)
@@ -43,7 +43,7 @@ def by_value(name: str, target: Target, actual: Array, predicted: Array, guess: 
     errors = np.nanpercentile(np.abs(predicted - actual), _PERCENTILES, axis=0).T
     columns = ["median error", "90% within", "99% within", "largest", "mean bias"]
     table = np.c_[errors, mean(predicted - actual)].tolist()
-    rows = dict(zip(class_names(target) if target.outputs > 1 else [name or "target"], table, strict=True))
+    rows = dict(zip(target.names if target.outputs > 1 else [name or "target"], table, strict=True))
     return Breakdown(name, "the mean", {titled(name, key): value for key, value in baseline.items()}, columns, rows)
 
 
@@ -51,7 +51,7 @@ def by_class(name: str, target: Target, actual: Array, predicted: Array, guess: 
     """Return precision and recall by class or label, with the accuracy of always giving `guess`."""
     from sklearn import metrics
 
-    names = class_names(target)
+    names = target.names
     *scores, _ = metrics.precision_recall_fscore_support(
         actual, predicted, labels=range(len(names)), sample_weight=weights, zero_division=np.nan
     )

@@ -31,7 +31,7 @@ class CompiledScorer(Scorer):
 
     def __init__(self, config: Config, spec: DataSpec, model: keras.Model, thresholds: Mapping[str, Threshold]) -> None:
         is_scored = len(spec.targets) == 1 and model.compiled and model.loss is not None
-        heads = [Head(name, target, spec.output == "logits") for name, target in spec.targets.items() if is_scored]
+        heads = [Head(name, target, spec.gives_logits) for name, target in spec.targets.items() if is_scored]
         super().__init__(config, heads)
         self._spec, self._model, self._thresholds = spec, model, thresholds
 

@@ -189,10 +189,5 @@ def _with_raw(data: PreparedData, name: str) -> LabelledSplit:
     return LabelledSplit(split, data.source.raw.get(given, inputs.get(UNNAMED, inputs)), data.source.origins.get(given))
 
 
-def sampled(rows: int, most: int, seed: int = 0) -> Indices:
-    """Return the positions of all the rows, or of a seeded sample of `most`, in rising order."""
-    return np.arange(rows) if rows <= most else np.sort(np.random.default_rng(seed).choice(rows, most, replace=False))
-
-
 def _paths(config: Config) -> dict[str, Path]:
     return {f"data.{name}": value for name, value in config.source.parameters.items() if isinstance(value, Path)}

@@ -108,7 +108,8 @@ def weakest_groups(columns: Mapping[str, Column], target: Target, outcome: Outco
     """Return the groups whose error is highest, among those where it is above the rest's beyond chance."""
     from scipy.special import ndtri
 
-    errors, weights = _errors(target, outcome)
+    entries, count = outcome.by_position(target), len(outcome.actual)
+    errors, weights = (each.reshape(count, -1).mean(axis=1) for each in (entries.errors(1e-7), entries.weights))
     usable = {name: each for name, each in columns.items() if each.kind != "text" and each.values.ndim == 1}
     groups = [(name, *group) for name, each in usable.items() for group in groups_of(each).items()]
     groups = [each for each in groups if _FEWEST_ROWS <= len(each[2]) < len(errors) and weights[each[2]].any()]
@@ -120,15 +121,3 @@ def weakest_groups(columns: Mapping[str, Column], target: Target, outcome: Outco
         if error - overall > -ndtri(_FALSE_ALARMS / len(groups)) * noise:
             found.append(WeakGroup(name, label, len(rows), error, float(error / overall)))
     return sorted(found, key=lambda each: -each.error)[:_MOST_WEAK]
-
-
-def _errors(target: Target, outcome: Outcome) -> tuple[Array, Array]:
-    """Return each row's log loss or absolute error, and its weight."""
-    entries, rows = outcome.by_position(target), len(outcome.actual)
-    if entries.probabilities is None:
-        errors = np.abs(entries.actual - entries.predicted)
-    elif target.task == "multilabel":
-        errors = -np.log(np.abs(1 - entries.actual - entries.probabilities) + 1e-7)
-    else:
-        errors = -np.log(np.take_along_axis(entries.probabilities, entries.actual[:, None], axis=1) + 1e-7)
-    return errors.reshape(rows, -1).mean(axis=1), entries.weights.reshape(rows, -1).mean(axis=1)

@@ -7,9 +7,9 @@ import numpy as np
 
 from runner.aliases import Note
 from runner.data.spec import named
-from runner.data.splits import ArraySplit
+from runner.data.splits import ArraySplit, sampled
 from runner.errors import UsageError
-from runner.inference.evaluate.examples import LabelledSplit, Part, sampled
+from runner.inference.evaluate.examples import LabelledSplit, Part
 from runner.inference.evaluate.outcomes import joined, outcomes_of
 from runner.inference.evaluate.scorer import Scorer
 from runner.results.evaluation import Importance

@@ -72,6 +72,16 @@ class Entries:
         given = self.predicted if self.probabilities is None else self.probabilities
         return bool(self.weights.any() and np.isfinite(given).all())
 
+    def errors(self, least: float) -> Array:
+        """Return each entry's absolute error, or its log loss with `least` added to the probability."""
+        if self.probabilities is None:
+            return np.asarray(np.abs(self.predicted - self.actual))
+        if self.actual.ndim > 1:
+            right = np.where(self.actual > 0, self.probabilities, 1 - self.probabilities)
+        else:
+            right = self.probabilities[np.arange(len(self.actual)), self.actual]
+        return np.asarray(-np.log(right + least))
+
 
 Outcomes = dict[str, Outcome]  # by target
 
@@ -101,7 +111,7 @@ def outcomes_of(parts: Sequence[Part]) -> Iterator[Outcomes]:
         for batch, predictions in part.predictor.predict(part.examples.split):
             yield {
                 name: Outcome(
-                    _in_units(targets[name], np.asarray(batch["y"][name])),
+                    _actual(targets[name], np.asarray(batch["y"][name])),
                     each.value,
                     each.probabilities,
                     np.asarray(batch["w"][name]) if name in batch["w"] else None,
@@ -116,10 +126,8 @@ def joined(batches: Sequence[Outcomes]) -> Outcomes:
     return {name: Outcome.joined([batch[name] for batch in batches]) for name in batches[0]}
 
 
-def _in_units(target: Target, y: Array) -> Array:
-    if target.task != "regression":
-        return y
-    return np.asarray(target.in_units(y.astype(float).reshape(-1, target.outputs))).reshape(y.shape)
+def _actual(target: Target, y: Array) -> Array:
+    return target.array_in_units(y.astype(float)) if target.task == "regression" else y
 
 
 class OutcomeSampler:

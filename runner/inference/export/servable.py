@@ -11,14 +11,12 @@ import numpy as np
 import tensorflow as tf
 
 from runner.aliases import Array, Tensor
-from runner.data.prepare import precision_of
 from runner.data.preprocessor import ServingInputs, Tensors
 from runner.data.spec import DataSpec, Input, Target, named, unnamed
 from runner.data.splits import ArraySplit
-from runner.data.splits.arrays import array_split
 from runner.engine.objective.objective import output_for
 from runner.errors import UsageError
-from runner.inference.predictor import Prediction, Predictor, class_names, decide_one, titled
+from runner.inference.predictor import Prediction, Predictor, decide_one, titled
 from runner.internals.layers import all_layers
 from runner.internals.patching import patched
 from runner.models.building import has_fixed_batch, has_forward_pass
@@ -117,7 +115,7 @@ class WholeModel(Servable):
             else:
                 output = tf.cast(output_for(name, outputs, self.model), tf.float64)
                 in_units = replace(target, std=None)
-                results |= self._titled({name: decide_one(in_units, output, predictor.spec.output == "logits", 0.5)})
+                results |= self._titled({name: decide_one(in_units, output, predictor.spec.gives_logits, 0.5)})
         return results
 
     @property
@@ -131,8 +129,7 @@ class WholeModel(Servable):
     def example_split(self) -> ArraySplit:
         """Return the `examples` as `predict` gives them to the model."""
         assert self._examples
-        floats = precision_of(self.original.training["dtype_policy"])
-        return array_split((self.original.transform(self._examples[0]), None, None), "new", floats)
+        return self.original.as_split(self._examples[0])
 
     @property
     def targets(self) -> dict[str, Target]:
@@ -187,7 +184,7 @@ def without_cudnn(model: keras.Model) -> Iterator[None]:
 def labels_of(target: Target) -> list[int] | list[str]:
     """Return a target's labels as an export gives them: as whole numbers, or else as text."""
     labels = list(target.classes or range(target.outputs))
-    return labels if all(isinstance(label, int) for label in labels) else class_names(target)
+    return labels if all(isinstance(label, int) for label in labels) else target.names
 
 
 def _as_label(value: Tensor, target: Target | None) -> Tensor:

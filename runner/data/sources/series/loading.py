@@ -18,6 +18,7 @@ from runner.data.sources.series.reporting import origin_of
 from runner.data.sources.series.roles import Roles, SeriesRequest
 from runner.data.sources.series.timeline import Timeline
 from runner.data.spec import Data, LoadContext, RowLabels
+from runner.data.splits import sampled
 from runner.data.splits.splitter import Splitter
 from runner.errors import DataError, bad_setting
 from runner.tables.columns import Columns
@@ -99,9 +100,7 @@ def _examples(
             f"The {name} period, {describe_span(period, timeline)}, has nothing to forecast: no series has a value in "
             f"it with {window.least_history:,} steps before it, and another value among the last {window.lookback:,}."
         )
-    if name == "validation" and len(examples) > _MOST_VALIDATION_WINDOWS:
-        return examples[np.sort(np.random.default_rng(0).choice(len(examples), _MOST_VALIDATION_WINDOWS, False))]
-    return examples
+    return examples[sampled(len(examples), _MOST_VALIDATION_WINDOWS)] if name == "validation" else examples
 
 
 def _summary(preprocessor: SeriesPreprocessor, observed: Timeline, periods: dict[str, Span]) -> list[str]:

@@ -21,6 +21,7 @@ from runner.data.raw import RowOrigin
 from runner.data.sources.table.checks import copies_in, find_leaks, find_time_column
 from runner.data.sources.table.preprocessor import TablePreprocessor, origin_of
 from runner.data.spec import Data, LoadContext, RowLabels
+from runner.data.splits import sampled
 from runner.data.splits.splitter import Splitter
 from runner.errors import DataError, bad_setting
 from runner.hub import FOR_IMAGES
@@ -173,7 +174,7 @@ def _checked_for_leaks(
     One that `data.columns` names is known when the user predicts, and so is no leak.
     """
     x, report = pl.DataFrame(selection.values), columns.options.report
-    rows = np.sort(np.random.default_rng(0).choice(len(y), min(len(y), _JUDGED_ROWS), replace=False))
+    rows = sampled(len(y), _JUDGED_ROWS)
     if (originals := copies_in([x[rows]], selection.features, y[rows])) is not None:
         rows = rows[np.unique(originals)]
     features, declared = {each.column: each for each in selection.features}, set(map(columns.table.find, request.kinds))

@@ -13,7 +13,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from runner.aliases import Array, Note
 from runner.data.raw import Column
 from runner.data.spec import Target
-from runner.data.splits import ArraySplit, Indices, split_rows
+from runner.data.splits import ArraySplit, Indices, sampled, split_rows
 from runner.data.targets.encoding import in_class_order
 from runner.data.targets.soft_labels import hard_labels
 from runner.errors import UsageError
@@ -26,7 +26,7 @@ from runner.inference.evaluate.baselines.estimators import (
     fit_target,
 )
 from runner.inference.evaluate.baselines.features import Columns, Features, Matrix, row_cost
-from runner.inference.evaluate.examples import LabelledSplit, Part, Splits, sampled
+from runner.inference.evaluate.examples import LabelledSplit, Part, Splits
 from runner.inference.predictor import Predictor
 from runner.internals.layers import all_layers
 from runner.postprocessing.held_out import HeldOut
@@ -80,7 +80,7 @@ class Fitted:
         ours = functools.partial(part.predictor.inputs_of, part.predictor.members[-1])
         matrices = self._features.encode(self._columns(part.examples, positions, ours)) if self._fits else {}
         return {
-            kind: {name: _in_units(self._targets[name], predict(matrices[kind])) for name, predict in fits.items()}
+            kind: {name: self._targets[name].array_in_units(predict(matrices[kind])) for name, predict in fits.items()}
             for kind, fits in self._fits.items()
         }
 
@@ -170,12 +170,6 @@ def _class_weights(training: Mapping[str, object], target: Target, y: Array) -> 
     if isinstance(setting, dict):
         return np.array(in_class_order(setting, target))[y]
     return compute_sample_weight("balanced", y) if setting else 1.0
-
-
-def _in_units(target: Target, predicted: Array) -> Array:
-    if target.task != "regression":
-        return predicted
-    return np.asarray(target.in_units(predicted.reshape(-1, target.outputs))).reshape(predicted.shape)
 
 
 def _held_out(predict: Predict, rows: WeightedRows) -> HeldOut:

@@ -5,9 +5,8 @@ from sklearn import metrics
 
 from runner.aliases import Array
 from runner.data.spec import Target
-from runner.inference.evaluate.examples import sampled
+from runner.data.splits import sampled
 from runner.inference.evaluate.outcomes import Entries
-from runner.inference.predictor import class_names
 from runner.results.evaluation import ClassCurves, Curve, Residuals
 
 _MOST_CURVES = 6
@@ -21,7 +20,7 @@ _Z = 1.96
 def class_curves(target: Target, entries: Entries) -> ClassCurves:
     """Return the curves of a classifier, each class or label against the rest."""
     assert entries.probabilities is not None
-    names, shares = class_names(target), entries.probabilities
+    names, shares = target.names, entries.probabilities
     is_label = target.task == "multilabel"
 
     def against_rest(rows: Array | slice, columns: Array) -> tuple[Array, Array, Array]:
@@ -56,7 +55,7 @@ def class_curves(target: Target, entries: Entries) -> ClassCurves:
 def residuals(name: str, target: Target, entries: Entries) -> list[Residuals]:
     """Return the targets and predictions of the first few values, thinned out but with the largest errors kept."""
     found = []
-    for index, title in enumerate(class_names(target)[:_MOST_VALUES]):
+    for index, title in enumerate(target.names[:_MOST_VALUES]):
         counts = entries.weights[:, index] > 0
         actual, predicted = entries.actual[counts, index], entries.predicted[counts, index]
         rows = np.union1d(sampled(len(actual), _MOST_DOTS), np.argsort(np.abs(predicted - actual))[-10:])

@@ -7,9 +7,9 @@ import numpy as np
 from runner.aliases import Array, Indices
 from runner.data.raw import Column, take_rows
 from runner.data.spec import UNNAMED
-from runner.inference.evaluate.examples import Part, sampled
+from runner.data.splits import sampled
+from runner.inference.evaluate.examples import Part
 from runner.inference.evaluate.groups import EMPTY, groups_of, shown
-from runner.inference.predictor import class_names
 from runner.results.evaluation import Dependence
 
 _ROWS, _POINTS, _CATEGORIES = 150, 12, 10
@@ -44,7 +44,7 @@ def _dependence(part: Part, x: object, name: str, column: Column, rows: Indices)
         labels = [EMPTY if np.isnan(each) else shown(each, column) for each in column.values[donors]]
     found = _with_values(part, x, name, np.tile(rows, len(donors)), np.repeat(donors, len(rows)))
     means, target = found.reshape(len(donors), len(rows), -1).mean(axis=1).T, part.predictor.spec.targets[UNNAMED]
-    names = class_names(target) if len(means) > 1 else ["prediction"]
+    names = target.names if len(means) > 1 else ["prediction"]
     lines = [1] if target.is_binary else np.argsort(-np.ptp(means, axis=1), kind="stable")[:_MOST_LINES]
     positions = column.values[donors] if column.kind == "number" else None
     return Dependence(name, labels, positions, {names[at]: means[at] for at in lines}, bool(target.activation))

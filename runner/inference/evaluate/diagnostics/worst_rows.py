@@ -10,17 +10,18 @@ from runner.data.splits import ArraySplit, Indices
 from runner.display import formats
 from runner.inference.evaluate.examples import LabelledSplit, Part
 from runner.inference.evaluate.outcomes import Entries, Sample
-from runner.inference.predictor import class_names
 from runner.results.evaluation import WorstRows
 
 _MOST_ROWS = 20
 _SMALLEST_SIDE = 8
+_SMALLEST = float(np.finfo(np.float32).tiny)  # so that even the surest mistakes are ranked
 
 
 def worst_rows(target: Target, entries: Entries, sample: Sample, parts: Sequence[Part]) -> WorstRows:
     """Return the examples with the largest mean error. One with several positions or outputs shows its worst."""
     counts = entries.weights.reshape(len(sample.rows), -1) > 0  # [examples, entries]
-    errors = np.where(counts, _errors(target, entries).reshape(counts.shape), -np.inf)
+    spread = 1.0 if target.activation else entries.actual.std(axis=0) + 1e-12
+    errors = np.where(counts, (entries.errors(_SMALLEST) / spread).reshape(counts.shape), -np.inf)
     means = np.where(counts, errors, 0).sum(axis=1) / np.maximum(1, counts.sum(axis=1))
     ranked = np.argsort(-means, kind="stable")
     worst = ranked[counts[ranked].any(axis=1)][:_MOST_ROWS]
@@ -36,20 +37,9 @@ def worst_rows(target: Target, entries: Entries, sample: Sample, parts: Sequence
     return WorstRows(titles, rows, 1 + len(findings[0]) if findings else 0, pictures)
 
 
-def _errors(target: Target, entries: Entries) -> Array:
-    """Return each entry's log loss, or its error relative to its value's spread."""
-    if entries.probabilities is None:
-        return np.asarray(np.abs(entries.predicted - entries.actual) / (entries.actual.std(axis=0) + 1e-12))
-    if target.task == "multilabel":
-        right = np.where(entries.actual > 0, entries.probabilities, 1 - entries.probabilities)
-    else:
-        right = entries.probabilities[np.arange(len(entries.actual)), entries.actual]
-    return np.asarray(-np.log(right + np.finfo(np.float32).tiny))
-
-
 def _finding(target: Target, entries: Entries, row: int, entry: int, per_row: int) -> dict[str, str]:
     """Return what was predicted for one entry of an example, and what was true, by title."""
-    names, width = class_names(target), 1 if target.task == "classification" else target.outputs
+    names, width = target.names, 1 if target.task == "classification" else target.outputs
     position, output = divmod(entry, width)
     at = row * (per_row // width) + position
     where = [f"position {position + 1}"] * (per_row > width) + [names[output]] * (width > 1)
