@@ -111,7 +111,7 @@ def track(
     """
     caller = inspect.stack(context=0)[2].frame.f_globals  # beyond contextlib
     runtime.import_tensorflow()
-    from runner.internals.keyed_random import keyed_random
+    from runner.internals.seeds import keyed_random
     from runner.script.same_run import Caller
     from runner.script.tracking import Paused, TrackedLoop
 

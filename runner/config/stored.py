@@ -16,11 +16,12 @@ from runner.config.references.expansion import expand_references
 from runner.config.references.lookup import templates_in
 from runner.config.references.templates import Template
 from runner.config.schema import Choice, Config, plain_settings
-from runner.config.values import to_plain
+from runner.config.values import optimizer_sections, to_plain
 from runner.plugins.signatures import REQUIRED, Signature, read_signature
 from runner.secrets import hide
 
 _KEY = ("data", "path")
+Following = dict[str, float | None]  # by dotted key: None for a default, or a share of the run
 
 
 def is_from_first_release(stored: JsonObject) -> bool:
@@ -109,3 +110,24 @@ def document_from_json(stored: JsonObject) -> Document:
     if fixed := stored.get("environment"):
         document.environment = Environment(fixed["variables"], Path(expandvars(fixed["folder"])))
     return document
+
+
+def following(requested: JsonObject) -> Following:
+    """Return them for a config as it was given."""
+    found: Following = {}
+    for key, section in optimizer_sections(requested).items():
+        schedule = section["schedule"]
+        if schedule.get("steps", 0) is None:
+            found[f"{key}.schedule.steps"] = None
+            if 0 < (schedule.get("warmup_steps", 0) or 0) < 1 or schedule.get("warmup_steps", 0) is None:
+                found[f"{key}.schedule.warmup_steps"] = schedule["warmup_steps"]
+    return found
+
+
+def reopened(stored: JsonObject, settings: Following) -> JsonObject:
+    """Return a stored config with those settings as they were given."""
+    config = copy.deepcopy(stored)
+    for key, section in optimizer_sections(config).items():
+        schedule = section["schedule"]
+        schedule |= {name: settings[full] for name in schedule if (full := f"{key}.schedule.{name}") in settings}
+    return config

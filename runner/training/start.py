@@ -8,10 +8,9 @@ from pathlib import Path
 from runner.config import yaml_io
 from runner.config.compose import compose
 from runner.config.document import Document
-from runner.config.following import following
 from runner.config.plugin_list import snapshot_plugins
 from runner.config.schema import Config
-from runner.config.stored import kept_files, with_defaults
+from runner.config.stored import following, kept_files, with_defaults
 from runner.data.prepare import PreparedData
 from runner.display.live.reporter import Plan
 from runner.plugins.snapshot import Snapshot

@@ -14,7 +14,7 @@ from runner.engine.replicas.strategies import mirroring
 from runner.engine.steps.traced_step import TracedStep
 from runner.engine.variables import preserved
 from runner.errors import RunnerError, bad_setting, first_lines
-from runner.internals.keyed_random import keyed_random
+from runner.internals.seeds import keyed_random
 from runner.models.building import dtype_policy
 from runner.plugins.user_code import is_users_fault
 

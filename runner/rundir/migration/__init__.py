@@ -7,7 +7,7 @@ import re
 import sys
 
 from runner.aliases import JsonObject
-from runner.config.following import Following, following
+from runner.config.stored import Following, following
 from runner.config.values import flatten
 from runner.errors import UsageError
 from runner.rundir.migration import data

@@ -6,8 +6,7 @@ from dataclasses import replace
 
 from runner.aliases import JsonObject
 from runner.config.document import overridden_keys
-from runner.config.following import following, reopened
-from runner.config.stored import is_from_first_release, with_defaults
+from runner.config.stored import following, is_from_first_release, reopened, with_defaults
 from runner.data.splits import ArraySplit
 from runner.errors import UsageError
 from runner.rundir import provenance
