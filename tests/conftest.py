@@ -5,11 +5,17 @@ import shutil
 import signal
 import sys
 import tempfile
+import threading
+from contextlib import closing, suppress
+from multiprocessing import Pipe
 
 import pytest
 from hypothesis import settings
 
 from runner import runtime
+from runner.jobs import pool
+from runner.jobs.pool import Worker
+from runner.jobs.worker import serve
 from runner.pausing import SIGNALS
 from runner.plugins.loading import unload_plugins
 from runner.plugins.registry import ALL_REGISTRIES
@@ -60,3 +66,39 @@ def own_folder_and_registry(tmp_path, monkeypatch):
     for registry, components in zip(ALL_REGISTRIES, before, strict=True):
         registry.users.clear()
         registry.users.update(components)
+
+
+@pytest.fixture
+def workers(monkeypatch):
+    """A sweep in this process gets threads for workers, which saves an import of TensorFlow for each."""
+    started = []
+
+    class ThreadWorker(Worker):
+        def __init__(self, settings, show):
+            self.connection, theirs = Pipe()
+            self._first_memory = None
+            self.thread = threading.Thread(target=self.run, args=(theirs, settings), daemon=True)
+            self.thread.start()
+            started.append(self)
+
+        def run(self, connection, settings):
+            with closing(connection), suppress(EOFError, ConnectionError, SystemExit):
+                serve(connection, settings)
+
+        def _cause_of_death(self):
+            return "exited"
+
+        def close(self, at_once=False):
+            self.connection.close()
+            self.thread.join()
+
+    monkeypatch.setattr(pool, "Worker", ThreadWorker)
+    return started
+
+
+@pytest.fixture(scope="session")
+def small(tmp_path_factory):
+    """A finished run of `SMALL`. A test that changes it takes a copy."""
+    from tests.helpers import train
+
+    return train(run_dir=tmp_path_factory.mktemp("small") / "run")

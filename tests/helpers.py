@@ -1,6 +1,7 @@
 """What the tests share."""
 
 import itertools
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -15,8 +16,12 @@ from runner.cli import app
 from runner.config.compose import compose
 from runner.config.sections import check_config
 from runner.data.prepare import prepare_data
+from runner.display.console import progress_console
+from runner.display.live.reporter import Reporter
 from runner.plugins.registry import DATA, MODELS
 from runner.rundir.folder import RunFolder
+from runner.training import start
+from runner.training.launch import Launch
 
 ROOT = Path(__file__).parents[1]
 _numbers = itertools.count()
@@ -41,6 +46,10 @@ def resume(run, *overrides, **options):
     return runner.resume(getattr(run, "path", run), overrides, **{"quiet": True} | options)
 
 
+def copy_of(run, folder=None):
+    return runner.load_run(shutil.copytree(run.path, folder or f"run-{next(_numbers)}"))
+
+
 def train_on(data, model="mlp", *overrides, **options):
     """Train for two epochs on a `runner.Data`, with a built-in model or one made by a function."""
     for registry in (DATA, MODELS):
@@ -50,6 +59,11 @@ def train_on(data, model="mlp", *overrides, **options):
         runner.register_model("given")(model)
     config = {"data": "given", "model": "given" if callable(model) else model, "training": {"epochs": 2}}
     return train(config, *overrides, **options)
+
+
+def dry_run(config, *overrides):
+    """Return the plan of a run."""
+    return start.dry_run(compose(config, overrides), None, Launch(Reporter(progress_console()), []))[0]
 
 
 def prepare(**data):

@@ -81,14 +81,16 @@ def test_a_blend_resumes_exactly_from_its_networks_and_from_a_damaged_member(ble
         resume(run, "blend=[model, linear]")
 
 
-@pytest.mark.parametrize("name", ["blend.keras", "served", "blend.tflite"])
-def test_a_blend_is_one_file_that_needs_no_tree_library(name):
+@pytest.mark.parametrize("names", [("blend.keras", "served"), ("blend.tflite",)])
+def test_a_blend_is_one_file_that_needs_no_tree_library(names):
     frame, trees = customers(120).drop("plan"), TREES | {"kinds": ["boosted"]}
     settings = config(frame.with_columns(pl.col("y").clip(0, 2).round()), trees, "linear")
-    if name == "blend.tflite":  # which is for arrays
+    if "blend.tflite" in names:  # which is for arrays
         np.savez("arrays.npz", x_train=frame.drop("y").to_numpy(), y_train=frame["y"].to_numpy())
         settings["data"] = {"name": "arrays", "path": "arrays.npz", "test_fraction": 0}
-    export(train(settings), name)
+    run = train(settings)
+    for name in names:
+        export(run, name)
 
 
 def test_without_the_model_each_fold_is_a_step_and_threads_change_nothing():
@@ -159,7 +161,7 @@ def test_init_writes_more_work_for_more_effort():
 
 
 @pytest.mark.slow
-def test_a_sweep_ranks_its_trials_by_the_blend():
+def test_a_sweep_ranks_its_trials_by_the_blend(workers):
     sweep = {"method": "grid", "parameters": {"blend": [["linear"], ["trees"]]}}
     Path("config.yaml").write_text(yaml.safe_dump(config(customers(200)) | {"sweep": sweep}))
     result = cli("sweep", "config.yaml", "--run-dir", "sweep", "--jobs", "1")

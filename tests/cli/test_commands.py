@@ -11,7 +11,7 @@ import yaml
 
 import runner
 from runner.cli.running import parse_duration
-from tests.helpers import SMALL, cli, train, write
+from tests.helpers import SMALL, cli, copy_of, train, write
 
 
 @pytest.fixture
@@ -70,8 +70,8 @@ def test_users_text_stays_text(config):
     assert ",'=1+1," in cli("stats", folder, "--csv").stdout
 
 
-def test_quick_commands_and_early_errors_never_load_tensorflow(config):
-    run = train(SMALL)
+def test_quick_commands_and_early_errors_never_load_tensorflow(config, small):
+    run = copy_of(small)
     expected = {
         ("--help",): 0,
         ("--version",): 0,

@@ -33,7 +33,7 @@ def test_a_run_stores_numbers_from_the_environment_and_never_expands_them_again(
 
 
 @pytest.mark.slow
-def test_each_run_of_a_sweep_gets_its_own_values_and_seed(monkeypatch):
+def test_each_run_of_a_sweep_gets_its_own_values_and_seed(monkeypatch, workers):
     monkeypatch.setenv("TAG", "a")
     sweep = "    sweep: {parameters: {model.units.0: [2, 3]}, seeds: [5]}"
     write("c.yaml", CONFIG.replace("$${seed}", "${model.units.0} ${seed} $${seed}").replace("BATCH", "B,8") + sweep)

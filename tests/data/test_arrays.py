@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import runner
 from runner.data.splits import epoch_order, split_rows
-from tests.helpers import assert_resumes_exactly, assert_same_run, blobs, prepare, train, train_on
+from tests.helpers import assert_resumes_exactly, assert_same_run, blobs, prepare, resume, train, train_on
 
 X, Y = blobs(100)
 
@@ -110,7 +110,7 @@ def test_a_memory_mapped_folder_streams_the_same_batches(monkeypatch, mode):
     loaded_whole = train(config)
     monkeypatch.setattr("runner.engine.feeds._LOAD_WHOLE_BYTES", 0)
     monkeypatch.setattr("runner.engine.feeds.arrays._BLOCK_ROWS", 30)
-    assert_same_run(assert_resumes_exactly(lambda **options: train(config, **options), 13), loaded_whole)
+    assert_same_run(resume(train(config, pause_at_step=13)), loaded_whole)
 
 
 IMAGES = np.random.default_rng(0).integers(256, size=(40, 32, 32, 3), dtype="uint8")

@@ -215,7 +215,7 @@ def test_preparing_data_leaves_the_global_generators_alone():
     assert (random.getstate(), np.random.get_state()[1].tobytes(), np.random.get_state()[2]) == before
 
 
-def test_a_run_from_before_a_setting_existed_resumes_with_no_change_recorded():
+def test_a_run_from_before_a_setting_existed_resumes_with_no_change_recorded(small):
     paused = train(pause_at_step=3)
     record = json.loads((paused.path / "run.json").read_text())
     for config in (record["config"], record["requested"]):
@@ -225,4 +225,4 @@ def test_a_run_from_before_a_setting_existed_resumes_with_no_change_recorded():
         resume(paused, "training.shuffle=false")
     run = resume(paused, "training.shuffle=true")
     assert not run.stats["changes"]
-    assert_same_run(run, train())
+    assert_same_run(run, small)

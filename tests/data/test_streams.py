@@ -6,7 +6,7 @@ import tensorflow as tf
 from keras import Input, Sequential, layers
 
 import runner
-from tests.helpers import Recorder, assert_resumes_exactly, assert_same_run, blobs, train_on
+from tests.helpers import Recorder, assert_resumes_exactly, assert_same_run, blobs, resume, train_on
 
 X, Y = blobs(100)
 
@@ -73,7 +73,8 @@ def test_whole_batches_of_varying_shape_give_their_outputs_step_by_step():
         return Sequential([Input(spec.input_shape), layers.Dense(spec.outputs)])
 
     data, recorder = runner.Data(train=batches, validation=batches, batched=True), Recorder("outputs")
-    assert_same_run(train_on(data, per_position, hooks=[recorder]), resumes_exactly(data, per_position))
+    whole = train_on(data, per_position, hooks=[recorder])
+    assert_same_run(resume(train_on(data, per_position, pause_at_step=6)), whole)
     assert [each.shape for each in recorder.all("outputs")] == [(rows, rows, 3) for rows in recorder.all("rows")]
 
 

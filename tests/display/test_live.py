@@ -3,6 +3,7 @@ import io
 import pytest
 from rich.console import Console
 
+from runner.config.compose import compose
 from runner.display.live.panel import LiveReporter, _Series
 from runner.display.terminal import curves
 from runner.training import start
@@ -13,7 +14,7 @@ from tests.helpers import STATEFUL
 @pytest.mark.parametrize("width", [80, 120])
 def test_the_panel_shows_everything_within_the_width(width):
     reporter = LiveReporter(Console(file=io.StringIO(), force_terminal=True, width=width))
-    start.train(STATEFUL, ["name='[red]x[/]'"], None, Launch(reporter, []))
+    start.train(compose(STATEFUL, ["name='[red]x[/]'"]), None, Launch(reporter, []))
     screen = Console(file=io.StringIO(), width=width)
     screen.print(reporter.render())
     reporter.close()

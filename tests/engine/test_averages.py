@@ -53,9 +53,11 @@ def test_a_best_checkpoint_with_swapped_averages_is_tested_with_them():
 
 
 @pytest.mark.parametrize("optimizer", [EMA, SCHEDULE_FREE])
-def test_model_checkpoint_saves_the_weights_that_were_scored(optimizer):
+def test_the_averages_are_scored_loaded_and_saved_by_model_checkpoint(optimizer):
     run = train_on(DATA, line, *PLAIN, optimizer, f"callbacks=[{SAVING}]")
-    assert error_of(saved()) == pytest.approx(run.history[-1]["val_loss"], rel=1e-5)
+    model = run.load_model("last")
+    assert not np.allclose(model.get_weights()[0], checkpoint(run).arrays["model"][0])
+    assert [error_of(model), error_of(saved())] == pytest.approx([run.history[-1]["val_loss"]] * 2, rel=1e-5)
 
 
 def test_a_schedule_free_run_is_scored_and_loaded_with_its_averaged_weights():

@@ -12,24 +12,20 @@ from tensorflow.python.eager import context
 import runner
 from runner.data.splits import Shard
 from runner.data.splits.arrays import array_split
-from runner.display.console import progress_console
-from runner.display.live.reporter import Reporter
 from runner.distributed.strategy import communication
 from runner.engine import builder, feeds
 from runner.engine.execution import devices
 from runner.internals.tensorflow import is_deterministic
 from runner.plugins.registry import MODELS
-from runner.training import start
-from runner.training.launch import Launch
-from tests.helpers import SMALL, assert_resumes_exactly, cli, train
+from tests.helpers import SMALL, assert_resumes_exactly, cli, dry_run, train
 from tests.jobs import CONFIGS, JOBS
 from tests.kernels import faults, tracing_for_a_gpu
 
 
 def faults_of(job):
-    config, *overrides = JOBS[job]()
+    arguments = JOBS[job]()
     with tracing_for_a_gpu() as graphs:
-        start.dry_run(config, overrides, None, Launch(Reporter(progress_console()), []))
+        dry_run(*arguments)
     assert graphs
     return faults(graphs)
 
@@ -140,10 +136,7 @@ def test_a_config_from_init_gets_xla_on_a_cpu_and_a_graph_on_a_gpu():
     assert cli("init", "table.csv", "--target", "y", "--effort", "best").exit_code == 0
 
     def mode():
-        plan, _ = start.dry_run(
-            "config.yaml", ["cross_validation=false"], None, Launch(Reporter(progress_console()), [])
-        )
-        return plan.config["training"]["compile"]
+        return dry_run("config.yaml", "cross_validation=false").config["training"]["compile"]
 
     assert mode() == "xla"
     with tracing_for_a_gpu():

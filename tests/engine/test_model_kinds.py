@@ -13,7 +13,6 @@ import runner
 from runner.internals.tensorflow import is_deterministic
 from tests.helpers import (
     SMALL,
-    assert_resumes_exactly,
     assert_same_run,
     blobs,
     checkpoint,
@@ -111,7 +110,7 @@ def test_a_stateful_layer_gets_its_batches_in_order_and_resumes_its_state(capsys
         data = runner.Data(train=(X[:rows], Y[:rows]), validation=(X[:16], Y[:16]))
         return train_on(data, lambda spec: Stateful(), "training.batch_size=8", *overrides, **options)
 
-    assert_same_run(assert_resumes_exactly(start, pause_at=3), start("training.shuffle=false"))
+    assert_same_run(resume(start(pause_at_step=3)), start("training.shuffle=false"))
     assert "shuffle" not in capsys.readouterr().err
     start("training.shuffle=true", pause_at_step=1)
     assert "training.shuffle: false" in capsys.readouterr().err

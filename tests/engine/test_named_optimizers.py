@@ -100,7 +100,7 @@ def test_without_a_monitor_the_last_checkpoint_is_the_best_and_the_only_one():
 
 
 @pytest.mark.slow
-def test_a_sweep_varies_a_named_rate_and_without_a_monitor_ranks_by_the_last_value():
+def test_a_sweep_varies_a_named_rate_and_without_a_monitor_ranks_by_the_last_value(workers):
     sweep = {"parameters": {"optimizers.only.learning_rate": [1e-5, 1e-2]}}
     config = SMALL | {"optimizers": {"only": "adam"}, "sweep": sweep}
     write("c.yaml", json.dumps(config))

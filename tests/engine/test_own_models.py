@@ -8,7 +8,7 @@ from keras import layers
 from scipy import special
 
 import runner
-from tests.helpers import SMALL, assert_resumes_exactly, blobs, checkpoint, train, train_on
+from tests.helpers import SMALL, assert_resumes_exactly, assert_same_run, blobs, resume, train, train_on
 
 X, Y = blobs()
 DATA = runner.Data(train=(X, Y), validation=(X, Y))
@@ -265,14 +265,6 @@ def test_auto_falls_back_to_graph_where_xla_cannot_compile():
         train_on(data, stack(InPython), "training.compile=xla")
 
 
-def test_validation_and_the_loaded_model_use_the_averaged_weights():
-    run = train_on(DATA, stack(), "optimizer={use_ema: true, ema_momentum: 0.9, learning_rate: 0.1}")
-    model = run.load_model("last")
-    assert not np.allclose(model.get_weights()[0], checkpoint(run).arrays["model"][0])
-    loss = -special.log_softmax(model(X), 1)[np.arange(len(Y)), Y].mean()
-    assert run.history[-1]["val_loss"] == pytest.approx(loss, rel=1e-5)
-
-
 def test_train_frozen_then_fine_tune_in_a_second_run():
     def body_and_head(spec, frozen: bool = True):
         body = keras.Sequential([layers.Dense(4), layers.BatchNormalization()], name="body")
@@ -293,7 +285,7 @@ def test_train_frozen_then_fine_tune_in_a_second_run():
     second = train_on(DATA, body_and_head, *fine_tuning, hooks=[after])
     assert not changed(after, first)
     assert changed(after, second) == {"dense", "batch_normalization", "head"}
-    resumes_exactly(DATA, body_and_head, *fine_tuning)
+    assert_same_run(resume(train_on(DATA, body_and_head, *fine_tuning, pause_at_step=2)), second)
 
 
 def test_init_from_a_keras_file_refuses_a_mismatch_unless_it_is_skipped():

@@ -12,13 +12,9 @@ import tensorflow as tf
 from tokenizers import Tokenizer
 
 import runner
-from runner.display.console import progress_console
-from runner.display.live.reporter import Reporter
-from runner.training import start
-from runner.training.launch import Launch
 from tests.exports import usage
 from tests.extras.examples import reviews
-from tests.helpers import assert_same_run, cli, resume, train
+from tests.helpers import assert_same_run, cli, dry_run, resume, train
 from tests.kernels import faults, tracing_for_a_gpu
 from tests.pictures import colour_folder
 
@@ -115,5 +111,5 @@ def test_each_operation_of_a_backbone_runs_on_a_gpu_or_is_placed_on_the_cpu(text
     pictures = {"name": "image_folder", "path": colour_folder("pictures"), "size": 16}
     for each in (config(text_preset), {"data": pictures, "model": {"name": "pretrained", "preset": image_preset}}):
         with tracing_for_a_gpu() as graphs:
-            start.dry_run(each, ["model.frozen=false"], None, Launch(Reporter(progress_console()), []))
+            dry_run(each, "model.frozen=false")
         assert faults(graphs) == set()

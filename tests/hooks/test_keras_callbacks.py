@@ -9,7 +9,7 @@ import pytest
 
 import runner
 from runner.rundir.migration import migrate
-from tests.helpers import SMALL, assert_resumes_exactly, assert_same_run, checkpoint, resume, train, write
+from tests.helpers import SMALL, assert_resumes_exactly, assert_same_run, checkpoint, copy_of, resume, train, write
 
 NOISY = SMALL | {"optimizer": {"learning_rate": 0.3}, "training": {"epochs": 30, "batch_size": 256}}
 PATIENT = [
@@ -24,8 +24,14 @@ PATIENT = [
 ]
 
 
-def test_patience_and_the_rate_survive_a_pause():
-    run = assert_resumes_exactly(lambda **options: train(NOISY | {"callbacks": PATIENT}, **options), pause_at=22)
+@pytest.fixture(scope="module")
+def stopped(tmp_path_factory):
+    return train(NOISY | {"callbacks": PATIENT}, run_dir=tmp_path_factory.mktemp("stopped") / "run")
+
+
+def test_patience_and_the_rate_survive_a_pause(stopped):
+    run = resume(train(NOISY | {"callbacks": PATIENT}, pause_at_step=22))
+    assert_same_run(run, stopped)
     stats = run.stats
     assert (stats["status"], stats["stop_reason"]) == ("stopped", "EarlyStopping stopped the training")
     assert stats["step"] > 22 and stats["monitor"] == "val_accuracy"
@@ -33,16 +39,16 @@ def test_patience_and_the_rate_survive_a_pause():
     assert len(checkpoint(run).arrays["hook-arrays"]) >= 4, "the best weights are arrays, not JSON"
 
 
-def test_the_callbacks_of_a_checkpoint_of_format_2_get_their_state_back():
-    state = checkpoint(train(NOISY | {"callbacks": PATIENT}, pause_at_step=7)).state
+def test_the_callbacks_of_a_checkpoint_of_format_2_get_their_state_back(stopped):
+    state = checkpoint(stopped).state
     former = {label: hook | {"kind": "KerasCallbacks"} for label, hook in state["hooks"].items() if "keras" in label}
     upgraded = migrate(state | {"format_version": 2, "hooks": state["hooks"] | former}, "run")
     assert former and upgraded["hooks"] == state["hooks"]
 
 
-def test_a_changed_setting_is_honoured_on_a_resume_and_lifts_the_stop():
+def test_a_changed_setting_is_honoured_on_a_resume_and_lifts_the_stop(stopped):
     longer = train(NOISY | {"callbacks": PATIENT}, "callbacks.1.patience=6")
-    assert_same_run(resume(train(NOISY | {"callbacks": PATIENT}), "callbacks.1.patience=6"), longer)
+    assert_same_run(resume(copy_of(stopped), "callbacks.1.patience=6"), longer)
 
 
 def test_a_csv_log_is_beside_the_config_and_has_each_epoch_once(monkeypatch):

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import shutil
 from pathlib import Path
 
 import keras
@@ -13,7 +12,7 @@ from scipy.special import expit
 from sklearn import metrics
 
 import runner
-from tests.helpers import assert_resumes_exactly, blobs, cli, resume, train, train_on
+from tests.helpers import assert_resumes_exactly, blobs, cli, copy_of, resume, train, train_on
 
 METRICS = ["accuracy", "f1", "false_positives", "auc", {"name": "recall", "threshold": 0.5, "label": "own"}]
 
@@ -145,7 +144,7 @@ def test_another_checkpoint_is_fitted_from_the_data_or_refused(finished):
 
 
 def test_an_unfinished_run_answers_as_the_finished_one_and_a_resume_refits(finished):
-    copy = runner.load_run(shutil.copytree(finished.path, "copy"))
+    copy = copy_of(finished)
     resume(copy, "training.epochs=7", pause_at_step=finished.stats["step"] + 1)
     assert copy.stats["calibration"] is copy.stats["threshold"] is None
     for ours, theirs in zip(predicted(copy), predicted(finished), strict=True):

@@ -50,15 +50,10 @@ def assert_ends_as_expected(run, expected, resumed=False):
         assert bits["weights_sha256"] == expected["bits"]["weights_sha256"]
 
 
-@pytest.mark.parametrize("name", [*RUNS, *SWEEPS])
-def test_a_folder_opens(name):
+@pytest.mark.parametrize("name", RUNS)
+def test_a_paused_run_opens_loads_and_predicts(name):
     expected = unpack(results.FIXTURES / name)
     assert_includes(results.opened(), expected["opened"])
-
-
-@pytest.mark.parametrize("name", RUNS)
-def test_a_paused_run_loads_and_predicts(name):
-    expected = unpack(results.FIXTURES / name)
     run, stats = runner.load_run("run"), expected["opened"]["stats"]
     assert_includes([run.status, run.best, run.history], ["paused", stats["best"], stats["history"]])
     assert_includes(results.used("run"), expected["used"])
@@ -80,6 +75,12 @@ def test_a_finished_run_opens_and_predicts(name):
     assert_includes(stats, {key: outcome[key] for key in outcome.keys() - {"evaluate", "event_steps"}})
     assert stats["weights_sha256"] == expected["bits"]["weights_sha256"]
     assert_includes(results.used("finished"), expected["used_after"])
+
+
+@pytest.mark.parametrize("name", SWEEPS)
+def test_a_half_finished_sweep_opens(name):
+    expected = unpack(results.FIXTURES / name)
+    assert_includes(results.opened(), expected["opened"])
 
 
 def test_a_finished_sweep_opens_and_predicts():

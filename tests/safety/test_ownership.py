@@ -73,7 +73,7 @@ def test_a_fork_a_copy_and_a_second_run_leave_the_first_runs_callback_files(logg
 
 
 @pytest.mark.slow
-def test_each_fold_and_trial_has_its_own_callback_files():
+def test_each_fold_and_trial_has_its_own_callback_files(workers):
     file = config({"parameters": {RATE: [0.1, 0.01]}}, callbacks=CALLBACKS[:1], cross_validation=2)
     assert cli("sweep", file, "--run-dir", "sweep").exit_code == 0
     logs = contents("**/log.csv")
@@ -107,8 +107,8 @@ def test_a_full_disk_is_not_blamed_on_a_scripts_model(full_disk):
     assert Path("run/source/model.keras").is_file()
 
 
-def test_a_full_disk_is_not_blamed_on_an_exported_layer(full_disk):
-    result = cli("export", train().path, "model.keras")
+def test_a_full_disk_is_not_blamed_on_an_exported_layer(full_disk, small):
+    result = cli("export", small.path, "model.keras")
     assert (result.exit_code, "Can't write model.keras: No space" in result.stderr) == (1, True)
 
 

@@ -73,7 +73,7 @@ def test_trusted_code_lets_a_folder_import_nothing_else(as_someone_else):
 
 
 @pytest.mark.slow
-def test_the_code_of_any_member_of_a_sweep_counts(as_someone_else):
+def test_the_code_of_any_member_of_a_sweep_counts(as_someone_else, workers):
     file = config({"parameters": {RATE: [0.1]}}, plugins=["code/mine.py"], cross_validation=2)
     assert cli("sweep", file, "--run-dir", "sweep").exit_code == 0
     Path("ran").unlink()

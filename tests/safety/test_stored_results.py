@@ -12,7 +12,7 @@ from keras import callbacks
 import runner
 from runner.internals.session import separate_session
 from runner.script import same_run
-from tests.helpers import SMALL, assert_same_run, cli, resume, train
+from tests.helpers import SMALL, assert_same_run, cli, copy_of, resume, train
 from tests.script.scripts import restart
 
 X = np.random.default_rng(0).normal(size=(24, 4, 3)).astype("float32")
@@ -90,13 +90,9 @@ def test_a_schedule_that_followed_the_runs_length_follows_the_new_one(schedule):
 
 
 def test_a_longer_run_resumes_exactly_and_keeps_a_rate_that_was_set_late():
-    def longer(**options):
-        run = train(SMALL, "optimizer.schedule=cosine", pause_at_step=28)
-        resume(run, "optimizer.learning_rate=1e-3")
-        return resume(run, "training.epochs=6", **options)
-
-    whole = longer()
-    assert_same_run(resume(longer(pause_at_step=44)), whole)
+    run = resume(train(SMALL, "optimizer.schedule=cosine", pause_at_step=28), "optimizer.learning_rate=1e-3")
+    whole = resume(copy_of(run), "training.epochs=6")
+    assert_same_run(resume(resume(run, "training.epochs=6", pause_at_step=44)), whole)
     assert 1e-4 < whole.history[3]["learning_rate"] < 1e-3
 
 

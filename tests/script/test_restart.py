@@ -17,7 +17,7 @@ from keras import callbacks
 
 import runner
 from runner.internals.session import separate_session
-from tests.helpers import checkpoint, cli, train, write
+from tests.helpers import checkpoint, cli, copy_of, write
 from tests.script.scripts import X, Y, classifier, plain, restart, twin_towers
 
 KILLED = """
@@ -114,7 +114,7 @@ def variant(factor=1.0, frozen=False, **settings):
     return model
 
 
-def test_a_changed_model_data_or_setting_is_refused_with_the_difference():
+def test_a_changed_model_data_or_setting_is_refused_with_the_difference(small):
     arguments = {"x": X, "y": Y, "verbose": 0, "run_dir": "run"}
     before = runner.fit(variant(), **arguments).run.stats
     for model, changes, difference in [
@@ -132,7 +132,7 @@ def test_a_changed_model_data_or_setting_is_refused_with_the_difference():
         np.testing.assert_equal(model.get_weights(), weights)
     assert runner.load_run("run").stats == before
     with pytest.raises(runner.RunnerError, match="holds a run of `runner train`"):
-        runner.fit(variant(), **arguments | {"run_dir": train().path})
+        runner.fit(variant(), **arguments | {"run_dir": copy_of(small).path})
 
 
 class Memory(callbacks.Callback):

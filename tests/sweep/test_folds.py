@@ -1,7 +1,6 @@
 import io
 import json
 import os
-import shutil
 import signal
 import statistics
 import subprocess
@@ -19,12 +18,25 @@ from sklearn.metrics import f1_score
 
 import runner
 from runner import runs
+from runner.config.compose import compose
 from runner.display.live.panel import LiveReporter
 from runner.inference.blend import load_predictor
 from runner.rundir.folder import RunFolder
 from runner.runs.tasks import TrainFold
 from runner.training.launch import Launch
-from tests.helpers import assert_same_run, blobs, cli, cli_process, command, prepare, resume, timeless, train, write
+from tests.helpers import (
+    assert_same_run,
+    blobs,
+    cli,
+    cli_process,
+    command,
+    copy_of,
+    prepare,
+    resume,
+    timeless,
+    train,
+    write,
+)
 
 FOLDS = {
     "data": "digits",
@@ -168,7 +180,7 @@ def test_an_override_reaches_the_folds_that_an_interrupted_resume_did_not(whole,
 
 
 def test_a_fold_that_moves_on_by_itself_outdates_the_means_test_score(whole):
-    copy = runner.load_run(shutil.copytree(whole.path, "copy"))
+    copy = copy_of(whole)
     resume(folds_of(copy)[0], "training.epochs=4", "optimizer.schedule=constant")
     assert (copy.status, copy.stats["test"]) == ("paused", None)
     assert resume(copy).stats["test"] not in (None, whole.stats["test"])
@@ -223,7 +235,7 @@ def test_what_folds_cannot_honour_is_refused_and_leaves_no_folder(arguments, mes
 def test_one_live_view_shows_all_the_folds():
     console = Console(file=io.StringIO(), force_terminal=True, force_interactive=True, width=100, color_system=None)
     reporter = LiveReporter(console)
-    runs.train(FOLDS, ["training.epochs=1", "data.test_fraction=0"], Path("run"), Launch(reporter, []))
+    runs.train(compose(FOLDS, ["training.epochs=1", "data.test_fraction=0"]), Path("run"), Launch(reporter, []))
     reporter.close()
     last = console.file.getvalue().rpartition("╭")[2]
     assert last.count("completed") == 2 and "2 of 2 finished" in last

@@ -93,7 +93,7 @@ def test_a_kill_in_the_middle_of_a_write_costs_neither_the_study_nor_a_wait():
     open_study = opener({"parameters": {RATE: [0.1, 0.2, 0.3]}})
     search(open_study(), 1)
     script = (
-        "import filelock, os; lock = filelock.SoftFileLease('sweep/.open_studyes/journal.lock', lease_duration=30);"
+        "import filelock, os; lock = filelock.SoftFileLease('sweep/.launches/journal.lock', lease_duration=30);"
         "lock.acquire(); open('sweep/journal.log', 'ab', 0).write(b'{\"op_code\":4,\"wor'); os._exit(0)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 import runner
-from tests.helpers import SMALL, Recorder, assert_same_run, blobs, cli, resume, train, write
+from tests.helpers import SMALL, Recorder, assert_same_run, blobs, cli, copy_of, resume, train, write
 
 
 def contents(run):
@@ -29,11 +29,8 @@ def test_more_epochs_equal_a_run_that_had_them_all_along():
 @pytest.mark.slow
 def test_a_new_rate_is_that_of_the_next_step_and_is_applied_once(schedule, rate):
     settings = ("hooks.lr_decay.factor=0.5", f"optimizer.schedule={schedule}")
-    straight, twice, recorder = (
-        train(SMALL, *settings, pause_at_step=14),
-        train(SMALL, *settings, pause_at_step=14),
-        Recorder(),
-    )
+    straight = train(SMALL, *settings, pause_at_step=14)
+    twice, recorder = copy_of(straight), Recorder()
     resume(straight, f"optimizer.learning_rate={rate}", hooks=[recorder])
     assert (recorder.all("step")[0], recorder.all("learning_rate")[0]) == (15, pytest.approx(rate, rel=1e-12))
     assert changes(straight) == [(14, "optimizer.learning_rate", 1e-3, rate)]
@@ -83,13 +80,13 @@ def paused(tmp_path_factory):
     return train(SMALL, run_dir=tmp_path_factory.mktemp("paused") / "run", pause_at_step=14)
 
 
-def test_a_fork_goes_on_from_any_kept_checkpoint_and_leaves_its_parent_untouched():
-    whole, parent = train(SMALL, "hooks.tensorboard="), train(SMALL, "hooks.tensorboard=", pause_at_step=20)
+def test_a_fork_goes_on_from_any_kept_checkpoint_and_leaves_its_parent_untouched(small):
+    parent = train(SMALL, "hooks.tensorboard=", pause_at_step=20)
     resume(parent, "optimizer.learning_rate=0.5")
     before = contents(parent)
     assert cli("resume", parent.path, "--into", "fork", "--checkpoint", 10).exit_code == 0
     fork = runner.load_run("fork")
-    assert_same_run(fork, whole)
+    assert_same_run(fork, small)
     assert (fork.stats["parent"]["step"], fork.stats["parent"]["path"], changes(fork)) == (10, str(parent.path), [])
     assert contents(parent) == before
     longer = resume(parent, "training.epochs=4", into="longer")
@@ -111,8 +108,8 @@ def test_changed_data_is_refused_by_name_and_moved_data_is_accepted():
 
 
 @pytest.mark.parametrize(("part", "key"), [("versions", "tensorflow"), ("hardware", "processor")])
-def test_other_libraries_or_another_processor_give_a_warning(part, key):
-    run = train(SMALL, pause_at_step=4)
+def test_other_libraries_or_another_processor_give_a_warning(part, key, paused):
+    run = copy_of(paused)
     record = json.loads((run.path / "run.json").read_text())
     record[part][key] = "another"
     (run.path / "run.json").write_text(json.dumps(record))
@@ -120,12 +117,12 @@ def test_other_libraries_or_another_processor_give_a_warning(part, key):
     assert len(run.stats["inexact"]) == 1
 
 
-def test_train_resume_is_safe_to_repeat_and_lists_what_differs():
+def test_train_resume_is_safe_to_repeat_and_lists_what_differs(small):
     config = write("config.yaml", yaml.safe_dump(SMALL))
     line = ("train", config, "--run-dir", "run", "--resume")
     codes = [cli(*line, *extra).exit_code for extra in (["--pause-at-step", 14], ["--pause-at-step", 14], [])]
     assert codes == [75, 0, 0]
-    assert_same_run(runner.load_run("run"), train(config))
+    assert_same_run(runner.load_run("run"), small)
     assert cli("train", "run/config.yaml", *line[2:]).exit_code == 0
     result = cli(*line, "model.units=[9]", "seed=3")
     assert result.exit_code == 2

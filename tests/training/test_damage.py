@@ -10,24 +10,18 @@ import pytest
 
 import runner
 from runner.rundir import tensor_file
-from tests.helpers import SMALL, assert_same_run, cli, resume, train
+from tests.helpers import SMALL, assert_same_run, cli, copy_of, resume, train
 
 
 @pytest.fixture(scope="module")
-def originals(tmp_path_factory):
-    home = tmp_path_factory.mktemp("originals")
-    return train(SMALL, run_dir=home / "whole"), train(SMALL, run_dir=home / "paused", pause_at_step=25)
+def paused(tmp_path_factory):
+    return train(SMALL, run_dir=tmp_path_factory.mktemp("paused") / "run", pause_at_step=25)
 
 
 @pytest.fixture
-def whole(originals):
-    return originals[0]
-
-
-@pytest.fixture
-def run(originals):
+def run(paused):
     """Paused at step 25, with checkpoints at 10, 20 and 25."""
-    return runner.load_run(shutil.copytree(originals[1].path, "run"))
+    return copy_of(paused, "run")
 
 
 def damage(run, step, how):
@@ -41,7 +35,7 @@ def edit_record(run, **fields):
     file.write_text(json.dumps(json.loads(file.read_text()) | fields))
 
 
-def test_a_resume_falls_back_past_damaged_checkpoints_with_the_history_and_the_best(run, whole):
+def test_a_resume_falls_back_past_damaged_checkpoints_with_the_history_and_the_best(run, small):
     damage(run, 25, "cut")
     damage(run, 20, "flipped")
     assert cli("stats", run.path).exit_code == 0
@@ -52,7 +46,7 @@ def test_a_resume_falls_back_past_damaged_checkpoints_with_the_history_and_the_b
         "step-00000020",
         "step-00000025",
     ]
-    assert_same_run(resume(run), whole)
+    assert_same_run(resume(run), small)
 
 
 @pytest.mark.parametrize("gone", [False, True])
@@ -63,14 +57,14 @@ def test_without_an_intact_checkpoint_it_never_restarts_silently(run, gone):
     assert (result.exit_code, "has no intact checkpoint" in result.stderr, len(run.history)) == (1, True, 2)
 
 
-def test_a_finished_run_whose_last_checkpoint_is_damaged_is_repaired_by_a_resume(whole):
-    run = runner.load_run(shutil.copytree(whole.path, "run"))
+def test_a_finished_run_whose_last_checkpoint_is_damaged_is_repaired_by_a_resume(small):
+    run = copy_of(small, "run")
     damage(run, 30, "flipped")
     assert "is damaged" in cli("evaluate", run.path).stderr
-    assert_same_run(resume(run), whole)
+    assert_same_run(resume(run), small)
 
 
-def test_a_torn_log_line_and_a_hostile_or_lost_stats_file_stop_nothing(run, whole):
+def test_a_torn_log_line_and_a_hostile_or_lost_stats_file_stop_nothing(run, small):
     with (run.path / "metrics.jsonl").open("a") as log:
         log.write('{"kind": "validation", "step": 30, "lo')
     (run.path / "stats.json").write_text('{"py/reduce": [{"py/function": "os.mkdir"}, {"py/tuple": ["made"]}]}')
@@ -78,11 +72,11 @@ def test_a_torn_log_line_and_a_hostile_or_lost_stats_file_stop_nothing(run, whol
     resume(run, pause_at_step=26)
     (run.path / "stats.json").unlink()
     assert cli("stats", run.path).exit_code == 0
-    assert_same_run(resume(run), whole)
+    assert_same_run(resume(run), small)
     assert not Path("made").exists()
 
 
-def test_a_full_disk_exits_1_with_the_cause_and_the_last_checkpoint_still_resumes(run, whole, monkeypatch):
+def test_a_full_disk_exits_1_with_the_cause_and_the_last_checkpoint_still_resumes(run, small, monkeypatch):
     def fill_up(path, *content):
         path.write_bytes(bytes(50))
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
@@ -93,7 +87,7 @@ def test_a_full_disk_exits_1_with_the_cause_and_the_last_checkpoint_still_resume
     assert (result.exit_code, run.status) == (1, "failed")
     assert "step-00000030: No space left on device" in result.stderr
     assert not list(run.path.rglob("*.partial"))
-    assert_same_run(resume(run), whole)
+    assert_same_run(resume(run), small)
 
 
 def test_a_newer_format_is_refused_by_name(run):

@@ -9,6 +9,7 @@ from tests.helpers import (
     STATEFUL,
     assert_resumes_exactly,
     assert_same_run,
+    cli,
     cli_process,
     resume,
     train,
@@ -29,17 +30,16 @@ def test_the_reference_run_uses_every_kind_of_state(whole):
     assert len({row["learning_rate"] for row in stats["history"]}) > 2
 
 
-@pytest.mark.parametrize("mode", ["graph", "xla"])
+@pytest.mark.parametrize(("mode", "first", "second"), [("graph", cli_process, cli), ("xla", cli, cli_process)])
 @pytest.mark.slow
-def test_paused_twice_in_mid_epoch_and_resumed_in_new_processes(whole, mode):
+def test_paused_twice_in_mid_epoch_and_resumed_in_another_process(whole, mode, first, second):
     write("config.yaml", yaml.safe_dump(STATEFUL))
     on_the_last_plateau = whole[mode].best["step"] + 27
-    first = cli_process("train", "config.yaml", f"training.compile={mode}", "--run-dir", "run", "--pause-at-step", 14)
-    second = cli_process("resume", "run", "--pause-at-step", on_the_last_plateau)
-    last = cli_process("resume", "run")
-    assert [first.returncode, second.returncode, last.returncode] == [75, 75, 0], last.stderr
-    assert "runner resume run" in first.stdout
-    assert first.stderr.startswith("data "), "TensorFlow's start-up logging reached the user"
+    started = first("train", "config.yaml", f"training.compile={mode}", "--run-dir", "run", "--pause-at-step", 14)
+    assert "runner resume run" in started.stdout
+    assert started.stderr.startswith("data "), "TensorFlow's start-up logging reached the user"
+    results = started, second("resume", "run", "--pause-at-step", on_the_last_plateau), first("resume", "run")
+    assert [each.returncode if hasattr(each, "returncode") else each.exit_code for each in results] == [75, 75, 0]
     assert_same_run(runner.load_run("run"), whole[mode])
 
 
@@ -58,10 +58,10 @@ def test_a_five_batch_epoch_is_the_same_at_any_steps_per_call():
     assert_same_run(twenty, one)
 
 
-def test_another_seed_gives_another_run_on_the_same_split():
-    first, second = train(SMALL), train(SMALL, "seed=1")
-    assert first.stats["weights_sha256"] != second.stats["weights_sha256"]
-    assert first.stats["rows"] == second.stats["rows"]
+def test_another_seed_gives_another_run_on_the_same_split(small):
+    other = train(SMALL, "seed=1")
+    assert other.stats["weights_sha256"] != small.stats["weights_sha256"]
+    assert other.stats["rows"] == small.stats["rows"]
 
 
 def test_the_stored_config_repeats_the_run_and_leaves_nothing_open(whole):
@@ -70,31 +70,28 @@ def test_the_stored_config_repeats_the_run_and_leaves_nothing_open(whole):
     assert_same_run(train(stored), whole["graph"])
 
 
-def test_a_best_from_before_the_pause_stays_the_best(whole):
-    best = whole["graph"].best
-    paused = train(STATEFUL, "training.compile=graph", pause_at_step=best["step"])
-    assert resume(paused).best == best
+def test_a_best_from_before_the_pause_stays_the_best_in_a_folder_that_has_moved(whole):
+    paused = train(STATEFUL, "training.compile=graph", pause_at_step=whole["graph"].best["step"])
+    assert_same_run(resume(paused.path.rename("elsewhere")), whole["graph"])
 
 
-def test_a_moved_folder_resumes():
-    paused = train(SMALL, pause_at_step=4)
-    moved = paused.path.rename(paused.path.with_name("elsewhere"))
-    assert_same_run(resume(moved), train(SMALL))
-
-
-@pytest.mark.parametrize(
-    "overrides",
-    [
-        ["optimizer={name: adamw, weight_decay: 0.1, global_clipnorm: 0.5, use_ema: true, ema_momentum: 0.9}"],
-        ["optimizer={name: sgd, momentum: 0.9, gradient_accumulation_steps: 3, clipvalue: 0.01}"],
-        ["optimizer.schedule=one_cycle", "hooks.lr_decay={every_steps: 4}", "training.log_every_steps=5"],
-        ["training.dtype_policy=mixed_float16", "training.class_weights=balanced"],
-        ["training.dtype_policy=bfloat16"],
-        ["training.metrics=[auc, f1, mean_iou]", "training.validate_every_steps=12"],
-        ["training.compile=eager", "training.epochs=1"],
-        ["training.epochs=null", "training.steps=13", "data.validation_fraction=0"],
+FEATURES = {
+    "averages and schedules": [
+        "optimizer={name: adamw, weight_decay: 0.1, global_clipnorm: 0.5, use_ema: true, ema_momentum: 0.9}",
+        *("optimizer.schedule=one_cycle", "hooks.lr_decay={every_steps: 4}", "training.log_every_steps=5"),
     ],
-    ids=lambda overrides: overrides[0][:40],
-)
-def test_each_feature_survives_a_resume(overrides):
-    assert_resumes_exactly(lambda **options: train(SMALL, "model.dropout=0.1", *overrides, **options))
+    "accumulation and stateful metrics": [
+        "optimizer={name: sgd, momentum: 0.9, gradient_accumulation_steps: 3, clipvalue: 0.01}",
+        *("training.metrics=[auc, f1, mean_iou]", "training.validate_every_steps=12"),
+    ],
+    "loss scaling": ["training.dtype_policy=mixed_float16", "training.class_weights=balanced"],
+    "bfloat16 without validation": [
+        *("training.dtype_policy=bfloat16", "training.epochs=null", "training.steps=13", "data.validation_fraction=0")
+    ],
+    "eager": ["training.compile=eager", "training.epochs=1"],
+}
+
+
+@pytest.mark.parametrize("name", FEATURES)
+def test_each_feature_survives_a_resume(name):
+    assert_resumes_exactly(lambda **options: train(SMALL, "model.dropout=0.1", *FEATURES[name], **options))

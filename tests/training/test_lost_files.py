@@ -10,7 +10,7 @@ import yaml
 
 import runner
 from runner.rundir.migration import FORMAT_VERSION
-from tests.helpers import ROOT, SMALL, assert_same_run, cli, resume, train, write
+from tests.helpers import ROOT, SMALL, assert_same_run, cli, copy_of, resume, train, write
 from tests.released import results
 from tests.released.test_runs import assert_includes, unpack
 
@@ -36,7 +36,7 @@ def finished(originals):
 @pytest.fixture
 def run(originals):
     """Paused at step 25, with checkpoints at 10, 20 and 25."""
-    return runner.load_run(shutil.copytree(originals[1].path, "run"))
+    return copy_of(originals[1], "run")
 
 
 class AtStep15(runner.Hook):
@@ -84,7 +84,7 @@ def test_a_run_whose_folder_is_deleted_stops_and_does_not_make_it_again():
 
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_damaged_record_is_restored_from_its_backup(damage, finished):
-    run = runner.load_run(shutil.copytree(finished.path, "run"))
+    run = copy_of(finished, "run")
     DAMAGE[damage](run.path / "run.json")
     result = cli("stats", "run")
     assert (result.exit_code, "`runner resume run` restores it" in result.stderr) == (1, True)

@@ -6,12 +6,11 @@ import runner
 from tests.helpers import SMALL, resume, timeless, train
 
 
-def test_it_writes_a_trace_says_where_the_time_goes_and_changes_nothing():
-    plain = train(SMALL)
+def test_it_writes_a_trace_says_where_the_time_goes_and_changes_nothing(small):
     run = resume(train(SMALL, "hooks.profile.steps=[4, 13]", pause_at_step=2))
     assert (run.stats["weights_sha256"], timeless(run.history)) == (
-        plain.stats["weights_sha256"],
-        timeless(plain.history),
+        small.stats["weights_sha256"],
+        timeless(small.history),
     )
     (event,) = run.stats["events"]
     assert re.match(r"profiled steps 4 to 13: [\d.]+ ms a step \(.*steps \d+%.*\); operations: \w+ \d+%", event["text"])

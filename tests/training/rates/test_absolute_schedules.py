@@ -17,7 +17,6 @@ from runner.training.rates.evaluation import make_schedule
 from tests.helpers import (
     SMALL,
     Recorder,
-    assert_resumes_exactly,
     assert_same_run,
     blobs,
     cli,
@@ -71,9 +70,9 @@ def test_the_weights_are_those_of_keras_also_with_gradient_accumulation():
 
 def test_cuts_multiply_it_and_neither_a_resume_nor_the_length_of_calls_changes_it():
     recorder, settings = Recorder(), (DECAY, "hooks.lr_decay.factor=0.5")
-    whole = assert_resumes_exactly(lambda **options: train(SMALL, *settings, **options), 13)
-    again = train(whole.path / "config.yaml", "training.steps_per_call=3", hooks=[recorder])
-    assert again.stats["weights_sha256"] == whole.stats["weights_sha256"]
+    resumed = resume(train(SMALL, *settings, pause_at_step=13))
+    whole = train(resumed.path / "config.yaml", "training.steps_per_call=3", hooks=[recorder])
+    assert_same_run(resumed, whole)
     expected = [0.1 * 0.8 ** (step / 4) * 0.5 ** (step // 10) for step in range(30)]
     assert recorder.all("learning_rate") == pytest.approx(expected, rel=1e-5)
     assert cli("stats", whole.path, "--html", "page.html").exit_code == 0

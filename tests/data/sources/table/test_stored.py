@@ -46,7 +46,7 @@ def test_a_new_trial_of_a_format_1_sweep_gets_the_inputs_that_format_1_gave():
 
 
 @pytest.mark.slow
-def test_a_sweep_hands_its_rules_to_its_later_trials():
+def test_a_sweep_hands_its_rules_to_its_later_trials(workers):
     save("t.csv", ODD.replace(",-", ",x"))
     write(
         "sweep.yaml",
