@@ -21,7 +21,7 @@ def blocks(page, language):
 
 def test_the_code_on_extending_runs(capsys):
     page = ROOT / "docs/extending.md"
-    plugin, *_, script = blocks(page, "python")
+    plugin, script = blocks(page, "python")[0], blocks(ROOT / "docs/python.md", "python")[0]
     write("mine.py", plugin)
     write("spirals.yaml", blocks(page, "yaml")[0])
     names = {}
