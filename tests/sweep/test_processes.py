@@ -73,7 +73,7 @@ def test_a_killed_grid_that_two_processes_finish_equals_an_undisturbed_one():
     write("witness.py", PLUGIN)
     grid = {RATE: [0.001, 0.003, 0.01, 0.03], "optimizer.name": ["adam", "sgd"], "model.dropout": [0, 0.1, 0.2]}
     sections = {"model": {"name": "mlp", "units": [4]}, "hooks": {"witness": None}, "plugins": ["witness.py"]}
-    training = TINY["training"] | {"threads": runtime.set_threads("auto"), "compile": "eager"}
+    training = TINY["training"] | {"threads": runtime.set_threads("auto")}
     file = config({"parameters": grid}, training=training, **sections)
     undisturbed = run_sweep(file, folder="undisturbed")[1]
 

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 
 CONFIG = SMALL | {
     "model": {"name": "mlp", "units": [4], "dropout": 0.1},
-    "training": {"epochs": 2, "batch_size": 512, "compile": "eager"},  # or each wreck would be traced anew
+    "training": {"epochs": 2, "batch_size": 512},
     "hooks": {"checkpoint": {"keep": 1}},
 }
 WRITES = ("os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.truncate")
