@@ -62,11 +62,13 @@ def test_labels_come_back_in_their_own_type(labels):
 @pytest.mark.parametrize("settings", [(), ("cross_validation.folds=2",)], ids=["one run", "folds"])
 @pytest.mark.slow
 def test_a_run_keeps_its_frame_wherever_it_goes(settings):
+    whole = train(PRICE, *settings, data=pl.DataFrame(ROWS))
     shutil.move(train(PRICE, *settings, data=pl.DataFrame(ROWS), pause_at_step=4).path, "moved")
-    fork, whole = resume("moved", into="fork"), train("moved/config.yaml")
-    assert resume("moved").stats["weights_sha256"] == fork.stats["weights_sha256"] == whole.stats["weights_sha256"]
+    fork, again = resume("moved", into="fork"), train("moved/config.yaml")
+    digests = [run.stats["weights_sha256"] for run in (resume("moved"), fork, again)]
+    assert digests == [whole.stats["weights_sha256"]] * 3
     shutil.rmtree("moved")
-    assert fork.evaluate() == whole.evaluate()
+    assert fork.evaluate() == again.evaluate() == whole.evaluate()
 
 
 def test_a_forecast_from_a_frame_with_times_as_its_index():

@@ -7,7 +7,7 @@ from scipy import special, stats
 from sklearn import metrics
 
 import runner
-from tests.helpers import blobs, train_on
+from tests.helpers import Recorder, blobs, train_on
 
 RANDOM = np.random.default_rng(0)
 
@@ -198,6 +198,32 @@ def test_both_losses_include_regularisation():
     penalty = 0.01 * sum((weight.numpy() ** 2).sum() for weight in model.weights if weight.name == "kernel")
     assert run.history[0]["val_loss"] == pytest.approx(cross_entropy(model(x).numpy(), y).mean() + penalty, rel=1e-5)
     assert run.history[0]["loss"] > penalty
+
+
+@pytest.mark.parametrize("mode", ["graph", "xla"])
+@pytest.mark.slow
+def test_training_computes_what_keras_does(mode):
+    from runner.data.splits import epoch_order
+
+    x, y = blobs(50)
+    settings = {"learning_rate": 0.01, "weight_decay": 0.1, "clipnorm": 0.5}
+
+    def network(spec=None):
+        keras.utils.set_random_seed(0)
+        dense = keras.layers.Dense(8, "tanh", kernel_regularizer="l2")
+        return keras.Sequential([keras.Input((5,)), dense, keras.layers.BatchNormalization(), keras.layers.Dense(3)])
+
+    recorder = Recorder()
+    overrides = [f"optimizer.{key}={value}" for key, value in settings.items()] + [f"training.compile={mode}"]
+    run = train_on(runner.Data(train=(x, y), validation=(x, y)), network, *overrides, hooks=[recorder])
+    plain = network()
+    plain.compile(keras.optimizers.Adam(**settings), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    for epoch in (1, 2):
+        order = epoch_order(50, 0, epoch)
+        plain.fit(x[order], y[order], batch_size=32, shuffle=False, verbose=0)
+    assert recorder.all("rows").tolist() == [32, 18, 32, 18]
+    for ours, theirs in zip(run.load_model("last").get_weights(), plain.get_weights(), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
 
 
 def test_registered_losses_and_metrics_take_settings():

@@ -4,7 +4,7 @@ import pytest
 
 import runner
 from runner.engine.feeds.arrays import ArrayFeed
-from tests.helpers import SMALL, Recorder, assert_same_run, resume, train
+from tests.helpers import SMALL, Recorder, assert_resumes_exactly, assert_same_run, resume, train
 
 MEMBERS = "setup before_train before_epoch before_validation after_validation trigger after_epoch after_train".split()  # noqa: SIM905
 
@@ -52,7 +52,7 @@ def test_members_are_called_in_order_and_once_across_a_resume():
     ]
 
 
-def test_after_train_is_called_on_a_failure_and_the_run_can_go_on(small):
+def test_after_train_is_called_on_a_failure_and_the_run_can_go_on():
     class Faulty(runner.Hook):
         def before_epoch(self, context):
             assert context.epochs_completed < 2, "a bug"
@@ -62,7 +62,7 @@ def test_after_train_is_called_on_a_failure_and_the_run_can_go_on(small):
         train(SMALL, hooks=[diary, Faulty()], run_dir="run")
     assert diary.calls[-1] == "after_train 20 failed"
     assert runner.load_run("run").status == "failed"
-    assert_same_run(resume("run"), small)
+    assert_same_run(resume("run"), train(SMALL))
 
 
 @pytest.mark.parametrize("mode", ["graph", "xla"])
@@ -137,11 +137,11 @@ class Counter(runner.Hook):
         self.triggers = state["triggers"]
 
 
-def test_a_proxied_hook_that_is_paused_behaves_exactly_as_the_bare_one():
+def test_a_proxied_hook_behaves_exactly_as_the_bare_one():
     def periodic():
         return runner.PeriodicHook(Counter(), every_steps=4)
 
-    bare = train(SMALL, hooks=[periodic()])
+    bare = assert_resumes_exactly(lambda **options: train(SMALL, **options), 9, lambda: [periodic()])
     assert [(row["step"], row["triggers"]) for row in bare.history] == [(10, 2), (20, 5), (24, 6)]
     assert bare.history[1]["seen_loss"] == bare.history[1]["loss"]
     assert bare.stats["stop_reason"] == "enough"
@@ -165,10 +165,10 @@ def test_the_metric_hooks_report_once_at_the_end_over_all_steps():
         ]
 
     means, lasts, steps, ends, recorder = [], [], [], [], Recorder()
-    paused = train(SMALL, hooks=[*hooks(), recorder], pause_at_step=14)
+    train(SMALL, hooks=[recorder])
+    paused = train(SMALL, hooks=hooks(), pause_at_step=14)
     assert means == lasts == ends == []
-    resume(paused, hooks=[*hooks(), recorder])
-    assert recorder.all("step").tolist() == list(range(1, 31))
+    resume(paused, hooks=hooks())
     assert means == [pytest.approx(recorder.all("accuracy").mean(), rel=1e-12)]
     assert steps == list(enumerate(recorder.all("loss"), start=1))
     assert (lasts, ends) == ([steps[-1][1]], [steps[-1]])

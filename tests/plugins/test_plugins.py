@@ -60,18 +60,20 @@ def test_a_run_resumes_from_another_folder_after_the_originals_are_gone(config, 
     assert paused.load_model().count_params() == 460
 
 
-def test_reload_takes_the_edit_and_records_it_unless_that_no_longer_fits_the_checkpoint(config):
+def test_reload_takes_the_edit_and_records_it(config):
+    run = train(config, pause_at_step=4)
+    write("project/late.py", "activation = 'tanh'")
+    assert cli("resume", run.path, "--reload-plugins").exit_code == 0
+    assert [(each["step"], each["key"]) for each in run.stats["changes"]] == [(4, "plugins")]
+    assert run.load_model().layers[1].activation.__name__ == "tanh"
+
+
+def test_a_reload_that_no_longer_fits_the_checkpoint_changes_nothing(config):
     run = train(config, pause_at_step=4)
     write("project/parts/base.py", "BASE = 7")
     with pytest.raises(runner.RunnerError, match="no longer fit the checkpoint"):
         resume(run, reload_plugins=True)
-    assert (run.status, resume(run, pause_at_step=5).stats["step"]) == ("paused", 5)
-
-    write("project/parts/base.py", "BASE = 6")
-    write("project/late.py", "activation = 'tanh'")
-    assert cli("resume", run.path, "--reload-plugins").exit_code == 0
-    assert [(each["step"], each["key"]) for each in run.stats["changes"]] == [(5, "plugins")]
-    assert run.load_model().layers[1].activation.__name__ == "tanh"
+    assert (run.status, resume(run).status) == ("paused", "completed")
 
 
 def test_an_importable_module_and_a_computed_import_are_copied(config):

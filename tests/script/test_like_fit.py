@@ -130,12 +130,19 @@ def test_a_loss_that_is_not_finite_ends_the_run_with_the_best_weights_restored()
         runner.fit(plain()[0], X * np.nan, Y, verbose=0, callbacks=[callbacks.TerminateOnNaN(raise_error=True)])
 
 
-def test_frames_and_lists_are_taken_as_arrays_and_an_earlier_evaluation_leaves_no_trace():
+def test_an_earlier_evaluation_leaves_no_trace():
+    def evaluated():
+        model, arguments = plain()
+        model.evaluate(X * 9, Y, verbose=0)
+        return model, arguments
+
+    side_by_side(evaluated, epochs=1)
+
+
+def test_frames_and_lists_are_taken_as_arrays():
     model, arguments = plain()
-    theirs = model.fit(**arguments)
-    model = plain()[0]
-    model.evaluate(X * 9, Y, verbose=0)
-    assert_close(runner.fit(model, **arguments | {"x": pl.DataFrame(X), "y": Y.tolist()}), theirs)
+    expected = runner.fit(model, **arguments).history
+    assert runner.fit(plain()[0], **arguments | {"x": pl.DataFrame(X), "y": Y.tolist()}).history == expected
 
 
 def test_shuffling_follows_the_seed_and_leaves_the_callers_generators_alone():

@@ -1,4 +1,3 @@
-import json
 import re
 
 import keras
@@ -7,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 import runner
-from tests.helpers import assert_same_run, blobs, checkpoint, cli, resume, train_on, write
+from tests.helpers import assert_same_run, blobs, checkpoint, cli, resume, train_on
 
 X, Y = blobs(128)
 DATA = runner.Data(train=(X, Y), validation=(X, Y))  # four steps an epoch
@@ -68,9 +67,10 @@ def test_a_diverged_run_exits_3_and_offers_a_lower_rate():
         "model": "mlp",
         "optimizer": {"name": "sgd", "learning_rate": 50},
     }
-    assert cli("train", write("c.yaml", json.dumps(config)), "--run-dir", "run").exit_code == 3
+    runner.train(config, "run", quiet=True)
     again = cli("resume", "run")
     assert (again.exit_code, "runner resume run optimizer.learning_rate=5" in again.stdout) == (3, True)
+    assert cli("train", "run/config.yaml").exit_code == 3
 
 
 def test_a_bad_weight_that_no_step_has_seen_is_not_saved():

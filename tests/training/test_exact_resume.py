@@ -9,7 +9,6 @@ from tests.helpers import (
     STATEFUL,
     assert_resumes_exactly,
     assert_same_run,
-    cli,
     cli_process,
     resume,
     train,
@@ -30,16 +29,17 @@ def test_the_reference_run_uses_every_kind_of_state(whole):
     assert len({row["learning_rate"] for row in stats["history"]}) > 2
 
 
-@pytest.mark.parametrize(("mode", "first", "second"), [("graph", cli_process, cli), ("xla", cli, cli_process)])
+@pytest.mark.parametrize("mode", ["graph", "xla"])
 @pytest.mark.slow
-def test_paused_twice_in_mid_epoch_and_resumed_in_another_process(whole, mode, first, second):
+def test_paused_twice_in_mid_epoch_and_resumed_in_new_processes(whole, mode):
     write("config.yaml", yaml.safe_dump(STATEFUL))
     on_the_last_plateau = whole[mode].best["step"] + 27
-    started = first("train", "config.yaml", f"training.compile={mode}", "--run-dir", "run", "--pause-at-step", 14)
-    assert "runner resume run" in started.stdout
-    assert started.stderr.startswith("data "), "TensorFlow's start-up logging reached the user"
-    results = started, second("resume", "run", "--pause-at-step", on_the_last_plateau), first("resume", "run")
-    assert [each.returncode if hasattr(each, "returncode") else each.exit_code for each in results] == [75, 75, 0]
+    first = cli_process("train", "config.yaml", f"training.compile={mode}", "--run-dir", "run", "--pause-at-step", 14)
+    second = cli_process("resume", "run", "--pause-at-step", on_the_last_plateau)
+    last = cli_process("resume", "run")
+    assert [first.returncode, second.returncode, last.returncode] == [75, 75, 0], last.stderr
+    assert "runner resume run" in first.stdout
+    assert first.stderr.startswith("data "), "TensorFlow's start-up logging reached the user"
     assert_same_run(runner.load_run("run"), whole[mode])
 
 

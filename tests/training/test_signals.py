@@ -62,6 +62,7 @@ def wait_until_reached(process):
     ("number", "member", "rows"),
     [
         (signal.SIGINT, "before_step", 2),
+        (signal.SIGTERM, "before_step", 2),
         (signal.SIGTERM, "before_validation", 1),
         (signal.SIGHUP, "after_epoch", 2),
         (signal.SIGUSR1, "after_validation", 2),
