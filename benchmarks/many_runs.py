@@ -16,12 +16,12 @@ from runner.config.stored import document_to_json
 from runner.config.sweep import read_sweep
 from runner.display.console import make_console
 from runner.display.live.sweep import SweepReporter
-from runner.inference.evaluate.outcomes import Outcome
 from runner.jobs.inline import InlineExecutor
 from runner.pausing import Pause
 from runner.rundir.sweep_folder import SweepFolder, SweepRecord
 from runner.sweep.coordinator import Coordinator
 from runner.sweep.study import Study
+from runner.sweep.tasks import RunResult
 
 ROOT = Path(__file__).absolute().parents[1]
 SIZES, REPEATS, TRIALS = (200, 2000), 3, 1010
@@ -57,7 +57,7 @@ class Instant(InlineExecutor):
     def submit(self, task, should_prune=None) -> Future:
         self.times.append(time.perf_counter())
         future = Future()
-        future.set_result(Outcome("completed", value=len(self.times) * 7919 % 1000 / 1000))
+        future.set_result(RunResult("completed", value=len(self.times) * 7919 % 1000 / 1000))
         return future
 
 
@@ -66,7 +66,7 @@ def bookkeeping(folder: Path, method: str) -> list[str]:
     sweep = read_sweep(compose({"data": "digits", "model": "mlp", "sweep": {"method": method} | space}))
     about = (method, sweep.total, None, "val_loss", "min", False, 1, 1, True)
     record, files = (
-        SweepRecord(method, *about, {"command": []}, {}, document_to_json(sweep.document)),
+        SweepRecord(method, *about, {"command": []}, {"preprocessing": {}}, document_to_json(sweep.document)),
         SweepFolder(folder),
     )
     folder.mkdir()
