@@ -113,7 +113,7 @@ def document_from_json(stored: JsonObject) -> Document:
 
 
 def following(requested: JsonObject) -> Following:
-    """Return them for a config as it was given."""
+    """Return the settings of a config's schedules that follow the run's length. A run stores them as numbers."""
     found: Following = {}
     for key, section in optimizer_sections(requested).items():
         schedule = section["schedule"]

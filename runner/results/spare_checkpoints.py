@@ -67,4 +67,5 @@ def _spare_steps(run: RunFolder) -> list[int]:
     """Return all steps but those of `last`, `best` and `best-train`, and of a recovery from divergence."""
     steps, state = run.checkpoints.steps(), run.checkpoints.newest_state()
     recovers = any(hook["name"] == "recover_divergence" for hook in run.read_record().config["hooks"].values())
-    return [step for step in steps[:-1] if state and step not in needed_steps(state, recovers)]
+    needed = needed_steps(state, recovers)
+    return [step for step in steps[:-1] if step not in needed] if state else []

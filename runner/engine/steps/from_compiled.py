@@ -29,13 +29,9 @@ def make_compiled_steps(
         cause = f"{config.architecture.component.name} compiles its model, so this would be ignored"
         raise bad_setting(path, f"{cause}. Remove it here, or remove compile() there.")
     steps = CompiledSteps(model, data.spec, _batch_sizes(config, data), augment, _class_weights(config, data, model))
-    has_schedule = (
-        config.optimizer.schedule.component.name != "constant" or config.optimizer.schedule.parameters["warmup_steps"]
-    )
-    has_rate = config.optimizer.rate.min_learning_rate or config.optimizer.rate.learning_rate not in (
-        None,
-        _own_rate(steps),
-    )
+    schedule, rate = config.optimizer.schedule, config.optimizer.rate
+    has_schedule = schedule.component.name != "constant" or schedule.parameters["warmup_steps"]
+    has_rate = rate.min_learning_rate or rate.learning_rate not in (None, _own_rate(steps))
     if not steps.takes_rate and (has_schedule or has_rate):
         cause = "the model was compiled with a schedule or with several optimizers, so no rate here would apply"
         raise bad_setting(("optimizer",), f"{cause}. Remove it.")

@@ -180,11 +180,11 @@ def update_record(origin: Origin, experiment: Experiment, overrides: Sequence[st
         earlier["step"] = step  # after a fall-back, that is where they take effect
     record.changes += made
     record.test = record.test_step = record.postprocessing = None
-    environment = {"versions": provenance.versions(), "hardware": hardware(experiment)}
+    environment: JsonObject = {"versions": provenance.versions(), "hardware": hardware(experiment)}
     if causes := "; ".join([*_inexact_causes(record, environment, made), *corrected]):
         reporter.warn(f"The run is no longer bit-exact: {causes}.")
         record.inexact.append(f"From step {step}, {causes}.")
-    record.reopen(step, launch.command, hardware(experiment))
+    record.reopen(step, launch.command, environment["hardware"])
     launch.note(f"Resuming from step {step:,}." if origin.checkpoint else "No checkpoint yet: starting from step 0.")
     reporter.changed(made)
 
